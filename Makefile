@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NODE_SERVERS := tests/servers/node
+
+.PHONY: run test lint format node-servers clean
+
+run: $(VENV)/.installed
+	$(BIN)/workbench run --headless collections/first-test.yaml
+
+test: $(VENV)/.installed-dev node-servers
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict mcp_workbench
+	$(BIN)/lint-imports --no-logo
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff check --fix-only --quiet .
+	$(BIN)/ruff format .
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+node-servers:
+	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory --silent $(NODE_SERVERS)/node_modules/.installed; \
+	else echo "npm was not found: the tests against Node servers will be skipped."; fi
+
+$(NODE_SERVERS)/node_modules/.installed: $(NODE_SERVERS)/package.json
+	cd $(NODE_SERVERS) && npm install --silent --no-package-lock --ignore-scripts
+	touch $@
+
+clean:
+	rm -rf $(VENV) $(NODE_SERVERS)/node_modules .mypy_cache .ruff_cache .pytest_cache .import_linter_cache

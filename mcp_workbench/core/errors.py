@@ -1,0 +1,81 @@
+"""Errors that say where, what and how to fix it, and the exit codes that they lead to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    INVALID = 2
+    UNREACHABLE = 3
+    INTERRUPTED = 130
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A place in a file. Lines and columns count from 1."""
+
+    file: str
+    line: int = 1
+    column: int = 1
+    source_line: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    message: str
+    hint: str | None = None
+    position: Position | None = None
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        return f"{self.position}: {self.message}" if self.position else self.message
+
+
+class WorkbenchError(Exception):
+    """A failure that the user can act on. It is shown without a traceback."""
+
+    exit_code = ExitCode.INVALID
+
+    def __init__(self, message: str, hint: str | None = None, position: Position | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.position = position
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        return [Problem(self.message, self.hint, self.position)]
+
+
+class InvalidFileError(WorkbenchError):
+    """Everything that is wrong with one file."""
+
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        first = next(problem for problem in problems if problem.severity == "error")
+        super().__init__(first.message, first.hint, first.position)
+        self._problems = problems
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        return self._problems
+
+
+def has_errors(problems: Sequence[Problem]) -> bool:
+    return any(problem.severity == "error" for problem in problems)
+
+
+def in_file_order(problems: Sequence[Problem]) -> list[Problem]:
+    """Sorted by position, without the repeats that an alias or a fragment used twice produces."""
+
+    def place(problem: Problem) -> tuple[str, int, int]:
+        at = problem.position
+        return (at.file, at.line, at.column) if at else ("", 0, 0)
+
+    return sorted(dict.fromkeys(problems), key=place)

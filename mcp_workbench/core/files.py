@@ -1,0 +1,118 @@
+"""Reading text however it was saved, and writing it without ever leaving half a file."""
+
+import codecs
+import contextlib
+import io
+import os
+import stat
+from pathlib import Path
+
+from mcp_workbench.core.errors import Position, WorkbenchError
+from mcp_workbench.core.text import format_size
+
+MAX_FILE_BYTES = 64_000_000
+
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+def display_path(path: Path) -> str:
+    """Relative to the current folder when it is inside it."""
+    absolute = Path(os.path.abspath(path))
+    try:
+        return str(absolute.relative_to(Path.cwd()))
+    except (ValueError, OSError):
+        return str(absolute)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        raise WorkbenchError(f"{display_path(path)} does not exist", _similar_file(path)) from None
+    except OSError as error:
+        raise WorkbenchError(f"cannot read {display_path(path)}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise WorkbenchError(f"{display_path(path)} is larger than {format_size(MAX_FILE_BYTES)}", "Split the file.")
+    return data
+
+
+def _similar_file(path: Path) -> str:
+    from mcp_workbench.core.text import nearest
+
+    with contextlib.suppress(OSError):
+        if name := nearest(path.name, os.listdir(path.parent)):
+            return f"Did you mean {display_path(path.with_name(name))}?"
+    return "Check the path."
+
+
+def detect_encoding(data: bytes) -> tuple[bytes, str]:
+    """The byte order mark that the data starts with, if any, and its encoding."""
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return mark, encoding
+    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
+        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return b"", "utf-8"
+
+
+def decode(data: bytes, name: str) -> str:
+    mark, encoding = detect_encoding(data)
+    body = data[len(mark) :]
+    try:
+        return body.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = body[: error.start].decode(encoding).split("\n")
+        position = Position(name, len(before), len(before[-1]) + 1)
+        message = f"the byte 0x{body[error.start]:02x} is not valid {encoding.upper()}"
+        raise WorkbenchError(message, "Save the file as UTF-8.", position) from None
+
+
+def read_text(path: Path) -> str:
+    """The file's text without its byte order mark. Line ends are kept."""
+    return decode(read_bytes(path), display_path(path))
+
+
+def write_atomically(path: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Replace the file in one step, keeping its mode and any symbolic link to it."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        mode = 0o600 if private else 0o666
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if not private and target.exists():
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    except OSError as error:
+        hint = "Check the folder's permissions and the free disk space."
+        raise WorkbenchError(f"cannot write {display_path(path)}: {error.strerror}", hint) from None
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    """The `NAME=value` lines of a `.env` file. Values are taken as written, without expansion."""
+    from dotenv.parser import parse_stream
+
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
+        if binding.error or (binding.key and binding.value is None):
+            text = binding.original.string
+            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
+            hint = "Write NAME=value, and close any quotes."
+            raise WorkbenchError("this line sets no variable", hint, Position(display_path(path), line))
+        if binding.key and binding.value is not None:
+            values[binding.key] = binding.value
+    return values

@@ -1,0 +1,159 @@
+"""Recognising secrets, and masking them in whatever form they come back."""
+
+import base64
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from urllib.parse import quote, quote_plus, unquote
+
+from mcp_workbench.core.errors import Problem
+from mcp_workbench.core.jsonvalue import Json, is_number
+
+MASK = "***"
+
+_NAME_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CREDENTIAL_WORD = re.compile(
+    r".*(?:token|secrets?|password|passwd|passphrase|apikey|credentials?|cookie|authorization)"
+    r"|key|auth|pass|pat|jwt|bearer|signature|dsn"
+)
+# A name that ends in one of these says where a credential is or how it is used.
+_NOT_THE_CREDENTIAL = frozenset(
+    {"file", "path", "dir", "sock", "url", "uri", "enabled", "type", "mode", "method", "name", "header", "limit"}
+)
+_SWITCH_VALUES = frozenset({"true", "false", "none", "null", "auto"})
+_URL_USER_INFO = re.compile(r"://([^/\s?#]+)@")
+_ASSIGNMENT = re.compile(r"(?:^|[?&;\s])-{0,2}([\w.-]{1,80})=([^&#;\s]+)")
+_HEADER_LINE = re.compile(r"([\w-]{1,80}): ?(.+)")
+_SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(\S+)")
+_SOURCE_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]{1,80})["']?\s*[:=]\s*["']?((?:(?!\{\{)[^"',}\]\n])+))""")
+_SHORT = 4
+
+
+def is_credential_name(name: str) -> bool:
+    words = [word.lower() for word in _NAME_WORDS.findall(name)]
+    return bool(words) and words[-1] not in _NOT_THE_CREDENTIAL and any(map(_CREDENTIAL_WORD.fullmatch, words))
+
+
+def secrets_in_text(text: str) -> Iterator[str]:
+    """URL user info, and the values of credential-like `name=value` pairs."""
+    for user_info in _URL_USER_INFO.findall(text):
+        user, colon, password = map(unquote, user_info.partition(":"))
+        yield from (
+            user_info,
+            password or user,
+            base64.b64encode(f"{user}:{password}".encode(errors="replace")).decode(),
+        )
+        if colon and password:
+            yield user_info.partition(":")[2]
+    for name, value in _ASSIGNMENT.findall(text):
+        if is_credential_name(name) and _worth_masking(value):
+            yield from (value, unquote(value))
+
+
+def secrets_in_pairs(pairs: Mapping[str, str]) -> Iterator[str]:
+    """The secrets among headers or environment variables."""
+    for name, value in pairs.items():
+        if is_credential_name(name) and _worth_masking(value):
+            yield value
+            if scheme := _SCHEME.fullmatch(value):
+                yield scheme[2]
+            if "cookie" in name.lower():
+                yield from (part for _, part in _ASSIGNMENT.findall(value) if len(part) >= 8)
+        elif "=" in value or "://" in value:
+            yield from secrets_in_text(value)
+
+
+def secrets_in_arguments(arguments: Sequence[str]) -> Iterator[str]:
+    """The secrets in a command line: `--token X`, `--token=X`, `Authorization: X` and URLs."""
+    for previous, argument in zip(["", *arguments], arguments, strict=False):
+        if previous.startswith("-") and "=" not in previous and not argument.startswith("-"):
+            yield from secrets_in_pairs({previous: argument})
+        if header := _HEADER_LINE.fullmatch(argument):
+            yield from secrets_in_pairs({header[1]: header[2]})
+        yield from secrets_in_text(argument)
+
+
+def _worth_masking(value: str) -> bool:
+    return len(value.strip()) >= _SHORT and value.lower() not in _SWITCH_VALUES
+
+
+def mask_source_line(line: str) -> str:
+    """Star out what looks like a credential in a line of a file that may not even parse. Columns stay in place."""
+    spans = [match.span(1) for match in _URL_USER_INFO.finditer(line)]
+    spans += [match.span(2) for match in _SOURCE_ASSIGNMENT.finditer(line) if _assigns_credential(match)]
+    for start, end in spans:
+        line = line[:start] + "*" * (end - start) + line[end:]
+    return line
+
+
+def _assigns_credential(match: re.Match[str]) -> bool:
+    value = match[2].strip()
+    return is_credential_name(match[1]) and _worth_masking(value) and not value.startswith(("{", "[", "$"))
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    raw = secret.encode(errors="replace")
+    escaped = json.dumps(secret)[1:-1]
+    yield from (secret, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1], repr(secret)[1:-1])
+    yield from (json.dumps(secret, ensure_ascii=False)[1:-1], quote(raw, safe=""), quote(raw), quote_plus(raw))
+    if len(secret) >= 8:
+        yield base64.b64encode(raw).decode().rstrip("=")
+    if "\n" in secret:
+        yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= 8)
+
+
+class Masker:
+    """Collects secrets as they become known and replaces them with `***`."""
+
+    def __init__(self) -> None:
+        self._spellings: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+
+    def __len__(self) -> int:
+        return len(self._spellings)
+
+    def add(self, secret: Json) -> None:
+        """Learn a secret, or every text and number inside a list or object."""
+        if isinstance(secret, dict):
+            self.add(list(secret.values()))
+        elif isinstance(secret, list):
+            for item in secret:
+                self.add(item)
+        elif (is_number(secret) or isinstance(secret, str)) and (text := str(secret).strip()).strip("*"):
+            known = len(self._spellings)
+            self._spellings.update(_spellings(text))
+            if len(self._spellings) != known:
+                self._pattern = None
+
+    def text(self, text: str) -> str:
+        if not self._spellings:
+            return text
+        if self._pattern is None:
+            # A very short secret is masked only where it stands alone, or it would shred every word.
+            self._pattern = re.compile(
+                "|".join(
+                    re.escape(spelling) if len(spelling) >= _SHORT else rf"(?<!\w){re.escape(spelling)}(?!\w)"
+                    for spelling in sorted(self._spellings, key=len, reverse=True)
+                )
+            )
+        return self._pattern.sub(MASK, text)
+
+    def value(self, value: Json) -> Json:
+        """A masked copy, keys included."""
+        if not self._spellings:
+            return value
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        return MASK if is_number(value) and str(value) in self._spellings else value
+
+
+def masked_problem(problem: Problem, masker: Masker) -> Problem:
+    at = problem.position and replace(
+        problem.position, source_line=masker.text(mask_source_line(problem.position.source_line))
+    )
+    return Problem(masker.text(problem.message), masker.value(problem.hint), at, problem.severity)

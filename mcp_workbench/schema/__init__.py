@@ -1,0 +1,1 @@
+"""JSON Schema: references, validation, examples and the form model."""

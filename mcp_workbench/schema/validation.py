@@ -1,0 +1,133 @@
+"""Checking values against a schema, by the schema's own dialect."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, describe_type, format_path, to_json
+from mcp_workbench.core.text import nearest, suggest
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+    from jsonschema.protocols import Validator
+
+_MAX_VIOLATIONS = 20
+_BOUNDS = {
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be more than {}",
+    "exclusiveMaximum": "must be less than {}",
+    "multipleOf": "must be a multiple of {}",
+    "minLength": "must have a length of at least {}",
+    "maxLength": "must have a length of at most {}",
+    "minItems": "must have a length of at least {}",
+    "maxItems": "must have a length of at most {}",
+    "pattern": "must match the pattern {}",
+    "const": "must be {}",
+    "enum": "must be one of {}",
+}
+
+
+class UnusableSchemaError(WorkbenchError):
+    """The schema itself is at fault, so it says nothing about the value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Violation:
+    path: KeyPath
+    message: str
+    hint: str | None = None
+
+    def describe(self, root: str = "$") -> str:
+        return f"{format_path(self.path, root)} {self.message}".lstrip()
+
+
+class SchemaValidator:
+    """Built once per schema, used for many values."""
+
+    def __init__(self, schema: Json) -> None:
+        from referencing import Registry
+
+        if not isinstance(schema, dict | bool):
+            raise UnusableSchemaError(f"a schema must be an object, not {describe_type(schema)}")
+        # With a registry of its own, jsonschema does not fetch remote references.
+        self._validator = _dialect(schema)(schema, registry=Registry())
+
+    def violations(self, value: Json) -> list[Violation]:
+        from referencing.exceptions import Unresolvable
+
+        found: dict[Violation, None] = {}
+        try:
+            for error in self._validator.iter_errors(value):
+                found.update(dict.fromkeys(_explain(error)))
+                if len(found) >= _MAX_VIOLATIONS:
+                    break
+        except Unresolvable as error:
+            raise UnusableSchemaError(f"the reference '{error.ref}' leads nowhere") from None
+        except Exception as error:  # An invalid schema can make a keyword raise anything.
+            raise UnusableSchemaError(schema_problem(self._validator.schema) or str(error)) from None
+        return list(found)
+
+
+def _dialect(schema: Json) -> "type[Validator]":
+    from jsonschema import Draft202012Validator
+    from jsonschema.validators import validator_for
+
+    if not isinstance(as_object(schema).get("$schema"), str):
+        return Draft202012Validator
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def schema_problem(schema: Json) -> str | None:
+    """Why this is not a valid JSON Schema, if it is not."""
+    from jsonschema import SchemaError
+
+    try:
+        # Without format checks: Python's regular expressions are not JSON Schema's.
+        _dialect(schema).check_schema(schema, format_checker=None)  # type: ignore[call-arg]
+    except SchemaError as error:
+        return f"{format_path(error.absolute_path)} is not valid JSON Schema: {error.message}"
+    except RecursionError:
+        return "it is nested too deeply"
+    return None
+
+
+def _explain(error: "ValidationError") -> list[Violation]:
+    path: KeyPath = tuple(error.absolute_path)
+    keyword, operand, value = str(error.validator), error.validator_value, error.instance
+    declared = as_object(as_object(error.schema).get("properties"))
+    if keyword == "required" and isinstance(operand, list) and isinstance(value, dict):
+        strangers = [name for name in value if name not in declared]
+        return [_missing(path, name, strangers) for name in operand if name not in value]
+    if keyword == "additionalProperties" and isinstance(value, dict) and "patternProperties" not in error.schema:  # type: ignore[operator]
+        extras = (name for name in value if name not in declared)
+        return [Violation((*path, name), "is not allowed", suggest(name, declared)) for name in extras]
+    if keyword in ("anyOf", "oneOf") and error.context:
+        return _explain_union(error)
+    if keyword == "type":
+        wanted = " or ".join(map(str, operand)) if isinstance(operand, list) else operand
+        return [Violation(path, f"must be of type {wanted}, but is {describe_type(value)}")]
+    if keyword in _BOUNDS:
+        return [Violation(path, _BOUNDS[keyword].format(to_json(operand)))]
+    return [Violation(path, f"is not valid: {error.message}")]
+
+
+def _missing(path: KeyPath, name: str, strangers: list[str]) -> Violation:
+    typo = nearest(name, strangers)
+    return Violation((*path, name), "is required", f"Is '{typo}' meant to be '{name}'?" if typo else None)
+
+
+def _explain_union(error: "ValidationError") -> list[Violation]:
+    """Speak of the alternative that came closest, since that is the one the user meant."""
+    by_branch: dict[str | int, list[ValidationError]] = {}
+    for cause in error.context:
+        by_branch.setdefault(cause.relative_schema_path[0] if cause.relative_schema_path else 0, []).append(cause)
+    wrong_types = [cause for cause in error.context if cause.validator == "type" and not cause.relative_path]
+    candidates = [causes for causes in by_branch.values() if not any(cause in wrong_types for cause in causes)]
+    if not candidates:
+        wanted = " or ".join(dict.fromkeys(str(cause.validator_value) for cause in wrong_types))
+        return [
+            Violation(tuple(error.absolute_path), f"must be of type {wanted}, but is {describe_type(error.instance)}")
+        ]
+    closest = min(candidates, key=lambda causes: (sum(cause.validator == "const" for cause in causes), len(causes)))
+    return [violation for cause in closest for violation in _explain(cause)]
