@@ -1,0 +1,1 @@
+"""The collection format: its model, and reading and writing its YAML."""

@@ -1,0 +1,72 @@
+"""Finding the collections among the files that the user pointed at."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mcp_workbench.collection.format import COLLECTION
+from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.model import Include
+from mcp_workbench.collection.step_format import ACTIONS
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import read_text
+
+SUFFIXES = (".yaml", ".yml")
+
+_SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "venv", "site-packages"})
+_TOP_LEVEL_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)
+_ACTION_KEY = re.compile(rf"""(?:^[ \t-]*|[{{,]\s*)["']?(?:{"|".join(ACTIONS)})["']?\s*:""", re.MULTILINE)
+
+
+def yaml_files(folder: Path) -> Iterator[Path]:
+    """Every YAML file below the folder, in name order, leaving out hidden and installed things."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
+        for name in sorted(files):
+            if name.lower().endswith(SUFFIXES) and not name.startswith("."):
+                yield Path(parent, name)
+
+
+def is_collection(path: Path) -> bool:
+    """Judged from the text alone, and generously: a broken collection must not drop out of a run unseen."""
+    try:
+        text = read_text(path)
+    except WorkbenchError:
+        return True
+    keys = set(_TOP_LEVEL_KEY.findall(text))
+    has_action = bool(_ACTION_KEY.search(text))
+    if "workbench" in keys or path.stem.endswith(".mcp") or not text.strip():
+        return True
+    if not keys:
+        return has_action and "steps" in text
+    if "steps" in keys:
+        return bool(keys & {"server", "servers"}) or has_action or keys <= COLLECTION.keys.keys()
+    return bool(keys & {"server", "servers"}) and has_action and len(keys - COLLECTION.keys.keys()) <= 1
+
+
+def find_collections(paths: Sequence[Path], *, fragments: bool = False) -> list[Path]:
+    """Named files as they are; from folders, the collections that no other one includes."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        files = [file for file in yaml_files(path) if is_collection(file)] if path.is_dir() else [path]
+        if path.is_dir() and not fragments:
+            included = {fragment for file in files for fragment in _included_by(file)}
+            files = [file for file in files if file.resolve() not in included]
+        for file in files:
+            found.setdefault(Path(os.path.abspath(file)), file)
+    return list(found.values())
+
+
+def _included_by(path: Path) -> Iterator[Path]:
+    try:
+        if "include" not in read_text(path):
+            return
+    except WorkbenchError:
+        return
+    loaded = load(path)
+    # The includes of a broken file hide nothing: the files of a cycle would hide each other.
+    if loaded.collection and not any("cycle" in problem.message for problem in loaded.problems):
+        for _, step in loaded.collection.walk():
+            if isinstance(step.action, Include) and step.action.collection and step.action.collection.path:
+                yield step.action.collection.path.resolve()

@@ -1,0 +1,124 @@
+"""From a file to a `Collection`, with every problem of form that it has."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp_workbench.collection.format import COLLECTION
+from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Collection, Include, ServerSpec, Step
+from mcp_workbench.collection.source import Origin, Source
+from mcp_workbench.collection.templates import has_template
+from mcp_workbench.collection.yaml_reader import read_yaml
+from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
+from mcp_workbench.core.files import display_path, read_text
+from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
+
+MAX_INCLUDE_DEPTH = 20
+MAX_INCLUDES = 2000
+
+_STARTER = "A collection has a 'server' and a list of 'steps'. 'workbench inspect TARGET' prints steps to paste."
+
+
+@dataclass
+class Loaded:
+    """As much of the collection as could be read. With errors, it is fit only for finding more of them."""
+
+    collection: Collection | None
+    problems: list[Problem]
+
+    def valid(self) -> Collection:
+        if self.collection is None or has_errors(self.problems):
+            raise InvalidFileError(self.problems)
+        return self.collection
+
+
+def load(path: Path, text: str | None = None) -> Loaded:
+    """Read a collection. `text` stands in for the file's content, for edits that are not saved yet."""
+    loader = _Loader()
+    try:
+        collection = loader.load(Path(os.path.abspath(path)), text, ())
+    except WorkbenchError as error:
+        return Loaded(None, [*loader.problems, *error.problems])
+    return Loaded(collection, in_file_order(loader.problems))
+
+
+def from_data(data: JsonObject) -> Collection:
+    """A collection that no file holds, such as the one step of an explored call."""
+    problems: list[Problem] = []
+    root = Origin.unwritten(data)
+    return Loaded(_build(COLLECTION.read(root, "the collection", problems), root, None, problems), problems).valid()
+
+
+class _Loader:
+    def __init__(self) -> None:
+        self.problems: list[Problem] = []
+        self.includes = 0
+
+    def load(self, path: Path, text: str | None, includers: tuple[Path, ...]) -> Collection:
+        root = read_yaml(Source(display_path(path), read_text(path) if text is None else text), self.problems)
+        _require_known_format(root)
+        collection = _build(COLLECTION.read(root, "the collection", self.problems), root, path, self.problems)
+        for step in [step for _, step in collection.walk() if isinstance(step.action, Include)]:
+            self._include(step, (*includers, path))
+        return collection
+
+    def _include(self, step: Step, chain: Sequence[Path]) -> None:
+        assert isinstance(step.action, Include)
+        at = step.origin.child("include")
+        path = Path(os.path.abspath(chain[-1].parent / step.action.target.replace("\0", "")))
+        self.includes += 1
+        if has_template(step.action.target):
+            hint = "Includes are read before the run starts. Use 'when' to choose between two."
+            self.problems.append(at.problem("the path of an include cannot be a template", hint))
+        elif os.path.realpath(path) in map(os.path.realpath, chain):
+            cycle = " → ".join(display_path(link) for link in (*chain, path))
+            self.problems.append(at.problem(f"the includes form a cycle: {cycle}", "Remove one of them."))
+        elif len(chain) > MAX_INCLUDE_DEPTH or self.includes > MAX_INCLUDES:
+            message = f"includes go more than {MAX_INCLUDE_DEPTH} deep, or number more than {MAX_INCLUDES:,}"
+            raise InvalidFileError([at.problem(message, "Use 'loop' to repeat steps.")])
+        else:
+            try:
+                step.action.collection = self.load(path, None, tuple(chain))
+            except WorkbenchError as error:
+                if self.includes > MAX_INCLUDES:
+                    raise
+                self.problems += [
+                    item if item.position else at.problem(item.message, item.hint) for item in error.problems
+                ]
+
+
+def _require_known_format(root: Origin) -> None:
+    if root.value is None or root.value == {}:
+        raise InvalidFileError([root.problem("the file is empty", _STARTER)])
+    if not isinstance(root.value, dict):
+        raise InvalidFileError(
+            [root.problem(f"the file holds {describe_type(root.value)}, not a collection", _STARTER)]
+        )
+    version = root.value.get("workbench")
+    if is_number(version) and version > FORMAT_VERSION:
+        message = f"the file is in format {version}, and this MCP Workbench reads format {FORMAT_VERSION}"
+        raise InvalidFileError([root.child("workbench").problem(message, "Upgrade MCP Workbench.")])
+
+
+def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[Problem]) -> Collection:
+    if "server" in root.value and "servers" in root.value:
+        message = "a collection has 'server' or 'servers', not both"
+        problems.append(root.child("server").problem(message, "Move this one under 'servers'.", key=True))
+    # A server that could not be read keeps its name, so that the steps that use it are not blamed.
+    places = {DEFAULT_SERVER: root.child("server")} if "server" in root.value else {}
+    if isinstance(root.value.get("servers"), dict):
+        places |= {name: root.child("servers", name) for name in root.value["servers"]}
+    settings = {DEFAULT_SERVER: values.get("server", {}), **values.get("servers", {})}
+    direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps")
+    return Collection(
+        name=values.get("name", path.stem.removesuffix(".mcp") if path else ""),
+        path=path,
+        origin=root,
+        servers={
+            name: ServerSpec(settings.get(name, {}), path.parent if path else Path.cwd(), at)
+            for name, at in places.items()
+        },
+        returns=values.get("return"),
+        **{key: values[key] for key in direct if key in values},
+    )

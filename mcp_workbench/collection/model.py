@@ -1,0 +1,267 @@
+"""A collection as the engine sees it. Templates are still unfilled, and durations are seconds."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, TypeAlias
+
+from mcp_workbench.collection.source import Origin
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+
+FORMAT_VERSION = 1
+DEFAULT_SERVER = "default"
+DEFAULT_TIMEOUT = 30.0
+DEFAULT_DEADLINE = 600.0
+VALUE_NAMES = ("output", "text", "result", "error", "duration_ms", "progress", "logs", "questions")
+
+NOWHERE = Origin.unwritten()
+
+
+@dataclass(slots=True)
+class ServerSpec:
+    """A server as it was written: a target string, or the keys of a server mapping."""
+
+    settings: str | JsonObject
+    folder: Path = field(default_factory=Path.cwd)
+    origin: Origin = NOWHERE
+    overrides: JsonObject = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Check:
+    operators: JsonObject
+    path: str | None = None
+    negated: bool = False
+    message: str | None = None
+    origin: Origin = NOWHERE
+
+
+@dataclass(slots=True)
+class Retry:
+    retries: int = 3
+    delay: float = 1.0
+    backoff: float = 1.0
+    max_delay: float | None = None
+    until: str | None = None
+
+
+@dataclass(slots=True)
+class Defaults:
+    timeout: float = DEFAULT_TIMEOUT
+    deadline: float = DEFAULT_DEADLINE
+    retry: Retry | None = None
+    delay: float = 0.0
+
+
+@dataclass(slots=True)
+class ToolCall:
+    kind: ClassVar[str] = "tool"
+    target: str
+    args: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class ResourceRead:
+    kind: ClassVar[str] = "resource"
+    target: str
+
+
+@dataclass(slots=True)
+class PromptGet:
+    kind: ClassVar[str] = "prompt"
+    target: str
+    args: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Listing:
+    kind: ClassVar[str] = "list"
+    target: str
+
+
+@dataclass(slots=True)
+class RawRequest:
+    kind: ClassVar[str] = "request"
+    target: str
+    params: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class FromStep:
+    kind: ClassVar[str] = "from"
+    target: str
+
+
+@dataclass(slots=True)
+class Exec:
+    kind: ClassVar[str] = "exec"
+    words: list[str]
+
+
+@dataclass(slots=True)
+class Assign:
+    kind: ClassVar[str] = "set"
+    expressions: dict[str, str]
+
+
+@dataclass(slots=True)
+class Sleep:
+    kind: ClassVar[str] = "sleep"
+    seconds: float
+
+
+@dataclass(slots=True)
+class Include:
+    kind: ClassVar[str] = "include"
+    target: str
+    variables: JsonObject = field(default_factory=dict)
+    collection: "Collection | None" = None
+
+
+@dataclass(slots=True)
+class Block:
+    kind: ClassVar[str] = "block"
+    steps: "list[Step]"
+    rescue: "list[Step]" = field(default_factory=list)
+    always: "list[Step]" = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Stream:
+    id: str
+    steps: "list[Step]"
+    needs: list[str] = field(default_factory=list)
+    origin: Origin = NOWHERE
+
+
+@dataclass(slots=True)
+class Parallel:
+    kind: ClassVar[str] = "parallel"
+    streams: list[Stream]
+    max_parallel: int | None = None
+
+
+ServerAction: TypeAlias = ToolCall | ResourceRead | PromptGet | Listing | RawRequest
+Action: TypeAlias = ServerAction | FromStep | Exec | Assign | Sleep | Include | Block | Parallel
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    action: Action
+    origin: Origin = NOWHERE
+    id: str | None = None
+    name: str | None = None
+    tags: Sequence[str] = ()
+    server: str | None = None
+    expect: Sequence[Check] = ()
+    capture: dict[str, str] = field(default_factory=dict)
+    snapshot: JsonObject | bool | None = None
+    when: str | None = None
+    loop: Json = None
+    timeout: float | None = None
+    deadline: float | None = None
+    retry: Retry | None = None
+    delay: float | None = None
+    ignore_errors: bool = False
+    allow_destructive: bool = False
+    precheck: bool | None = None
+    answers: dict[str, list[Json]] = field(default_factory=dict)
+    fault: str | None = None
+
+    @property
+    def target(self) -> str:
+        """What the action acts on, in a few words."""
+        match self.action:
+            case Exec(words):
+                return " ".join(words)
+            case Assign(expressions):
+                return ", ".join(expressions)
+            case Sleep(seconds):
+                return f"{seconds:g}s"
+            case Block() | Parallel():
+                return ""
+        return self.action.target
+
+    @property
+    def label(self) -> str:
+        if self.name or self.id:
+            return self.name or self.id or ""
+        return self.target if isinstance(self.action, ToolCall) else f"{self.action.kind} {self.target}".rstrip()
+
+    @property
+    def expects_error(self) -> bool:
+        return any(check.operators.get("is_error", check.negated) != check.negated for check in self.expect)
+
+    @property
+    def assigned_names(self) -> list[str]:
+        return [*self.capture, *(self.action.expressions if isinstance(self.action, Assign) else ())]
+
+    def children(self) -> "Iterator[tuple[KeyPath, Step]]":
+        """The steps directly inside this one, each with its address from here."""
+        groups: list[tuple[KeyPath, list[Step]]] = []
+        match self.action:
+            case Block(steps, rescue, always):
+                groups = [(("block",), steps), (("rescue",), rescue), (("always",), always)]
+            case Parallel(streams):
+                groups = [(("parallel", index, "steps"), stream.steps) for index, stream in enumerate(streams)]
+            case Include(collection=Collection() as included):
+                groups = [(("include",), included.steps)]
+        for prefix, group in groups:
+            for index, step in enumerate(group):
+                yield (*prefix, index), step
+
+
+@dataclass(slots=True)
+class Param:
+    name: str
+    type: str = "string"
+    description: str = ""
+    required: bool = False
+    default: Json = None
+
+
+@dataclass(slots=True, eq=False)
+class Collection:
+    name: str
+    path: Path | None = None
+    origin: Origin = NOWHERE
+    description: str = ""
+    tags: Sequence[str] = ()
+    servers: dict[str, ServerSpec] = field(default_factory=dict)
+    vars: JsonObject = field(default_factory=dict)
+    environments: dict[str, JsonObject] = field(default_factory=dict)
+    secrets: Sequence[str] = ()
+    defaults: Defaults = field(default_factory=Defaults)
+    params: Sequence[Param] = ()
+    returns: str | None = None
+    steps: list[Step] = field(default_factory=list)
+
+    @property
+    def file(self) -> str:
+        return self.origin.source.name
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path.cwd()
+
+    def walk(self) -> Iterator[tuple[KeyPath, Step]]:
+        """Every step in file order, included ones too, with its address: the keys that lead to it."""
+        for index, step in enumerate(self.steps):
+            yield from walk(step, ("steps", index))
+
+
+def walk(step: Step, address: KeyPath = ()) -> Iterator[tuple[KeyPath, Step]]:
+    yield address, step
+    for path, child in step.children():
+        yield from walk(child, address + path)
+
+
+def waves(streams: Sequence[Stream]) -> list[list[Stream]]:
+    """The streams in groups, each needing only earlier groups. Streams on or behind a cycle are left out."""
+    known = {stream.id for stream in streams}
+    groups: list[list[Stream]] = []
+    done: set[str] = set()
+    while ready := [stream for stream in streams if stream.id not in done and done >= known.intersection(stream.needs)]:
+        groups.append(ready)
+        done.update(stream.id for stream in ready)
+    return groups

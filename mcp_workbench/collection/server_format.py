@@ -1,0 +1,138 @@
+"""The keys of a server."""
+
+from mcp_workbench.collection.shapes import (
+    INVALID,
+    ByType,
+    Choice,
+    Duration,
+    Flag,
+    Key,
+    ListOf,
+    MapOf,
+    OrTemplate,
+    Record,
+    Text,
+)
+from mcp_workbench.collection.source import Origin, plain
+from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.errors import InvalidFileError, Problem
+from mcp_workbench.core.jsonvalue import Json, JsonObject
+
+MODERN_REVISION = "2026-07-28"
+HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+PROTOCOLS = ("auto", MODERN_REVISION, *HANDSHAKE_REVISIONS)
+TRANSPORTS = ("stdio", "http", "sse")
+STDIO_KEYS = ("command", "args", "cwd", "env", "inherit_env")
+HTTP_KEYS = ("url", "headers", "auth", "ca_file")
+
+# For each type: the keys that it needs, and those that it may have.
+AUTH_TYPES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "bearer": (("token",), ()),
+    "api_key": (("key",), ("header",)),
+    "basic": (("username", "password"), ()),
+}
+
+_ANY_TEXT = Text(may_be_blank=True)
+_HEADER_NAME = Text(r"[\w!#$%&'*+.^`|~-]+", "A header's name has no spaces or colons.")
+
+
+def _build_auth(values: JsonObject, at: Origin, problems: list[Problem]) -> JsonObject:
+    kind = values["type"]
+    needed, optional = AUTH_TYPES[kind]
+    takes = f"'{kind}' takes: {', '.join(needed + optional)}."
+    problems += [at.problem(f"{kind} auth needs '{key}'", takes) for key in needed if key not in at.value]
+    for key in values.keys() - {"type", *needed, *optional}:
+        problems.append(at.child(key).problem(f"'{key}' does not belong to {kind} auth", takes, key=True))
+    return values
+
+
+AUTH = Record(
+    {
+        "type": Key(Choice(tuple(AUTH_TYPES)), f"One of {', '.join(AUTH_TYPES)}.", required=True),
+        "token": Key(Text(), "Sent as 'Authorization: Bearer TOKEN'."),
+        "key": Key(Text(), "The API key."),
+        "header": Key(_HEADER_NAME, "The header that carries the key. Default: X-API-Key."),
+        "username": Key(Text(), "The user's name."),
+        "password": Key(_ANY_TEXT, "The user's password."),
+    },
+    _build_auth,
+    constraints={
+        "oneOf": [
+            {
+                "properties": {"type": {"const": kind}},
+                "required": list(needed),
+                "propertyNames": {"anyOf": [{"enum": ["type", *needed, *optional]}, {"pattern": "^x-"}]},
+            }
+            for kind, (needed, optional) in AUTH_TYPES.items()
+        ]
+    },
+)
+
+
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
+def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Json:
+    if ("command" in at.value) == ("url" in at.value):
+        hint = "Use 'command' for a program to start, or 'url' for a server that is running."
+        problems.append(at.problem("a server needs exactly one of 'command' and 'url'", hint))
+        return INVALID
+    own, foreign = ("command", HTTP_KEYS) if "command" in at.value else ("url", STDIO_KEYS)
+    for key in filter(values.__contains__, foreign):
+        message = f"'{key}' does not apply to a server with '{own}'"
+        hint = "Pass credentials to a program through 'env'." if key in ("auth", "headers") else "Remove it."
+        problems.append(at.child(key).problem(message, hint, key=True))
+    transport = values.get("transport")
+    if transport in TRANSPORTS and (transport == "stdio") != (own == "command"):
+        hint = "'stdio' goes with 'command'; 'http' and 'sse' go with 'url'."
+        problems.append(at.child("transport").problem(f"transport '{transport}' does not fit '{own}'", hint))
+    if "url" in values and not is_url(values["url"]) and not has_template(values["url"]):
+        problems.append(at.child("url").problem("'url' must start with http:// or https://", "Add the scheme."))
+    if "connect_timeout" in values:
+        values["connect_timeout"] = at.value["connect_timeout"]  # As written, so that the settings can be stored.
+    return plain(values) if own in values else INVALID
+
+
+SERVER_MAPPING = Record(
+    {
+        "command": Key(Text(), "The program to start. No shell is involved."),
+        "args": Key(ListOf(_ANY_TEXT), "The program's arguments."),
+        "cwd": Key(Text(), "Where it runs. Default: this file's folder."),
+        "env": Key(MapOf(_ANY_TEXT), "Environment variables to add."),
+        "inherit_env": Key(
+            ByType(Flag(), sequence=ListOf(Text())),
+            (
+                "true (default) passes on the whole environment, false only PATH, "
+                "HOME and the like, a list those and more."
+            ),
+        ),
+        "url": Key(Text(), "A Streamable HTTP or HTTP+SSE endpoint."),
+        "headers": Key(MapOf(_ANY_TEXT, _HEADER_NAME), "Headers for every request."),
+        "auth": Key(AUTH, "How to authenticate."),
+        "ca_file": Key(Text(), "A PEM file of the certificates to trust."),
+        "transport": Key(OrTemplate(Choice(TRANSPORTS)), "Pins the transport instead of detecting it."),
+        "protocol": Key(OrTemplate(Choice(PROTOCOLS)), "Pins the protocol revision. Default: auto."),
+        "roots": Key(ListOf(Text()), "Folders to offer to the server."),
+        "connect_timeout": Key(OrTemplate(Duration(may_be_zero=False)), "How long connecting may take. Default: 60s."),
+    },
+    _build_server,
+    constraints={
+        "oneOf": [
+            {"required": ["command"], "propertyNames": {"not": {"enum": list(HTTP_KEYS)}}},
+            {"required": ["url"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
+        ]
+    },
+    mistakes={"type": "Did you mean 'transport'?", "timeout": "Did you mean 'connect_timeout'?"},
+)
+SERVER = ByType(Text(), mapping=SERVER_MAPPING)
+
+
+def checked_server(settings: JsonObject, at: Origin | None = None) -> JsonObject:
+    """The settings, normalised. Problems are reported at `at`, for settings that are no longer as written."""
+    problems: list[Problem] = []
+    origin = at._replace(value=plain(settings)) if at else Origin.unwritten(settings)
+    checked: JsonObject = SERVER_MAPPING.read(origin, "the server", problems)
+    if problems:
+        raise InvalidFileError(problems)
+    return checked

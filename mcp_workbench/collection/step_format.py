@@ -1,0 +1,237 @@
+"""The keys of a step, and which of them go with which action."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mcp_workbench.collection import model
+from mcp_workbench.collection.check_format import CHECK
+from mcp_workbench.collection.shapes import (
+    Anything,
+    ByType,
+    Choice,
+    Duration,
+    Flag,
+    Key,
+    ListOf,
+    MapOf,
+    Named,
+    Number,
+    OrTemplate,
+    Record,
+    Text,
+)
+from mcp_workbench.collection.source import Origin
+from mcp_workbench.collection.templates import NAME_PATTERN, split_command
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.text import listing
+
+LIST_KINDS = ("tools", "resources", "templates", "prompts")
+
+VARIABLE_NAME = Text(
+    rf"(?!(?:env|steps)\Z){NAME_PATTERN}",
+    "Use letters, digits, _ and -, starting with a letter. 'env' and 'steps' are taken.",
+)
+VARIABLES = MapOf(Anything(), VARIABLE_NAME)
+TAGS = ListOf(Text(), one_will_do=True)
+STEPS = ListOf(Named("step", lambda: STEP), "a step")
+
+_ID = Text(r"[\w-]+", "Use letters, digits, _ and -. Put longer wording in 'name'.")
+_SOME_STEPS = ListOf(STEPS.item, "a step", may_be_empty=False)
+_OBJECT = OrTemplate(MapOf(Anything()))
+
+RETRY = Record(
+    {
+        "retries": Key(Number(whole=True, minimum=0), "How many more attempts may follow the first. Default: 3."),
+        "delay": Key(Duration(), "The pause before the next attempt. Default: 1s."),
+        "backoff": Key(Number(minimum=1), "What each pause is multiplied by. Default: 1."),
+        "max_delay": Key(Duration(), "The longest pause."),
+        "until": Key(Text(), "A CEL expression: repeat until it is true, instead of while the step fails."),
+    },
+    lambda values, at, problems: model.Retry(**values),
+    mistakes=dict.fromkeys(("attempts", "times", "count", "max"), "Did you mean 'retries'?"),
+)
+TIMING = {
+    "timeout": Key(Duration(may_be_zero=False), "The longest silence; progress restarts it. Default: 30s."),
+    "deadline": Key(Duration(may_be_zero=False), "The longest that one attempt may take in all. Default: 10m."),
+    "retry": Key(RETRY, "Repeats the step while it fails, or until a condition holds."),
+    "delay": Key(Duration(), "A pause after the step."),
+}
+
+_ELICITATION = Record(
+    {
+        "action": Key(Choice(("accept", "decline", "cancel")), "What the user does. Default: accept."),
+        "content": Key(_OBJECT, "What the user fills in."),
+    }
+)
+_ANSWERS = Record(
+    {
+        "elicitation": Key(ListOf(_ELICITATION, "an answer", one_will_do=True), "Replies to forms, in turn."),
+        "sampling": Key(ListOf(Text(may_be_blank=True), one_will_do=True), "What the model says, in turn."),
+    }
+)
+_STREAM = Record(
+    {
+        "id": Key(_ID, "The stream's name.", required=True),
+        "needs": Key(ListOf(_ID, one_will_do=True), "The streams that must pass before this one starts."),
+        "steps": Key(_SOME_STEPS, "The stream's steps.", required=True),
+    },
+    lambda values, at, problems: model.Stream(**values, origin=at),
+)
+
+
+class ActionKind(NamedTuple):
+    key: Key
+    companions: tuple[str, ...]
+    """The other keys that may stand beside it, besides those that every step may have."""
+    build: Callable[[JsonObject], model.Action]
+
+
+def _build_exec(values: JsonObject) -> model.Exec:
+    command = values["exec"]
+    return model.Exec(split_command(command) if isinstance(command, str) else command)
+
+
+EVERY_STEP = ("id", "name", "tags", "when", "loop", "delay", "ignore_errors")
+_JUDGED = ("expect", "capture", "snapshot")
+_CALL = ("server", *_JUDGED, "timeout", "deadline", "retry", "answers", "fault")
+_GROUP = ("server", "allow_destructive")
+
+ACTIONS = {
+    "tool": ActionKind(
+        Key(Text(), "Calls the tool with this name."),
+        ("args", *_CALL, "precheck", "allow_destructive"),
+        lambda values: model.ToolCall(values["tool"], values.get("args", {})),
+    ),
+    "resource": ActionKind(
+        Key(Text(), "Reads the resource with this URI."), _CALL, lambda values: model.ResourceRead(values["resource"])
+    ),
+    "prompt": ActionKind(
+        Key(Text(), "Gets the prompt with this name."),
+        ("args", *_CALL),
+        lambda values: model.PromptGet(values["prompt"], values.get("args", {})),
+    ),
+    "list": ActionKind(
+        Key(Choice(LIST_KINDS), "Reads every page of a list."),
+        ("server", *_JUDGED, "timeout", "deadline", "retry"),
+        lambda values: model.Listing(values["list"]),
+    ),
+    "request": ActionKind(
+        Key(Text(), "Sends any method, such as completion/complete."),
+        ("params", *_CALL, "allow_destructive"),
+        lambda values: model.RawRequest(values["request"], values.get("params", {})),
+    ),
+    "from": ActionKind(
+        Key(_ID, "Calls nothing: checks and captures from the earlier step with this id."),
+        _JUDGED,
+        lambda values: model.FromStep(values["from"]),
+    ),
+    "exec": ActionKind(
+        Key(
+            ByType(Text(), sequence=ListOf(Text(may_be_blank=True), may_be_empty=False)),
+            "Runs a program, without a shell: a list, or a line that is split before templates are filled.",
+        ),
+        (*_JUDGED, "timeout", "deadline", "retry", "allow_destructive"),
+        _build_exec,
+    ),
+    "set": ActionKind(
+        Key(MapOf(Text(), VARIABLE_NAME), "Assigns variables from CEL expressions, in order."),
+        ("expect",),
+        lambda values: model.Assign(values["set"]),
+    ),
+    "sleep": ActionKind(Key(Duration(), "Waits this long."), (), lambda values: model.Sleep(values["sleep"])),
+    "include": ActionKind(
+        Key(Text(), "Runs another file's steps on this file's servers."),
+        ("with", *_GROUP, "expect", "capture"),
+        lambda values: model.Include(values["include"], values.get("with", {})),
+    ),
+    "block": ActionKind(
+        Key(_SOME_STEPS, "Runs these steps up to the first failure."),
+        ("rescue", "always", *_GROUP),
+        lambda values: model.Block(values["block"], values.get("rescue", []), values.get("always", [])),
+    ),
+    "parallel": ActionKind(
+        Key(ListOf(_STREAM, "a stream", may_be_empty=False), "Runs these streams of steps at the same time."),
+        ("max_parallel", *_GROUP),
+        lambda values: model.Parallel(values["parallel"], values.get("max_parallel")),
+    ),
+}
+
+_ACTION_DETAILS = {
+    "args": Key(_OBJECT, "The arguments."),
+    "params": Key(_OBJECT, "The request's parameters."),
+    "with": Key(VARIABLES, "Variables for the included file."),
+    "rescue": Key(STEPS, "Runs if the block failed; passing clears the failure."),
+    "always": Key(STEPS, "Runs whatever happened, Ctrl-C included."),
+    "max_parallel": Key(Number(whole=True, minimum=1), "How many streams may run at once."),
+}
+_MODIFIERS = {
+    "id": Key(_ID, "A name by which later steps can refer to this one."),
+    "name": Key(Text(), "What reports call the step."),
+    "tags": Key(TAGS, "Labels for --tags and --skip-tags."),
+    "server": Key(Text(), "Which of the file's servers to use. Default: the first."),
+    "expect": Key(ListOf(Named("check", lambda: CHECK), "a check", one_will_do=True), "Checks on the answer."),
+    "capture": Key(MapOf(Text(), VARIABLE_NAME), "Variables to set, each from a path."),
+    "snapshot": Key(
+        ByType(Flag(), mapping=Record({"ignore": Key(ListOf(Text(), one_will_do=True), "Paths that may change.")})),
+        "Compares the output with a stored baseline.",
+    ),
+    "when": Key(Text(), "A CEL expression; false skips the step."),
+    "loop": Key(OrTemplate(ListOf(Anything())), "Runs the step once for each value, as {{item}}."),
+    **TIMING,
+    "ignore_errors": Key(Flag(), "A failure is reported but does not fail the run."),
+    "allow_destructive": Key(Flag(), "Runs even under --safe."),
+    "precheck": Key(Flag(), "Whether to check the tool and its arguments before sending. Default: true."),
+    "answers": Key(_ANSWERS, "Replies to the server's questions."),
+    "fault": Key(Choice(("lose_response", "disconnect")), "Delivers the first attempt and loses its answer."),
+}
+_ALLOWED = {kind: {kind, *EVERY_STEP, *action.companions} for kind, action in ACTIONS.items()}
+
+
+def _build_step(values: JsonObject, at: Origin, problems: list[Problem]) -> model.Step:
+    modifiers = {key: value for key, value in values.items() if key in _MODIFIERS}
+    # A step without a usable action still sets its id and captures, so that one mistake is reported once.
+    action = _read_action(values, at, problems) or model.Sleep(0)
+    return model.Step(action, at, **modifiers)
+
+
+def _read_action(values: JsonObject, at: Origin, problems: list[Problem]) -> model.Action | None:
+    kinds = [key for key in at.value if key in ACTIONS]
+    if not kinds:
+        if all(key in STEP.keys or key.startswith("x-") for key in at.value):
+            problems.append(at.problem("this step has no action", f"Add one of: {listing(ACTIONS)}."))
+        return None
+    kind = kinds[0]
+    if len(kinds) > 1:
+        message = f"a step has one action, but this one has '{kind}' and '{kinds[1]}'"
+        problems.append(at.child(kinds[1]).problem(message, "Start a new step with '- '.", key=True))
+        return None
+    for key in values.keys() - _ALLOWED[kind]:
+        hint = f"It goes with: {listing(other for other, allowed in _ALLOWED.items() if key in allowed)}."
+        problems.append(at.child(key).problem(f"'{key}' does not apply to a '{kind}' step", hint, key=True))
+    try:
+        return ACTIONS[kind].build(values) if kind in values else None
+    except WorkbenchError as error:
+        problems.append(at.child(kind).problem(error.message, error.hint))
+        return None
+
+
+STEP: Record = Record(
+    {**{kind: action.key for kind, action in ACTIONS.items()}, **_ACTION_DETAILS, **_MODIFIERS},
+    _build_step,
+    constraints={
+        "oneOf": [
+            {"required": [kind], "propertyNames": {"anyOf": [{"enum": sorted(allowed)}, {"pattern": "^x-"}]}}
+            for kind, allowed in _ALLOWED.items()
+        ]
+    },
+    mistakes={
+        **dict.fromkeys(("arguments", "input"), "Did you mean 'args'?"),
+        **dict.fromkeys(("assert", "checks", "check"), "Did you mean 'expect'?"),
+        **dict.fromkeys(("save", "extract"), "Did you mean 'capture'?"),
+        **dict.fromkeys(("equals", "contains", "matches", "is_error", "path"), "It belongs under 'expect'."),
+        "retries": "Write retry: {retries: N}.",
+        "if": "Did you mean 'when'?",
+        "call": "Did you mean 'tool'?",
+    },
+)
