@@ -1,0 +1,115 @@
+"""One request from start to end: its clocks, and what the server sends while it waits."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
+from mcp_workbench.connections.errors import NoAnswerError
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text
+
+QUESTION_KINDS: dict[str, Literal["elicitation", "sampling"]] = {
+    "elicitation/create": "elicitation",
+    "sampling/createMessage": "sampling",
+}
+MAX_NOTIFICATIONS = 10_000
+
+
+@dataclass(slots=True)
+class Question:
+    kind: Literal["elicitation", "sampling"]
+    params: JsonObject
+    answer: JsonObject | None = None
+
+    @property
+    def text(self) -> str:
+        if self.kind == "elicitation":
+            return as_text(self.params.get("message", ""))
+        contents = (as_object(message).get("content") for message in as_list(self.params.get("messages")))
+        blocks = (block for content in contents for block in (content if isinstance(content, list) else [content]))
+        return "\n".join(as_text(block["text"]) for block in map(as_object, blocks) if "text" in block)
+
+    def as_json(self) -> JsonObject:
+        return {"kind": self.kind, "message": self.text, "params": self.params, "answer": self.answer}
+
+
+Answerer: TypeAlias = Callable[[Question], Awaitable[JsonObject | None]]
+"""Gives the protocol's result for a question, or None to leave it unanswered."""
+
+
+def sampling_answer(text: str) -> JsonObject:
+    return {
+        "role": "assistant",
+        "content": {"type": "text", "text": text},
+        "model": "mcp-workbench",
+        "stopReason": "endTurn",
+    }
+
+
+class UnansweredError(NoAnswerError):
+    """The call cannot go on without an answer that nobody gave."""
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    timeout: float = DEFAULT_TIMEOUT
+    deadline: float = DEFAULT_DEADLINE
+    answerer: Answerer | None = None
+    on_progress: Callable[[JsonObject], None] | None = None
+    progress: list[JsonObject] = field(default_factory=list)
+    logs: list[JsonObject] = field(default_factory=list)
+    questions: list[Question] = field(default_factory=list)
+    _clock: asyncio.Timeout | None = None
+    _ends_at: float = 0.0
+    _open_questions: int = 0
+
+    @contextlib.asynccontextmanager
+    async def timed(self, what: str) -> AsyncIterator[None]:
+        """Ends the body when it is silent for `timeout`, or has taken `deadline`."""
+        loop = asyncio.get_running_loop()
+        self._ends_at = loop.time() + self.deadline
+        try:
+            async with asyncio.timeout(min(self.timeout, self.deadline)) as clock:
+                self._clock = clock
+                yield
+        except TimeoutError:
+            if (clock.when() or 0) >= self._ends_at - 0.001:
+                message = f"{what} did not finish within its deadline of {format_duration(self.deadline)}"
+                raise NoAnswerError(message, "It was cancelled. Raise 'deadline' if it needs longer.") from None
+            message = f"{what} timed out: no answer or progress for {format_duration(self.timeout)}"
+            raise NoAnswerError(message, "It was cancelled. Raise 'timeout' if it needs longer.") from None
+        finally:
+            self._clock = None
+
+    def heard(self) -> None:
+        """A sign of life restarts the timeout."""
+        if self._clock and not self._clock.expired():
+            ends_at = min(asyncio.get_running_loop().time() + self.timeout, self._ends_at)
+            self._clock.reschedule(None if self._open_questions else ends_at)
+
+    def report_progress(self, report: JsonObject) -> None:
+        self.heard()
+        if len(self.progress) < MAX_NOTIFICATIONS:
+            self.progress.append(report)
+        if self.on_progress:
+            self.on_progress(report)
+
+    async def ask(self, question: Question) -> JsonObject | None:
+        """The clocks stand still while a person thinks."""
+        self.questions.append(question)
+        if self.answerer is None:
+            return None
+        loop = asyncio.get_running_loop()
+        asked_at = loop.time()
+        self._open_questions += 1
+        self.heard()
+        try:
+            question.answer = await self.answerer(question)
+        finally:
+            self._open_questions -= 1
+            self._ends_at += loop.time() - asked_at
+            self.heard()
+        return question.answer

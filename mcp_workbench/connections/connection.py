@@ -1,0 +1,192 @@
+"""A live connection to one server, in whichever revision and over whichever transport it turned out to speak."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Collection
+from urllib.parse import urlsplit
+
+from mcp_workbench.connections.call import MAX_NOTIFICATIONS, QUESTION_KINDS, Call, Question
+from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.connections.handshake import (
+    META,
+    Handshake,
+    Identity,
+    Opening,
+    StartOver,
+    modern_meta,
+    routing_headers,
+)
+from mcp_workbench.connections.session import Session
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
+
+REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
+
+_NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
+
+
+class Connection:
+    def __init__(self, settings: ServerSettings, tap: Tap, answers: Collection[str] = ()) -> None:
+        """`answers` names the kinds of question that the client declares it can answer."""
+        self.settings = settings
+        self.tap = tap
+        self.identity = Identity("")
+        self.transport = ""
+        self.known_tools: dict[str, JsonObject] | None = None
+        self.on_lost: Callable[[], None] = lambda: None
+        self.on_list_changed: Callable[[], None] = lambda: None
+        self._capabilities: JsonObject = {kind: {} for kind in sorted(answers)}
+        if settings.roots is not None:
+            self._capabilities["roots"] = {}
+        self._meta = {**modern_meta(self._capabilities), f"{META}logLevel": "debug"}
+        self._session: Session | None = None
+        self._handshake: Handshake | None = None
+        self._calls: list[Call] = []
+        self._by_progress_token: dict[object, Call] = {}
+        self._subscription: asyncio.Task[None] | None = None
+        self.question_turn = asyncio.Lock()
+
+    @property
+    def lost(self) -> NoAnswerError | None:
+        return self._session.wire.lost if self._session else None
+
+    async def open(self) -> None:
+        stderr_start = self.tap.stderr_count
+        try:
+            async with asyncio.timeout(self.settings.connect_timeout):
+                await self._open_any_transport()
+        except BaseException as error:
+            failure = self._silence(stderr_start) if isinstance(error, TimeoutError) else error
+            await self.close(politely=False)
+            if not isinstance(failure, NoAnswerError):
+                raise
+            stderr = failure.stderr or self.tap.stderr_since(stderr_start)
+            raise UnreachableError(failure.message, failure.hint, stderr) from None
+        self.tap.publish("note", f"connected over {self.transport}, protocol {self.identity.protocol}")
+
+    async def close(self, *, politely: bool = True) -> None:
+        if self._subscription:
+            self._subscription.cancel()
+        if self._session:
+            await self._session.close(politely=politely)
+
+    async def _open_any_transport(self) -> None:
+        settings = self.settings
+        if settings.argv or settings.transport:
+            await self._open(settings.transport or "stdio")
+            return
+        first, second = ("sse", "http") if _path(settings.url).endswith("/sse") else ("http", "sse")
+        try:
+            await self._open(first)
+        except HttpStatusError as refusal:
+            if refusal.status not in _NOT_THIS_TRANSPORT:
+                raise
+            self.tap.publish("note", f"trying the {second} transport")
+            try:
+                await self._open(second)
+            except NoAnswerError as other:
+                wants_credentials = isinstance(other, HttpStatusError) and other.status in (401, 403)
+                raise (other if wants_credentials else refusal) from None
+
+    async def _open(self, transport: str, opening: Opening = "probe") -> None:
+        await self.close(politely=False)
+        self.transport = transport
+        self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice)
+        self._handshake = Handshake(session, self.settings.protocol, self._capabilities)
+        await session.open()
+        try:
+            self.identity = await self._handshake.run(opening)
+        except StartOver as again:
+            self.tap.publish("note", f"starting over with {again.opening}")
+            await self._open(transport, again.opening)
+        else:
+            session.on_lost = lambda: self.on_lost()
+
+    def _silence(self, stderr_start: int) -> NoAnswerError:
+        phase = self._handshake.phase if self._handshake else "starting"
+        message = f"no answer to {phase} within {format_duration(self.settings.connect_timeout)}"
+        if self.transport != "stdio":
+            return NoAnswerError(f"{self.settings.url} gave {message}", "Check the URL, or raise 'connect_timeout'.")
+        if self._session and self._session.link.is_listening() is False:
+            message += ": it never read its standard input"
+        hint = (
+            "Check that the command serves MCP on stdio, not HTTP. "
+            "If it is just slow to start, raise 'connect_timeout'."
+        )
+        return NoAnswerError(f"the server gave {message}", hint, self.tap.stderr_since(stderr_start))
+
+    async def send(
+        self, method: str, params: JsonObject, call: Call, headers: dict[str, str] | None = None
+    ) -> JsonObject:
+        """One request and its raw result. The caller keeps the time."""
+        assert self._session is not None, "open the connection first"
+        request_id = self._session.next_id()
+        meta = dict(self._meta) if self.identity.is_modern else {}
+        if method in REPORTS_PROGRESS:
+            meta["progressToken"] = request_id
+        meta |= as_object(params.get("_meta"))
+        token = str(meta.get("progressToken", request_id))
+        if self.transport != "stdio":
+            headers = {**routing_headers(self.identity.protocol, method, params), **(headers or {})}
+        self._by_progress_token[token] = call
+        self._calls.append(call)
+        try:
+            return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
+        finally:
+            self._calls.remove(call)
+            self._by_progress_token.pop(token, None)
+
+    def watch_lists(self) -> None:
+        """Have `on_list_changed` called. Before 2026-07-28, servers tell without being asked."""
+        capabilities = self.identity.capabilities
+        lists = [
+            name for name in ("tools", "prompts", "resources") if as_object(capabilities.get(name)).get("listChanged")
+        ]
+
+        async def listen() -> None:
+            with contextlib.suppress(NoAnswerError, RpcError):
+                await self.send(
+                    "subscriptions/listen", {"notifications": {f"{name}ListChanged": True for name in lists}}, Call()
+                )
+
+        if self.identity.is_modern and lists and self._subscription is None:
+            self._subscription = asyncio.create_task(listen())
+
+    async def answer(self, method: str, params: JsonObject, call: Call | None) -> JsonObject | None:
+        """The reply to something that the server asks of the client, or None if there is none."""
+        if method == "ping":
+            return {}
+        if method == "roots/list" and self.settings.roots is not None:
+            return {"roots": [{"uri": root.as_uri(), "name": root.name} for root in self.settings.roots]}
+        if method in QUESTION_KINDS and call is not None:
+            return await call.ask(Question(QUESTION_KINDS[method], params))
+        return None
+
+    async def _answer(self, method: str, params: JsonObject) -> JsonObject:
+        # These requests do not say which call they belong to. Calls that can answer take turns, so there is one.
+        call = next((call for call in self._calls if call.answerer), self._calls[-1] if self._calls else None)
+        answer = await self.answer(method, params, call)
+        if answer is None:
+            raise RpcError({"code": -32601, "message": f"The client has no answer to {method}"})
+        return answer
+
+    def _notice(self, method: str, params: JsonObject) -> None:
+        if method == "notifications/progress":
+            if call := self._by_progress_token.get(str(params.pop("progressToken", None))):
+                call.report_progress(params)
+        elif method == "notifications/message":
+            for call in self._calls:
+                if len(call.logs) < MAX_NOTIFICATIONS:
+                    call.logs.append(params)
+        elif method.endswith("/list_changed"):
+            self.known_tools = None
+            self.on_list_changed()
+
+
+def _path(url: str) -> str:
+    try:
+        return urlsplit(url).path.rstrip("/")
+    except ValueError:
+        return ""

@@ -1,0 +1,64 @@
+"""Every server that the user can name, for listing."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.connections.saved import DEMO, saved_servers
+from mcp_workbench.connections.settings import literal_secrets
+from mcp_workbench.connections.targets import demo_spec, project_servers
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.secrets import Masker
+
+
+@dataclass
+class NamedServer:
+    name: str
+    source: str
+    spec: ServerSpec | None = None
+    problem: str | None = None
+
+    @property
+    def keys(self) -> JsonObject:
+        return self.spec.settings if self.spec and isinstance(self.spec.settings, dict) else {}
+
+    @property
+    def transport(self) -> str:
+        return str(self.keys.get("transport") or ("http" if "url" in self.keys else "stdio" if self.keys else ""))
+
+    @property
+    def address(self) -> str:
+        return "workbench demo" if self.name == DEMO else masked_address(self.keys)
+
+
+def masked_address(keys: JsonObject) -> str:
+    """The URL or command line as written, without the secrets in it. Templates stay readable."""
+    masker = Masker()
+    masker.add(literal_secrets(keys))
+    if "command" in keys:
+        return shlex.join(masker.value([keys["command"], *keys.get("args", [])]))
+    return masker.text(keys.get("url", ""))
+
+
+def named_servers(folder: Path) -> list[NamedServer]:
+    """In the order in which a name is looked up."""
+    servers = [NamedServer(DEMO, "built in", demo_spec())]
+    for name, saved in saved_servers().items():
+        server = NamedServer(name, f"imported from {saved.imported_from}" if saved.imported_from else "saved")
+        try:
+            server.spec = saved.spec()
+        except WorkbenchError as error:
+            server.problem = str(error.problems[0])
+        servers.append(server)
+    try:
+        listed = project_servers(folder)
+    except WorkbenchError as error:
+        return [*servers, NamedServer(".mcp.json", "project", problem=str(error.problems[0]))]
+    taken = {server.name for server in servers}
+    for name, entry in ((name, entry) for name, entry in listed.items() if name not in taken):
+        spec = ServerSpec(entry.settings, entry.folder) if entry.settings else None
+        servers.append(NamedServer(name, display_path(entry.config), spec, None if spec else entry.notes[0]))
+    return servers

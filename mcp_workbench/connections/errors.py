@@ -1,0 +1,45 @@
+"""The ways in which talking to a server goes wrong."""
+
+from collections.abc import Sequence
+
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+
+
+class NoAnswerError(WorkbenchError):
+    """A request got no usable answer. The connection may still be good."""
+
+    exit_code = ExitCode.FAILED
+
+    def __init__(self, message: str, hint: str | None = None, stderr: Sequence[str] = ()) -> None:
+        super().__init__(message, hint)
+        self.stderr = list(stderr)
+
+
+class HttpStatusError(NoAnswerError):
+    def __init__(self, message: str, hint: str | None, status: int) -> None:
+        super().__init__(message, hint)
+        self.status = status
+
+
+class ConnectionLostError(NoAnswerError):
+    """The server was there and is gone."""
+
+    exit_code = ExitCode.UNREACHABLE
+
+
+class UnreachableError(NoAnswerError):
+    """The server could not be started or reached."""
+
+    exit_code = ExitCode.UNREACHABLE
+
+
+class RpcError(WorkbenchError):
+    """The server did answer, with a JSON-RPC error."""
+
+    exit_code = ExitCode.FAILED
+
+    def __init__(self, error: JsonObject) -> None:
+        super().__init__(f"error {error.get('code')}: {error.get('message')}")
+        self.error = error
+        self.code = error.get("code")

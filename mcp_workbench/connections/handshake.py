@@ -1,0 +1,186 @@
+"""Agreeing on a protocol revision, and addressing requests in it."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from mcp_workbench import __version__
+from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
+from mcp_workbench.connections.errors import NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.connections.session import Session
+from mcp_workbench.connections.wire import PROBE
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+
+META = "io.modelcontextprotocol/"
+CLIENT_INFO = {"name": "mcp-workbench", "version": __version__}
+
+# How long a server that is reading its input may stay silent before the next way in is tried.
+_PROBE_PATIENCE = 0.6
+_HANDSHAKE_PATIENCE = 1.0
+_BLIND_PATIENCE = 10.0
+_UNSUPPORTED_VERSION = -32022
+
+Opening: TypeAlias = Literal["probe", "initialize", "discover"]
+
+
+class StartOver(Exception):
+    """The server may work if it is started afresh and addressed differently."""
+
+    def __init__(self, opening: Opening) -> None:
+        self.opening = opening
+
+
+@dataclass
+class Identity:
+    """What a server said about itself."""
+
+    protocol: str
+    info: JsonObject = field(default_factory=dict)
+    capabilities: JsonObject = field(default_factory=dict)
+    instructions: Json = None
+
+    @property
+    def is_modern(self) -> bool:
+        return self.protocol == MODERN_REVISION
+
+
+def modern_meta(capabilities: JsonObject) -> JsonObject:
+    return {
+        f"{META}protocolVersion": MODERN_REVISION,
+        f"{META}clientInfo": CLIENT_INFO,
+        f"{META}clientCapabilities": {**capabilities, "extensions": {f"{META}tasks": {}}},
+    }
+
+
+def routing_headers(protocol: str, method: str, params: JsonObject) -> dict[str, str]:
+    headers = {"mcp-protocol-version": protocol}
+    if protocol == MODERN_REVISION:
+        from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value
+
+        headers["mcp-method"] = encode_header_value(method)
+        name = params.get("taskId" if method.startswith("tasks/") else NAME_BEARING_METHODS.get(method, ""))
+        if isinstance(name, str):
+            headers["mcp-name"] = encode_header_value(name)
+    return headers
+
+
+class Handshake:
+    def __init__(self, session: Session, protocol: str, capabilities: JsonObject) -> None:
+        self._session = session
+        self._protocol = protocol
+        self._capabilities = capabilities
+        self.phase = "opening the connection"
+
+    async def run(self, opening: Opening) -> Identity:
+        try:
+            if self._protocol == MODERN_REVISION or opening == "discover":
+                return await self._discover()
+            if self._protocol != "auto" or opening == "initialize" or self._session.link.transport == "sse":
+                return await self._finish(await self._initialize())
+            return await self._probe()
+        except RpcError as refusal:
+            supported = as_list(as_object(refusal.error.get("data")).get("supported"))
+            offer = f" It speaks {', '.join(map(str, supported))}." if supported else ""
+            hint = (
+                "Its log should say why." if self._protocol == "auto" else "Remove 'protocol' to let the server choose."
+            )
+            raise UnreachableError(f"the server refused {self.phase} with {refusal.message}", hint + offer) from None
+
+    async def _probe(self) -> Identity:
+        """Ask for the modern revision, and fall back without waiting long for servers that ignore the question."""
+        probe = asyncio.create_task(self._discover())
+        initialize: asyncio.Task[Identity] | None = None
+        try:
+            await self._wait_while_starting(probe, _PROBE_PATIENCE, blind=_PROBE_PATIENCE)
+            if _succeeded(probe):
+                return probe.result()
+            initialize = asyncio.create_task(self._initialize())
+            if self._session.link.transport == "stdio":
+                await self._wait_while_starting(initialize, _HANDSHAKE_PATIENCE, blind=_BLIND_PATIENCE)
+                if not initialize.done() and (not probe.done() or _succeeded(probe)):
+                    raise StartOver("discover" if probe.done() else "initialize")  # The probe has wedged it.
+            await asyncio.wait([initialize])
+            if _succeeded(probe):
+                if _succeeded(initialize) and not initialize.result().is_modern:
+                    raise StartOver("discover")  # It was only slow, and has now been told two things.
+                return probe.result()
+            if self._session.wire.lost and self._session.link.transport == "stdio":
+                raise StartOver("initialize")
+            return await self._finish(initialize.result())
+        finally:
+            for task in filter(None, (probe, initialize)):
+                task.cancel()
+                task.add_done_callback(_succeeded)
+
+    async def _wait_while_starting(self, task: asyncio.Task[Identity], patience: float, *, blind: float) -> None:
+        """Wait for the answer, counting only the time since the server began to read."""
+        link = self._session.link
+        while not (await asyncio.wait([task], timeout=0.05))[0]:
+            if (listening := link.is_listening()) is not False:
+                await asyncio.wait([task], timeout=patience if listening else blind)
+                return
+
+    async def _discover(self) -> Identity:
+        self.phase = f"'{PROBE}'"
+        params = {"_meta": modern_meta(self._capabilities)}
+        result = await self._session.request(PROBE, params, routing_headers(MODERN_REVISION, PROBE, params))
+        versions = as_list(result.get("supportedVersions"))
+        if MODERN_REVISION not in versions:
+            offer = ", ".join(map(str, versions)) or "no revision"
+            raise UnreachableError(f"the server offers {offer}, not {MODERN_REVISION}", "Remove 'protocol'.")
+        info = as_object(result.get("_meta")).get(f"{META}serverInfo") or result.get("serverInfo")
+        return Identity(
+            MODERN_REVISION, as_object(info), as_object(result.get("capabilities")), result.get("instructions")
+        )
+
+    async def _initialize(self) -> Identity:
+        self.phase = "'initialize'"
+        offered = HANDSHAKE_REVISIONS[0] if self._protocol == "auto" else self._protocol
+        for revision in HANDSHAKE_REVISIONS[HANDSHAKE_REVISIONS.index(offered) :]:
+            params = {"protocolVersion": revision, "capabilities": self._capabilities, "clientInfo": CLIENT_INFO}
+            try:
+                return self._accept(await self._session.request("initialize", params, {}))
+            except RpcError as refusal:
+                supported = as_list(as_object(refusal.error.get("data")).get("supported"))
+                if self._protocol == "auto" and refusal.code == _UNSUPPORTED_VERSION and MODERN_REVISION in supported:
+                    return await self._discover()
+                # A server should counter with a revision of its own, but some only refuse.
+                about_version = supported or "version" in refusal.message.lower()
+                if self._protocol != "auto" or not about_version or revision == HANDSHAKE_REVISIONS[-1]:
+                    raise
+        raise AssertionError("the last revision returns or raises")
+
+    def _accept(self, result: JsonObject) -> Identity:
+        revision = result.get("protocolVersion")
+        if revision not in HANDSHAKE_REVISIONS:
+            hint = f"A handshake must settle on one of {', '.join(HANDSHAKE_REVISIONS)}."
+            raise UnreachableError(f"the server chose the unknown protocol revision {revision!r}", hint)
+        if self._protocol not in ("auto", revision):
+            message = f"the server does not speak {self._protocol}; it offered {revision}"
+            raise UnreachableError(message, "Remove 'protocol' to let the server choose.")
+        info, capabilities = as_object(result.get("serverInfo")), as_object(result.get("capabilities"))
+        return Identity(revision, info, capabilities, result.get("instructions"))
+
+    async def _finish(self, identity: Identity) -> Identity:
+        if identity.is_modern:
+            return identity
+        headers = routing_headers(identity.protocol, "", {})
+        await self._session.notify("notifications/initialized", headers)
+        if "logging" in identity.capabilities:
+            # Logs are a courtesy: a server that declares them and cannot deliver still gets tested.
+            with contextlib.suppress(TimeoutError, RpcError, NoAnswerError):
+                async with asyncio.timeout(_HANDSHAKE_PATIENCE):
+                    await self._session.request("logging/setLevel", {"level": "debug"}, headers)
+        if self._session.wire.lost:
+            raise self._session.wire.lost
+        return identity
+
+
+def _succeeded(task: asyncio.Task[Identity]) -> bool:
+    if not task.done() or task.cancelled():
+        return False
+    if (error := task.exception()) and not isinstance(error, WorkbenchError):
+        raise error
+    return error is None

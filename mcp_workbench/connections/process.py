@@ -1,0 +1,211 @@
+"""Child processes that do not outlive the workbench, however it ends."""
+
+import asyncio
+import contextlib
+import errno
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from mcp_workbench.core.errors import WorkbenchError
+
+_TERMINATE_GRACE = 2.0
+_STRAGGLER_GRACE = 0.5
+_LAST_OUTPUT_GRACE = 0.2
+_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+
+# Told a process group, it waits for a second line. If its input ends first, we were killed and it ends the group.
+_GUARD = """
+read -r group || exit 0
+read -r released && exit 0
+kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
+"""
+
+_live_groups: set[int] = set()
+
+
+def kill_all_children() -> None:
+    """For leaving at once."""
+    _signal(_live_groups.union(*map(_groups_below, _live_groups)), _KILL)
+
+
+class ChildProcess(asyncio.SubprocessProtocol):
+    """A program in a process group of its own. `on_output` gets the descriptor (1 or 2) and the bytes."""
+
+    def __init__(self, on_output: Callable[[int, bytes], None]) -> None:
+        self._on_output = on_output
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._open_outputs = {1, 2}
+        self._stopping: asyncio.Task[None] | None = None
+        self.exited = asyncio.Event()
+        self.stdout_closed = asyncio.Event()
+        self._outputs_closed = asyncio.Event()
+
+    async def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        if not cwd.is_dir():
+            raise WorkbenchError(
+                f"the working folder {cwd} does not exist", "Check 'cwd'; it starts at the file's folder."
+            )
+        program = argv[0]
+        if sys.platform == "win32":
+            program = shutil.which(program, path=env.get("PATH")) or program  # Finds npx.cmd.
+        else:
+            with contextlib.suppress(OSError):
+                quiet = subprocess.DEVNULL
+                self._guard = subprocess.Popen(
+                    ["/bin/sh", "-c", _GUARD],
+                    0,
+                    stdin=subprocess.PIPE,
+                    stdout=quiet,
+                    stderr=quiet,
+                    start_new_session=True,
+                )
+        try:
+            await asyncio.get_running_loop().subprocess_exec(
+                lambda: self, program, *argv[1:], cwd=cwd, env=env, start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            raise _start_failure(argv[0], error) from None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self._transport = transport
+        _live_groups.add(transport.get_pid())
+        self._tell_guard(str(transport.get_pid()))
+
+    def pipe_data_received(self, fd: int, data: bytes | str) -> None:
+        assert isinstance(data, bytes)
+        self._on_output(fd, data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_outputs.discard(fd)
+        if fd == 1:
+            self.stdout_closed.set()
+        if not self._open_outputs:
+            self._outputs_closed.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._transport.get_returncode() if self._transport else None
+
+    @property
+    def _stdin(self) -> asyncio.WriteTransport | None:
+        pipe = self._transport.get_pipe_transport(0) if self._transport else None
+        return pipe if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing() else None
+
+    def write(self, data: bytes) -> None:
+        """Never blocks: what a process does not read stays buffered."""
+        if stdin := self._stdin:
+            stdin.write(data)
+
+    def close_input(self) -> None:
+        if stdin := self._stdin:
+            stdin.close()
+
+    def has_read_input(self) -> bool | None:
+        """Whether the process has taken all that we wrote, or None where the system does not tell."""
+        if sys.platform != "linux" or not (stdin := self._stdin):
+            return None
+        import fcntl
+        import termios
+
+        with contextlib.suppress(OSError):
+            return not any(fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4)))
+        return None
+
+    async def last_output(self) -> None:
+        """After the exit, wait for what is still in the pipes. A grandchild may hold them open for good."""
+        await happens_within(self._outputs_closed, _LAST_OUTPUT_GRACE)
+
+    async def stop(self, grace: float = 0.0) -> None:
+        """Close its input, give it `grace` seconds to leave, then end it and all that it started."""
+        self._stopping = self._stopping or asyncio.create_task(self._stop(grace))
+        await asyncio.shield(self._stopping)
+
+    async def _stop(self, grace: float) -> None:
+        if self._transport is not None:
+            pid = self._transport.get_pid()
+            groups = {pid} | (set() if self.exited.is_set() else _groups_below(pid))
+            self.close_input()
+            await happens_within(self.exited, grace)
+            if _signal(groups, signal.SIGTERM):
+                await happens_within(self.exited, _TERMINATE_GRACE)
+                for _ in range(int(_STRAGGLER_GRACE / 0.01)):
+                    if not _signal(groups, 0):
+                        break
+                    await asyncio.sleep(0.01)
+                _signal(groups, _KILL)
+            await happens_within(self.exited, _TERMINATE_GRACE)
+            await self.last_output()
+            self._transport.close()
+            _live_groups.discard(pid)
+            self._tell_guard("released")
+        if self._guard and self._guard.stdin:
+            self._guard.stdin.close()
+            self._guard.wait()
+
+    def _tell_guard(self, line: str) -> None:
+        if self._guard and self._guard.stdin:
+            with contextlib.suppress(OSError, ValueError):
+                self._guard.stdin.write(f"{line}\n".encode())
+
+
+async def happens_within(event: asyncio.Event, seconds: float) -> bool:
+    if not event.is_set():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()
+    return event.is_set()
+
+
+def describe_exit(code: int | None) -> str:
+    if code is None or code >= 0:
+        return f"exited with code {code}"
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+
+
+def _signal(groups: set[int], number: int) -> bool:
+    """Whether any of the process groups was there to get it."""
+    reached = False
+    for group in groups:
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/T", "/F", "/PID", str(group)], capture_output=True, check=False)
+        else:
+            with contextlib.suppress(OSError):
+                os.killpg(group, number)
+                reached = True
+    return reached
+
+
+def _groups_below(pid: int) -> set[int]:
+    """The process groups of a process's descendants: browsers, for one, leave their parent's. Linux only."""
+    groups = set()
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+                for child in map(int, listed.read_text().split()):
+                    groups |= {os.getpgid(child), *_groups_below(child)}
+    return groups
+
+
+def _start_failure(command: str, error: OSError | ValueError) -> WorkbenchError:
+    if isinstance(error, FileNotFoundError):
+        if os.path.isfile(command):
+            return WorkbenchError(f"the interpreter of {command} was not found", "Check its #! line and its line ends.")
+        if " " in command:
+            hint = "'command' is the program alone. Put its arguments in 'args'."
+        else:
+            hint = "Install it, add its folder to PATH, or give its full path."
+        return WorkbenchError(f"command not found: {command}", hint)
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.ENOEXEC):
+        hint = "Make it executable, or start it through its interpreter, such as 'python FILE'."
+        return WorkbenchError(f"cannot run {command}: {error.strerror}", hint)
+    return WorkbenchError(f"cannot run {command}: {error}", "Check the command, its arguments and its environment.")

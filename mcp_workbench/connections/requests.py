@@ -1,0 +1,132 @@
+"""Following a request to its real result, through the server's questions and through tasks."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from mcp_workbench.connections.call import Call, UnansweredError
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import NoAnswerError, RpcError
+from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number
+
+MAX_INPUT_ROUNDS = 10
+
+_TASK_TTL_MS = 3_600_000
+_FINISHED = ("completed", "failed", "cancelled")
+
+
+async def request(
+    connection: Connection, method: str, params: JsonObject, call: Call, tool: JsonObject | None = None
+) -> JsonObject:
+    """The final result. `tool` is the listed definition of the tool that is called, if it is known."""
+    what = f"'{params['name']}'" if method == "tools/call" and "name" in params else f"'{method}'"
+    if connection.identity.is_modern:
+        async with call.timed(what):
+            return await _modern_request(connection, method, params, call, tool)
+    async with connection.question_turn if call.answerer else contextlib.nullcontext(), call.timed(what):
+        if tool and as_object(tool.get("execution")).get("taskSupport") == "required":
+            return await _legacy_task(connection, method, params, call)
+        return await connection.send(method, params, call)
+
+
+async def _modern_request(
+    connection: Connection, method: str, params: JsonObject, call: Call, tool: JsonObject | None
+) -> JsonObject:
+    headers = _parameter_headers(tool, params) if tool and connection.transport != "stdio" else None
+    additions: JsonObject = {}
+    for round_number in range(MAX_INPUT_ROUNDS + 1):
+        result = await connection.send(method, {**params, **additions}, call, headers)
+        if result.get("resultType") == "task":
+            return await _modern_task(connection, result, call)
+        if result.get("resultType") != "input_required":
+            return result
+        if round_number == MAX_INPUT_ROUNDS:
+            break
+        additions = {"requestState": result["requestState"]} if "requestState" in result else {}
+        if asked := as_object(result.get("inputRequests")):
+            additions["inputResponses"] = await _answer_all(connection, asked, call)
+        else:
+            await asyncio.sleep(min(0.05 * 2**round_number, 0.25))
+    raise NoAnswerError(
+        f"the server still asked for input after {MAX_INPUT_ROUNDS} rounds",
+        "It may be ignoring the answers; see --trace.",
+    )
+
+
+def _parameter_headers(tool: JsonObject, params: JsonObject) -> dict[str, str]:
+    from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
+
+    schema = tool.get("inputSchema")
+    if find_invalid_x_mcp_header(schema):
+        return {}
+    return mcp_param_headers(x_mcp_header_map(schema), as_object(params.get("arguments")))
+
+
+async def _answer_all(connection: Connection, asked: JsonObject, call: Call) -> JsonObject:
+    answers = {}
+    for key, question in asked.items():
+        method = str(as_object(question).get("method"))
+        answers[key] = await connection.answer(method, as_object(as_object(question).get("params")), call)
+        if answers[key] is None:
+            hint = "Offer folders with 'roots' in the server's settings." if method == "roots/list" else None
+            raise UnansweredError(f"the server asked for '{method}', and got no answer", hint)
+    return answers
+
+
+async def _modern_task(connection: Connection, task: JsonObject, call: Call) -> JsonObject:
+    handle = {"taskId": task.get("taskId")}
+    answered: set[str] = set()
+    async with _cancelled_if_abandoned(connection, handle):
+        while True:
+            if task.get("status") == "completed" and isinstance(task.get("result"), dict):
+                return as_object(task["result"])
+            if task.get("status") in _FINISHED and task.get("resultType") != "task":
+                break
+            asked = {key: value for key, value in as_object(task.get("inputRequests")).items() if key not in answered}
+            if asked:
+                answers = await _answer_all(connection, asked, call)
+                await connection.send("tasks/update", {**handle, "inputResponses": answers}, call)
+                answered.update(asked)
+            task = await _poll(connection, handle, task, call)
+    if isinstance(task.get("error"), dict):
+        raise RpcError(task["error"])
+    raise NoAnswerError(
+        f"the task ended as {task['status']} without a result: {task.get('statusMessage', 'no reason given')}"
+    )
+
+
+async def _legacy_task(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+    result = await connection.send(method, {**params, "task": {"ttl": _TASK_TTL_MS}}, call)
+    task = as_object(result.get("task"))
+    if not task:
+        return result
+    handle = {"taskId": task.get("taskId")}
+    async with _cancelled_if_abandoned(connection, handle):
+        while task.get("status") == "working":
+            task = await _poll(connection, handle, task, call)
+        # This waits for the end, and carries the task's questions.
+        return await connection.send("tasks/result", handle, call)
+
+
+async def _poll(connection: Connection, handle: JsonObject, task: JsonObject, call: Call) -> JsonObject:
+    interval = task.get("pollIntervalMs", task.get("pollInterval"))
+    await asyncio.sleep(min(max(interval, 10) / 1000 if is_number(interval) else 0.5, call.timeout / 2))
+    try:
+        latest = await connection.send("tasks/get", handle, call)
+    except RpcError as error:  # This is not the tool's answer, so it must not satisfy `is_error`.
+        raise NoAnswerError(f"the server lost track of its task: 'tasks/get' gave {error.message}") from None
+    call.heard()
+    if latest.get("statusMessage") not in (None, task.get("statusMessage")):
+        call.report_progress({"progress": len(call.progress) + 1, "message": latest["statusMessage"]})
+    return latest
+
+
+@contextlib.asynccontextmanager
+async def _cancelled_if_abandoned(connection: Connection, handle: JsonObject) -> AsyncIterator[None]:
+    try:
+        yield
+    except (asyncio.CancelledError, UnansweredError):
+        with contextlib.suppress(TimeoutError, NoAnswerError, RpcError):
+            async with asyncio.timeout(1):
+                await connection.send("tasks/cancel", handle, Call())
+        raise

@@ -1,0 +1,86 @@
+"""The user's saved servers."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.collection.server_format import checked_server, is_url
+from mcp_workbench.connections.host_configs import HostServer, read_config
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.folders import config_folder, read_stored, write_stored
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.core.text import suggest
+
+DEMO = "demo"
+
+
+@dataclass
+class SavedServer:
+    """Either settings of its own, or a reference to an entry in a host's config, whose values are never copied."""
+
+    name: str
+    entry: JsonObject
+
+    @property
+    def imported_from(self) -> Path | None:
+        config = as_object(self.entry.get("import")).get("config")
+        return Path(config) if isinstance(config, str) else None
+
+    def spec(self, environ: Mapping[str, str] = os.environ) -> ServerSpec:
+        if (config := self.imported_from) is None:
+            return ServerSpec(checked_server(as_object(self.entry.get("server"))), Path(self.entry.get("folder", ".")))
+        reference = self.entry["import"]
+        hint = f"Import it again, or drop it with 'workbench servers remove {self.name}'."
+        for server in read_config(config, environ) if config.exists() else ():
+            if (server.name, server.project) == (reference.get("name"), reference.get("project")):
+                if server.settings is None:
+                    raise WorkbenchError(
+                        f"the server '{self.name}' in {config} cannot be used: {server.notes[0]}", hint
+                    )
+                return ServerSpec(server.settings, server.folder)
+        raise WorkbenchError(f"the server '{self.name}' was imported from {config}, where it no longer is", hint)
+
+
+def servers_file() -> Path:
+    return config_folder() / "servers.json"
+
+
+def saved_servers() -> dict[str, SavedServer]:
+    entries = as_object(read_stored(servers_file()).get("servers"))
+    return {name: SavedServer(name, as_object(entry)) for name, entry in entries.items()}
+
+
+def own_entry(settings: JsonObject, folder: Path) -> JsonObject:
+    """Relative paths in the settings keep starting at `folder`, wherever the server is used from."""
+    return {"server": checked_server(settings), "folder": str(folder)}
+
+
+def import_entry(server: HostServer) -> JsonObject:
+    return {"import": {"config": str(server.config), "name": server.name, "project": server.project}}
+
+
+def save_server(name: str, entry: JsonObject, *, replace: bool = False) -> None:
+    if name == DEMO:
+        raise WorkbenchError(f"the name '{DEMO}' belongs to the built-in server", "Choose another.")
+    if not re.fullmatch(r"[\w@][^\x00-\x1f{}]*(?<! )", name) or is_url(name):
+        raise WorkbenchError(f"'{name}' cannot be a server's name", "Start with a letter or a digit.")
+    stored = read_stored(servers_file())
+    servers = stored["servers"] = as_object(stored.get("servers"))
+    if name in servers and not replace:
+        raise WorkbenchError(
+            f"a server named '{name}' is already saved", "Choose another name, or replace it with --force."
+        )
+    servers[name] = entry
+    write_stored(servers_file(), stored)
+
+
+def remove_server(name: str) -> None:
+    stored = read_stored(servers_file())
+    servers = as_object(stored.get("servers"))
+    if name not in servers:
+        raise WorkbenchError(f"no server named '{name}' is saved", suggest(name, servers, "Saved"))
+    del servers[name]
+    write_stored(servers_file(), stored)

@@ -1,0 +1,106 @@
+"""How to reach one server, with every template filled and every path absolute."""
+
+import base64
+import os
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcp_workbench.core.durations import parse_duration
+from mcp_workbench.core.jsonvalue import JsonObject, to_json
+from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
+
+_ALWAYS_INHERITED = (
+    *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
+    *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES"),
+    *("SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "USERNAME", "USERPROFILE"),
+)
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    argv: Sequence[str] = ()
+    cwd: Path | None = None
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    url: str = ""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    ca_file: Path | None = None
+    transport: str | None = None
+    protocol: str = "auto"
+    roots: Sequence[Path] | None = None
+    connect_timeout: float = 60.0
+
+    @classmethod
+    def from_mapping(cls, keys: JsonObject, folder: Path, environ: Mapping[str, str]) -> "ServerSettings":
+        """From the checked and filled keys of a server mapping."""
+
+        def located(path: str) -> Path:
+            return Path(os.path.abspath(folder / os.path.expanduser(path)))
+
+        argv = [_program(keys["command"], folder), *keys.get("args", [])] if "command" in keys else []
+        headers = {name: value.strip() for name, value in keys.get("headers", {}).items()}
+        return cls(
+            argv=argv,
+            cwd=located(keys.get("cwd", ".")),
+            env={**_inherited(keys.get("inherit_env", True), environ), **keys.get("env", {})} if argv else {},
+            url=keys.get("url", ""),
+            headers={**headers, **_auth_header(keys.get("auth", {}))},
+            ca_file=located(keys["ca_file"]) if "ca_file" in keys else None,
+            transport=keys.get("transport"),
+            protocol=keys.get("protocol", "auto"),
+            roots=[located(root) for root in keys["roots"]] if "roots" in keys else None,
+            connect_timeout=parse_duration(keys.get("connect_timeout", "60s")),
+        )
+
+    @property
+    def address(self) -> str:
+        """The URL or the command line. It may hold a secret."""
+        return self.url or shlex.join(self.argv)
+
+
+def secrets_in_server(keys: JsonObject) -> Iterator[str]:
+    """The secret values in a server mapping."""
+    auth = keys.get("auth") or {}
+    yield from (auth[key] for key in ("token", "key", "password") if auth.get(key))
+    if auth.get("type") == "basic":
+        yield _auth_header(auth)["Authorization"].removeprefix("Basic ")
+    yield from secrets_in_pairs(keys.get("env", {}))
+    yield from secrets_in_pairs(keys.get("headers", {}))
+    yield from secrets_in_arguments(keys.get("args", []))
+    yield from secrets_in_text(keys.get("url", ""))
+
+
+def literal_secrets(keys: JsonObject) -> list[str]:
+    """The secrets that are written out in a server mapping, not brought in by a template."""
+    written = to_json(keys)
+    return [
+        secret
+        for secret in dict.fromkeys(secrets_in_server(keys))
+        if "{{" not in secret and to_json(secret)[1:-1] in written
+    ]
+
+
+def _program(command: str, folder: Path) -> str:
+    """A relative path starts at the file's folder; if nothing is there, at the server's `cwd`."""
+    command = os.path.expanduser(command)
+    beside_file = os.path.abspath(folder / command)
+    return beside_file if os.path.dirname(command) and os.path.exists(beside_file) else command
+
+
+def _inherited(inherit: bool | list[str], environ: Mapping[str, str]) -> Mapping[str, str]:
+    if inherit is True:
+        return environ
+    return {name: environ[name] for name in (*_ALWAYS_INHERITED, *(inherit or ())) if name in environ}
+
+
+def _auth_header(auth: JsonObject) -> dict[str, str]:
+    match auth:
+        case {"type": "bearer", "token": token}:
+            return {"Authorization": f"Bearer {token.strip()}"}
+        case {"type": "api_key", "key": key}:
+            return {auth.get("header", "X-API-Key"): key.strip()}
+        case {"type": "basic", "username": username, "password": password}:
+            pair = f"{username}:{password}".encode(errors="replace")
+            return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+    return {}

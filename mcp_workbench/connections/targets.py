@@ -1,0 +1,86 @@
+"""What a TARGET stands for: the demo, a saved name, a name in `.mcp.json`, a URL or a command line."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.collection.server_format import is_url
+from mcp_workbench.collection.templates import escape, has_template, split_command
+from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.connections.host_configs import HostServer, project_config, read_config
+from mcp_workbench.connections.saved import DEMO, saved_servers
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.text import nearest
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):\d+(/\S*)?")
+
+
+def demo_spec() -> ServerSpec:
+    # -P keeps the working folder's files from shadowing modules.
+    return ServerSpec({"command": escape(sys.executable), "args": ["-P", "-m", "mcp_workbench", "demo"]})
+
+
+def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.environ) -> ServerSpec:
+    """A spec whose settings are a mapping."""
+    target = target.strip()
+    if target == DEMO:
+        return demo_spec()
+    if is_url(target):
+        return ServerSpec({"url": target}, folder)
+    saved = saved_servers()
+    if target in saved:
+        return saved[target].spec(environ)
+    settings = parse_target(target)
+    try:
+        listed = project_servers(folder, environ)
+    except WorkbenchError:
+        if settings.get("args"):
+            return ServerSpec(settings, folder)  # Plainly a command line, whatever the broken config holds.
+        raise
+    if server := listed.get(target):
+        if server.settings is None:
+            raise WorkbenchError(f"the server '{target}' in {server.config} cannot be used: {server.notes[0]}")
+        return ServerSpec(server.settings, server.folder)
+    if (
+        re.fullmatch(r"[\w.@-]+", target)
+        and not has_template(target)
+        and not shutil.which(target, path=environ.get("PATH"))
+    ):
+        if similar := nearest(target, [DEMO, *saved, *listed]):
+            hint = f"Did you mean '{similar}'?"
+        elif (folder / target).is_file():
+            hint = f"To run that file, give a command line such as 'python {target}' or './{target}'."
+        else:
+            hint = "Give a URL, a command line in quotes, or a name from 'workbench servers list'."
+        raise UnreachableError(f"command not found, and no server has this name: {target}", hint)
+    return ServerSpec(settings, folder)
+
+
+def project_servers(folder: Path, environ: Mapping[str, str] = os.environ) -> dict[str, HostServer]:
+    configs = dict.fromkeys(filter(None, map(project_config, (Path.cwd(), folder))))
+    return {server.name: server for config in configs for server in read_config(config, environ)}
+
+
+def parse_target(text: str) -> JsonObject:
+    """The server keys for a URL, or for a command line that may start with `NAME=value` pairs."""
+    if is_url(text):
+        return {"url": text}
+    if _BARE_ADDRESS.fullmatch(text):
+        raise WorkbenchError(f"'{text}' has no scheme", f"Write http://{text}")
+    return command_settings(split_command(text))
+
+
+def command_settings(words: list[str]) -> JsonObject:
+    env = {}
+    while len(words) > 1 and (assignment := _ASSIGNMENT.fullmatch(words[0])):
+        env[assignment[1]] = assignment[2]
+        words = words[1:]
+    if not words or not words[0]:
+        raise WorkbenchError("the server's command is empty", "Give a URL, a command line or a saved name.")
+    return {"command": words[0], **({"args": words[1:]} if words[1:] else {}), **({"env": env} if env else {})}
