@@ -1,0 +1,1 @@
+"""Runs collections and emits events. Nothing here prints."""

@@ -1,0 +1,241 @@
+"""One attempt at a step that talks to a server."""
+
+import time
+from collections.abc import Iterator
+
+from mcp_workbench.collection.model import Listing, PromptGet, RawRequest, ResourceRead, ServerAction, Step, ToolCall
+from mcp_workbench.connections.call import Answerer, Call, Question, UnansweredError, sampling_answer
+from mcp_workbench.connections.catalog import LISTS, known_tools, read_list
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, RpcError
+from mcp_workbench.connections.requests import request
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
+from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.events import StepProgressed
+from mcp_workbench.engine.precheck import PrecheckError, check_arguments, is_read_only, output_fault, unknown_tool
+from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.values import Answer, answer_from_error, answer_from_result, make_values, result_fault
+from mcp_workbench.schema.coercion import LooseText, coerce
+from mcp_workbench.schema.validation import UnusableSchemaError
+
+_READING_METHODS = ("ping", "server/discover", "completion/complete", "resources/read", "prompts/get", "tasks/get")
+_ANSWER_HINTS = {
+    "elicitation": "Script it in the step: answers: {elicitation: {action: accept, content: {…}}}.",
+    "sampling": "Script it in the step: answers: {sampling: TEXT}.",
+}
+
+
+class UnansweredQuestionError(WorkbenchError):
+    pass
+
+
+class RefusedError(WorkbenchError):
+    """`--safe` does not allow the step."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"refused under --safe: {reason}",
+            "Add 'allow_destructive: true' to the step, or leave it out with --skip-tags.",
+        )
+
+
+def timing(step: Step, place: Place, state: RunState) -> tuple[float, float]:
+    """The step's timeout and deadline."""
+    defaults = place.collection.defaults
+    return step.timeout or state.options.timeout or defaults.timeout, step.deadline or defaults.deadline
+
+
+class ServerCall:
+    """Templates are filled once, so that a retry sends the same `{{$uuid}}`."""
+
+    def __init__(self, step: Step, action: ServerAction, place: Place, state: RunState, result: StepResult) -> None:
+        self._step, self._action, self._place, self._state, self._result = step, action, place, state, result
+        self._target = result.target = str(as_text(place.scope.fill(action.target)))
+        written = action.params if isinstance(action, RawRequest) else getattr(action, "args", None)
+        self._arguments = None if written is None else _as_mapping(place.scope.fill(written))
+        self._answers = place.scope.fill(step.answers) if step.answers else {}
+        self._key = result.server = place.server or state.pool.default
+        self._tool: JsonObject | None = None
+        self.finding: str | None = None
+        """A fault in the last answer that fails the step although no check asked about it."""
+        result.args = self._arguments
+
+    async def attempt(self) -> Answer:
+        state, result = self._state, self._result
+        tap = state.pool.tap(self._key)
+        warnings: list[str] = []
+        stderr_start = tap.stderr_count
+        call = Call(*timing(self._step, self._place, state), self._answerer(), self._report_progress)
+        try:
+            retrying = result.attempts > 1
+            connection = await state.pool.connection(self._key, self._place.server_scope, try_again=retrying)
+            stderr_start = tap.stderr_count
+            method, params = await self._prepare(connection, call.timeout, warnings)
+            answer = await self._exchange(connection, method, params, call)
+            await self._inject_fault(connection)
+            self.finding = self._inspect(method, answer, call, warnings)
+            return answer
+        finally:
+            result.progress, result.logs = call.progress, call.logs
+            result.questions = [question.as_json() for question in call.questions]
+            result.stderr = tap.stderr_since(stderr_start)
+            result.warnings = list(dict.fromkeys([*result.warnings, *tap.take_warnings(), *warnings]))
+
+    async def _prepare(self, connection: Connection, timeout: float, warnings: list[str]) -> tuple[str, JsonObject]:
+        guarded = self._state.options.safe and not self._place.allow_destructive
+        arguments = self._arguments
+        match self._action:
+            case ToolCall():
+                await self._prepare_tool(connection, timeout, guarded, warnings)
+                return "tools/call", {"name": self._target, "arguments": self._result.args}
+            case ResourceRead():
+                return "resources/read", {"uri": self._target}
+            case PromptGet():
+                # The protocol takes only text here.
+                self._result.args = {name: str(as_text(value)) for name, value in (arguments or {}).items()}
+                return "prompts/get", {"name": self._target, "arguments": self._result.args}
+            case Listing():
+                return LISTS[self._target].method, {}
+        self._result.args = params = coerce(arguments, {})
+        if guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
+            tools = await known_tools(connection, timeout) if self._target == "tools/call" else {}
+            if not is_read_only(tools.get(str(params.get("name")))):
+                raise RefusedError(f"'{self._target}' is not known to be read-only")
+        return self._target, params
+
+    async def _prepare_tool(self, connection: Connection, timeout: float, guarded: bool, warnings: list[str]) -> None:
+        was_listed_earlier = connection.known_tools is not None
+        try:
+            tools = await known_tools(connection, timeout)
+            try:
+                warnings += self._hold_against(tools, guarded)
+            except PrecheckError:
+                if not was_listed_earlier:
+                    raise
+                # Not every server says when its tools change.
+                warnings += self._hold_against(await known_tools(connection, timeout, refresh=True), guarded)
+        except (RpcError, NoAnswerError) as error:
+            if isinstance(error, ConnectionLostError):
+                raise
+            if guarded:
+                raise RefusedError(f"the tools could not be listed ({error.message})") from None
+            warnings.append(f"the call was not prechecked, because the tools could not be listed: {error.message}")
+            self._result.args = coerce(self._arguments, {})
+
+    def _hold_against(self, tools: dict[str, JsonObject], guarded: bool) -> list[str]:
+        step = self._step
+        self._tool = tool = tools.get(self._target)
+        self._result.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
+        precheck = not step.expects_error if step.precheck is None else step.precheck
+        if precheck and tool is None:
+            raise unknown_tool(self._target, tools)
+        if guarded and not is_read_only(tool):
+            raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true")
+        return check_arguments(tool, self._result.args, self._state.validators) if precheck and tool else []
+
+    async def _exchange(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
+        self._result.sent = True
+        started = time.perf_counter()
+        try:
+            if isinstance(self._action, Listing):
+                answer = await self._list(connection, call)
+            else:
+                answer = answer_from_result(method, await request(connection, method, params, call, self._tool))
+        except RpcError as error:
+            answer = answer_from_error(error.error)
+        except NoAnswerError as error:
+            if question := _unanswered(call):
+                raise UnansweredQuestionError(_quoted(question), _ANSWER_HINTS[question.kind]) from None
+            if isinstance(error, UnansweredError):
+                raise UnansweredQuestionError(error.message, error.hint) from None
+            raise
+        finally:
+            self._result.duration_ms = (time.perf_counter() - started) * 1000
+        questions = [question.as_json() for question in call.questions]
+        answer.values.update(
+            duration_ms=self._result.duration_ms, progress=call.progress, logs=call.logs, questions=questions
+        )
+        return answer
+
+    async def _list(self, connection: Connection, call: Call) -> Answer:
+        items: list[Json] = []
+        if warning := await read_list(connection, self._target, call, items):
+            connection.tap.warn(warning)
+        return Answer(make_values({LISTS[self._target].field: items}, to_json(items), items))
+
+    async def _inject_fault(self, connection: Connection) -> None:
+        if self._step.fault and self._result.attempts == 1:
+            if self._step.fault == "disconnect":
+                await connection.close(politely=False)
+            raise NoAnswerError(
+                f"the answer was lost, as 'fault: {self._step.fault}' asks", "Add 'retry' to send it again."
+            )
+
+    def _inspect(self, method: str, answer: Answer, call: Call, warnings: list[str]) -> str | None:
+        if question := _unanswered(call):
+            self._result.hint = _ANSWER_HINTS[question.kind]
+            return _quoted(question)
+        result = answer.values["result"]
+        if result is None or isinstance(self._action, Listing):
+            return None
+        if fault := result_fault(method, result):
+            return fault
+        try:
+            return (
+                output_fault(self._tool, result, self._state.validators) if self._tool and not answer.is_error else None
+            )
+        except UnusableSchemaError as error:
+            warnings.append(f"the result was not checked, because the outputSchema is unusable: {error.message}")
+            return None
+
+    def _report_progress(self, report: JsonObject) -> None:
+        self._state.emit(StepProgressed(self._state.result, self._result, self._state.masker.value(report)))
+
+    def _answerer(self) -> Answerer | None:
+        asker = self._state.options.asker
+        if not self._answers:
+            return asker
+        # A lone answer serves every question of its kind; a list serves one each, in turn.
+        written = self._step.origin.child("answers").value
+        scripts = {
+            kind: _in_turn(answers, repeat=isinstance(written, dict) and not isinstance(written.get(kind), list))
+            for kind, answers in self._answers.items()
+        }
+
+        async def answer(question: Question) -> JsonObject | None:
+            scripted = next(scripts.get(question.kind, iter(())), None)
+            if scripted is None:
+                return await asker(question) if asker else None
+            if question.kind == "sampling":
+                return sampling_answer(str(as_text(scripted)))
+            reply = {"action": scripted.get("action", "accept")}
+            if reply["action"] == "accept" and question.params.get("mode") != "url":
+                reply["content"] = coerce(
+                    _as_mapping(scripted.get("content", {})), question.params.get("requestedSchema", {})
+                )
+            return reply
+
+        return answer
+
+
+def _in_turn(answers: list[Json], *, repeat: bool) -> Iterator[Json]:
+    yield from answers
+    while repeat and answers:
+        yield answers[0]
+
+
+def _as_mapping(value: Json) -> JsonObject:
+    if isinstance(value, str):
+        value = coerce(LooseText(value), {"type": "object"})
+    if not isinstance(value, dict):
+        raise WorkbenchError(f"the template gives {describe_type(value)} where a mapping is needed")
+    return value
+
+
+def _unanswered(call: Call) -> Question | None:
+    return next((question for question in call.questions if question.answer is None), None)
+
+
+def _quoted(question: Question) -> str:
+    return f'the server asked a question ({question.kind}) that the step does not answer: "{question.text}"'

@@ -1,0 +1,33 @@
+"""Connecting to a collection's server outside a run, to look at it."""
+
+import contextlib
+from collections.abc import AsyncIterator, Callable, Collection
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.servers import settle_server
+
+EVERY_QUESTION = ("elicitation", "sampling")
+
+
+@contextlib.asynccontextmanager
+async def connected(
+    spec: ServerSpec,
+    scope: Scope,
+    masker: Masker,
+    on_frame: Callable[[Frame], None] | None = None,
+    answers: Collection[str] = EVERY_QUESTION,
+) -> AsyncIterator[Connection]:
+    """Every capability is declared by default, since some servers list tools only for clients that have them."""
+    tap = Tap(masker)
+    if on_frame:
+        tap.listeners.append(on_frame)
+    connection = Connection(settle_server(spec, scope, masker), tap, answers)
+    try:
+        await connection.open()
+        yield connection
+    finally:
+        await connection.close()

@@ -1,0 +1,98 @@
+"""What all steps of a run share, and where in the run one step stands."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mcp_workbench.collection.model import Collection, Step
+from mcp_workbench.connections.process import happens_within
+from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.precheck import Validators
+from mcp_workbench.engine.results import RunResult, StepResult
+from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.servers import ServerPool
+from mcp_workbench.engine.snapshots import Snapshots
+
+
+@dataclass
+class RunState:
+    options: RunOptions
+    result: RunResult
+    emit: Listener
+    masker: Masker
+    pool: ServerPool
+    snapshots: Snapshots
+    chosen: set[Step] | None
+    """None when every step is."""
+    secret_names: set[str] = field(default_factory=set)
+    secret_sources: set[Step] = field(default_factory=set)
+    """The steps that have yet to set a secret variable."""
+    validators: Validators = field(default_factory=Validators)
+    started: float = field(default_factory=time.perf_counter)
+    interruptible: set[asyncio.Task[object]] = field(default_factory=set)
+    interruption: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def pause(self, seconds: float) -> None:
+        await happens_within(self.interruption, seconds)
+
+    def interrupt(self) -> None:
+        """Cancel the steps in flight. A task that is no longer in the set knows that this is what cancelled it."""
+        self.result.interrupted = True
+        self.interruption.set()
+        while self.interruptible:
+            self.interruptible.pop().cancel()
+
+    def learn_secret(self, name: str, value: object) -> None:
+        if name in self.secret_names:
+            self.masker.add(value)
+
+    def finish(self, step: StepResult) -> StepResult:
+        step.mask(self.masker)
+        self.result.steps.append(step)
+        self.emit(StepFinished(self.result, step))
+        return step
+
+    def capturing_done(self, step: Step) -> None:
+        if step in self.secret_sources:
+            self.secret_sources.remove(step)
+            if not self.secret_sources:
+                self.emit(SecretsKnown(self.result))
+
+
+class Place(NamedTuple):
+    collection: Collection
+    """The file that the step is written in."""
+    scope: Scope
+    server_scope: Scope
+    """The outermost file's, which its servers' templates are filled from."""
+    address: KeyPath = ()
+    order: tuple[int, ...] = ()
+    turns: tuple[str, ...] = ()
+    """The item of each loop around the step."""
+    stream: str | None = None
+    server: str | None = None
+    allow_destructive: bool = False
+    ignore_errors: bool = False
+    stop_on_failure: bool = False
+    cleaning_up: bool = False
+    """Inside `always`, where an interruption stops nothing."""
+
+    def enter(self, *keys: str | int, order: int) -> "Place":
+        return self._replace(address=self.address + keys, order=(*self.order, order))
+
+    def blank_result(self, step: Step) -> StepResult:
+        return StepResult(
+            name=step.label + "".join(f" [{turn}]" for turn in self.turns),
+            type=step.action.kind,
+            id=step.id,
+            file=self.collection.file,
+            line=step.origin.line,
+            address=self.address,
+            order=self.order,
+            stream=self.stream,
+            target=step.target,
+        )

@@ -1,0 +1,253 @@
+"""The order in which steps run: conditions, loops, blocks, includes and parallel streams."""
+
+import asyncio
+from collections.abc import Sequence
+
+from mcp_workbench.collection.model import Block, Exec, Include, Parallel, ServerAction, Step, Stream, walk, waves
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, as_text, describe_type, to_json
+from mcp_workbench.core.text import one_line
+from mcp_workbench.engine import cel
+from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.events import FailuresRescued
+from mcp_workbench.engine.leaf import Leaf, record_error, withhold
+from mcp_workbench.engine.results import NOT_SELECTED, Status, StepResult
+from mcp_workbench.engine.scope import Absent, Scope
+from mcp_workbench.engine.values import Answer, make_values
+from mcp_workbench.schema.coercion import coerce
+
+MAX_LOOP_ITEMS = 100_000
+
+_NO_ITEM = object()
+_AFTER_CHILDREN = 1 << 30
+
+
+def _failures(results: Sequence[StepResult]) -> list[StepResult]:
+    return [result for result in results if result.fails_run]
+
+
+class Flow:
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+
+    async def run_steps(self, steps: Sequence[Step], place: Place) -> list[StepResult]:
+        results: list[StepResult] = []
+        stopped_by: StepResult | None = None
+        for index, step in enumerate(steps):
+            here = place.enter(index, order=index)
+            if self._state.chosen is not None and step not in self._state.chosen:
+                outcome = self._skip(step, here, NOT_SELECTED)
+            elif reason := self._reason_to_stop(place, stopped_by):
+                outcome = self._skip(step, here, reason, aftermath=True)
+            else:
+                outcome = await self._run_step(step, here)
+                if place.stop_on_failure:
+                    stopped_by = next(iter(_failures(outcome)), None)
+            results += outcome
+            if self._state.secret_sources and not place.turns:
+                for _, inner in walk(step):
+                    self._state.capturing_done(inner)
+        return results
+
+    def skip_all(
+        self, steps: Sequence[Step], place: Place, reason: str, *, aftermath: bool = False
+    ) -> list[StepResult]:
+        places = ((step, place.enter(index, order=index)) for index, step in enumerate(steps))
+        return [result for step, here in places for result in self._skip(step, here, reason, aftermath=aftermath)]
+
+    def _reason_to_stop(self, place: Place, stopped_by: StepResult | None) -> str | None:
+        if self._state.result.interrupted and not place.cleaning_up:
+            return "the run was interrupted"
+        return f"not run, because '{stopped_by.name}' failed" if stopped_by else None
+
+    def _skip(self, step: Step, place: Place, reason: str, *, aftermath: bool = False) -> list[StepResult]:
+        selected = reason != NOT_SELECTED
+        withhold(
+            step,
+            place,
+            Absent(step.label, "was skipped" if selected else "was not selected", selected),
+            overwrite=False,
+        )
+        children = list(step.children())
+        if not children:
+            result = place.blank_result(step)
+            result.status, result.message, result.is_aftermath = Status.SKIPPED, reason, aftermath or not selected
+            return [self._state.finish(result)]
+        if isinstance(step.action, Include) and step.action.collection:
+            place = place._replace(collection=step.action.collection, scope=place.scope.fork())
+        return [
+            result
+            for order, (path, child) in enumerate(children)
+            for result in self._skip(child, place.enter(*path, order=order), reason, aftermath=aftermath)
+        ]
+
+    def _fail(self, step: Step, place: Place, error: WorkbenchError) -> list[StepResult]:
+        """For what goes wrong before a step's action: its condition, its loop, its variables."""
+        result = place.blank_result(step)
+        record_error(result, error)
+        if result.status is Status.SKIPPED:
+            return self._skip(step, place, error.message)
+        result.handled = place.ignore_errors
+        for _, inner in walk(step):
+            withhold(inner, place, Absent(step.label, "failed"), overwrite=inner is step)
+        return [self._state.finish(result)]
+
+    async def _run_step(self, step: Step, place: Place) -> list[StepResult]:
+        if step.server or step.allow_destructive or step.ignore_errors:
+            place = place._replace(
+                server=step.server or place.server,
+                allow_destructive=place.allow_destructive or step.allow_destructive,
+                ignore_errors=place.ignore_errors or step.ignore_errors,
+            )
+        if step.loop is None:
+            return await self._run_turn(step, place)
+        try:
+            items = _loop_items(step.loop, place.scope)
+        except WorkbenchError as error:
+            return self._fail(step, place, error)
+        return await self._run_loop(step, items, place) if items else self._skip(step, place, "the loop has no items")
+
+    async def _run_loop(self, step: Step, items: list[Json], place: Place) -> list[StepResult]:
+        variables = place.scope.variables
+        outer_item = variables.get("item", _NO_ITEM)
+        results: list[StepResult] = []
+        stopped_by: StepResult | None = None
+        for index, item in enumerate(items):
+            label = one_line(as_text(self._state.masker.value(item)), 40)
+            turn = place._replace(order=(*place.order, index), turns=(*place.turns, label))
+            if reason := self._reason_to_stop(place, stopped_by):
+                results += self._skip(step, turn, reason, aftermath=True)
+                continue
+            variables["item"] = item
+            outcome = await self._run_turn(step, turn)
+            stopped_by = next(iter(_failures(outcome)), None) if place.stop_on_failure else None
+            results += outcome
+        variables.pop("item", None)
+        if outer_item is not _NO_ITEM:
+            variables["item"] = outer_item
+        return results
+
+    async def _run_turn(self, step: Step, place: Place) -> list[StepResult]:
+        try:
+            if step.when and not cel.holds(step.when, place.scope.cel_variables(step.when, None)):
+                return self._skip(step, place, f"'{step.when}' is false")
+            inner_scope = self._include_scope(step.action, place) if isinstance(step.action, Include) else place.scope
+        except WorkbenchError as error:
+            return self._fail(step, place, error)
+        match step.action:
+            case Block() as block:
+                results = await self._run_block(block, place)
+            case Parallel() as parallel:
+                results = await self._run_parallel(parallel, place)
+            case Include() as include:
+                results = await self._run_include(step, include, place, inner_scope)
+            case _:
+                results = [await Leaf(step, place, self._state).run()]
+        is_call = isinstance(step.action, ServerAction | Exec)
+        delay = step.delay if step.delay is not None else place.collection.defaults.delay if is_call else 0
+        if delay and any(result.status is not Status.SKIPPED for result in results):
+            await self._state.pause(delay)
+        return results
+
+    async def _run_block(self, block: Block, place: Place) -> list[StepResult]:
+        # Inside, a failure must count in order to stop the block; `ignore_errors` applies to what comes of it.
+        inside = place._replace(stop_on_failure=True, ignore_errors=False)
+        results = await self.run_steps(block.steps, inside.enter("block", order=0))
+        failures = _failures(results)
+        rescue = inside.enter("rescue", order=1)
+        if failures and block.rescue:
+            place.scope.reveal_failures()
+            rescued = await self.run_steps(block.rescue, rescue)
+            results += rescued
+            if not _failures(rescued) and any(result.status is not Status.SKIPPED for result in rescued):
+                self._mark_handled(failures)
+        else:
+            results += self.skip_all(block.rescue, rescue, "nothing to rescue", aftermath=True)
+        clean_up = inside._replace(stop_on_failure=False, cleaning_up=True).enter("always", order=2)
+        results += await self.run_steps(block.always, clean_up)
+        if place.ignore_errors:
+            self._mark_handled(_failures(results))
+        return results
+
+    def _mark_handled(self, failures: list[StepResult]) -> None:
+        handled = [failure for failure in failures if failure.exit_code is not ExitCode.INTERRUPTED]
+        for failure in handled:
+            failure.handled = True
+        if handled:
+            self._state.emit(FailuresRescued(self._state.result, handled))
+
+    def _include_scope(self, include: Include, place: Place) -> Scope:
+        assert include.collection is not None
+        scope = place.scope.sibling(include.collection.folder)
+        scope.start(include.collection, self._state.options.environment, place.scope.fill_plain(include.variables))
+        for name, value in scope.variables.items():
+            self._state.learn_secret(name, value)
+        return scope
+
+    async def _run_include(self, step: Step, include: Include, place: Place, scope: Scope) -> list[StepResult]:
+        included = include.collection
+        assert included is not None
+        inside = place._replace(collection=included, scope=scope).enter("include", order=0)
+        results = await self.run_steps(included.steps, inside)
+        returned = scope.variables.get(included.returns or "")
+        if _failures(results) or isinstance(returned, Absent) or self._state.result.interrupted:
+            withhold(step, place, Absent(step.label, "did not pass"), overwrite=True)
+            return results
+        values = make_values(returned, to_json(returned), returned)
+        if step.expect or step.capture:
+            after = place._replace(order=(*place.order, _AFTER_CHILDREN))
+            results.append(await Leaf(step, after, self._state, Answer(values)).run())
+        elif step.id:
+            place.scope.steps[step.id] = values | {"is_error": False}
+        return results
+
+    async def _run_parallel(self, parallel: Parallel, place: Place) -> list[StepResult]:
+        base = place.scope.fork()
+        scopes = {stream.id: base.fork() for stream in parallel.streams}
+        slots = asyncio.Semaphore(parallel.max_parallel or len(parallel.streams))
+        tasks: dict[str, asyncio.Task[list[StepResult]]] = {}
+        failed: list[str] = []
+        blocked: set[str] = set()
+
+        async def run_stream(index: int, stream: Stream) -> list[StepResult]:
+            scope = scopes[stream.id]
+            for needed in stream.needs:
+                await asyncio.wait([tasks[needed]])
+                scope.absorb(scopes[needed], base)
+            outermost = scope if place.server_scope is place.scope else place.server_scope
+            here = place._replace(
+                scope=scope, server_scope=outermost, stream=stream.id, stop_on_failure=True, ignore_errors=False
+            )
+            here = here.enter("parallel", index, "steps", order=index)
+            async with slots:
+                culprits = [needed for needed in stream.needs if needed in failed or needed in blocked]
+                if culprits or (failed and self._state.options.fail_fast and not place.ignore_errors):
+                    blocked.add(stream.id)
+                    reason = f"not run, because stream '{(culprits or failed)[0]}' did not pass"
+                    return self.skip_all(stream.steps, here, reason)
+                results = await self.run_steps(stream.steps, here)
+            if _failures(results):
+                failed.append(stream.id)
+            return results
+
+        async with asyncio.TaskGroup() as group:
+            for index, stream in enumerate(parallel.streams):
+                tasks[stream.id] = group.create_task(run_stream(index, stream))
+        for wave in waves(parallel.streams):
+            for stream in wave:
+                place.scope.absorb(scopes[stream.id], base)
+        results = [result for task in tasks.values() for result in task.result()]
+        if place.ignore_errors:
+            self._mark_handled(_failures(results))
+        return results
+
+
+def _loop_items(loop: Json, scope: Scope) -> list[Json]:
+    items = coerce(scope.fill(loop), {"type": "array"})
+    if not isinstance(items, list):
+        raise WorkbenchError(f"'loop' needs a list, but its template gives {describe_type(items)}")
+    if len(items) > MAX_LOOP_ITEMS:
+        raise WorkbenchError(
+            f"the loop has {len(items):,} items; the limit is {MAX_LOOP_ITEMS:,}", "Loop over a slice."
+        )
+    return items

@@ -1,0 +1,260 @@
+"""Running one step that holds no others: its attempts, its checks and its captures."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Retry, ServerAction, Sleep, Step
+from mcp_workbench.connections.call import Call
+from mcp_workbench.connections.errors import NoAnswerError
+from mcp_workbench.connections.process import describe_exit
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, as_text, to_json
+from mcp_workbench.core.secrets import secrets_in_arguments
+from mcp_workbench.core.text import plural
+from mcp_workbench.engine import cel
+from mcp_workbench.engine.calls import RefusedError, ServerCall, UnansweredQuestionError, timing
+from mcp_workbench.engine.checks import evaluate_check
+from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.events import StepRetrying, StepStarted
+from mcp_workbench.engine.paths import NoMatchError
+from mcp_workbench.engine.precheck import PrecheckError
+from mcp_workbench.engine.programs import run_program
+from mcp_workbench.engine.results import CheckResult, Status, StepResult
+from mcp_workbench.engine.scope import Absent, UnavailableError, UnknownNameError
+from mcp_workbench.engine.servers import StillUnreachableError
+from mcp_workbench.engine.uses import needs_of_checks
+from mcp_workbench.engine.values import Answer, make_values
+
+_NO_RETRY = Retry(retries=0)
+_MISSING_CAPABILITY = -32021
+_STDERR_TAIL = 20
+
+
+def record_error(result: StepResult, error: WorkbenchError) -> None:
+    result.message, result.hint = error.message, error.hint
+    if isinstance(error, UnavailableError):
+        result.status = Status.SKIPPED
+    elif isinstance(error, PrecheckError | UnansweredQuestionError):
+        result.status = Status.FAILED
+    else:
+        result.status = Status.ERROR
+    if isinstance(error, NoAnswerError | UnknownNameError):
+        result.exit_code = error.exit_code
+    if isinstance(error, NoAnswerError):
+        result.stderr = error.stderr or result.stderr
+        result.is_aftermath = isinstance(error, StillUnreachableError)
+
+
+def withhold(step: Step, place: Place, absent: Absent, *, overwrite: bool) -> None:
+    """Mark what the step would have set, so that the steps that need it can say why they cannot run."""
+    scope = place.scope
+    for name in step.assigned_names:
+        if overwrite or name not in scope.variables:
+            scope.variables[name] = absent
+    if step.id:
+        scope.steps[step.id] = absent
+
+
+class Leaf:
+    def __init__(self, step: Step, place: Place, state: RunState, included: Answer | None = None) -> None:
+        """`included` is the outcome of the file that an `include` step has run."""
+        self._step, self._place, self._state, self._included = step, place, state, included
+        self._call: ServerCall | None = None
+        self._answer: Answer | None = None
+        self._captures: JsonObject = {}
+        self._snapshot_key: str | None = None
+        self.result = place.blank_result(step)
+
+    async def run(self) -> StepResult:
+        result, state = self.result, self._state
+        result.started_ms = (time.perf_counter() - state.started) * 1000
+        result.name = state.masker.text(result.name)
+        state.emit(StepStarted(state.result, result))
+        task = asyncio.current_task()
+        assert task is not None
+        if not self._place.cleaning_up:
+            state.interruptible.add(task)
+        try:
+            self._require_what_checks_need()
+            await self._attempts(self._prepare())
+        except WorkbenchError as error:
+            record_error(result, error)
+        except asyncio.CancelledError:
+            if task in state.interruptible or not state.result.interrupted or self._place.cleaning_up:
+                raise
+            task.uncancel()
+            result.status, result.message, result.exit_code = Status.ERROR, "interrupted", ExitCode.INTERRUPTED
+        finally:
+            state.interruptible.discard(task)
+        self._publish()
+        return state.finish(result)
+
+    def _require_what_checks_need(self) -> None:
+        """A step that is going to be skipped must not act first."""
+        scope = self._place.scope
+        for kind, name in needs_of_checks(self._step):
+            if isinstance(held := (scope.steps if kind == "step" else scope.variables).get(name), Absent):
+                raise held.error("the answer" if kind == "step" else f"'{name}'")
+
+    def _prepare(self) -> Callable[[], Awaitable[Answer]]:
+        step, place, state = self._step, self._place, self._state
+        action = step.action
+        if step.snapshot or (step.snapshot is None and state.options.snapshot_all and isinstance(action, ServerAction)):
+            self._snapshot_key = state.masker.text(state.snapshots.key(step, place.turns))
+        if isinstance(action, ServerAction):
+            self._call = ServerCall(step, action, place, state, self.result)
+            return self._call.attempt
+        if isinstance(action, Exec):
+            if state.options.safe and not place.allow_destructive:
+                raise RefusedError("'exec' runs a program")
+            self.result.args = [str(as_text(word)) for word in place.scope.fill(action.words)]
+            state.masker.add(list(secrets_in_arguments(self.result.args)))
+            return self._exec
+        return self._local
+
+    async def _exec(self) -> Answer:
+        self.result.sent = True
+        clock = Call(*timing(self._step, self._place, self._state))
+        answer = await run_program(self.result.args, self._place.scope.folder, self._place.scope.environ, clock)
+        self.result.duration_ms = answer.values["duration_ms"]
+        self.result.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[-_STDERR_TAIL:]
+        return answer
+
+    async def _local(self) -> Answer:
+        scope = self._place.scope
+        match self._step.action:
+            case FromStep(step_id):
+                values = scope.step_values(step_id)
+                return Answer(values, values["is_error"])
+            case Sleep(seconds):
+                await asyncio.sleep(seconds)
+                self.result.duration_ms = seconds * 1000
+            case Assign(expressions):
+                for name, expression in expressions.items():
+                    scope.variables[name] = self._captures[name] = cel.evaluate(
+                        expression, scope.cel_variables(expression, None)
+                    )
+                    self._state.learn_secret(name, self._captures[name])
+                return Answer(make_values(dict(self._captures), to_json(self._captures), dict(self._captures)))
+        return self._included or Answer(make_values(None, "", None))
+
+    async def _attempts(self, attempt: Callable[[], Awaitable[Answer]]) -> None:
+        result, state = self.result, self._state
+        repeatable = isinstance(self._step.action, ServerAction | Exec)
+        retry = self._step.retry or (self._place.collection.defaults.retry if repeatable else None) or _NO_RETRY
+        pause = retry.delay
+        while True:
+            result.attempts += 1
+            result.status, result.message, result.hint, result.exit_code = Status.PASSED, None, None, ExitCode.FAILED
+            result.checks, result.answered, self._answer = (), False, None
+            result.output, result.text, result.result, result.error = None, "", None, None
+            try:
+                self._judge(await attempt())
+            except NoAnswerError as error:
+                record_error(result, error)
+            unmet = (
+                self._unmet(retry.until)
+                if retry.until and self._answer
+                else result.message
+                if result.went_wrong
+                else None
+            )
+            if unmet is None:
+                return
+            if result.attempts > retry.retries or result.is_aftermath:
+                if retry.until and self._answer:
+                    also = f"; last time, {result.message}" if result.message else ""
+                    result.status, result.message = (
+                        Status.FAILED,
+                        f"after {plural(result.attempts, 'attempt')}, {unmet}{also}",
+                    )
+                    result.hint = result.hint or "Allow more 'retries', or a longer 'delay'."
+                return
+            pause = pause if retry.max_delay is None else min(pause, retry.max_delay)
+            state.emit(StepRetrying(state.result, result, state.masker.text(unmet), pause))
+            await asyncio.sleep(pause)
+            pause *= retry.backoff
+
+    def _unmet(self, until: str) -> str | None:
+        assert self._answer is not None
+        try:
+            variables = self._place.scope.cel_variables(until, self._answer.values)
+            return None if cel.holds(until, variables) else f"'{until}' is still false"
+        except UnavailableError:
+            raise
+        except WorkbenchError as error:  # What it looks at may not be in the answer yet.
+            return error.message
+
+    def _judge(self, answer: Answer) -> None:
+        step, result, scope = self._step, self.result, self._place.scope
+        self._answer, values = answer, answer.values
+        result.answered = not isinstance(step.action, Sleep)
+        result.output, result.text, result.result, result.error = (
+            values[name] for name in ("output", "text", "result", "error")
+        )
+        missed_captures = self._capture(answer)
+        checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
+        unexpected_error = answer.is_error and not step.expects_error and not isinstance(step.action, FromStep)
+        if self._snapshot_key and not unexpected_error:
+            checks.append(
+                self._state.snapshots.compare(step, self._snapshot_key, self._state.masker.value(values["output"]))
+            )
+        result.checks = checks if unexpected_error else [*checks, *missed_captures]
+        failed = [check for check in result.checks if not check.passed]
+        finding = self._call.finding if self._call else None
+        if finding or unexpected_error:
+            result.status, result.message = Status.FAILED, finding or self._describe_error(values)
+        elif failed:
+            result.status = Status.FAILED if any(check.status is Status.FAILED for check in failed) else Status.ERROR
+            result.message = failed[0].message + (f" (and {len(failed) - 1} more)" if len(failed) > 1 else "")
+
+    def _describe_error(self, values: JsonObject) -> str:
+        if isinstance(self._step.action, Exec):
+            return f"the program {describe_exit(values['result']['exit_code'])}"
+        error = values["error"]
+        if (error and error.get("code") == _MISSING_CAPABILITY) or any(
+            word in values["text"].lower() for word in ("elicit", "sampling")
+        ):
+            self.result.hint = "If the server has a question to ask, script the reply with 'answers'."
+        else:
+            self.result.hint = "If that is what should happen, expect 'is_error: true'."
+        what = f"the server answered with error {error.get('code')}" if error else "the tool reported an error"
+        return f"{what}: {values['text']}" if values["text"] else what
+
+    def _capture(self, answer: Answer) -> list[CheckResult]:
+        """Secrets are learnt here even if the step goes on to fail, since its answer is shown."""
+        missed = []
+        for name, path in self._step.capture.items():
+            try:
+                self._captures[name] = self._place.scope.find(path, answer.values)
+                self._state.learn_secret(name, self._captures[name])
+            except NoMatchError as error:
+                message = f"cannot capture '{name}': {path} matches nothing: {error.message}"
+                line = self._step.origin.child("capture", name).line
+                missed.append(
+                    CheckResult("capture", Status.ERROR, message, path, has_actual=False, hint=error.hint, line=line)
+                )
+        return missed
+
+    def _publish(self) -> None:
+        step, place, result, scope = self._step, self._place, self.result, self._place.scope
+        result.handled = result.went_wrong and place.ignore_errors and result.exit_code is not ExitCode.INTERRUPTED
+        values = {**self._answer.values, "is_error": self._answer.is_error} if self._answer else None
+        if result.status is Status.PASSED:
+            scope.variables |= self._captures
+            result.captures = self._captures or None
+            for check in result.checks:
+                if check.operator == "snapshot":
+                    self._state.snapshots.keep(check)
+            outcome: JsonObject | Absent = values or {}
+        else:
+            skipped = result.status is Status.SKIPPED
+            outcome = Absent(result.name, "was skipped" if skipped else "failed", values=values)
+            withhold(step, place, outcome, overwrite=True)
+            if result.handled and values:
+                outcome = values  # The failure was expected, so later steps may look at it.
+        if step.id:
+            scope.steps[step.id] = outcome
+        if not isinstance(step.action, Sleep | Assign | Include):
+            scope.previous = outcome

@@ -1,0 +1,348 @@
+"""Everything that can be found wrong with a collection without starting a server."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from mcp_workbench.collection.model import (
+    VALUE_NAMES,
+    Assign,
+    Block,
+    Check,
+    Collection,
+    Include,
+    Parallel,
+    ServerAction,
+    Step,
+    walk,
+    waves,
+)
+from mcp_workbench.collection.source import Origin
+from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
+from mcp_workbench.core.jsonvalue import as_object
+from mcp_workbench.core.text import listing, nearest, suggest
+from mcp_workbench.engine.operators import compile_pattern
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.engine.scope import BUILT_INS, unknown_environment, unset_variable
+from mcp_workbench.engine.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
+from mcp_workbench.schema.validation import schema_problem
+
+
+def lint(
+    collection: Collection, options: RunOptions, *, for_run: bool, chosen: set[Step] | None = None
+) -> list[Problem]:
+    """For a run, what the run will miss is an error. Otherwise it may yet be supplied, and is at most a warning."""
+    linter = _Linter(collection, options, for_run, chosen)
+    linter.file(collection, set(options.variables), optional=False)
+    return in_file_order(linter.problems)
+
+
+@dataclass
+class _Known:
+    """What is set at one point of a file."""
+
+    collection: Collection
+    variables: set[str]
+    ids: set[str] = field(default_factory=set)
+    all_ids: dict[str, Step] = field(default_factory=dict)
+    server: str | None = None
+    optional: bool = False
+    """The steps here may never run, so an unset environment variable is no reason not to start."""
+
+    def fork(self) -> "_Known":
+        return replace(self, variables=set(self.variables), ids=set(self.ids))
+
+
+class _Linter:
+    def __init__(self, root: Collection, options: RunOptions, for_run: bool, chosen: set[Step] | None) -> None:
+        self.root, self.options, self.for_run, self.chosen = root, options, for_run, chosen
+        self.problems: list[Problem] = []
+        self.checked_servers: set[str] = set()
+        self.root_known = _Known(root, set())
+
+    def file(self, collection: Collection, given: set[str], *, optional: bool, server: str | None = None) -> None:
+        known = _Known(
+            collection, given | {param.name for param in collection.params}, optional=optional, server=server
+        )
+        if collection is self.root:
+            self.root_known = known
+            if not collection.steps and not as_object(collection.origin.value).get("steps"):
+                self._gap(
+                    collection.origin,
+                    "the collection has no steps",
+                    "Add some; 'workbench inspect' prints steps to paste.",
+                )
+        self._variables(collection, given, known)
+        self.steps(collection.steps, known)
+        at = collection.origin
+        if collection.returns and collection.returns not in known.variables:
+            self.use(Use("variable", collection.returns, at.child("return")), known)
+        everything = known.variables | {name for variables in collection.environments.values() for name in variables}
+        for index, name in enumerate(collection.secrets):
+            if not name.startswith("env.") and name not in everything:
+                hint = suggest(name, everything, "The variables are") or "Write env.NAME for an environment variable."
+                self.problems.append(
+                    at.child("secrets", index).problem(
+                        f"no variable is named '{name}', so nothing is masked for it", hint, severity="warning"
+                    )
+                )
+        if collection.defaults.retry and collection.defaults.retry.until:
+            self.uses(
+                cel_uses(collection.defaults.retry.until, at.child("defaults", "retry", "until"), self.problems),
+                known,
+                values=True,
+            )
+        if collection is self.root and not self.for_run:
+            for key in collection.servers:
+                self._server(key, known)
+
+    def _gap(self, at: Origin, message: str, hint: str | None) -> None:
+        self.problems.append(at.problem(message, hint, severity="error" if self.for_run else "warning"))
+
+    def _variables(self, collection: Collection, given: set[str], known: _Known) -> None:
+        at, picked = collection.origin, self.options.environment
+        if picked and collection is self.root and picked not in collection.environments:
+            self.problems += unknown_environment(collection, picked).problems
+        active = [name for name in collection.environments if name == picked or not (picked or self.for_run)]
+        from_environments = {variable for name in active for variable in collection.environments[name]}
+        known.variables |= from_environments
+        for name in collection.vars:
+            unused = name in given or (self.for_run and name in from_environments)
+            self.uses(
+                template_uses(at.child("vars", name), self.problems), replace(known, optional=known.optional or unused)
+            )
+            known.variables.add(name)
+        for name in active:
+            for variable in collection.environments[name]:
+                uses = template_uses(at.child("environments", name, variable), self.problems)
+                self.uses(uses, replace(known, optional=known.optional or name != picked or variable in given))
+        for index, param in enumerate(collection.params):
+            if (
+                param.required
+                and param.name not in given | collection.vars.keys() | from_environments
+                and (self.for_run or collection is not self.root)
+            ):
+                hint = f"Give it with -e {param.name}=VALUE." if collection is self.root else "Give it under 'with'."
+                self.problems.append(
+                    at.child("params", index).problem(f"the parameter '{param.name}' is required", hint)
+                )
+
+    def steps(self, steps: Sequence[Step], known: _Known) -> None:
+        for step in steps:
+            outer = (known.server, known.optional, "item" in known.variables)
+            known.optional = known.optional or (self.chosen is not None and step not in self.chosen)
+            self._step(step, known)
+            known.server, known.optional, had_item = outer
+            if step.loop is not None and not had_item:
+                known.variables.discard("item")
+
+    def _step(self, step: Step, known: _Known) -> None:
+        at, problems = step.origin, self.problems
+        if step.loop is not None:
+            self.uses(template_uses(at.child("loop"), problems), known)
+            known.variables.add("item")
+        if step.when:
+            self.uses(cel_uses(step.when, at.child("when"), problems), known, values=True)
+            known.optional = True
+        if step.server and step.server not in self.root.servers:
+            hint = suggest(step.server, self.root.servers, "The servers are") or "Name it under 'servers'."
+            problems.append(at.child("server").problem(f"the collection has no server '{step.server}'", hint))
+        known.server = step.server or known.server
+        self.uses(action_uses(step, problems), known)
+        self._action(step, known)
+        self.uses(judging_uses(step, problems), known, values=True)
+        for check in step.expect:
+            self._check(check)
+        for index, path in enumerate(as_object(step.snapshot).get("ignore", ())):
+            place = at.child("snapshot", "ignore", index)
+            count = len(problems)
+            list(path_uses(path, place, problems))
+            if count == len(problems) and parse_path(path).root != "output":
+                problems.append(place.problem("a snapshot holds only the output", "Start the path with $."))
+        known.variables.update(step.capture)
+        if step.id:
+            if first := known.all_ids.get(step.id):
+                problems.append(
+                    at.child("id").problem(
+                        f"duplicate id '{step.id}'", f"The step on line {first.origin.line} has it too."
+                    )
+                )
+            known.all_ids.setdefault(step.id, step)
+            if not isinstance(step.action, Block | Parallel):
+                known.ids.add(step.id)
+
+    def _action(self, step: Step, known: _Known) -> None:
+        action = step.action
+        if isinstance(action, ServerAction):
+            if not self.root.servers and not self.options.server and "" not in self.checked_servers:
+                self.checked_servers.add("")
+                self._gap(
+                    step.origin,
+                    "this step needs a server, and the file names none",
+                    "Add 'server:', or give one with --server.",
+                )
+            self._server(known.server or next(iter(self.root.servers), ""), known)
+        elif isinstance(action, Assign):
+            for name, expression in action.expressions.items():
+                self.uses(cel_uses(expression, step.origin.child("set", name), self.problems), known, values=True)
+                known.variables.add(name)
+        elif isinstance(action, Block):
+            self.steps(action.steps, known)
+            optional, known.optional = known.optional, True
+            self.steps(action.rescue, known)
+            known.optional = optional
+            self.steps(action.always, known)
+        elif isinstance(action, Parallel):
+            self._parallel(action, known)
+        elif isinstance(action, Include) and action.collection:
+            self.file(action.collection, set(action.variables), optional=known.optional, server=known.server)
+            if step.capture and not action.collection.returns:
+                hint = f"Add 'return: VARIABLE' to {action.target}."
+                self.problems.append(
+                    step.origin.child("capture").problem("the included file returns nothing to capture", hint)
+                )
+
+    def _server(self, key: str, known: _Known) -> None:
+        """A server's templates are filled when it is first used."""
+        replaced = self.options.server and key == next(iter(self.root.servers), None)
+        if (
+            key in self.root.servers
+            and key not in self.checked_servers
+            and not replaced
+            and not (self.for_run and known.optional)
+        ):
+            self.checked_servers.add(key)
+            visible = known if known.collection is self.root else self.root_known
+            self.uses(template_uses(self.root.servers[key].origin, self.problems), replace(visible, optional=False))
+
+    def _parallel(self, parallel: Parallel, known: _Known) -> None:
+        ids = [stream.id for stream in parallel.streams]
+        ordered = [stream for wave in waves(parallel.streams) for stream in wave]
+        stuck = [stream for stream in parallel.streams if not any(stream is other for other in ordered)]
+        for index, stream in enumerate(parallel.streams):
+            if stream.id in ids[:index]:
+                self.problems.append(
+                    stream.origin.child("id").problem(f"duplicate stream id '{stream.id}'", "Rename one.")
+                )
+            for needed in set(stream.needs) - set(ids):
+                self.problems.append(
+                    stream.origin.child("needs").problem(f"no stream here has the id '{needed}'", suggest(needed, ids))
+                )
+        if stuck and len(set(ids)) == len(ids):
+            needs = {stream.id: stream.needs for stream in stuck}
+            chain = [stuck[0].id]
+            while chain[-1] not in chain[:-1]:
+                chain.append(next(needed for needed in needs[chain[-1]] if needed in needs))
+            cycle = " → ".join(chain[chain.index(chain[-1]) :])
+            self.problems.append(
+                stuck[0]
+                .origin.child("needs")
+                .problem(f"the streams need each other: {cycle}", "Remove one of the needs.")
+            )
+        after: dict[str, _Known] = {}
+        ancestors: dict[str, set[str]] = {}
+        writers: dict[str, list[str]] = {}
+        for stream in ordered + stuck:
+            own = known.fork()
+            ancestors[stream.id] = {stream.id}
+            for needed in filter(after.__contains__, stream.needs):
+                own.variables |= after[needed].variables
+                own.ids |= after[needed].ids
+                ancestors[stream.id] |= ancestors[needed]
+            self.steps(stream.steps, own)
+            after[stream.id] = own
+            inner = [step for top in stream.steps for address, step in walk(top) if "include" not in address]
+            for step, name in [(writer, name) for writer in inner for name in writer.assigned_names]:
+                if rival := next((other for other in writers.get(name, ()) if other not in ancestors[stream.id]), None):
+                    message = f"the streams '{rival}' and '{stream.id}' both set '{name}', and may run at the same time"
+                    place = step.origin.child("capture" if name in step.capture else "set", name)
+                    self.problems.append(
+                        place.problem(message, "Use two names, or make one stream need the other.", key=True)
+                    )
+                writers.setdefault(name, []).append(stream.id)
+        for own in after.values():
+            known.variables |= own.variables
+            known.ids |= own.ids
+
+    def _check(self, check: Check) -> None:
+        operators, at = check.operators, check.origin
+        try:
+            if "matches" in operators and not has_template(operators["matches"]):
+                compile_pattern(operators["matches"])
+        except WorkbenchError as error:
+            self.problems.append(at.child("matches").problem(error.message, error.hint))
+        if (
+            "schema" in operators
+            and not has_template(operators["schema"])
+            and (problem := schema_problem(operators["schema"]))
+        ):
+            self.problems.append(
+                at.child("schema").problem(f"in this schema, {problem}", "Correct the keyword's value.")
+            )
+        if operators.get("contains") in ("", {}):
+            self.problems.append(
+                at.child("contains").problem("everything contains this", "Write what to look for.", severity="warning")
+            )
+        slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
+        if slip:
+            hint = (
+                "For a list's size, use the 'length' operator."
+                if slip == "length"
+                else f"For an item of a list, write [{slip}]."
+            )
+            message = f"'.{slip}' matches only an object's key; to mean that, write ['{slip}']"
+            self.problems.append(at.child("path").problem(message, hint, severity="warning"))
+
+    def uses(self, uses: Iterable[Use], known: _Known, *, values: bool = False) -> None:
+        for use in uses:
+            self.use(use, known, values=values)
+
+    def use(self, use: Use, known: _Known, *, values: bool = False) -> None:
+        name, at = use.name, use.at
+        if use.kind == "env":
+            if name not in self.options.environ and not known.optional:
+                error = unset_variable(name)
+                self._gap(at, error.message, error.hint)
+        elif use.kind == "step":
+            if name not in known.ids:
+                self.problems.append(at.problem(f"no earlier step has the id '{name}'", self._step_advice(name, known)))
+            elif use.keys and use.keys[0] not in VALUE_NAMES:
+                hint = f"Write steps.{name}.output.{use.keys[0]}, or one of: {listing(VALUE_NAMES)}."
+                self.problems.append(at.problem(f"a step has no value '{use.keys[0]}'", hint))
+        elif name in known.variables:
+            if use.in_cel and name in VALUE_NAMES:
+                message = f"'{name}' here is your variable, not the answer's {name}"
+                self.problems.append(at.problem(message, "Rename the variable.", severity="warning"))
+        elif name not in BUILT_INS and not (values and name in VALUE_NAMES):
+            self.problems.append(at.problem(f"the variable '{name}' is not set", self._variable_advice(use, known)))
+
+    def _step_advice(self, name: str, known: _Known) -> str | None:
+        for _, step in known.collection.walk():
+            if step.id == name:
+                if isinstance(step.action, Block | Parallel):
+                    return f"A {step.action.kind} has no answer of its own. Give the id to a step inside it."
+                return f"The step on line {step.origin.line} has it, but has not run by then."
+        return suggest(name, sorted(known.ids), "Earlier ids") or "Give that step an 'id'."
+
+    def _variable_advice(self, use: Use, known: _Known) -> str:
+        name, collection = use.name, known.collection
+        for address, step in collection.walk():
+            if name in step.assigned_names and "include" not in address:
+                return f"The step on line {step.origin.line} sets it, but has not run by then."
+        if name in collection.vars:
+            return "A variable can use only those before it. Move it up."
+        if offering := [key for key, variables in collection.environments.items() if name in variables]:
+            return f"Pick an environment that sets it: -E {' or -E '.join(offering)}."
+        if name in known.ids or name in VALUE_NAMES:
+            return (
+                f"For an earlier answer, write steps.{name}.output." if name in known.ids else f"Write steps.ID.{name}."
+            )
+        if name in self.options.environ:
+            return f"For the environment variable, write env.{name}."
+        if similar := nearest(name, [*known.variables, *BUILT_INS, *(VALUE_NAMES if use.in_cel else ())]):
+            return f"Did you mean '{similar}'?"
+        if use.in_cel and use.at.value == name:
+            return f"This is CEL, where text needs quotes of its own: \"'{name}'\"."
+        source = f"pass -e {name}=VALUE" if collection is self.root else "pass it under 'with'"
+        return f"Add it to 'vars', capture it in an earlier step, or {source}."

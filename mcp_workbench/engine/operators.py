@@ -1,0 +1,172 @@
+"""The operators that test one value. Each says what it expects, and raises if it cannot tell."""
+
+import contextlib
+import operator
+import re
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import (
+    TYPE_NAMES,
+    Json,
+    describe_type,
+    has_type,
+    is_number,
+    json_equal,
+    parse_json,
+    to_json,
+    type_name,
+)
+from mcp_workbench.core.text import plural, suggest
+from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
+
+_BRIEF = 70
+_COMPARISONS = {
+    "gt": (operator.gt, "more than"),
+    "gte": (operator.ge, "at least"),
+    "lt": (operator.lt, "less than"),
+    "lte": (operator.le, "at most"),
+}
+
+
+class Verdict(NamedTuple):
+    holds: bool
+    expectation: str
+    """Completes "expected X to …"."""
+    finding: str | None = None
+    """Completes "but …", where the value itself would not explain."""
+    hint: str | None = None
+
+
+def brief(value: Json) -> str:
+    """A short value as JSON, a long one by its size. Nothing is cut, so a secret in it can still be masked."""
+    if not isinstance(value, str | list | dict) or len(value) <= _BRIEF:
+        text = to_json(value)
+        if len(text) <= _BRIEF or is_number(value):
+            return text
+    unit = "character" if isinstance(value, str) else "item" if isinstance(value, list) else "key"
+    return f"{describe_type(value)} of {plural(len(value), unit)}"
+
+
+def number_operand(operand: Json, name: str) -> int | float:
+    """Text from a template counts if it spells a number."""
+    if isinstance(operand, str):
+        with contextlib.suppress(ValueError):
+            operand = parse_json(operand)
+    if not is_number(operand):
+        raise WorkbenchError(f"'{name}' needs a number, but was given {brief(operand)}")
+    return operand
+
+
+def compile_pattern(pattern: Json) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern if isinstance(pattern, str) else to_json(pattern))
+    except (re.error, RecursionError, OverflowError) as error:
+        hint = "Put a backslash before any of ( ) [ ] { } . * + ? that is meant literally, or use 'contains'."
+        raise WorkbenchError(f"invalid regular expression: {error}", hint) from None
+
+
+@lru_cache(maxsize=256)
+def _validator(schema_text: str) -> SchemaValidator:
+    schema = parse_json(schema_text)
+    if problem := schema_problem(schema):
+        raise UnusableSchemaError(problem)
+    return SchemaValidator(schema)
+
+
+def _wrong_type(name: str, wanted: str, value: Json, hint: str | None = None) -> WorkbenchError:
+    return WorkbenchError(f"'{name}' needs {wanted}, but it is {describe_type(value)}", hint)
+
+
+def _equals(value: Json, operand: Json) -> Verdict:
+    holds, hint = json_equal(value, operand), None
+    if not holds and isinstance(value, str) != isinstance(operand, str):
+        text, other = (value, operand) if isinstance(value, str) else (operand, value)
+        if not isinstance(other, dict | list) and text == to_json(other):
+            hint = (
+                f"One is text and the other is {describe_type(other)}. Add or remove quotes; with -e, write NAME:=JSON."
+            )
+    elif not holds and isinstance(value, str) and value.strip() == operand.strip():
+        hint = "They differ only in the white space around them."
+    return Verdict(holds, f"equal {brief(operand)}", hint=hint)
+
+
+def _is_subset(part: Json, whole: Json) -> bool:
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(key in whole and _is_subset(value, whole[key]) for key, value in part.items())
+    return json_equal(part, whole)
+
+
+def _contains(value: Json, operand: Json) -> Verdict:
+    expectation = f"contain {brief(operand)}"
+    if isinstance(value, list):
+        return Verdict(any(json_equal(item, operand) for item in value), expectation)
+    if isinstance(value, str):
+        if not isinstance(operand, str):
+            raise WorkbenchError(f"it is text, which cannot contain {describe_type(operand)}", "Quote the operand.")
+        return Verdict(operand in value, expectation)
+    if not isinstance(value, dict):
+        raise _wrong_type("contains", "text, a list or an object", value, "Use 'equals'.")
+    if not isinstance(operand, dict):
+        hint = "Give 'key: value' pairs, or look for a key with 'exists'."
+        raise WorkbenchError(f"it is an object, which cannot contain {describe_type(operand)}", hint)
+    return Verdict(_is_subset(operand, value), expectation)
+
+
+def _matches(value: Json, operand: Json) -> Verdict:
+    if not isinstance(value, str):
+        raise _wrong_type("matches", "text", value, "Point the path at text, or leave it out to search all the text.")
+    pattern = compile_pattern(operand)
+    return Verdict(pattern.search(value) is not None, f"match /{pattern.pattern}/")
+
+
+def _compare(name: str, value: Json, operand: Json) -> Verdict:
+    bound = number_operand(operand, name)
+    if not is_number(value):
+        hint = "For digits in text use a rule, such as int(output.count) > 0." if isinstance(value, str) else None
+        raise _wrong_type(
+            name, "a number", value, "Use 'length' for a list's size." if isinstance(value, list) else hint
+        )
+    compare, words = _COMPARISONS[name]
+    return Verdict(compare(value, bound), f"be {words} {bound}")
+
+
+def _length(value: Json, operand: Json) -> Verdict:
+    if not isinstance(value, str | list | dict):
+        raise _wrong_type("length", "text, a list or an object", value)
+    finding = f"its length is {len(value)}"
+    if not isinstance(operand, dict):
+        wanted = number_operand(operand, "length")
+        return Verdict(len(value) == wanted, f"have length {wanted}", finding)
+    if not operand or operand.keys() - _COMPARISONS.keys():
+        raise WorkbenchError(f"'length' needs a number or bounds, but was given {brief(operand)}")
+    verdicts = [_compare(name, len(value), bound) for name, bound in operand.items()]
+    bounds = " and ".join(verdict.expectation.removeprefix("be ") for verdict in verdicts)
+    return Verdict(all(verdict.holds for verdict in verdicts), f"have a length of {bounds}", finding)
+
+
+def _type(value: Json, operand: Json) -> Verdict:
+    if operand not in TYPE_NAMES:
+        raise WorkbenchError(f"{brief(operand)} is not a JSON type", suggest(str(operand), TYPE_NAMES))
+    return Verdict(has_type(value, operand), f"be of type {operand}", f"it is of type {type_name(value)}")
+
+
+def _schema(value: Json, operand: Json) -> Verdict:
+    violations = _validator(to_json(operand)).violations(value)
+    finding = "; ".join(
+        violation.describe("") if violation.path else f"it {violation.message}" for violation in violations[:5]
+    )
+    return Verdict(not violations, "satisfy the schema", finding or "it does")
+
+
+VALUE_OPERATORS: dict[str, Callable[[Json, Json], Verdict]] = {
+    "equals": _equals,
+    "contains": _contains,
+    "matches": _matches,
+    **{name: partial(_compare, name) for name in _COMPARISONS},
+    "length": _length,
+    "type": _type,
+    "schema": _schema,
+}

@@ -1,0 +1,39 @@
+"""What a front end can ask of a run."""
+
+import os
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.connections.call import Answerer
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.engine.selection import Selection
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    variables: JsonObject = field(default_factory=dict)
+    """They win over the file's, and are never read as templates."""
+    environment: str | None = None
+    environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
+    server: ServerSpec | None = None
+    """Replaces the default server."""
+    server_overrides: JsonObject = field(default_factory=dict)
+    """Server keys that adjust the default server."""
+    protocol: str | None = None
+    timeout: float | None = None
+    selection: Selection = field(default_factory=Selection)
+    fail_fast: bool = False
+    safe: bool = False
+    snapshot_all: bool = False
+    update_snapshots: bool = False
+    row_label: str | None = None
+    variant: str | None = None
+    trace: bool = False
+    """Whether frames are emitted as events."""
+    asker: Answerer | None = None
+    """Asks a person the questions that no `answers` cover."""
+    asks: Set[str] = frozenset()
+    connections: Mapping[str, Connection] = field(default_factory=dict)
+    """Open connections to use, by server key. The run leaves them open."""

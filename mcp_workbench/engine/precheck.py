@@ -1,0 +1,73 @@
+"""Holding a call against what the server says about its tool: before sending, and after."""
+
+from collections.abc import Mapping
+
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.core.text import nearest, suggest
+from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, Violation
+
+SEND_ANYWAY = "To send it anyway, set 'precheck: false'."
+
+
+class PrecheckError(WorkbenchError):
+    """The call was not sent, because the server's own listing says that it is wrong."""
+
+
+class Validators:
+    """One validator for each schema object. Each holds on to its schema, which keeps the id unique."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, tuple[Json, SchemaValidator]] = {}
+
+    def violations(self, schema: Json, value: Json) -> list[Violation]:
+        if id(schema) not in self._by_id:
+            self._by_id[id(schema)] = (schema, SchemaValidator(schema))
+        return self._by_id[id(schema)][1].violations(value)
+
+
+def unknown_tool(name: str, tools: Mapping[str, JsonObject]) -> PrecheckError:
+    return PrecheckError(f"the server has no tool '{name}'", suggest(name, tools, "Its tools") or "It lists no tools.")
+
+
+def is_read_only(tool: JsonObject | None) -> bool:
+    return as_object(as_object(tool).get("annotations")).get("readOnlyHint") is True
+
+
+def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -> list[str]:
+    """Raises if the tool's schema rejects the arguments. Returns warnings."""
+    try:
+        violations = validators.violations(tool.get("inputSchema", True), arguments)
+    except UnusableSchemaError as error:
+        return [
+            f"the arguments were not checked, because the inputSchema of '{tool['name']}' is unusable: {error.message}"
+        ]
+    if violations:
+        reasons = "; ".join(
+            violation.describe("") if violation.path else f"args {violation.message}" for violation in violations
+        )
+        hint = next((violation.hint for violation in violations if violation.hint), None)
+        raise PrecheckError(f"the schema of '{tool['name']}' rejects the arguments: {reasons}", hint or SEND_ANYWAY)
+    return [
+        f"'{tool['name']}' has no parameter '{name}'; did you mean '{meant}'?"
+        for name, meant in misspelt(tool, arguments)
+    ]
+
+
+def misspelt(tool: JsonObject, arguments: Json) -> list[tuple[str, str]]:
+    """Arguments that an open schema lets through, but that look like slips for unused parameters."""
+    declared = as_object(as_object(tool.get("inputSchema")).get("properties"))
+    strangers = as_object(arguments).keys() - declared.keys()
+    guesses = ((name, nearest(name, declared.keys() - arguments.keys())) for name in sorted(strangers))
+    return [(name, meant) for name, meant in guesses if meant]
+
+
+def output_fault(tool: JsonObject, result: JsonObject, validators: Validators) -> str | None:
+    """How a successful result breaks the tool's `outputSchema`. Raises if that schema is unusable."""
+    if tool.get("outputSchema") is None:
+        return None
+    if "structuredContent" not in result:
+        return f"'{tool['name']}' declares an outputSchema but returned no structuredContent"
+    violations = validators.violations(tool["outputSchema"], result["structuredContent"])
+    reasons = "; ".join(violation.describe() for violation in violations[:5])
+    return f"structuredContent breaks the outputSchema of '{tool['name']}': {reasons}" if violations else None

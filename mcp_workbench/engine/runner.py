@@ -1,0 +1,166 @@
+"""One run of one collection."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcp_workbench.collection.model import Collection, Include, ServerAction, Step
+from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
+from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
+from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.events import Listener, RunFinished, RunStarted
+from mcp_workbench.engine.flow import Flow
+from mcp_workbench.engine.lint import lint
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.results import RunResult, timestamp
+from mcp_workbench.engine.scope import Scope, unknown_environment
+from mcp_workbench.engine.servers import ServerPool, effective_servers
+from mcp_workbench.engine.snapshots import Snapshots
+
+
+class TemporaryFolder(contextlib.ExitStack):
+    """What `{{$tmp}}` stands for: made when first asked for, removed on closing."""
+
+    _path: str | None = None
+
+    def path(self) -> str:
+        if self._path is None:
+            import tempfile
+
+            folder = tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True)
+            self._path = str(Path(self.enter_context(folder)).resolve())
+        return self._path
+
+
+def opening_scope(collection: Collection, options: RunOptions, masker: Masker, temporary: TemporaryFolder) -> Scope:
+    """The variables before the first step. The secrets among them are learnt, even if one cannot be filled."""
+    names = secret_names(collection)
+    masker.add(list(secrets_in_pairs(options.environ)))
+    masker.add([options.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
+    if options.environment and options.environment not in collection.environments:
+        raise unknown_environment(collection, options.environment)
+    scope = Scope(collection.folder, options.environ, temporary.path)
+    try:
+        scope.start(collection, options.environment, options.variables)
+    finally:
+        masker.add([scope.variables.get(name) for name in names])
+    return scope
+
+
+def secret_names(collection: Collection) -> set[str]:
+    includes = (step.action for _, step in collection.walk() if isinstance(step.action, Include))
+    return {
+        name for file in (collection, *(include.collection for include in includes)) if file for name in file.secrets
+    }
+
+
+def server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
+    """The servers that are certain to be needed."""
+    for step in steps:
+        if step.when is None and (chosen is None or step in chosen):
+            if isinstance(step.action, ServerAction):
+                yield step.server or default
+            yield from server_keys([child for _, child in step.children()], step.server or default, chosen)
+
+
+class Run:
+    def __init__(
+        self,
+        collection: Collection,
+        options: RunOptions,
+        listener: Listener = lambda event: None,
+        masker: Masker | None = None,
+    ) -> None:
+        self.collection = collection
+        self.result = RunResult(collection.name, collection.file, variant=options.variant)
+        self.scope: Scope | None = None
+        """Unmasked, for a front end that builds on what the run saw."""
+        masker = Masker() if masker is None else masker
+        answers = {*options.asks, *(kind for _, step in collection.walk() for kind in step.answers)}
+        self._temporary = TemporaryFolder()
+        self._state = RunState(
+            options,
+            self.result,
+            listener,
+            masker,
+            ServerPool(effective_servers(collection, options), answers, options, masker, self.result, listener),
+            Snapshots(collection, update=options.update_snapshots, row_label=options.row_label),
+            None if options.selection.is_everything else options.selection.choose(collection),
+            secret_names(collection),
+        )
+
+    @property
+    def chosen(self) -> set[Step] | None:
+        return self._state.chosen
+
+    def stop(self) -> None:
+        """Cancel what is in flight. `always` steps still run, and `execute` returns as usual."""
+        self._state.interrupt()
+
+    def check(self) -> list[Problem]:
+        """Everything that would keep the run from starting, and warnings."""
+        state = self._state
+        problems = lint(self.collection, state.options, for_run=True, chosen=state.chosen)
+        try:
+            self.scope = opening_scope(self.collection, state.options, state.masker, self._temporary)
+            if not has_errors(problems):
+                self._settle_servers(self.scope)
+        except WorkbenchError as error:
+            problems += [] if has_errors(problems) else error.problems
+        return [masked_problem(problem, state.masker) for problem in in_file_order(problems)]
+
+    def _settle_servers(self, scope: Scope) -> None:
+        state = self._state
+        captured = {name for _, step in self.collection.walk() for name in step.assigned_names}
+        for key in dict.fromkeys(server_keys(self.collection.steps, state.pool.default, state.chosen)):
+            if key not in state.options.connections and not state.pool.waits_for(key, captured):
+                with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
+                    state.pool.settle(key, scope)
+
+    async def execute(self) -> RunResult:
+        state, result = self._state, self.result
+        result.started_at, state.started = timestamp(), time.perf_counter()
+        with self._temporary:
+            result.problems = self.check()
+            state.secret_sources = {
+                step
+                for _, step in self.collection.walk()
+                if state.secret_names.intersection(step.assigned_names)
+                and (state.chosen is None or step in state.chosen)
+            }
+            known_secrets = len(state.masker)
+            state.emit(RunStarted(result, bool(state.secret_sources)))
+            try:
+                if self.scope and not has_errors(result.problems):
+                    await self._run_steps(self.scope)
+            finally:
+                result.duration_ms = (time.perf_counter() - state.started) * 1000
+                await state.pool.close()
+        result.steps.sort(key=lambda step: step.order)
+        result.completed_at = timestamp()
+        if len(state.masker) != known_secrets:
+            result.mask(state.masker)
+        state.emit(RunFinished(result))
+        return result
+
+    async def _run_steps(self, scope: Scope) -> None:
+        state = self._state
+        place = Place(self.collection, scope, scope, ("steps",), stop_on_failure=state.options.fail_fast)
+        await Flow(state).run_steps(self.collection.steps, place)
+        try:
+            state.snapshots.save(state.masker)
+        except WorkbenchError as error:
+            self.result.problems += error.problems
+
+    def rehearse(self) -> RunResult:
+        """Check everything and start nothing. Every step is skipped."""
+        with self._temporary:
+            self.result.problems = self.check()
+        if self.scope and not has_errors(self.result.problems):
+            self._state.emit = lambda event: None
+            place = Place(self.collection, self.scope.fork(), self.scope, ("steps",))
+            Flow(self._state).skip_all(self.collection.steps, place, "dry run")
+        self.scope = self.scope and self.scope.before_steps(self.collection)
+        return self.result

@@ -1,0 +1,171 @@
+"""The servers of one run: each starts on first use and stays up until the end."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field, replace
+
+from mcp_workbench.collection.model import DEFAULT_SERVER, NOWHERE, Collection, ServerSpec
+from mcp_workbench.collection.server_format import HTTP_KEYS, STDIO_KEYS, checked_server
+from mcp_workbench.collection.templates import escape, has_template, split_command
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.connections.settings import ServerSettings, secrets_in_server
+from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.connections.targets import resolve_target
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.secrets import Masker, secrets_in_text
+from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.results import RunResult, ServerInfo
+from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.uses import template_uses
+
+
+class StillUnreachableError(UnreachableError):
+    """An earlier step has already said why."""
+
+
+def effective_servers(collection: Collection, options: RunOptions) -> dict[str, ServerSpec]:
+    """The file's servers as the options change them. The first is the default."""
+    servers = dict(collection.servers)
+    default = next(iter(servers), DEFAULT_SERVER)
+    if options.server:
+        servers[default] = options.server
+    if default in servers:
+        servers[default] = replace(
+            servers[default], overrides={**servers[default].overrides, **options.server_overrides}
+        )
+    if options.protocol:
+        pinned = {"protocol": options.protocol}
+        servers = {key: replace(spec, overrides={**spec.overrides, **pinned}) for key, spec in servers.items()}
+    return servers
+
+
+def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSettings:
+    """Resolve the server, fill its templates and learn its secrets."""
+    try:
+        resolved = _resolved(spec, scope, masker)
+        assert isinstance(resolved.settings, dict)
+        filled = scope.fill_plain(_overridden(resolved.settings, spec.overrides))
+        keys = checked_server(filled, spec.origin if spec.origin is not NOWHERE else None)
+    except WorkbenchError as error:
+        error.position = error.position or spec.origin.position()
+        raise
+    masker.add(list(secrets_in_server(keys)))
+    return ServerSettings.from_mapping(keys, resolved.folder, scope.environ)
+
+
+def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:
+    target = spec.settings
+    if not isinstance(target, str):
+        return spec
+    # A command line is split before it is filled. A single word is filled first, to see what it is.
+    if has_template(target) and len(split_command(target)) == 1:
+        target = escape(str(scope.fill(target)))
+    masker.add(list(secrets_in_text(target)))
+    return resolve_target(target, spec.folder, scope.environ)
+
+
+def _overridden(settings: JsonObject, overrides: JsonObject) -> JsonObject:
+    merged = dict(settings)
+    for key, value in overrides.items():
+        if key in (HTTP_KEYS if "command" in settings else STDIO_KEYS):
+            kind, flag = ("a program", "--server-env") if "command" in settings else ("a URL", "--header")
+            raise WorkbenchError(f"'{key}' cannot be set for this server, which is {kind}", f"Use {flag} instead.")
+        merged[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+    if any(name.lower() == "authorization" for name in overrides.get("headers", ())):
+        merged.pop("auth", None)
+    return merged
+
+
+@dataclass
+class _Slot:
+    tap: Tap
+    settings: ServerSettings | None = None
+    connection: Connection | None = None
+    failure: UnreachableError | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class ServerPool:
+    def __init__(
+        self,
+        specs: Mapping[str, ServerSpec],
+        answers: Set[str],
+        options: RunOptions,
+        masker: Masker,
+        run: RunResult,
+        emit: Listener,
+    ) -> None:
+        self.specs = specs
+        self._answers = answers
+        self._borrowed = options.connections
+        self._masker = masker
+        self._run = run
+        self._emit = emit
+        self._slots = {key: _Slot(Tap(masker)) for key in specs}
+        if options.trace:
+            for key, slot in self._slots.items():
+                slot.tap.listeners.append(self._frame_listener(key))
+
+    @property
+    def default(self) -> str:
+        return next(iter(self.specs), DEFAULT_SERVER)
+
+    def tap(self, key: str) -> Tap:
+        return self._borrowed[key].tap if key in self._borrowed else self._slots[key].tap
+
+    def waits_for(self, key: str, captured: Set[str]) -> bool:
+        """Whether the server's settings use something that steps set."""
+        uses = template_uses(self.specs[key].origin, [])
+        return any(use.kind == "step" or (use.kind == "variable" and use.name in captured) for use in uses)
+
+    def settle(self, key: str, scope: Scope) -> ServerSettings:
+        slot = self._slots[key]
+        slot.settings = slot.settings or settle_server(self.specs[key], scope, self._masker)
+        return slot.settings
+
+    async def connection(self, key: str, scope: Scope, *, try_again: bool = False) -> Connection:
+        """The open connection. One that was lost is made anew; one that never came about is tried only on request."""
+        if key in self._borrowed:
+            return self._borrowed[key]
+        slot = self._slots[key]
+        if slot.connection and slot.connection.lost is None and not slot.lock.locked():
+            return slot.connection
+        async with slot.lock:
+            if slot.failure and not try_again:
+                raise StillUnreachableError(f"the server is not available: {slot.failure.message}")
+            if slot.connection is None or slot.connection.lost:
+                try:
+                    await self._connect(key, slot, scope)
+                except UnreachableError as failure:
+                    slot.failure = failure
+                    raise
+            assert slot.connection is not None
+            return slot.connection
+
+    async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
+        again = any(server.key == key for server in self._run.servers)
+        if slot.connection:
+            await slot.connection.close(politely=False)
+        self._emit(ServerStarting(self._run, key))
+        slot.failure = None
+        slot.connection = connection = Connection(self.settle(key, scope), slot.tap, self._answers)
+        await connection.open()
+        if again:
+            what = "started again" if connection.transport == "stdio" else "connected to again"
+            slot.tap.warn(f"the server was {what}; what it held in memory or in its session may be gone")
+            return
+        info = self._masker.value(connection.identity.info)
+        server = ServerInfo(
+            key, info.get("name"), info.get("version"), connection.identity.protocol, connection.transport
+        )
+        self._run.servers.append(server)
+        self._emit(ServerConnected(self._run, server))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(slot.connection.close() for slot in self._slots.values() if slot.connection))
+
+    def _frame_listener(self, key: str) -> Callable[[Frame], None]:
+        return lambda frame: self._emit(FrameSeen(self._run, key, frame))

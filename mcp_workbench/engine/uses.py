@@ -1,0 +1,126 @@
+"""Which variables, steps and environment variables the parts of a step use. Nothing is evaluated."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from mcp_workbench.collection.model import Assign, Block, Check, Collection, FromStep, Include, Parallel, Step
+from mcp_workbench.collection.source import Origin
+from mcp_workbench.collection.templates import Reference, parse_template, texts_in
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.engine import cel
+from mcp_workbench.engine.paths import parse_path
+
+_TEMPLATED_KEYS = ("tool", "resource", "prompt", "request", "exec", "args", "params", "with", "answers")
+
+
+class Use(NamedTuple):
+    kind: Literal["variable", "step", "env"]
+    name: str
+    at: Origin
+    keys: KeyPath = ()
+    in_cel: bool = False
+
+
+def template_uses(at: Origin, problems: list[Problem]) -> Iterator[Use]:
+    for path, text in texts_in(at.value):
+        place = at.child(*path)
+        try:
+            references = [part for part in parse_template(text) if isinstance(part, Reference)]
+        except WorkbenchError as error:
+            problems.append(place.problem(error.message, error.hint))
+            continue
+        for name, keys, _ in references:
+            if name == "env" and len(keys) != 1:
+                problems.append(place.problem("'env' must be followed by one name", "Write {{env.NAME}}."))
+            elif name in ("env", "steps"):
+                yield from (Use("env" if name == "env" else "step", str(key), place, keys[1:]) for key in keys[:1])
+            else:
+                yield Use("variable", name, place)
+
+
+def cel_uses(expression: str, at: Origin, problems: list[Problem]) -> Iterator[Use]:
+    try:
+        names = cel.free_names(expression)
+    except WorkbenchError as error:
+        problems.append(at.problem(error.message, error.hint))
+        return
+    for name, member in cel.mentions(expression):
+        if name == "steps" and member:
+            yield Use("step", member, at, in_cel=True)
+        elif name in names and name not in ("steps", "env"):  # A rule may well test whether `env` has a name.
+            yield Use("variable", name, at, in_cel=True)
+
+
+def path_uses(path: str, at: Origin, problems: list[Problem]) -> Iterator[Use]:
+    try:
+        parsed = parse_path(path)
+    except WorkbenchError as error:
+        problems.append(at.problem(error.message, error.hint))
+        return
+    if parsed.root == "steps" and parsed.keys:
+        yield Use("step", str(parsed.keys[0]), at, parsed.keys[1:])
+
+
+def action_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
+    """What the step needs in order to act, apart from `loop`, `when` and `set`."""
+    written = step.origin.value if isinstance(step.origin.value, dict) else {}
+    for key in _TEMPLATED_KEYS:
+        if key in written:
+            yield from template_uses(step.origin.child(key), problems)
+    if isinstance(step.action, FromStep):
+        yield Use("step", step.action.target, step.origin.child("from"))
+
+
+def check_uses(check: Check, problems: list[Problem]) -> Iterator[Use]:
+    if check.path:
+        yield from path_uses(check.path, check.origin.child("path"), problems)
+    for name, operand in check.operators.items():
+        at = check.origin.child(name)
+        if name == "rule":
+            yield from (use for use in cel_uses(operand, at, problems) if use.name != "value" or not check.path)
+        else:
+            yield from template_uses(at._replace(value=operand) if at.span is None else at, problems)
+
+
+def judging_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
+    """What the step needs once it has its answer."""
+    for check in step.expect:
+        yield from check_uses(check, problems)
+    for name, path in step.capture.items():
+        yield from path_uses(path, step.origin.child("capture", name), problems)
+    if step.retry and step.retry.until:
+        yield from cel_uses(step.retry.until, step.origin.child("retry", "until"), problems)
+
+
+def needs_of_checks(step: Step) -> Iterator[tuple[str, str]]:
+    return ((use.kind, use.name) for use in judging_uses(step, []) if use.kind != "env")
+
+
+def all_uses(step: Step) -> Iterator[Use]:
+    yield from action_uses(step, [])
+    yield from judging_uses(step, [])
+    if step.loop is not None:
+        yield from template_uses(step.origin.child("loop"), [])
+    expressions = [step.when, *(step.action.expressions.values() if isinstance(step.action, Assign) else ())]
+    for expression in filter(None, expressions):
+        yield from cel_uses(expression, step.origin, [])
+
+
+def with_prerequisites(collection: Collection, wanted: set[KeyPath]) -> set[KeyPath]:
+    """The addresses, and those of the earlier steps whose values they need."""
+    chosen = set(wanted)
+    needed: set[tuple[str, str]] = set()
+    for address, step in reversed(list(collection.walk())):
+        if "include" in address:
+            continue
+        gives = {("step", step.id or ""), *(("variable", name) for name in step.assigned_names)}
+        if gives & needed:
+            chosen.add(address)
+            needed -= gives
+        holds_chosen = isinstance(step.action, Block | Parallel | Include) and any(
+            other[: len(address)] == address for other in chosen
+        )
+        if holds_chosen or any(address[:size] in chosen for size in range(len(address) + 1)):
+            needed |= {(use.kind, use.name) for use in all_uses(step)}
+    return chosen

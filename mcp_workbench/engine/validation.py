@@ -1,0 +1,58 @@
+"""Everything that `validate` finds: in the file alone, and against its live servers."""
+
+import contextlib
+from collections.abc import Callable
+
+from mcp_workbench.collection.loader import Loaded
+from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
+from mcp_workbench.connections.catalog import Catalog, read_catalog
+from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.connect import connected
+from mcp_workbench.engine.lint import lint
+from mcp_workbench.engine.live_lint import lint_against, steps_by_server
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers
+
+
+def static_problems(loaded: Loaded, options: RunOptions, masker: Masker) -> list[Problem]:
+    if loaded.collection is None:
+        return loaded.problems
+    # This teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
+    with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
+        opening_scope(loaded.collection, options, masker, temporary)
+    return in_file_order([*loaded.problems, *lint(loaded.collection, options, for_run=False)])
+
+
+async def live_problems(
+    collection: Collection, options: RunOptions, masker: Masker, on_frame: Callable[[Frame], None] | None = None
+) -> tuple[list[Problem], bool]:
+    """The problems, and whether a server was unreachable."""
+    specs = effective_servers(collection, options)
+    default = next(iter(specs), DEFAULT_SERVER)
+    answers = {kind for _, step in collection.walk() for kind in step.answers}
+    problems: list[Problem] = []
+    catalogs: dict[str, Catalog] = {}
+    unreachable = False
+    with TemporaryFolder() as temporary:
+        try:
+            scope = opening_scope(collection, options, masker, temporary)
+        except WorkbenchError as error:
+            return list(error.problems), False
+        needed = {default, *(key for key, _ in steps_by_server(collection.steps, default))}
+        for key, spec in ((key, spec) for key, spec in specs.items() if key in needed):
+            try:
+                async with connected(spec, scope, masker, on_frame, answers) as connection:
+                    catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+            except WorkbenchError as error:
+                unreachable = unreachable or isinstance(error, UnreachableError)
+                said = "".join(f"\n  │ {line}" for line in getattr(error, "stderr", ()))
+                problems.append(Problem(error.message + said, error.hint, error.position or spec.origin.position()))
+                continue
+            catalogs[key] = catalog
+            problems += [spec.origin.problem(item.message, severity="warning") for item in catalog.list_problems]
+        problems += lint_against(collection, default, catalogs, scope.before_steps(collection))
+    return in_file_order(problems), unreachable

@@ -1,0 +1,78 @@
+"""The values of an answer: `output`, `text`, `result` and the rest."""
+
+import ast
+import warnings
+from dataclasses import dataclass
+
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json
+
+_MAX_PYTHON_LITERAL = 1_000_000
+
+
+@dataclass(slots=True)
+class Answer:
+    values: JsonObject
+    is_error: bool = False
+
+
+def make_values(result: Json, text: str, output: Json, error: Json = None) -> JsonObject:
+    return {
+        "output": output,
+        "text": text,
+        "result": result,
+        "error": error,
+        "duration_ms": 0.0,
+        "progress": [],
+        "logs": [],
+        "questions": [],
+    }
+
+
+def answer_from_result(method: str, result: JsonObject) -> Answer:
+    if method == "tools/call":
+        text = _joined(block for block in as_list(result.get("content")) if as_object(block).get("type") == "text")
+        structured = result.get("structuredContent")
+        output = parse_text(text) if structured is None else structured
+        return Answer(make_values(result, text, output), bool(result.get("isError")))
+    if method == "resources/read":
+        text = _joined(as_list(result.get("contents")))
+    elif method == "prompts/get":
+        text = _joined(as_object(message).get("content") for message in as_list(result.get("messages")))
+    else:
+        return Answer(make_values(result, to_json(result), result))
+    return Answer(make_values(result, text, parse_text(text)))
+
+
+def answer_from_error(error: JsonObject) -> Answer:
+    """The error's message is the text, so one check fits a server that reports errors either way."""
+    text = str(error.get("message", ""))
+    return Answer(make_values(None, text, parse_text(text), error), is_error=True)
+
+
+def result_fault(method: str, result: JsonObject) -> str | None:
+    """What keeps a result from being an answer to its method at all."""
+    field = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}.get(method)
+    if field and not isinstance(result.get(field), list) and (field in result or "structuredContent" not in result):
+        return f"the answer to '{method}' has no list named '{field}'"
+    if result.get("isError") is not None and not isinstance(result["isError"], bool):
+        return f"the answer's isError is {to_json(result['isError'])}, not true or false"
+    return None
+
+
+def _joined(blocks: Json) -> str:
+    return "\n".join(block["text"] for block in blocks if isinstance(as_object(block).get("text"), str))
+
+
+def parse_text(text: str) -> Json:
+    """JSON, or else what Python's `str()` makes of a dict or a list, or else the text."""
+    try:
+        return parse_json(text)
+    except ValueError:
+        stripped = text.strip()
+    if len(text) > _MAX_PYTHON_LITERAL or not (stripped[:1] in tuple("{[('") or stripped in ("True", "False", "None")):
+        return text
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse_json(to_json(ast.literal_eval(stripped)))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return text

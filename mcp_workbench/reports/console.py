@@ -1,0 +1,210 @@
+"""A run as lines of text, printed as it happens."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.jsonvalue import as_object, as_text
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import one_line, plural
+from mcp_workbench.engine import events
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
+from mcp_workbench.reports import details
+from mcp_workbench.reports.problems import problem_lines, quoted_lines
+from mcp_workbench.reports.terminal import Line, Styled, Terminal, indented
+from mcp_workbench.reports.trace import frame_line
+
+_RECAP_LIMIT = 15
+
+
+@dataclass(frozen=True)
+class Verbosity:
+    results: bool = True
+    """False when standard output is taken by JSON or XML. Diagnostics are still written."""
+    quiet: bool = False
+    verbose: bool = False
+    responses: bool = False
+
+
+class ConsoleReporter:
+    def __init__(self, out: Terminal, err: Terminal, masker: Masker, verbosity: Verbosity) -> None:
+        self._out, self._err, self._masker, self._verbosity = out, err, masker, verbosity
+        self._chatty = verbosity.results and not verbosity.quiet
+        self._held: list[events.RunEvent] | None = None
+        self._folded: list[StepResult] = []
+        self._runs_shown = 0
+        self._problems_shown = 0
+
+    def __call__(self, event: events.RunEvent) -> None:
+        """Until a secret has been captured nobody can recognise it, so until then nothing is printed."""
+        if self._held is not None and isinstance(event, events.SecretsKnown | events.RunFinished):
+            held, self._held = self._held, None
+            for earlier in held:
+                if isinstance(earlier, events.StepFinished):
+                    earlier.step.mask(self._masker)
+                self._show(earlier)
+        if self._held is None:
+            self._show(event)
+        elif not isinstance(event, events.StepProgressed | events.StepStarted | events.ServerStarting):
+            self._held.append(event)
+        if isinstance(event, events.RunStarted) and event.secrets_pending:
+            self._held = []
+
+    def _show(self, event: events.RunEvent) -> None:
+        match event:
+            case events.RunStarted(run):
+                self._start(run)
+            case events.FrameSeen(_, key, frame):
+                self._print(self._err, [frame_line(frame, self._masker, key)])
+            case events.StepFinished(_, step) if self._verbosity.results:
+                self._finish_step(step)
+            case events.RunFinished(run):
+                self._unfold()
+                self._print(
+                    self._err,
+                    [line for problem in run.problems[self._problems_shown :] for line in problem_lines(problem)],
+                )
+            case _ if self._chatty:
+                self._narrate(event)
+
+    def _narrate(self, event: events.RunEvent) -> None:
+        match event:
+            case events.ServerStarting(_, key):
+                self._out.status(f"  connecting to {'the server' if key == 'default' else key}…")
+            case events.ServerConnected(_, server):
+                name = " ".join(as_text(part) for part in (server.name, server.version) if part) or "unnamed server"
+                key = "" if server.key == "default" else f"{server.key}: "
+                self._print(
+                    self._out, [[Styled(f"  {key}{one_line(name)} · {server.protocol} · {server.transport}", "dim")]]
+                )
+            case events.StepStarted(_, step):
+                self._out.status(f"  … {step.name}")
+            case events.StepProgressed(_, step, report):
+                self._out.status(f"  … {step.name}  {details.progress_text(report, 20)}")
+            case events.StepRetrying(_, step, reason, delay):
+                text = (
+                    f"  ↻ {step.name}: attempt {step.attempts}: "
+                    f"{one_line(self._masker.text(reason))}; again in {format_duration(delay)}"
+                )
+                if self._verbosity.verbose:
+                    self._print(self._out, [[Styled(text, "dim")]])
+                else:
+                    self._out.status(text)
+            case events.FailuresRescued(_, steps):
+                self._unfold()
+                self._print(self._out, [[Styled(f"  ↳ handled: {', '.join(step.name for step in steps)}", "yellow")]])
+
+    def _print(self, terminal: Terminal, lines: list[Line]) -> None:
+        if terminal is not self._out:
+            self._out.status("")
+        terminal.print_lines(lines)
+
+    def _start(self, run: RunResult) -> None:
+        if self._chatty:
+            file = Styled(f"  {run.file}" if run.file != run.collection_name else "", "dim")
+            self._out.print_lines(
+                [[]] * bool(self._runs_shown) + [[Styled(self._masker.text(run.title), "bold"), file]]
+            )
+        self._runs_shown += 1
+        self._problems_shown = len(run.problems)
+        shown = run.errors if self._verbosity.quiet else run.problems
+        self._print(self._err, [line for problem in shown for line in problem_lines(problem)])
+
+    def _finish_step(self, step: StepResult) -> None:
+        if step.is_aftermath and not self._verbosity.verbose:
+            if self._folded and self._folded[0].message != step.message:
+                self._unfold()
+            self._folded.append(step)
+            return
+        self._unfold()
+        if self._chatty or step.fails_run:
+            self._print(self._out, [_step_line(step), *indented(self._body(step), 6)])
+
+    def _unfold(self) -> None:
+        """Steps that did not run for one reason share a line."""
+        steps, self._folded = self._folded, []
+        if steps and (self._chatty or steps[0].fails_run):
+            name = steps[0].name if len(steps) == 1 else plural(len(steps), "step")
+            self._print(
+                self._out,
+                [
+                    [
+                        Styled("  "),
+                        details.MARKS[steps[0].status],
+                        Styled(f" {name}  {one_line(steps[0].message or '')}", "dim"),
+                    ]
+                ],
+            )
+
+    def _body(self, step: StepResult) -> list[Line]:
+        verbose = self._verbosity.verbose
+        lines = details.failure_lines(step) if step.went_wrong else []
+        if verbose:
+            lines += [
+                [Styled("✓ ", "green"), Styled(one_line(check.message), "dim")] for check in step.checks if check.passed
+            ]
+            lines += [] if step.went_wrong else [*details.request_lines(step), *quoted_lines("stderr", step.stderr)]
+            lines += [line for name, value in (step.captures or {}).items() for line in details.labelled(name, value)]
+            logs = (
+                f"{as_object(log).get('level')}: {one_line(as_text(as_object(log).get('data')))}"
+                for log in step.logs[:20]
+            )
+            lines += quoted_lines("logs", list(logs))
+        else:
+            lines += [
+                [Styled(check.message, "cyan")]
+                for check in step.checks
+                if check.passed and check.message.startswith("the snapshot was")
+            ]
+        if self._verbosity.responses and step.answered:
+            lines += details.labelled("response", step.error or step.output, limit=None)
+            lines += [[Styled(text, "dim")] for text in details.attachments(step.result)]
+        return lines + [[Styled("warning: ", "yellow"), Styled(one_line(warning, 600))] for warning in step.warnings]
+
+    def summarise(self, report: Report, seconds: float) -> None:
+        if not self._verbosity.results:
+            return
+        steps = report.steps
+        failures = [step for step in steps if step.fails_run and not step.is_aftermath]
+        lines: list[Line] = [[]] if self._chatty or failures else []
+        if self._chatty and failures and (len(steps) > 10 or len(report.runs) > 1):
+            lines += [
+                [details.MARKS[step.status], Styled(f" {step.location}  ", "bold"), Styled(step.name)]
+                for step in failures[:_RECAP_LIMIT]
+            ]
+        notes: list[tuple[int, Callable[[int], str]]] = [
+            (sum(step.handled for step in steps), lambda count: f"{plural(count, 'failure')} handled"),
+            (sum(bool(run.errors) for run in report.runs), lambda count: f"{plural(count, 'file')} could not run"),
+        ]
+        summary = "; ".join(
+            [details.totals_text(count_statuses(steps)), *(word(count) for count, word in notes if count)]
+        )
+        verdict = {
+            ExitCode.PASSED: Styled("PASSED", "bold green"),
+            ExitCode.INTERRUPTED: Styled("INTERRUPTED", "bold yellow"),
+        }
+        headline = verdict.get(report.exit_code, Styled("FAILED", "bold red"))
+        self._print(
+            self._out, [*lines, [headline, Styled(f"  {summary}"), Styled(f" in {format_duration(seconds)}", "dim")]]
+        )
+
+
+def _step_line(step: StepResult) -> Line:
+    notes = [details.step_duration(step)]
+    if step.attempts > 1:
+        notes.append(plural(step.attempts, "attempt"))
+    if step.handled:
+        notes.append("ignored")
+    if step.status is Status.SKIPPED:
+        notes.append(f"skipped: {one_line(step.message or '')}")
+    stream = Styled(f"[{step.stream}] " if step.stream else "", "magenta")
+    remarks = ", ".join(filter(None, notes))
+    return [
+        Styled("  "),
+        details.MARKS[step.status],
+        Styled(" "),
+        stream,
+        Styled(one_line(step.name)),
+        Styled(f"  {remarks}" if remarks else "", "dim"),
+    ]

@@ -1,0 +1,144 @@
+"""What there is to say about one step. The console, JUnit and the TUI all say it in these words."""
+
+from mcp_workbench.core.diff import diff_lines
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
+from mcp_workbench.core.text import clip, format_size, plural
+from mcp_workbench.engine.results import CheckResult, Status, StepResult
+from mcp_workbench.reports.problems import hint_lines, quoted_lines
+from mcp_workbench.reports.terminal import Line, Styled, indented
+
+MARKS = {
+    Status.PASSED: Styled("✓", "green"),
+    Status.FAILED: Styled("✗", "bold red"),
+    Status.ERROR: Styled("!", "bold red"),
+    Status.SKIPPED: Styled("-", "yellow"),
+}
+
+_ONE_LINE = 100
+_MAX_LINES = 20
+_MAX_LINE_LENGTH = 400
+_SHOWS_VALUES = ("equals", "contains", "matches", "gt", "gte", "lt", "lte")
+
+
+def value_lines(value: Json, limit: int | None = _MAX_LINES) -> list[str]:
+    """Text as it reads, anything else as JSON: on one line if it is short."""
+    text = value if isinstance(value, str) and "\n" in value else to_json(value)
+    if len(text) > _ONE_LINE and not isinstance(value, str):
+        text = to_json(value, indent=2)
+    lines = text.splitlines()
+    if limit is None:
+        return lines
+    shown = [clip(line, _MAX_LINE_LENGTH) for line in lines[:limit]]
+    return shown if len(lines) <= limit else [*shown, f"… {plural(len(lines) - limit, 'more line')}"]
+
+
+def labelled(label: str, value: Json, style: str = "", limit: int | None = _MAX_LINES) -> list[Line]:
+    lines = value_lines(value, limit)
+    if len(lines) == 1:
+        return [[Styled(f"{label}:".ljust(9) + " ", "dim"), Styled(lines[0], style)]]
+    return quoted_lines(label, lines)
+
+
+def message_lines(message: str, style: str = "") -> list[Line]:
+    first, *rest = message.splitlines() or [""]
+    more = [[Styled("  │ ", "dim"), Styled(line)] for line in value_lines("\n".join(rest) + "\n")] if rest else []
+    return [[Styled(clip(first, _MAX_LINE_LENGTH * 2), style)], *more]
+
+
+def check_lines(check: CheckResult, file: str) -> list[Line]:
+    first, *rest = message_lines(check.message)
+    lines = [[Styled(f"{file}:{check.line}: " if check.line else "", "bold"), *first], *rest]
+    return lines + indented([*_comparison(check), *hint_lines(check.hint)], 2)
+
+
+def _comparison(check: CheckResult) -> list[Line]:
+    if not check.has_actual or check.operator in ("is_error", "max_duration", "max_tokens", "exists"):
+        return []
+    is_large = max(len(to_json(check.expected)), len(to_json(check.actual))) > _ONE_LINE
+    comparable = type(check.expected) is type(check.actual) and not check.negated
+    if check.operator == "snapshot" and check.expected is None:
+        return labelled("actual", check.actual)
+    if check.operator == "snapshot" or (check.operator == "equals" and is_large and comparable):
+        diff = diff_lines(
+            check.expected,
+            check.actual,
+            "$" if check.operator == "snapshot" or check.subject == "output" else check.subject,
+        )
+        header = [Styled("- expected", "green"), Styled("  "), Styled("+ actual", "red")]
+        return [header, *([Styled(line, {"-": "green", "+": "red"}.get(line[0], "dim"))] for line in diff)]
+    if check.operator == "rule":
+        return [line for name, value in as_object(check.actual).items() for line in labelled(name, value)]
+    expected = labelled("not" if check.negated else "expected", check.expected, "green")
+    return [*(expected if check.operator in _SHOWS_VALUES else []), *labelled("actual", check.actual, "red")]
+
+
+def failure_lines(step: StepResult) -> list[Line]:
+    """Why the step did not pass, what was sent, and what the server wrote meanwhile."""
+    failed = [check for check in step.checks if not check.passed]
+    lines: list[Line] = []
+    if not failed or not (step.message or "").startswith(failed[0].message):
+        first, *rest = message_lines(step.message or "")
+        lines += [[Styled(f"{step.location}: " if step.line else "", "bold"), *first], *rest]
+        if (data := as_object(step.error).get("data")) not in (None, ""):
+            lines += indented(labelled("data", data), 2)
+        elif step.answered and step.result is not None and not failed and step.text not in (step.message or ""):
+            lines += indented(labelled("output", step.output), 2)
+        lines += indented(hint_lines(step.hint), 2)
+    for check in failed:
+        lines += check_lines(check, step.file)
+    return [*lines, *request_lines(step), *quoted_lines("stderr", step.stderr)]
+
+
+def request_lines(step: StepResult) -> list[Line]:
+    if step.type == "exec" and step.args:
+        return labelled("ran", step.args)
+    if step.args is None:
+        return [[Styled("sent: ", "dim"), Styled(step.target)]] if step.sent else []
+    first, *rest = value_lines(step.args)
+    label = Styled("sent: " if step.sent else "not sent: ", "dim")
+    return [[label, Styled(f"{step.target} {first}")], *([Styled(f"  {line}")] for line in rest)]
+
+
+def attachments(result: Json) -> list[str]:
+    """A line for each part of a result that is not text."""
+    result = as_object(result)
+    blocks = [*as_list(result.get("content")), *as_list(result.get("contents"))]
+    blocks += [as_object(message).get("content") for message in as_list(result.get("messages"))]
+    return [_describe_block(block) for block in map(as_object, blocks) if block and "text" not in block]
+
+
+def _describe_block(block: JsonObject) -> str:
+    inner = as_object(block.get("resource")) or block
+    encoded = inner.get("data", inner.get("blob"))
+    size = format_size(len(encoded) * 3 // 4) if isinstance(encoded, str) else None
+    words = (block.get("type", "blob"), inner.get("uri"), inner.get("mimeType"), size)
+    return f"[{' '.join(as_text(word) for word in words if word)}]"
+
+
+def progress_fraction(report: JsonObject) -> float | None:
+    done, total = report.get("progress"), report.get("total")
+    return min(max(done, 0), total) / total if is_number(done) and is_number(total) and total > 0 else None
+
+
+def progress_text(report: JsonObject, bar_width: int = 0) -> str:
+    fraction = progress_fraction(report)
+    if fraction is None:
+        amount = "" if report.get("message") else as_text(report.get("progress"))
+    else:
+        filled = round(fraction * bar_width)
+        amount = f"{'━' * filled}{'─' * (bar_width - filled)} {fraction:.0%}"
+    return f"{amount} {as_text(report.get('message') or '')}".strip()
+
+
+def step_duration(step: StepResult) -> str:
+    return format_duration(step.duration_ms / 1000) if step.duration_ms else ""
+
+
+def totals_text(counts: dict[str, int]) -> str:
+    words = (
+        plural(count, "error") if status == "error" else f"{count:,} {status}"
+        for status, count in counts.items()
+        if count
+    )
+    return ", ".join(words) or "nothing ran"

@@ -1,0 +1,185 @@
+"""The JSON report, which is also what history stores. Fields may be added, never removed."""
+
+from dataclasses import asdict
+
+from mcp_workbench.core.errors import Position, Problem
+from mcp_workbench.core.folders import STORED_FORMAT
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+from mcp_workbench.engine.results import CheckResult, Report, RunResult, ServerInfo, Status, StepResult, count_statuses
+
+MAX_VALUE_CHARACTERS = 200_000
+
+_TARGET_FIELDS = ("tool", "resource", "prompt", "list", "request", "from")
+_WHEN_PRESENT = ("hint", "stream", "server", "error", "captures", "progress", "logs", "questions", "stderr", "warnings")
+
+
+class _Budget:
+    """Copies a value until it has used up its characters, and says where it stopped."""
+
+    def __init__(self) -> None:
+        self.left = MAX_VALUE_CHARACTERS
+        self.was_cut = False
+
+    def copy(self, value: Json) -> Json:
+        if isinstance(value, str):
+            kept = value[: max(self.left, 100)]
+            self.left -= len(kept) + 4
+            return value if len(kept) == len(value) else kept + self._note(len(value) - len(kept), "characters")
+        self.left -= 8
+        if isinstance(value, dict):
+            members = {self.copy(key): self.copy(item) for key, item in value.items() if self.left > -1000}
+            return (
+                members
+                if len(members) == len(value)
+                else {**members, "…": self._note(len(value) - len(members), "keys")}
+            )
+        if isinstance(value, list | tuple):
+            items = [self.copy(item) for item in value if self.left > 0]
+            return items if len(items) == len(value) else [*items, self._note(len(value) - len(items), "items")]
+        return value
+
+    def _note(self, count: int, unit: str) -> str:
+        self.was_cut = True
+        return f"… [{count:,} more {unit} cut]"
+
+
+def _bounded(entry: JsonObject) -> JsonObject:
+    cut = []
+    for name, value in entry.items():
+        if name != "checks" and (isinstance(value, dict | list) or (isinstance(value, str) and len(value) > 1000)):
+            budget = _Budget()
+            entry[name] = budget.copy(value)
+            cut += [name] * budget.was_cut
+    return {**entry, "cut": cut} if cut else entry
+
+
+def _check_json(check: CheckResult) -> JsonObject:
+    entry = {
+        "operator": check.operator,
+        "path": check.subject,
+        "status": check.status.value,
+        "passed": check.passed,
+        "line": check.line,
+        "message": check.message,
+        "expected": check.expected,
+    }
+    extras = {"not": check.negated, "hint": check.hint}
+    return _bounded(
+        entry
+        | ({"actual": check.actual} if check.has_actual else {})
+        | {key: value for key, value in extras.items() if value}
+    )
+
+
+def step_json(step: StepResult) -> JsonObject:
+    entry = {
+        "id": step.id,
+        "name": step.name,
+        "type": step.type,
+        "file": step.file,
+        "line": step.line,
+        "address": list(step.address),
+        "status": step.status.value,
+        "started_ms": round(step.started_ms, 3),
+        "duration_ms": round(step.duration_ms, 3),
+        "message": step.message,
+        "tool": None,
+        **({step.type: step.target} if step.type in _TARGET_FIELDS else {}),
+        "args": step.args,
+        "sent": step.sent,
+        "attempts": step.attempts,
+        "output": step.output,
+        "result": step.result,
+        "checks": [_check_json(check) for check in step.checks],
+    }
+    entry |= {name: value for name in (*_WHEN_PRESENT, "handled") if (value := getattr(step, name))}
+    return _bounded(entry)
+
+
+def problem_json(problem: Problem) -> JsonObject:
+    at = problem.position
+    place = {"file": at.file, "line": at.line, "column": at.column} if at else dict.fromkeys(("file", "line", "column"))
+    return {"severity": problem.severity, **place, "message": problem.message, "hint": problem.hint}
+
+
+def _run_json(run: RunResult) -> JsonObject:
+    return {
+        "run_id": run.run_id,
+        "collection_name": run.collection_name,
+        "file": run.file,
+        "variant": run.variant,
+        "status": run.status.value,
+        "message": str(run.errors[0]) if run.errors else "interrupted" if run.interrupted else None,
+        "interrupted": run.interrupted,
+        "started_at": run.started_at,
+        "completed_at": run.completed_at,
+        "duration_ms": round(run.duration_ms, 3),
+        "problems": [problem_json(problem) for problem in run.problems],
+        "servers": [asdict(server) for server in run.servers],
+        "steps": [step_json(step) for step in run.steps],
+    }
+
+
+def report_json(report: Report) -> JsonObject:
+    return {
+        "format": STORED_FORMAT,
+        "status": report.status.value,
+        "exit_code": int(report.exit_code),
+        "totals": count_statuses(report.steps),
+        "runs": [_run_json(run) for run in report.runs],
+    }
+
+
+def report_from_json(stored: JsonObject) -> Report:
+    """Enough of a stored report to show it again. Raises KeyError, TypeError or ValueError if it is not one."""
+    return Report([_run_from_json(run) for run in stored["runs"]])
+
+
+def _run_from_json(entry: JsonObject) -> RunResult:
+    same = ("run_id", "variant", "started_at", "completed_at", "duration_ms", "interrupted")
+    run = RunResult(entry["collection_name"], entry["file"], **{name: entry[name] for name in same if name in entry})
+    run.servers = [
+        ServerInfo(*(item.get(name) for name in ("key", "name", "version", "protocol", "transport")))
+        for item in entry["servers"]
+    ]
+    run.steps = [_step_from_json(step) for step in entry["steps"]]
+    for item in as_list(entry.get("problems")):
+        at = Position(item["file"], item["line"], item["column"]) if item["file"] else None
+        run.problems.append(Problem(item["message"], item["hint"], at, item["severity"]))
+    return run
+
+
+def _step_from_json(entry: JsonObject) -> StepResult:
+    same = (
+        "id",
+        "file",
+        "line",
+        "started_ms",
+        "duration_ms",
+        "message",
+        "args",
+        "sent",
+        "attempts",
+        "output",
+        "result",
+    )
+    step = StepResult(
+        entry["name"],
+        entry["type"],
+        **{name: entry[name] for name in (*same, *_WHEN_PRESENT, "handled") if name in entry},
+    )
+    step.status, step.address = Status(entry["status"]), tuple(entry.get("address", ()))
+    step.target = entry.get(step.type) or ""
+    step.answered = step.result is not None or step.error is not None
+    step.checks = [
+        CheckResult(
+            *(check["operator"], Status(check["status"]), check["message"], check["path"], check["expected"]),
+            actual=check.get("actual"),
+            has_actual="actual" in check,
+            negated=check.get("not", False),
+            hint=check.get("hint"),
+            line=check["line"],
+        )
+        for check in map(as_object, entry["checks"])
+    ]
+    return step

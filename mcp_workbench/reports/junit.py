@@ -1,0 +1,66 @@
+"""JUnit XML. It is red exactly when the command's exit code is not zero."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from mcp_workbench.core.text import one_line, safe
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
+from mcp_workbench.reports.details import failure_lines
+from mcp_workbench.reports.problems import problem_lines
+from mcp_workbench.reports.terminal import plain_text
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit_xml(report: Report) -> str:
+    root = Element("testsuites", name="workbench", time=_seconds(sum(run.duration_ms for run in report.runs)))
+    for run in report.runs:
+        _add_suite(root, run)
+    _add_counts(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _add_suite(root: Element, run: RunResult) -> None:
+    title, file = safe(run.title), safe(run.file)
+    suite = SubElement(
+        root, "testsuite", name=title, file=file, timestamp=run.started_at[:19], time=_seconds(run.duration_ms)
+    )
+    if run.errors or run.interrupted:
+        case = SubElement(suite, "testcase", name=file, classname=title, file=file, time="0")
+        error = SubElement(case, "error", message=safe(str(run.errors[0]) if run.errors else "the run was interrupted"))
+        error.text = plain_text([line for problem in run.errors for line in problem_lines(problem)])
+    seen: dict[str, int] = {}
+    for step in run.steps:
+        # CI systems merge cases that have the same name.
+        seen[step.name] = count = seen.get(step.name, 0) + 1
+        name = safe(step.name if count == 1 else f"{step.name} ({count})")
+        case = SubElement(
+            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.duration_ms)
+        )
+        if step.line:
+            case.set("line", str(step.line))
+        _add_outcome(case, step)
+    _add_counts(suite)
+
+
+def _add_outcome(case: Element, step: StepResult) -> None:
+    message = safe(one_line(step.message or "", 500))
+    remarks = [f"warning: {safe(warning)}" for warning in step.warnings]
+    if step.status is Status.SKIPPED:
+        SubElement(case, "skipped", message=message)
+    elif step.handled:
+        remarks.append(f"A failure here was handled:\n{plain_text(failure_lines(step))}")
+    elif step.went_wrong:
+        tag = "failure" if step.status is Status.FAILED else "error"
+        SubElement(case, tag, message=message).text = plain_text(failure_lines(step))
+    if remarks:
+        SubElement(case, "system-out").text = "\n".join(remarks)
+
+
+def _add_counts(element: Element) -> None:
+    for attribute, tag in _COUNTED.items():
+        element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+
+
+def _seconds(milliseconds: float) -> str:
+    return f"{milliseconds / 1000:.3f}"
