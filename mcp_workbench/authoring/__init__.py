@@ -1,0 +1,1 @@
+"""Writes steps and checks from what a server lists and returns."""

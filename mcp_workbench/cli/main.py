@@ -1,0 +1,84 @@
+"""The `workbench` command. It imports a subcommand only to run it, and shows errors without tracebacks."""
+
+import contextlib
+import io
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from mcp_workbench import __version__
+
+# The summaries stand here so that --help need not import the commands.
+COMMANDS = {
+    "run": "Run collections, and report what passed.",
+    "validate": "Find the problems in collections without running them.",
+    "inspect": "Show a server's tools, prompts and resources.",
+    "call": "Call one tool, read one resource or get one prompt.",
+    "servers": "List, add, remove and import saved servers.",
+    "demo": "Serve the built-in demo server.",
+    "schema": "Print the collection format as a JSON Schema.",
+    "info": "Print versions and folders.",
+}
+
+
+class Workbench(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"mcp_workbench.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from mcp_workbench.core.text import suggest
+
+            ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=Workbench, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, "-V", "--version", message="workbench %(version)s")
+@click.option("--debug", is_flag=True, expose_value=False, help="Show a traceback for an unexpected error.")
+def workbench() -> None:
+    """Explore MCP servers, and run what you saw as tests.
+
+    A TARGET is 'demo', a saved server's name, a name from .mcp.json, a URL, a collection file, or a command line in
+    quotes. '-- COMMAND ARG...' at the end may stand in its place.
+
+    Exit codes: 0 passed, 1 a step failed, 2 bad usage or an invalid file, 3 a server could not be started or
+    reached, 130 interrupted.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        code = workbench.main(prog_name="workbench", standalone_mode=False) or 0
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except Exception as error:
+        from mcp_workbench.cli.output import report_error
+
+        code = report_error(error, debug="--debug" in sys.argv)
+    try:
+        sys.stdout.flush()
+    except OSError:  # The reader has left. Python would complain when it flushes again on exit.
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(int(code))

@@ -1,0 +1,197 @@
+"""The flags that several commands share, so that each means the same everywhere."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import click
+
+from mcp_workbench.cli.output import masker
+from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
+from mcp_workbench.collection.server_format import PROTOCOLS, TRANSPORTS
+from mcp_workbench.collection.templates import NAME_PATTERN
+from mcp_workbench.core.durations import parse_duration
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import read_env_file
+from mcp_workbench.core.jsonvalue import Json, JsonObject, parse_json
+from mcp_workbench.core.secrets import secrets_in_pairs
+from mcp_workbench.core.text import suggest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_COLLECTION_TARGET = re.compile(r"(.+\.ya?ml)(?:#(.+))?", re.IGNORECASE)
+
+
+class TrailingCommand(click.Command):
+    """Takes `-- COMMAND ARG...` off the end, and passes it on as `command_line`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        cut = args.index("--") if "--" in args else len(args)
+        command_line = args[cut + 1 :]
+        rest = super().parse_args(ctx, args[:cut])
+        ctx.params["command_line"] = command_line
+        return rest
+
+
+class DurationType(click.ParamType):  # type: ignore[type-arg]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(value) or self.fail("it must be longer than zero", param, ctx)
+        except WorkbenchError as error:
+            self.fail(f"{error.message}. {error.hint}", param, ctx)
+
+
+def _all(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def output_option(*formats: str) -> Callable[[Function], Function]:
+    return click.option("-o", "--output", type=click.Choice(["text", *formats]), default="text", help="What to print.")
+
+
+debug_option = click.option("--debug", is_flag=True, expose_value=False, hidden=True)
+adjustment_options = _all(
+    click.option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for the server."),
+    click.option("--server-env", multiple=True, metavar="NAME=VALUE", help="An environment variable for the server."),
+    click.option("--transport", type=click.Choice(TRANSPORTS), help="Pin the transport."),
+)
+protocol_option = click.option(
+    "--protocol", type=click.Choice(PROTOCOLS), metavar="REVISION", help=f"Pin the revision: {', '.join(PROTOCOLS)}."
+)
+timeout_option = click.option(
+    "--timeout", type=DurationType(), help="The longest silence, in connecting and in each call."
+)
+trace_option = click.option("--trace", is_flag=True, help="Print every frame to standard error.")
+variable_options = _all(
+    click.option(
+        "-e",
+        "--var",
+        "variables",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="Set a variable; NAME:=JSON for other types.",
+    ),
+    click.option("-E", "--environment", metavar="NAME", help="Pick one of the collection's environments."),
+    click.option(
+        "--env-file",
+        "env_files",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="Read environment variables from a file.",
+    ),
+)
+target_options = _all(adjustment_options, protocol_option, timeout_option, trace_option, variable_options, debug_option)
+
+
+def parse_assignment(text: str, loose: Callable[[str], Json] = str) -> tuple[str, Json]:
+    """`name=text` or `name:=JSON`."""
+    name, equals, value = text.partition("=")
+    if not equals or not name.removesuffix(":"):
+        raise WorkbenchError(f"'{text}' is not an assignment", "Write name=text or name:=JSON.")
+    if not name.endswith(":"):
+        return name, loose(value)
+    try:
+        return name[:-1], parse_json(value)
+    except ValueError as error:
+        hint = f"Put it in single quotes for the shell, or write {name[:-1]}=… for text."
+        raise WorkbenchError(f"the value of '{name[:-1]}' is not JSON: {error}", hint) from None
+
+
+def _pairs(texts: Sequence[str], separators: str, form: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        match = re.fullmatch(rf"([^{separators}\s]+)\s*[{separators}] ?(.*)", text, re.DOTALL)
+        if match is None:
+            raise WorkbenchError(f"a value is not of the form {form}", "Put it in quotes if it has spaces.")
+        pairs[match[1]] = match[2]
+    masker.add(list(secrets_in_pairs(pairs)))
+    return pairs
+
+
+@dataclass(frozen=True)
+class SharedFlags:
+    headers: Sequence[str] = ()
+    server_env: Sequence[str] = ()
+    transport: str | None = None
+    protocol: str | None = None
+    timeout: float | None = None
+    trace: bool = False
+    variables: Sequence[str] = ()
+    environment: str | None = None
+    env_files: Sequence[Path] = ()
+    command_line: Sequence[str] = field(default_factory=list)
+
+    @classmethod
+    def take(cls, flags: dict[str, Any]) -> Self:
+        """Remove the shared flags from a command's."""
+        return cls(**{item.name: flags.pop(item.name) for item in fields(cls) if item.name in flags})
+
+    def overrides(self) -> JsonObject:
+        keys = {
+            "headers": _pairs(self.headers, ":=", "--header 'NAME: VALUE'"),
+            "env": _pairs(self.server_env, "=", "--server-env NAME=VALUE"),
+            "transport": self.transport,
+            "connect_timeout": self.timeout and f"{self.timeout:f}s",
+        }
+        return {key: value for key, value in keys.items() if value}
+
+    def run_options(self) -> JsonObject:
+        """The arguments of `RunOptions` that these flags decide."""
+        variables = dict(map(parse_assignment, self.variables))
+        for name in variables:
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise WorkbenchError(f"'{name}' cannot be a variable's name", "Use letters, digits, _ and -.")
+        from_files = {name: value for path in self.env_files for name, value in read_env_file(path).items()}
+        return {
+            "variables": variables,
+            "environment": self.environment,
+            "environ": {**os.environ, **from_files},
+            "server_overrides": self.overrides(),
+            "protocol": self.protocol,
+            "timeout": self.timeout,
+            "trace": self.trace,
+        }
+
+    def target(self, text: str | None) -> Collection | None:
+        """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""
+        from mcp_workbench.connections.targets import command_settings
+
+        if text is not None and self.command_line:
+            raise WorkbenchError("there is both a TARGET and a command after --", "Give only one of them.")
+        if self.command_line:
+            return Collection("", servers={DEFAULT_SERVER: ServerSpec(command_settings(list(self.command_line)))})
+        if text is None:
+            return None
+        named = _COLLECTION_TARGET.fullmatch(text)
+        if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])):
+            return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
+        collection = load(Path(named[1])).valid()
+        key = named[2] or next(iter(collection.servers), "")
+        if key not in collection.servers:
+            what = f"has no server '{key}'" if key else "names no server"
+            raise WorkbenchError(
+                f"{collection.file} {what}", suggest(key, collection.servers) or "Add 'server:' to it."
+            )
+        collection.servers, collection.steps, collection.returns = {key: collection.servers[key]}, [], None
+        return collection
+
+    def required_target(self, text: str | None) -> Collection:
+        if collection := self.target(text):
+            return collection
+        raise click.UsageError("Missing TARGET: 'demo', a saved name, a URL, a collection, or a command line.")
+
+    def replacement_server(self, text: str | None) -> ServerSpec | None:
+        """For `--server`."""
+        collection = self.target(text)
+        return next(iter(collection.servers.values())) if collection else None

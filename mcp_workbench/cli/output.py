@@ -1,0 +1,52 @@
+"""The process's two output streams and its one masker."""
+
+import contextlib
+import sys
+
+from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, to_json
+from mcp_workbench.core.secrets import Masker, masked_problem
+from mcp_workbench.core.text import safe
+from mcp_workbench.reports.problems import problem_lines, quoted_lines
+from mcp_workbench.reports.terminal import Terminal
+
+out = Terminal(sys.stdout)
+err = Terminal(sys.stderr)
+masker = Masker()
+
+
+def print_document(text: str) -> None:
+    """For machines: always UTF-8, whatever the locale."""
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
+
+def print_json(value: Json) -> None:
+    text = to_json(value, indent=2)
+    # JSON may hold C1 controls as they are, which a terminal would obey.
+    print_document((text if text.isascii() else safe(text, as_json=True)) + "\n")
+
+
+def print_problem(problem: Problem, terminal: Terminal = err) -> None:
+    terminal.print_lines(problem_lines(masked_problem(problem, masker)))
+
+
+def warn(message: str, hint: str | None = None) -> None:
+    print_problem(Problem(message, hint, severity="warning"))
+
+
+def report_error(error: Exception, *, debug: bool = False) -> ExitCode:
+    if debug:
+        import traceback
+
+        err.print(masker.text("".join(traceback.format_exception(error))))
+    if not isinstance(error, WorkbenchError):
+        hint = "This is a fault in MCP Workbench. Run the command with --debug, and report what it prints."
+        print_problem(Problem(f"unexpected {type(error).__name__}: {error}", hint))
+        return ExitCode.INVALID
+    for problem in error.problems:
+        print_problem(problem)
+    err.print_lines(quoted_lines("stderr", masker.value(getattr(error, "stderr", []))))
+    return error.exit_code

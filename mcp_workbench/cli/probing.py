@@ -1,0 +1,52 @@
+"""Reading a TARGET's lists for the commands that only look at a server."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.options import SharedFlags
+from mcp_workbench.cli.output import err, masker
+from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
+from mcp_workbench.connections.catalog import Catalog, CatalogProblem, read_catalog
+from mcp_workbench.connections.host_configs import parse_lenient_json
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import read_text
+from mcp_workbench.core.jsonvalue import as_object
+from mcp_workbench.engine.connect import connected
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.reports.trace import frame_line
+
+
+def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
+    return (lambda frame: err.print_lines([frame_line(frame, masker)])) if trace else None
+
+
+def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
+    """From the live server, or from a file that `inspect -o json` wrote."""
+    if target and target.endswith(".json") and os.path.isfile(target):
+        contract = as_object(parse_lenient_json(read_text(Path(target)), target))
+        if not isinstance(contract.get("tools"), list):
+            hint = f"If it is a host's config, run 'workbench servers import {target}' and use a server's name."
+            raise WorkbenchError(f"{target} is not a contract: it has no list of tools", hint)
+        return Catalog.from_json(contract)
+    return run_interruptibly(_read_live(shared.required_target(target), RunOptions(**shared.run_options())))
+
+
+async def _read_live(collection: Collection, options: RunOptions) -> Catalog:
+    spec = next(iter(effective_servers(collection, options).values()))
+    with TemporaryFolder() as temporary:
+        scope = opening_scope(collection, options, masker, temporary)
+        err.status("" if options.trace else "connecting…")
+        try:
+            async with connected(spec, scope, masker, frame_printer(options.trace)) as connection:
+                catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+                if connection.lost:
+                    raise connection.lost
+        finally:
+            err.status("")
+    catalog.list_problems += [CatalogProblem("server", None, warning) for warning in connection.tap.take_warnings()]
+    return catalog

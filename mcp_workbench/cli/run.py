@@ -1,0 +1,127 @@
+"""`workbench run`"""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.cli import options
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, masker, out, print_document, print_json, print_problem, report_error, warn
+from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
+from mcp_workbench.core.files import write_atomically
+from mcp_workbench.core.jsonvalue import to_json
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.results import Report, RunResult
+from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.selection import Selection
+from mcp_workbench.engine.suite import Suite
+from mcp_workbench.reports.console import ConsoleReporter, Verbosity
+from mcp_workbench.reports.history import remember
+from mcp_workbench.reports.json_report import report_json
+
+
+@click.command("run", cls=options.TrailingCommand)
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="PATH...")
+@click.option("--headless", is_flag=True, help="Print lines of text. Implied in CI and without a terminal.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only failures and the summary.")
+@click.option("-v", "--verbose", is_flag=True, help="Also print arguments, passed checks, captures and logs.")
+@click.option("-r", "--show-responses", is_flag=True, help="Also print each step's output.")
+@options.output_option("json", "junit")
+@options.variable_options
+@click.option("--server", metavar="TARGET", help="Replace the default server.")
+@click.option("--tags", multiple=True, metavar="A,B", help="Run only steps with one of these tags.")
+@click.option("--skip-tags", multiple=True, metavar="A,B", help="Leave out steps with one of these tags.")
+@click.option(
+    "-k", "patterns", multiple=True, metavar="PATTERN", help="Run only steps whose id, name or tool contains this."
+)
+@click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
+@click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+@click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
+@click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
+@click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
+@click.option(
+    "-R",
+    "--report-dir",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="Also write RUN_ID.json and junit.xml here.",
+)
+@click.option("--no-report", is_flag=True, help="Keep nothing in the history.")
+@options.adjustment_options
+@options.protocol_option
+@options.timeout_option
+@options.trace_option
+@options.debug_option
+def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_report: bool, **flags: Any) -> ExitCode:
+    """Run collections: files, or folders searched recursively."""
+    started = time.perf_counter()
+    verbosity = Verbosity(output == "text", flags["quiet"], flags["verbose"], flags["show_responses"])
+    console = ConsoleReporter(out, err, masker, verbosity)
+    try:
+        suite = Suite(paths, _run_options(flags), console, masker)
+    except WorkbenchError as error:
+        report_error(error)
+        report = Report([RunResult("workbench run", "command line", problems=list(error.problems))])
+        report.runs[0].mask(masker)
+    else:
+        if flags["dry_run"]:
+            return _dry_run(suite, output)
+        report = run_interruptibly(suite.execute(), suite.stop)
+        console.summarise(report, time.perf_counter() - started)
+    return max(report.exit_code, _publish(report, output, report_dir, keep=not no_report))
+
+
+def _run_options(flags: dict[str, Any]) -> RunOptions:
+    def names(key: str) -> frozenset[str]:
+        return frozenset(name.strip() for text in flags[key] for name in text.split(","))
+
+    shared = options.SharedFlags.take(flags)
+    return RunOptions(
+        **shared.run_options(),
+        server=shared.replacement_server(flags["server"]),
+        selection=Selection(names("tags"), names("skip_tags"), flags["patterns"]),
+        **{name: flags[name] for name in ("fail_fast", "safe", "snapshot_all", "update_snapshots")},
+    )
+
+
+def _dry_run(suite: Suite, output: str) -> ExitCode:
+    from mcp_workbench.reports.plan import Plan
+
+    report = Report()
+    for run in suite.plan():
+        result = run.rehearse() if isinstance(run, Run) else run
+        report.runs.append(result)
+        for problem in result.problems:
+            print_problem(problem)
+        if isinstance(run, Run) and output == "text" and not has_errors(result.problems):
+            out.print_lines([*Plan(run, masker).lines(), []])
+    if output == "text":
+        out.print("Dry run: nothing was started.")
+    return max(report.exit_code, _publish(report, output, None, keep=False))
+
+
+def _publish(report: Report, output: str, report_dir: Path | None, *, keep: bool) -> ExitCode:
+    document = report_json(report) if keep or report_dir or output == "json" else {}
+    junit = ""
+    if report_dir or output == "junit":
+        from mcp_workbench.reports.junit import junit_xml
+
+        junit = junit_xml(report)
+    if output == "json":
+        print_json(document)
+    elif output == "junit":
+        print_document(junit)
+    if keep:
+        try:
+            remember(document)
+        except WorkbenchError as error:
+            warn(f"this run is not in the history: {error.message}", "--no-report turns the history off.")
+    if report_dir:
+        try:
+            write_atomically(report_dir / f"{report.runs[0].run_id}.json", to_json(document, indent=2) + "\n")
+            write_atomically(report_dir / "junit.xml", junit)
+        except WorkbenchError as error:
+            return report_error(error)
+    return ExitCode.PASSED

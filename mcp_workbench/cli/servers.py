@@ -1,0 +1,136 @@
+"""`workbench servers`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.cli import options
+from mcp_workbench.cli.output import out, print_json, report_error, warn
+from mcp_workbench.connections.directory import masked_address, named_servers
+from mcp_workbench.connections.host_configs import HostServer, known_configs, read_config
+from mcp_workbench.connections.saved import (
+    import_entry,
+    own_entry,
+    remove_server,
+    save_server,
+    saved_servers,
+    servers_file,
+)
+from mcp_workbench.connections.settings import literal_secrets
+from mcp_workbench.connections.targets import command_settings, parse_target
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.text import plural
+from mcp_workbench.reports.terminal import Styled
+
+_force_option = click.option("--force", is_flag=True, help="Replace a saved server of the same name.")
+
+
+@click.group("servers")
+def command() -> None:
+    """Keep servers under names that any command takes as its TARGET."""
+
+
+@command.command("list")
+@options.output_option("json")
+@options.debug_option
+def list_servers(output: str) -> None:
+    """List the saved servers and those in .mcp.json."""
+    servers = named_servers(Path.cwd())
+    if output == "json":
+        names = ("name", "source", "transport", "address", "problem")
+        print_json({"servers": [{name: getattr(server, name) for name in names} for server in servers]})
+        return
+    width = max(len(server.name) for server in servers) + 2
+    for server in servers:
+        detail = (
+            Styled(f"unusable: {server.problem}", "red")
+            if server.problem
+            else Styled(f"{server.transport:<7}{server.address}")
+        )
+        out.print(Styled(server.name.ljust(width), "bold"), detail, Styled(f"  ({server.source})", "dim"))
+    if len(servers) == 1:
+        out.print(Styled("Add your own with 'workbench servers add NAME TARGET' or 'workbench servers import'.", "dim"))
+
+
+@command.command("add", cls=options.TrailingCommand)
+@click.argument("name")
+@click.argument("target", required=False)
+@options.adjustment_options
+@options.protocol_option
+@options.timeout_option
+@_force_option
+@options.debug_option
+def add(name: str, target: str | None, force: bool, **flags: Any) -> None:
+    """Save a URL or a command line as NAME. A command will run in the current folder."""
+    shared = options.SharedFlags.take(flags)
+    if (target is None) == (not shared.command_line):
+        raise click.UsageError("Give either a TARGET (a URL, or a command line in quotes) or '-- COMMAND ARG...'.")
+    settings = command_settings(list(shared.command_line)) if target is None else parse_target(target)
+    for key, value in shared.overrides().items():
+        settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
+    if shared.protocol:
+        settings["protocol"] = shared.protocol
+    save_server(name, own_entry(settings, Path.cwd()), replace=force)
+    out.print(f"Saved '{name}'. Try: workbench inspect {name}")
+    if literal_secrets(settings):
+        warn(
+            f"a secret is now stored in {servers_file()}",
+            "To keep it out of the file, write {{env.NAME}} in its place.",
+        )
+
+
+@command.command("remove")
+@click.argument("name")
+@options.debug_option
+def remove(name: str) -> None:
+    """Forget a saved server."""
+    remove_server(name)
+    out.print(f"Removed '{name}'.")
+
+
+@command.command("import")
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE]...")
+@_force_option
+@options.debug_option
+def import_servers(files: Sequence[Path], force: bool) -> ExitCode:
+    """Save the servers in the configs of Claude Desktop, Claude Code, Cursor and VS Code.
+
+    Without a FILE, the usual places are read. A saved server refers back to its config: no value is copied.
+    """
+    code, found = ExitCode.PASSED, 0
+    imported: set[str] = set()
+    for file in files or known_configs():
+        try:
+            servers = read_config(file)
+        except WorkbenchError as error:
+            code = report_error(error)
+            continue
+        if servers or files:
+            out.print(Styled(display_path(file), "bold"), "" if servers else "  holds no servers")
+        found += len(servers)
+        for server in servers:
+            _import(server, imported, force)
+    if not found and code is ExitCode.PASSED:
+        raise WorkbenchError("no servers were found", "Name a JSON file that has 'mcpServers' or 'servers'.")
+    out.print(f"Imported {plural(len(imported), 'server')}, skipped {found - len(imported)}.")
+    return code
+
+
+def _import(server: HostServer, imported: set[str], force: bool) -> None:
+    entry, saved = import_entry(server), saved_servers().get(server.name)
+    try:
+        if server.settings is None:
+            raise WorkbenchError(server.notes[0])
+        if saved and saved.entry == entry:
+            raise WorkbenchError("it is already imported")
+        save_server(server.name, entry, replace=force and server.name not in imported)
+    except WorkbenchError as error:
+        remedy = "; --force replaces it" if saved and saved.entry != entry and server.settings and not force else ""
+        out.print(Styled("  - ", "yellow"), f"{server.name}  ", Styled(f"skipped: {error.message}{remedy}", "yellow"))
+        return
+    imported.add(server.name)
+    out.print(Styled("  + ", "green"), f"{server.name}  ", Styled(masked_address(server.settings), "dim"))
+    out.print_lines([[Styled("      warning: ", "yellow"), Styled(note)] for note in dict.fromkeys(server.notes)])

@@ -1,0 +1,32 @@
+import contextlib
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+from support import scripted_argv, serving  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test has its own home, its own stored files and an empty working folder."""
+    for name in ("home", "project"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "stored"))
+    for name in ("XDG_CONFIG_HOME", "NO_COLOR", "PYTHONDONTWRITEBYTECODE", "GITHUB_ACTIONS", "VISUAL", "EDITOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path / "project")
+
+
+@pytest.fixture
+def http_server():
+    """Starts the scripted server on loopback and gives its URL."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, style="json": stack.enter_context(serving(scripted_argv("--http", style, *flags)))

@@ -1,0 +1,355 @@
+"""An MCP server that does as it is told, right or wrong. It uses no SDK, so it starts fast and can break any rule.
+
+Flags shape how it opens and lists; tool arguments shape each reply.
+"""
+
+import argparse
+import base64
+import contextlib
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+MODERN = "2026-07-28"
+META = "io.modelcontextprotocol/"
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--revision", default="2025-11-25")
+parser.add_argument("--probe", default="refuse", choices=["refuse", "ignore", "die", "wedge", "null-id", "slow"])
+parser.add_argument("--startup-delay", type=float, default=0)
+parser.add_argument("--banner", default="")
+parser.add_argument("--lists", help="a JSON file with tools, prompts, resources or resourceTemplates to list instead")
+parser.add_argument("--page-size", type=int, default=100_000)
+parser.add_argument("--stuck-cursor", action="store_true")
+parser.add_argument("--broken-list", action="append", default=[])
+parser.add_argument("--stubborn", action="store_true", help="ignore SIGTERM and the end of input")
+parser.add_argument("--log", help="append every request, and the process ids, to this file")
+parser.add_argument("--http", choices=["json", "stream", "sse"])
+parser.add_argument("--port", type=int, default=0)
+parser.add_argument("--require-header", nargs=2)
+parser.add_argument("--redirect")
+parser.add_argument("--api-key", help="only so that a secret can stand on the command line")
+flags = parser.parse_args()
+
+READ_ONLY = {"readOnlyHint": True}
+TYPED = {
+    "type": "object",
+    "properties": {
+        "zip": {"type": "string"},
+        "count": {"type": "integer"},
+        "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "point": {"$ref": "#/$defs/Point"},
+        "flags": {"type": "array", "items": {"type": "boolean"}},
+    },
+    "required": ["count"],
+    "$defs": {"Point": {"type": "object", "properties": {"x": {"type": "number"}}}},
+}
+NAMES = ["reply", "raw", "wait", "crash", "ask", "env", "count", "barrier", "spawn", "grow", "task", "status", "big"]
+LISTS = {
+    "tools": [
+        {"name": "echo", "inputSchema": {"type": "object"}, "annotations": READ_ONLY},
+        {"name": "typed", "inputSchema": TYPED, "annotations": READ_ONLY},
+        {
+            "name": "promised",
+            "inputSchema": {"type": "object"},
+            "outputSchema": {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]},
+        },
+        *({"name": name, "inputSchema": {"type": "object"}} for name in NAMES),
+    ],
+    "resources": [{"uri": f"test://{number}", "name": f"r{number}"} for number in range(3)],
+    "resourceTemplates": [{"uriTemplate": f"test://{number}/{{id}}", "name": f"t{number}"} for number in range(3)],
+    "prompts": [{"name": f"p{number}"} for number in range(3)],
+}
+if flags.lists:
+    LISTS |= json.loads(Path(flags.lists).read_text())
+LIST_METHODS = {
+    "tools/list": "tools",
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+    "prompts/list": "prompts",
+}
+
+counters, barriers, answers, tasks = {}, {}, {}, {}
+lock = threading.Lock()
+
+
+class Refusal(Exception):
+    pass
+
+
+class Silence(Exception):
+    pass
+
+
+def log(entry):
+    if flags.log:
+        with lock, open(flags.log, "a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+
+def text(value):
+    return {"content": [{"type": "text", "text": value}]}
+
+
+def structured(value):
+    return {**text(json.dumps(value)), "structuredContent": value}
+
+
+def notify(send, method, params):
+    send({"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params})
+
+
+def call_tool(request, send, headers):
+    params = request["params"]
+    args = params.get("arguments", {})
+    if "stderr" in args:
+        print(args["stderr"], file=sys.stderr, flush=True)
+    if "log" in args:
+        notify(send, "message", {"level": "info", "data": args["log"]})
+    match params["name"]:
+        case "reply" | "promised":
+            if "error" in args:
+                raise Refusal(args["error"])
+            return args["result"] if "result" in args else text(args["text"])
+        case "raw":
+            data = base64.b64decode(args["base64"]) if "base64" in args else args["line"].encode()
+            send(data.replace(b"$ID", str(request["id"]).encode()))
+            raise Silence
+        case "wait":
+            for step in range(args.get("steps", 1)):
+                time.sleep(args["seconds"])
+                if "steps" in args:
+                    token = params["_meta"]["progressToken"]
+                    notify(send, "progress", {"progressToken": token, "progress": step + 1, "total": args["steps"]})
+            return text("done")
+        case "crash":
+            os._exit(args.get("code", 1))
+        case "ask":
+            return structured({"answers": [ask(question, send) for question in args["questions"]]})
+        case "env":
+            return structured({"env": dict(os.environ), "cwd": os.getcwd(), "argv": sys.argv, "headers": headers})
+        case "count":
+            with lock:
+                counters[args.get("key")] = number = counters.get(args.get("key"), 0) + 1
+            return {**structured({"n": number}), "isError": number < args.get("fail_below", 0)}
+        case "barrier":
+            with lock:
+                barrier = barriers.setdefault(args["parties"], threading.Barrier(args["parties"]))
+            barrier.wait()
+            return text("released")
+        case "spawn":
+            sleeper = [sys.executable, "-c", "import time; time.sleep(100)"]
+            child = subprocess.Popen(sleeper, start_new_session=args.get("detached", False))
+            log({"pid": child.pid})
+            return structured({"pid": child.pid})
+        case "grow":
+            LISTS["tools"].append({"name": args["name"], "inputSchema": {"type": "object"}})
+            if args.get("announce"):
+                notify(send, "tools/list_changed", {})
+            return text("grown")
+        case "task":
+            tasks["t1"] = iter(args["states"])
+            return {"resultType": "task", "taskId": "t1", "status": "working", "pollIntervalMs": 10}
+        case "big":
+            rows = [{"id": number, "text": "x" * args.get("width", 80)} for number in range(args["rows"])]
+            return {"content": [], "structuredContent": {"rows": rows}}
+    if not any(isinstance(tool, dict) and tool.get("name") == params["name"] for tool in LISTS["tools"]):
+        raise Refusal({"code": -32602, "message": f"Unknown tool {params['name']}"})
+    return structured(args)
+
+
+def ask(question, send):
+    key = uuid.uuid4().hex
+    answers[key] = queue.Queue()
+    send({"jsonrpc": "2.0", "id": key, **question})
+    reply = answers[key].get()
+    return reply.get("result", reply.get("error"))
+
+
+def page(field, cursor):
+    if flags.stuck_cursor:
+        return {field: LISTS[field], "nextCursor": "a"}
+    start = int(cursor or 0)
+    end = start + flags.page_size
+    return {field: LISTS[field][start:end], **({"nextCursor": str(end)} if end < len(LISTS[field]) else {})}
+
+
+def discover(send):
+    if flags.revision == MODERN:
+        time.sleep(1 if flags.probe == "slow" else 0)
+        return {"supportedVersions": [MODERN], "capabilities": CAPABILITIES, "_meta": {f"{META}serverInfo": INFO}}
+    if flags.probe == "die":
+        os._exit(9)
+    if flags.probe == "null-id":
+        send({"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": "Invalid request"}})
+    if flags.probe != "refuse":
+        raise Silence
+    raise Refusal({"code": -32601, "message": "Method not found"})
+
+
+INFO = {"name": "scripted", "version": "1.0"}
+CAPABILITIES = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}}
+
+
+def result_for(request, send, headers):
+    method, params = request["method"], request.get("params", {})
+    if method == "server/discover":
+        return discover(send)
+    if method == "initialize":
+        if flags.revision == MODERN:
+            raise Refusal({"code": -32022, "message": "Unsupported version", "data": {"supported": [MODERN]}})
+        revision = min(flags.revision, params["protocolVersion"])
+        return {"protocolVersion": revision, "capabilities": CAPABILITIES, "serverInfo": INFO}
+    if method in flags.broken_list:
+        raise Refusal({"code": -32603, "message": "this list is broken"})
+    if method in LIST_METHODS:
+        return page(LIST_METHODS[method], params.get("cursor"))
+    if method == "tools/call":
+        return call_tool(request, send, headers)
+    if method == "resources/read":
+        return {"contents": [{"uri": params["uri"], "text": f"read {params['uri']}"}]}
+    if method == "prompts/get":
+        return {"messages": [{"role": "user", "content": {"type": "text", "text": json.dumps(params["arguments"])}}]}
+    if method == "tasks/get":
+        return {"taskId": "t1", "pollIntervalMs": 10, **next(tasks["t1"], {"status": "working"})}
+    if method in ("ping", "tasks/update", "tasks/cancel"):
+        return {}
+    raise Refusal({"code": -32601, "message": "Method not found"})
+
+
+def handle(message, send, headers=None):
+    log({**message, "headers": headers})
+    if "method" not in message:
+        answers[message["id"]].put(message)
+    elif "id" in message:
+        try:
+            send({"jsonrpc": "2.0", "id": message["id"], "result": result_for(message, send, headers)})
+        except Refusal as refusal:
+            send({"jsonrpc": "2.0", "id": message["id"], "error": refusal.args[0]})
+        except Silence:
+            pass
+
+
+def encoded(message):
+    return message if isinstance(message, bytes) else json.dumps(message).encode()
+
+
+def serve_stdio():
+    def send(message):
+        with lock:
+            sys.stdout.buffer.write(encoded(message) + b"\n")
+            sys.stdout.buffer.flush()
+
+    print(flags.banner.replace("\\n", "\n"), end="", flush=True)
+    for line in sys.stdin.buffer:
+        message = json.loads(line)
+        if flags.probe == "wedge" and message.get("method") == "server/discover":
+            sys.stdin.buffer.read()
+        elif message.get("params", {}).get("name") in ("wait", "ask", "barrier"):
+            threading.Thread(target=handle, args=(message, send), daemon=True).start()
+        else:
+            handle(message, send)
+    time.sleep(100 if flags.stubborn else 0)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    session = uuid.uuid4().hex
+    events = queue.Queue()
+
+    def log_message(self, *arguments):
+        pass
+
+    def respond(self, status, body=b"", content_type="application/json", **headers):
+        self.send_response(status)
+        for name, value in {"Content-Type": content_type, "Content-Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def open_stream(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Mcp-Session-Id", self.session)
+        self.send_header("Connection", "close")
+        self.end_headers()
+
+    def send_event(self, message):
+        self.wfile.write(b"event: message\r\ndata: " + encoded(message) + b"\r\n\r\n")
+
+    def turned_away(self):
+        if flags.redirect and self.path == "/mcp":
+            self.respond(307, Location=flags.redirect)
+        elif flags.require_header and self.headers.get(flags.require_header[0]) != flags.require_header[1]:
+            self.respond(401, b"who are you?", "text/plain", WWW_Authenticate='Bearer realm="test"')
+        elif not self.path.startswith(("/mcp", "/messages")):
+            self.respond(404, b"<html>Nothing here</html>", "text/html")
+        else:
+            return False
+        return True
+
+    def do_GET(self):
+        if self.turned_away():
+            return
+        if flags.http != "sse":
+            self.respond(405)
+            return
+        Handler.events = events = queue.Queue()
+        self.open_stream()
+        self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
+        with contextlib.suppress(OSError):
+            while True:
+                self.send_event(events.get())
+
+    def do_DELETE(self):
+        self.respond(200)
+
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        params = message.get("params", {})
+        if self.turned_away():
+            return
+        if flags.http == "sse" and self.path != "/messages":
+            self.respond(405)
+        elif params.get("name") == "status":
+            args = params["arguments"]
+            self.respond(
+                args["code"], args.get("body", "").encode(), args.get("type", "text/plain"), **args.get("headers", {})
+            )
+            if args.get("forget_session"):
+                Handler.session = uuid.uuid4().hex
+        elif headers.get("mcp-session-id", self.session) != self.session:
+            self.respond(404)
+        elif flags.http == "sse" or "id" not in message or "method" not in message:
+            self.respond(202)
+            threading.Thread(target=handle, args=(message, Handler.events.put, headers), daemon=True).start()
+        elif flags.http == "stream":
+            self.open_stream()
+            handle(message, self.send_event, headers)
+        else:
+            sent = []
+            handle(message, sent.append, headers)
+            time.sleep(0 if sent else 100)
+            self.respond(200, encoded(sent[-1]), Mcp_Session_Id=self.session)
+
+
+log({"pid": os.getpid()})
+if flags.stubborn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+time.sleep(flags.startup_delay)
+if flags.http:
+    server = ThreadingHTTPServer(("127.0.0.1", flags.port), Handler)
+    print(f"Serving at http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
+    server.serve_forever()
+else:
+    serve_stdio()

@@ -1,0 +1,109 @@
+"""A secret shows up nowhere, even when the server echoes it."""
+
+import base64
+import json
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import collection, scripted, workbench, write
+
+from mcp_workbench.core.secrets import Masker, is_credential_name
+
+SECRET = "hunter2-XYZZY"
+
+
+def everything_written(*flags):
+    result = workbench("run", "test.yaml", "-v", "-r", "--trace", "-R", "out", *flags)
+    files = [*Path("out").iterdir(), *Path(os.environ["WORKBENCH_HOME"]).rglob("*.json")]
+    assert (result.returncode, len(files)) == (1, 3), result.all
+    texts = [result.stdout, result.stderr, *(path.read_text() for path in files)]
+    assert all("***" in text for text in texts)
+    return "".join(texts)
+
+
+ECHOING = "steps: [{tool: env, expect: {path: $.%s, equals: nope}}]"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"auth": {"type": "bearer", "token": SECRET}},
+        {"auth": {"type": "api_key", "key": SECRET, "header": "X-Plain"}},
+        {"auth": {"type": "basic", "username": "me", "password": SECRET}},
+        {"headers": {"X-Auth-Token": SECRET}},
+        {},
+    ],
+    ids=["bearer", "api_key", "basic", "header", "url"],
+)
+def test_http_credentials(http_server, keys):
+    url = http_server() if keys else http_server().replace("://", f"://me:{SECRET}@")
+    collection(ECHOING % "headers", {"url": url, **keys})
+    written = everything_written()
+    assert "XYZZY" not in written
+    assert base64.b64encode(f"me:{SECRET}".encode()).decode() not in written
+
+
+def test_environment_variables_and_arguments(monkeypatch):
+    monkeypatch.setenv("INHERITED_PASSWORD", f"a-{SECRET}")
+    server = scripted("--api-key", f"b-{SECRET}", env={"MY_TOKEN": f"c-{SECRET}", "DB": f"pg://u:d-{SECRET}@h/db"})
+    collection(ECHOING % "argv", server)
+    assert "XYZZY" not in everything_written()
+
+
+def test_listed_variables_in_any_spelling(monkeypatch):
+    monkeypatch.setenv("PLAIN", f'"é\\ {SECRET}')
+    collection("""
+        secrets: [word, env.PLAIN]
+        steps: [{tool: echo, args: {a: "{{word}}", stderr: "saw {{env.PLAIN}}", log: "{{word}}"}, expect: {equals: {}}}]
+    """)
+    assert "XYZZY" not in everything_written("-e", f"word=w-{SECRET}")
+
+
+def test_a_captured_secret_is_masked_even_before_its_capture():
+    collection(f"""
+        secrets: [session]
+        steps:
+          - {{tool: echo, args: {{early: {SECRET}}}, expect: {{equals: {{}}}}}}
+          - {{tool: echo, args: {{value: {SECRET}}}, capture: {{session: $.value}}, expect: {{equals: {{}}}}}}
+    """)
+    assert "XYZZY" not in everything_written()
+
+
+def test_a_source_line_in_an_error_does_not_show_its_secret():
+    write("t.yaml", f"server: {{url: 'http://me:{SECRET}@h', auth: {{type: bearer, token: {SECRET}}}, oops: [}}")
+    result = workbench("validate", "t.yaml")
+    assert "token: ****" in result.stdout
+    assert "XYZZY" not in result.all
+
+
+def test_a_secret_does_not_damage_the_reports_own_words():
+    collection("vars: {s: passed}\nsecrets: [s]\nsteps: [{tool: echo, args: {a: '{{s}}'}}]")
+    (step,) = json.loads(workbench("run", "test.yaml", "-o", "json").stdout)["runs"][0]["steps"]
+    assert (step["status"], step["args"]) == ("passed", {"a": "***"})
+
+
+@pytest.mark.parametrize(
+    "name", ["GITHUB_TOKEN", "apiKey", "X-API-Key", "PGPASSWORD", "Authorization", "AWS_SECRET_ACCESS_KEY"]
+)
+def test_credential_like_names(name):
+    assert is_credential_name(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["PATH", "PWD", "MAX_TOKENS", "GIT_AUTHOR_NAME", "SSH_AUTH_SOCK", "TOKEN_FILE", "KEYBOARD"]
+)
+def test_ordinary_names(name):
+    assert not is_credential_name(name)
+
+
+@given(st.text(max_size=8), st.text(max_size=8))
+def test_escaped_and_encoded_spellings_are_masked(before, after):
+    secret = f"{before}XYZZY{after}".strip()
+    masker = Masker()
+    masker.add(secret)
+    for spelling in (secret, json.dumps(secret), json.dumps(json.dumps(secret)), quote(secret, safe=""), repr(secret)):
+        assert "XYZZY" not in masker.text(f"<{spelling}>")
