@@ -16,6 +16,7 @@ COMMANDS = {
     "validate": "Find the problems in collections without running them.",
     "inspect": "Show a server's tools, prompts and resources.",
     "call": "Call one tool, read one resource or get one prompt.",
+    "convert": "Write an Orchestra collection or an Ocarina rondo in the native format.",
     "servers": "List, add, remove and import saved servers.",
     "demo": "Serve the built-in demo server.",
     "schema": "Print the collection format as a JSON Schema.",

@@ -1,6 +1,7 @@
 """The process's two output streams and its one masker."""
 
 import contextlib
+import os
 import sys
 
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
@@ -13,6 +14,12 @@ from mcp_workbench.reports.terminal import Terminal
 out = Terminal(sys.stdout)
 err = Terminal(sys.stderr)
 masker = Masker()
+
+
+def wants_screen() -> bool:
+    """Whether a person is there to use a full-screen interface."""
+    in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+    return out.is_interactive and sys.stdin.isatty() and not in_ci
 
 
 def print_document(text: str) -> None:

@@ -9,7 +9,17 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, masker, out, print_document, print_json, print_problem, report_error, warn
+from mcp_workbench.cli.output import (
+    err,
+    masker,
+    out,
+    print_document,
+    print_json,
+    print_problem,
+    report_error,
+    wants_screen,
+    warn,
+)
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.jsonvalue import to_json
@@ -49,28 +59,59 @@ from mcp_workbench.reports.json_report import report_json
     help="Also write RUN_ID.json and junit.xml here.",
 )
 @click.option("--no-report", is_flag=True, help="Keep nothing in the history.")
+@click.option("--watch", is_flag=True, help="Run again whenever a collection or a server's source changes.")
+@click.option(
+    "--watch-path",
+    "watch_paths",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="DIR",
+    help="Watch this instead of the server's folder.",
+)
 @options.adjustment_options
 @options.protocol_option
 @options.timeout_option
 @options.trace_option
 @options.debug_option
 def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_report: bool, **flags: Any) -> ExitCode:
-    """Run collections: files, or folders searched recursively."""
-    started = time.perf_counter()
+    """Run collections: files, or folders searched recursively.
+
+    On a terminal this opens the run view, unless --headless is given.
+    """
     verbosity = Verbosity(output == "text", flags["quiet"], flags["verbose"], flags["show_responses"])
-    console = ConsoleReporter(out, err, masker, verbosity)
+
+    def publish(report: Report) -> ExitCode:
+        return max(report.exit_code, _publish(report, output, report_dir, keep=not no_report))
+
     try:
-        suite = Suite(paths, _run_options(flags), console, masker)
+        run_options = _run_options(flags)
     except WorkbenchError as error:
         report_error(error)
-        report = Report([RunResult("workbench run", "command line", problems=list(error.problems))])
-        report.runs[0].mask(masker)
-    else:
-        if flags["dry_run"]:
-            return _dry_run(suite, output)
+        refused = RunResult("workbench run", "command line", problems=list(error.problems))
+        refused.mask(masker)
+        return publish(Report([refused]))
+
+    def run_once() -> ExitCode:
+        started = time.perf_counter()
+        console = ConsoleReporter(out, err, masker, verbosity)
+        suite = Suite(paths, run_options, console, masker)
         report = run_interruptibly(suite.execute(), suite.stop)
         console.summarise(report, time.perf_counter() - started)
-    return max(report.exit_code, _publish(report, output, report_dir, keep=not no_report))
+        return publish(report)
+
+    watch_paths = flags["watch_paths"] if flags["watch"] or flags["watch_paths"] else None
+    if flags["dry_run"]:
+        return _dry_run(Suite(paths, run_options, lambda event: None, masker), output)
+    if output == "text" and not flags["headless"] and wants_screen():
+        from mcp_workbench.cli.screen import run_on_screen
+
+        report = run_on_screen(paths, run_options, watch_paths, verbosity, keep=not no_report)
+        return max(report.exit_code, _publish(report, output, report_dir, keep=False))
+    if watch_paths is not None:
+        from mcp_workbench.cli.watch import keep_running
+
+        return keep_running(run_once, paths, run_options, watch_paths, report_dir)
+    return run_once()
 
 
 def _run_options(flags: dict[str, Any]) -> RunOptions:

@@ -1,9 +1,10 @@
 """What the engine tells its listeners. Everything but frames is masked with the secrets known so far."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mcp_workbench.collection.model import Collection, Step
 from mcp_workbench.connections.tap import Frame
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
@@ -18,6 +19,9 @@ class RunEvent:
 class RunStarted(RunEvent):
     secrets_pending: bool = False
     """A secret has yet to be captured, and may show up in output before then."""
+    collection: Collection | None = None
+    """None for a file that could not be read."""
+    chosen: Set[Step] | None = None
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.connections.call import Answerer
@@ -30,6 +31,8 @@ class RunOptions:
     update_snapshots: bool = False
     row_label: str | None = None
     variant: str | None = None
+    unsaved: Mapping[Path, str] = field(default_factory=dict)
+    """Text to run in place of a file's content, by absolute path."""
     trace: bool = False
     """Whether frames are emitted as events."""
     asker: Answerer | None = None

@@ -131,7 +131,7 @@ class Run:
                 and (state.chosen is None or step in state.chosen)
             }
             known_secrets = len(state.masker)
-            state.emit(RunStarted(result, bool(state.secret_sources)))
+            state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen))
             try:
                 if self.scope and not has_errors(result.problems):
                     await self._run_steps(self.scope)

@@ -1,5 +1,6 @@
 """Several files run as one command. A bad file does not stop the others."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,7 +53,7 @@ class Suite:
         return [run for run in planned if not (isinstance(run, Run) and run.chosen == set() and run.collection.steps)]
 
     def _plan_file(self, path: Path) -> Run | RunResult:
-        loaded = load(path)
+        loaded = load(path, self._options.unsaved.get(Path(os.path.abspath(path))))
         if loaded.collection is None:
             return self._refusal(display_path(path), loaded.problems)
         if has_errors(loaded.problems):

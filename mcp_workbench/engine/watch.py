@@ -1,0 +1,110 @@
+"""Noticing that a collection, or the source of one of its servers, has changed."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mcp_workbench.collection.discovery import SUFFIXES, find_collections
+from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.model import Include
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers, settle_server
+
+# Only these count in a server's folder, so that a server that writes data beside its code causes no rerun.
+_SOURCE_SUFFIXES = frozenset(
+    (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".go", ".rs", ".java", ".kt", ".cs", ".rb", ".php", ".sh")
+)
+_INSTALLED = frozenset({"node_modules", "site-packages", "venv", "__pycache__"})
+
+
+@dataclass
+class Watched:
+    files: set[Path] = field(default_factory=set)
+    suites: set[Path] = field(default_factory=set)
+    """Folders in which YAML counts."""
+    sources: set[Path] = field(default_factory=set)
+    """Folders in which code counts."""
+    named: set[Path] = field(default_factory=set)
+    """Folders in which everything counts."""
+    ignored: set[Path] = field(default_factory=set)
+
+    def cares_about(self, path: Path) -> bool:
+        if path in self.files:
+            return True
+        if path.name.endswith((".snap.json", "~")) or _inside(path, self.ignored):
+            return False
+        return (
+            _inside(path, self.named)
+            or (path.suffix in SUFFIXES and _inside(path, self.suites))
+            or (path.suffix in _SOURCE_SUFFIXES and _inside(path, self.sources))
+        )
+
+    def add_server(self, settings: ServerSettings) -> None:
+        """The files that its command line names, and the code around them; or else the code where it runs."""
+        folder = settings.cwd or Path.cwd()
+        named = [Path(os.path.realpath(folder / word)) for word in settings.argv if os.path.isfile(folder / word)]
+        scripts = [
+            path for path in named if path.suffix in _SOURCE_SUFFIXES and not _INSTALLED.intersection(path.parts)
+        ]
+        self.files.update(scripts, named[:1] if settings.argv and os.path.isfile(folder / settings.argv[0]) else ())
+        if settings.argv and "mcp_workbench" not in settings.argv:
+            folders = {script.parent for script in scripts} or {folder.resolve()}
+            self.sources |= {path for path in folders if path != Path.home() and path.parent != path}
+
+    async def changes(self) -> AsyncIterator[list[Path]]:
+        from watchfiles import awatch
+
+        trees = {path for path in self.suites | self.sources | self.named if path.exists()}
+        # Editors replace a file when they save it, so it is its folder that is watched.
+        beside = {path.parent for path in self.files if path.parent.exists()} - trees
+        found: asyncio.Queue[list[Path]] = asyncio.Queue()
+
+        async def watch(roots: set[Path], recursive: bool) -> None:
+            async for batch in awatch(
+                *roots,
+                watch_filter=lambda _, path: self.cares_about(Path(path)),
+                recursive=recursive,
+                ignore_permission_denied=True,
+            ):
+                found.put_nowait(sorted({Path(path) for _, path in batch}))
+
+        tasks = [asyncio.create_task(watch(roots, roots is trees)) for roots in (trees, beside) if roots]
+        try:
+            while True:
+                yield await found.get()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _inside(path: Path, folders: Iterable[Path]) -> bool:
+    below = (path.relative_to(folder).parts for folder in folders if path.is_relative_to(folder))
+    return any(not any(part.startswith(".") or part in _INSTALLED for part in parts) for parts in below)
+
+
+def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Path] = ()) -> Watched:
+    """`named` folders replace the guess at where the servers' source is."""
+    watched = Watched(
+        suites={path.resolve() for path in paths if path.is_dir()}, named={path.resolve() for path in named}
+    )
+    for file in find_collections(paths):
+        watched.files.add(file.resolve())
+        if (collection := load(file).collection) is None:
+            continue
+        for _, step in collection.walk():
+            if isinstance(step.action, Include) and step.action.collection and step.action.collection.path:
+                watched.files.add(step.action.collection.path.resolve())
+        for spec in () if named else effective_servers(collection, options).values():
+            with contextlib.suppress(WorkbenchError), TemporaryFolder() as temporary:
+                watched.add_server(
+                    settle_server(spec, opening_scope(collection, options, Masker(), temporary), Masker())
+                )
+    return watched

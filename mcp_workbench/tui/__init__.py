@@ -1,0 +1,1 @@
+"""The terminal interface. It is the only package that imports Textual."""
