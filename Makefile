@@ -6,7 +6,9 @@ NODE_SERVERS := tests/servers/node
 .PHONY: run test lint format node-servers clean
 
 run: $(VENV)/.installed
-	$(BIN)/workbench run --headless collections/first-test.yaml
+	@# The interface needs a terminal. Without one, an example runs instead.
+	@if [ -t 0 ] && [ -t 1 ] && [ -z "$$CI" ]; then $(BIN)/workbench demo; \
+	else $(BIN)/workbench run --headless collections/first-test.yaml; fi
 
 test: $(VENV)/.installed-dev node-servers
 	$(BIN)/pytest -n auto $(ARGS)

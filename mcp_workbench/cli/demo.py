@@ -13,7 +13,15 @@ from mcp_workbench.connections.sdk import import_sdk
 )
 @click.option("--debug", is_flag=True, expose_value=False, hidden=True)
 def command(port: int | None) -> None:
-    """Serve the demo: a notebook kept in memory. Other commands start it for you when their TARGET is 'demo'."""
+    """Serve the demo: a notebook kept in memory. Other commands start it for you when their TARGET is 'demo'.
+
+    On a terminal and without --http, where no client could be listening, this opens the interface on the demo.
+    """
+    if port is None and sys.stdin.isatty() and sys.stdout.isatty():
+        from mcp_workbench.cli.open import command as open_command
+
+        click.get_current_context().invoke(open_command, what="demo")
+        return
     import_sdk()
     from mcp_workbench.serving.demo import build_demo
     from mcp_workbench.serving.listen import serve_http
@@ -22,6 +30,4 @@ def command(port: int | None) -> None:
     if port is not None:
         serve_http(server.streamable_http_app(), port, lambda url: click.echo(f"Serving the demo at {url}", err=True))
         return
-    if sys.stdin.isatty():
-        click.echo("Serving the demo on stdio; Ctrl-D ends it. To explore it, run: workbench inspect demo", err=True)
     server.run()

@@ -12,6 +12,8 @@ from mcp_workbench import __version__
 
 # The summaries stand here so that --help need not import the commands.
 COMMANDS = {
+    "open": "Open the terminal interface. This is the default: workbench [PATH | TARGET].",
+    "new": "Start a collection from a server's tools.",
     "run": "Run collections, and report what passed.",
     "validate": "Find the problems in collections without running them.",
     "inspect": "Show a server's tools, prompts and resources.",
@@ -34,14 +36,11 @@ class Workbench(click.Group):
         command: click.Command = import_module(f"mcp_workbench.cli.{cmd_name}").command
         return command
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            from mcp_workbench.core.text import suggest
-
-            ctx.fail(f"There is no command '{args[0]}'. {suggest(args[0], COMMANDS)}")
-        return super().resolve_command(ctx, args)
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        first = next((word for word in args if word != "--debug"), "")
+        if first not in (*COMMANDS, "-h", "--help", "-V", "--version") and not ctx.resilient_parsing:
+            args = ["open", *args]
+        return super().parse_args(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -33,10 +33,10 @@ def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
             hint = f"If it is a host's config, run 'workbench servers import {target}' and use a server's name."
             raise WorkbenchError(f"{target} is not a contract: it has no list of tools", hint)
         return Catalog.from_json(contract)
-    return run_interruptibly(_read_live(shared.required_target(target), RunOptions(**shared.run_options())))
+    return run_interruptibly(read_live(shared.required_target(target), RunOptions(**shared.run_options())))
 
 
-async def _read_live(collection: Collection, options: RunOptions) -> Catalog:
+async def read_live(collection: Collection, options: RunOptions) -> Catalog:
     spec = next(iter(effective_servers(collection, options).values()))
     with TemporaryFolder() as temporary:
         scope = opening_scope(collection, options, masker, temporary)

@@ -1,14 +1,57 @@
 """Opening the terminal interface."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, masker, out
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import write_atomically
+from mcp_workbench.core.folders import data_folder
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import Report
-from mcp_workbench.reports.console import Verbosity
+from mcp_workbench.engine.results import Report, RunResult
+from mcp_workbench.reports.console import ConsoleReporter, Verbosity
+from mcp_workbench.tui.app import Opening, WorkbenchApp
+
+
+def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
+    app = WorkbenchApp(Workspace(root, options, masker), opening)
+    signalled = []
+
+    def on_signal() -> None:
+        signalled.append(True)
+        app.call_later(lambda: app.attempt(app.leave()))
+
+    try:
+        run_interruptibly(app.run_async(), on_signal)
+    finally:
+        if app.crash or signalled:
+            _rescue_edits(app.workspace)
+    if app.crash:
+        raise getattr(app.crash, "error", app.crash)
+    return app
+
+
+def _rescue_edits(workspace: Workspace) -> None:
+    """Nobody could be asked about these."""
+    for document in workspace.documents.values():
+        if document.is_dirty:
+            copy = data_folder() / "unsaved" / f"{time.strftime('%Y%m%d-%H%M%S')}-{document.path.name}"
+            try:
+                write_atomically(copy, document.text, private=True)
+                err.print(f"The unsaved edits of {document.name} are in {copy}")
+            except WorkbenchError as error:
+                err.print(f"The unsaved edits of {document.name} are lost: {error.message}")
 
 
 def run_on_screen(
     paths: Sequence[Path], options: RunOptions, watch_paths: Sequence[Path] | None, verbosity: Verbosity, *, keep: bool
 ) -> Report:
-    raise NotImplementedError
+    """The report of the last run that was made before the user left."""
+    file = paths[0] if paths[0].is_file() else None
+    app = show(paths[0], options, Opening(file, run=paths, watch=watch_paths, keeps_history=keep))
+    report = app.runs.report or Report([RunResult("workbench run", "command line", interrupted=True)])
+    ConsoleReporter(out, err, masker, verbosity).summarise(report, app.runs.seconds)
+    return report

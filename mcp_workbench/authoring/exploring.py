@@ -1,0 +1,151 @@
+"""Calls made by hand, and what the user has pinned on them."""
+
+import re
+import shlex
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.starters import step_for
+from mcp_workbench.authoring.suggestions import name_words
+from mcp_workbench.collection.loader import from_data
+from mcp_workbench.collection.model import VALUE_NAMES, Collection, Defaults
+from mcp_workbench.connections.call import Answerer
+from mcp_workbench.connections.directory import masked_address
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, to_json
+from mcp_workbench.engine.events import Listener
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.scope import Absent
+
+_CALL_ID = "call"
+
+
+@dataclass(eq=False)
+class ExploredCall:
+    server: LiveServer
+    kind: str
+    name: str
+    arguments: JsonObject
+    """As they were entered, templates and all."""
+    precheck: bool = True
+    time: float = field(default_factory=time.time)
+    result: StepResult | None = None
+    values: JsonObject = field(default_factory=dict)
+    """Not masked: captures need the real thing."""
+    checks: list[JsonObject] = field(default_factory=list)
+    captures: dict[str, str] = field(default_factory=dict)
+    saved_as: dict[Path, str] = field(default_factory=dict)
+    """Its step's id in each file that it was saved to."""
+
+    @property
+    def step(self) -> JsonObject:
+        unchecked = {"precheck": False} if not self.precheck and self.kind == "tools" else {}
+        return step_for(self.kind, self.name, self.arguments) | unchecked
+
+    def prepare(self, options: RunOptions, asker: Answerer, listener: Listener) -> Run:
+        """A run of this one step, on the server's open connection."""
+        server = self.server
+        if server.connection is None or server.spec is None:
+            raise WorkbenchError(f"{server.name} is not connected", "Select it and press Enter.")
+        steps = from_data({"steps": [{"id": _CALL_ID, **self.step}]}).steps
+        base = server.collection or Collection("")
+        defaults = Defaults(base.defaults.timeout, base.defaults.deadline)
+        collection = replace(
+            base, servers={"default": replace(server.spec, settings={})}, steps=steps, defaults=defaults, returns=None
+        )
+        own = RunOptions(
+            variables=options.variables,
+            environment=options.environment if options.environment in collection.environments else None,
+            environ=options.environ,
+            timeout=options.timeout,
+            safe=options.safe,
+            server=server.spec,
+            asker=asker,
+            connections={"default": server.connection},
+        )
+        return Run(collection, own, listener, server.tap.masker)
+
+    def record(self, run: Run) -> None:
+        if run.result.errors:
+            problem = run.result.errors[0]
+            hint = (
+                "Capture it from an earlier result first: select the value and press v."
+                if "variable '" in problem.message
+                else problem.hint
+            )
+            raise WorkbenchError(problem.message, hint)
+        self.result = run.result.steps[0]
+        self.result.name = self.name
+        values = run.scope.steps.get(_CALL_ID) if run.scope else None
+        self.values = (values.values if isinstance(values, Absent) else values) or {}
+
+    def answers(self) -> JsonObject:
+        """The replies that were given, as a step scripts them."""
+        given: dict[str, list[Json]] = {}
+        for question in self.values.get("questions", ()):
+            if answer := question["answer"]:
+                reply = as_object(answer.get("content")).get("text", "") if question["kind"] == "sampling" else answer
+                given.setdefault(question["kind"], []).append(reply)
+        return {kind: replies[0] if len(replies) == 1 else replies for kind, replies in given.items()}
+
+    def command_line(self) -> str:
+        """The same call through `workbench call`, masked."""
+        server, result = self.server, self.result
+        assert result is not None
+        if server.collection and server.collection.path:
+            target = display_path(server.collection.path) + (
+                f"#{server.key}" if len(server.collection.servers) > 1 else ""
+            )
+        elif server.source in ("built in", "saved", "imported", "project"):
+            target = server.name
+        else:
+            written = server.spec.settings if server.spec else ""
+            target = written if isinstance(written, str) else masked_address(written)
+        what = {"tool": [], "prompt": ["--prompt"], "resource": ["--resource"]}[result.type]
+        arguments = as_object(result.args)
+        if all(re.fullmatch(r"\w[\w.-]*", name) for name in arguments):
+            # Text that spells JSON is sent as it is only where the schema wants text.
+            pairs = [
+                f"{name}={value}" if isinstance(value, str) and self.precheck else f"{name}:={to_json(value)}"
+                for name, value in arguments.items()
+            ]
+        else:
+            pairs = ["--args", to_json(arguments)]
+        words = [
+            "workbench",
+            "call",
+            target,
+            *what,
+            result.target,
+            *pairs,
+            *([] if self.precheck else ["--no-precheck"]),
+        ]
+        return shlex.join(server.tap.masker.value(words))
+
+
+def unique_name(wanted: str, taken: set[str]) -> str:
+    """A valid id or variable name."""
+    base = re.sub(r"^\d|(?<=\w)\W+(?=\w)", "_", wanted).strip() if wanted else "value"
+    base = re.sub(r"\W", "", base).strip("_") or "value"
+    base = f"_{base}" if base[0].isdigit() else base
+    reserved = {*taken, *VALUE_NAMES, "env", "steps", "item"}
+    return next(
+        name
+        for number in range(1, len(reserved) + 2)
+        if (name := base if number == 1 else f"{base}_{number}") not in reserved
+    )
+
+
+def capture_name(call: ExploredCall, path: KeyPath, taken: set[str]) -> str:
+    """`$.id` of `add_note` becomes `note_id`."""
+    words = name_words(path)
+    if words in ([], ["id"], ["name"], ["result"], ["text"]):
+        keys = [key for key in path if isinstance(key, str)]
+        owner = name_words(tuple(keys[:-1]) or (call.name,))[-1:]
+        words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
+    return unique_name("_".join(words), taken)

@@ -1,0 +1,244 @@
+"""Turning an explored call into a step of a collection."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from mcp_workbench.authoring.exploring import ExploredCall, capture_name, unique_name
+from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
+from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.starters import step_for
+from mcp_workbench.authoring.suggestions import leaves, name_words, suggest_checks
+from mcp_workbench.collection import editing
+from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.model import FORMAT_VERSION, ServerSpec
+from mcp_workbench.collection.source import Origin
+from mcp_workbench.collection.templates import escape, has_template
+from mcp_workbench.connections.saved import DEMO
+from mcp_workbench.connections.targets import demo_spec, resolve_target
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path
+from mcp_workbench.engine.uses import template_uses
+
+_SEARCHED_VALUES = 5000
+
+
+@dataclass(frozen=True)
+class Link:
+    """An argument whose value an earlier call returned."""
+
+    argument: KeyPath
+    source: ExploredCall
+    path: str
+    variable: str
+
+    @property
+    def label(self) -> str:
+        return f"{format_path(self.argument, '')} = {{{{{self.variable}}}}}, from {self.path} of {self.source.name}"
+
+
+def find_links(call: ExploredCall, earlier: Sequence[ExploredCall]) -> list[Link]:
+    taken = {name for other in earlier for name in other.captures}
+    links: list[Link] = []
+    for argument, value in leaves(call.arguments):
+        if isinstance(value, bool) or not isinstance(value, str | int) or value == "" or has_template(value):
+            continue
+        for source in reversed(earlier):
+            if (path := _place_of(value, argument, source)) is not None:
+                written = format_path(path)
+                known = {**source.captures, **{link.variable: link.path for link in links if link.source is source}}
+                variable = next((name for name, place in known.items() if place == written), None) or capture_name(
+                    source, path, taken
+                )
+                taken.add(variable)
+                links.append(Link(argument, source, written, variable))
+                break
+    return links
+
+
+def _place_of(value: str | int, argument: KeyPath, source: ExploredCall) -> KeyPath | None:
+    """Short values turn up everywhere, so for them the names must agree too."""
+    if not source.values or source.values.get("is_error"):
+        return None
+    was_sent = any(str(sent) == str(value) for _, sent in leaves(source.arguments))
+    for path, found in islice(leaves(source.values["output"]), _SEARCHED_VALUES):
+        if isinstance(found, str | int) and not isinstance(found, bool) and str(found) == str(value):
+            related = name_words(path)[-1:] == name_words(argument)[-1:]
+            if format_path(path) in source.captures.values() or (not was_sent and (related or len(str(value)) >= 6)):
+                return path
+    return None
+
+
+def written_server(spec: ServerSpec, folder: Path) -> Json:
+    """The server as a file in `folder` should name it: spelled out, so that it also works on another machine."""
+    resolved = (
+        resolve_target(spec.settings, spec.folder)
+        if isinstance(spec.settings, str) and not has_template(spec.settings)
+        else spec
+    )
+    if isinstance(resolved.settings, str):
+        return resolved.settings
+    keys = dict(resolved.settings)
+    if keys == demo_spec().settings and not spec.overrides:
+        return DEMO
+    for key, value in spec.overrides.items():
+        keys[key] = {**keys.get(key, {}), **value} if isinstance(value, dict) else value
+
+    def moved(path: str) -> str:
+        return (
+            path
+            if os.path.isabs(path) or path.startswith(("{{", "~"))
+            else os.path.relpath(resolved.folder / path, folder)
+        )
+
+    if "command" in keys and (cwd := moved(keys.get("cwd", "."))) != ".":
+        keys["cwd"] = cwd
+    keys |= {"roots": [moved(root) for root in keys["roots"]]} if "roots" in keys else {}
+    keys |= {"ca_file": moved(keys["ca_file"])} if "ca_file" in keys else {}
+    return keys["url"] if list(keys) == ["url"] else keys
+
+
+@dataclass
+class Promotion:
+    """What saving a call would add. The front end lets the user strike things out, then calls `text`."""
+
+    call: ExploredCall
+    earlier: Sequence[ExploredCall]
+    environ: Mapping[str, str]
+    name: str = ""
+    checks: list[JsonObject] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    secrets: list[LiteralSecret] = field(default_factory=list)
+    _ids: dict[ExploredCall, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.checks = _checks(self.call)
+        self.links = find_links(self.call, self.earlier)
+        assert self.call.server.spec is not None
+        sample = {
+            "server": written_server(self.call.server.spec, Path.cwd()),
+            "steps": [self.call.step | {"answers": self.call.answers()}],
+        }
+        self.secrets = literal_secrets_in(sample, self.environ)
+
+    def text(self, document: Document) -> str:
+        """The document with the step in it, after any earlier calls that it needs and the file lacks."""
+        if document.data is None:
+            raise WorkbenchError(
+                f"{document.name} cannot be read, so nothing can be added to it", "Mend it, or choose another file."
+            )
+        self._ids = {}
+        text = document.text
+        if not document.data:
+            title = document.path.stem.removesuffix(".mcp").replace("-", " ").replace("_", " ").capitalize()
+            text = editing.set_value(text, (), {"workbench": FORMAT_VERSION, "name": title})
+        return self._add(text, document, self.call, {})
+
+    def commit(self, document: Document) -> None:
+        """Remember what `text` did, once it is saved."""
+        for call, step_id in self._ids.items():
+            call.saved_as[document.path] = step_id
+        for link in self.links:
+            link.source.captures[link.variable] = link.path
+
+    def _add(self, text: str, document: Document, call: ExploredCall, captures: dict[str, str]) -> str:
+        arguments, own = call.arguments, call is self.call
+        links = self.links if own else find_links(call, self.earlier[: self.earlier.index(call)])
+        for link in links:
+            arguments = editing.with_value(arguments, link.argument, f"{{{{{link.variable}}}}}")
+        needs = [(link.source, {link.variable: link.path}) for link in links]
+        used = {use.name for use in template_uses(Origin.unwritten(call.arguments), []) if use.kind == "variable"}
+        before = self.earlier if own else self.earlier[: self.earlier.index(call)]
+        needs += filter(
+            None, (next(((other, {}) for other in reversed(before) if name in other.captures), None) for name in used)
+        )
+        for source, more in sorted(needs, key=lambda need: need[0].time):
+            text = self._add(text, document, source, more)
+        text, server_key = self._with_server(text, document, call.server)
+        data = editing.data_of(text)
+        steps = as_list(data.get("steps"))
+        step_id = self._ids.get(call) or call.saved_as.get(document.path)
+        index = next((at for at, step in enumerate(steps) if step_id and as_object(step).get("id") == step_id), None)
+        if index is None:
+            taken = {str(value) for path, value in leaves(steps) if path[-1:] == ("id",)}
+            step = {"id": unique_name(call.name if call.kind in ("tools", "prompts") else "read", taken)}
+            step |= {"name": self.name} if own and self.name else {}
+            step |= (
+                ({"server": server_key} if server_key else {}) | call.step | step_for(call.kind, call.name, arguments)
+            )
+            step |= {"answers": escape(call.answers())} if call.answers() else {}
+        else:
+            step = dict(steps[index]) | ({"name": self.name} if own and self.name else {})
+        written = step.get("expect", [])
+        written = written if isinstance(written, list) else [written]
+        checks = self.checks if own else _checks(call) if index is None else []
+        extras: JsonObject = {
+            "capture": {**as_object(step.get("capture")), **call.captures, **captures},
+            "expect": written + [check for check in checks if check not in written],
+        }
+        step |= {key: value for key, value in extras.items() if value and value != [step.get(key)]}
+        self._ids[call] = step["id"]
+        text = (
+            editing.insert_item(text, ("steps", len(steps)), step)
+            if index is None
+            else editing.set_value(text, ("steps", index), step)
+        )
+        return self._without_secrets(text)
+
+    def _without_secrets(self, text: str) -> str:
+        data, chosen = editing.data_of(text), {secret.value: secret.variable for secret in self.secrets}
+        found = [
+            secret._replace(variable=chosen[secret.value])
+            for secret in literal_secrets_in(data, self.environ)
+            if secret.value in chosen
+        ]
+        return editing.set_value(text, (), lifted(data, found)) if found else text
+
+    def _with_server(self, text: str, document: Document, server: LiveServer) -> tuple[str, str | None]:
+        """The text with the server in it, and the key that a step needs to reach it."""
+        assert server.spec is not None
+        data = editing.data_of(text)
+        present = {"default": data["server"]} if "server" in data else as_object(data.get("servers"))
+        ours = written_server(server.spec, document.path.parent)
+        spellings = [
+            ours,
+            server.name,
+            lifted({"server": ours}, literal_secrets_in({"server": ours}, self.environ))["server"],
+        ]
+        written_here = server.collection is not None and server.collection.path == document.path
+        for index, (key, settings) in enumerate(present.items()):
+            if (
+                (written_here and key == server.key)
+                or settings in spellings
+                or _spelled_out(settings, document.path.parent) == ours
+            ):
+                return text, key if index else None
+        if server.collection and not written_here:  # Its settings and the arguments may use that file's variables.
+            for name, value in server.collection.vars.items():
+                if name not in as_object(data.get("vars")):
+                    text = editing.set_value(text, ("vars", name), value)
+        if not present:
+            return editing.set_value(text, ("server",), ours), None
+        if "server" in data:
+            text = editing.set_value(editing.rename_key(text, ("server",), "servers"), ("servers",), present)
+        key = unique_name(server.name[:20], set(present))
+        return editing.set_value(text, ("servers", key), ours), key
+
+
+def _spelled_out(settings: Json, folder: Path) -> Json:
+    try:
+        return written_server(ServerSpec(settings, folder), folder) if isinstance(settings, str | dict) else None
+    except WorkbenchError:
+        return None
+
+
+def _checks(call: ExploredCall) -> list[JsonObject]:
+    """The pinned ones, then suggestions about other places."""
+    pinned = {check.get("path") for check in call.checks}
+    suggested = suggest_checks(call.result) if call.result and call.result.answered else []
+    return [
+        *call.checks,
+        *(check for check in suggested if check.get("path", "") not in pinned and check not in call.checks),
+    ]

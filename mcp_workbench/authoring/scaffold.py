@@ -1,0 +1,46 @@
+"""A first collection for a server."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from mcp_workbench.authoring.exploring import unique_name
+from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.starters import starter_step
+from mcp_workbench.collection.model import FORMAT_VERSION
+from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
+from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text
+from mcp_workbench.core.text import one_line, safe
+from mcp_workbench.engine.precheck import is_read_only
+
+WRITES = "writes"
+
+
+def scaffold(
+    path: Path,
+    name: str,
+    server: Json,
+    catalog: Catalog | None,
+    tools: Collection[str] | None,
+    environ: Mapping[str, str],
+) -> tuple[str, list[str]]:
+    """The file's text, and the environment variables that stand in for secrets. `tools` of None means all."""
+    head: JsonObject = {"workbench": FORMAT_VERSION, "name": name, "server": server}
+    secrets = literal_secrets_in(head, environ)
+    lines = [
+        "# The arguments are guesses: correct them, and add checks under 'expect'.",
+        f"# To leave out the steps that may change something: workbench run {safe(path.name)} --skip-tags {WRITES}",
+        to_yaml(lifted(head, secrets)),
+        "steps:",
+    ]
+    ids: set[str] = set()
+    for tool, item in dict(catalog.named("tools") if catalog else ()).items():
+        if (tools is None or tool in tools) and item.get("name") == tool:
+            step = {"id": unique_name(tool, ids), **starter_step("tools", tool, item)}
+            summary = "".join(filter(str.isprintable, one_line(as_text(item.get("description") or ""), 100)))
+            lines += [""] * bool(ids) + [f"  # {summary}"] * bool(summary)
+            lines += item_lines(step if is_read_only(item) else {**step, "tags": [WRITES]}, 2, "steps")
+            ids.add(step["id"])
+    if not ids:
+        lines += item_lines({"list": "tools", "expect": [{"length": {"gte": 1}}]}, 2, "steps")
+    return "\n".join(lines) + "\n", [secret.variable for secret in secrets]

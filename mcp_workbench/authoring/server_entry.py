@@ -1,0 +1,78 @@
+"""Entering a server: through a form, or by pasting what another program was given."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from mcp_workbench.collection.server_format import AUTH, AUTH_TYPES, HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
+from mcp_workbench.connections.host_configs import parse_lenient_json, servers_in
+from mcp_workbench.connections.targets import parse_target
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
+
+_TRANSPORT_TITLES = {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}
+_SECRET_KEYS = ("token", "key", "password")
+
+
+def _auth_schema() -> JsonObject:
+    def member(key: str) -> JsonObject:
+        return {"type": "string", "description": AUTH.keys[key].description, "writeOnly": key in _SECRET_KEYS}
+
+    return {
+        "oneOf": [
+            {
+                "type": "object",
+                "properties": {"type": {"const": kind}, **{key: member(key) for key in needed + optional}},
+                "required": ["type", *needed],
+            }
+            for kind, (needed, optional) in AUTH_TYPES.items()
+        ]
+    }
+
+
+def server_schema() -> JsonObject:
+    """A server's keys, with a branch for each transport."""
+    published = SERVER_MAPPING.schema()["properties"] | {
+        "auth": {"description": "How to authenticate.", **_auth_schema()}
+    }
+    branches = []
+    for transport, title in _TRANSPORT_TITLES.items():
+        own = STDIO_KEYS if transport == "stdio" else HTTP_KEYS
+        members = {key: published[key] for key in (*own, "protocol", "roots", "connect_timeout")}
+        members |= {"transport": {"const": "sse"}} if transport == "sse" else {}
+        required = [own[0], *(["transport"] if transport == "sse" else [])]
+        branches.append({"type": "object", "title": title, "properties": members, "required": required})
+    return {"anyOf": branches}
+
+
+def parse_pasted(text: str) -> dict[str, JsonObject]:
+    """The servers, by name, in a command line, a URL, or JSON from a host's config."""
+    text = text.strip()
+    if not text.startswith(("{", '"', "//")) or (text.startswith('"') and not re.match(r'"[^"]*"\s*:', text)):
+        settings = parse_target(re.sub(r"\\\r?\n", " ", text))
+        return {guess_name(settings): settings}
+    config = as_object(parse_lenient_json(f"{{{text}\n}}" if text.startswith('"') else text, "the pasted text"))
+    unnamed = isinstance(config.get("command"), str) or isinstance(config.get("url"), str)
+    entries = servers_in({"": config} if unnamed else config, Path.cwd() / "pasted.json")
+    usable = {entry.name or guess_name(entry.settings): entry.settings for entry in entries if entry.settings}
+    if not usable:
+        raise WorkbenchError(f"it cannot be used: {entries[0].notes[0]}" if entries else "it holds no servers")
+    return usable
+
+
+def guess_name(settings: JsonObject) -> str:
+    if "url" in settings:
+        try:
+            host = urlsplit(settings["url"]).hostname or ""
+        except ValueError:
+            host = ""
+        labels = host.split(".")
+        return (
+            "local"
+            if host in ("localhost", "::1") or host.startswith("127.")
+            else labels[-2 if len(labels) > 1 else 0] or "server"
+        )
+    words = [word for word in settings.get("args", []) if not word.startswith("-") and word not in ("run", "exec")]
+    name = os.path.splitext(os.path.basename(re.sub(r"(?<=.)@[^/]*$", "", next(iter(words), settings["command"]))))[0]
+    return re.sub(r"^(mcp[-_])?server[-_]|[^\w-]", "", name) or "server"

@@ -1,0 +1,200 @@
+"""Everything that is open in one sitting: servers, collections, explored calls and traffic."""
+
+import asyncio
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from mcp_workbench.authoring.exploring import ExploredCall
+from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.remembered import drafts, preferences
+from mcp_workbench.collection.discovery import find_collections
+from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.model import Collection, ServerSpec
+from mcp_workbench.connections.directory import masked_address
+from mcp_workbench.connections.host_configs import known_configs, read_config
+from mcp_workbench.connections.saved import DEMO, saved_servers
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.connections.targets import demo_spec
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.secrets import Masker, secrets_in_pairs, secrets_in_text
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.paths import parse_path
+
+_MAX_FRAMES = 2000
+_MAX_FRAME_CHARACTERS = 200_000
+_MAX_CALLS = 100
+
+
+class Workspace:
+    def __init__(self, root: Path, options: RunOptions, masker: Masker) -> None:
+        self.root = Path(os.path.abspath(root))
+        self.options, self.masker = options, masker
+        self.servers: list[LiveServer] = []
+        self.documents: dict[Path, Document] = {}
+        self.calls: list[ExploredCall] = []
+        self.traffic: deque[tuple[str, Frame]] = deque(maxlen=_MAX_FRAMES)
+        self.frames_seen = 0
+        self.problems: list[WorkbenchError] = []
+        """Why some servers could not be listed."""
+        self.drafts, self.preferences = drafts(), preferences()
+        self.on_server_change: Callable[[LiveServer], None] = lambda server: None
+        self._given: list[LiveServer] = []
+        masker.add(list(secrets_in_pairs(options.environ)))
+
+    def discover(self) -> list[Path]:
+        """The collections on disk. It reads no state, so it can run in a thread."""
+        return find_collections([self.root], fragments=True) if self.root.is_dir() else []
+
+    def sync_documents(self, found: list[Path] | None = None) -> list[Document]:
+        """Follow the disk, and return the documents that changed. One with unsaved edits is left alone."""
+        changed = [self.document(path) for path in found or () if path not in self.documents]
+        for path, document in list(self.documents.items()):
+            if not document.is_dirty and (document.changed_on_disk() or not document.exists):
+                document.reload()
+                changed.append(document)
+                if not document.exists:
+                    del self.documents[path]
+        return changed
+
+    def document(self, path: Path) -> Document:
+        path = Path(os.path.abspath(path))
+        if path not in self.documents:
+            self.documents = dict(sorted({**self.documents, path: Document(path)}.items()))
+        return self.documents[path]
+
+    def run_options(self) -> RunOptions:
+        unsaved = {path: document.text for path, document in self.documents.items() if document.is_dirty}
+        return replace(self.options, unsaved=unsaved, trace=True)
+
+    def export(self, variables: dict[str, str]) -> None:
+        """Set environment variables for this sitting."""
+        self.options = replace(self.options, environ={**self.options.environ, **variables})
+        self.masker.add(list(variables.values()))
+
+    def captured(self) -> JsonObject:
+        """The variables that captures on explored calls have set."""
+        variables = {}
+        for call in self.calls:
+            for name, path in call.captures.items():
+                variables[name] = parse_path(path).find(lambda root, keys: call.values[root])  # noqa: B023
+        return variables
+
+    def remember(self, call: ExploredCall) -> None:
+        surplus = [old for old in self.calls[: -_MAX_CALLS + 1] if not old.captures]
+        self.calls = [old for old in self.calls if old not in surplus] + [call]
+
+    def note_frame(self, server: str, frame: Frame) -> None:
+        if len(frame.text) > _MAX_FRAME_CHARACTERS:
+            cut = self.masker.text(frame.text[: _MAX_FRAME_CHARACTERS + 5000])[:_MAX_FRAME_CHARACTERS]
+            frame = frame._replace(text=f"{cut}… [cut from {len(frame.text):,} characters]", message=None)
+        self.traffic.append((server, frame))
+        self.frames_seen += 1
+
+    def add_target(self, collection: Collection) -> LiveServer:
+        """A TARGET from the command line. One that names a listed server is that server."""
+        key, spec = next(iter(collection.servers.items()))
+        overrides = {
+            **self.options.server_overrides,
+            **({"protocol": self.options.protocol} if self.options.protocol else {}),
+        }
+        self.options = replace(self.options, server_overrides={})
+        self.refresh_servers()
+        listed = next(
+            (server for server in self.servers if server.name == spec.settings and not server.collection), None
+        )
+        if listed and not overrides:
+            return listed
+        if isinstance(spec.settings, str):
+            self.masker.add(list(secrets_in_text(spec.settings)))
+        address = self.masker.text(spec.settings) if isinstance(spec.settings, str) else masked_address(spec.settings)
+        name = address if "://" in address.split(" ")[0] else " ".join(map(os.path.basename, address.split(" ")))
+        server = self._server(name, "command line", replace(spec, overrides=overrides))
+        server.collection, server.key = collection if collection.path else None, key
+        self._given.append(server)
+        self.refresh_servers()
+        return server
+
+    def refresh_servers(self) -> None:
+        """List them again. A server that is in use stays, with its connection."""
+        before = {server.id: server for server in self.servers}
+        self.problems = []
+        listed = {server.id: server for server in self._given}
+        for server in self._find_servers():
+            if kept := before.get(server.id):
+                kept.spec, kept.collection, kept.config = server.spec, server.collection, server.config
+                kept.error = server.error if kept.state is State.IDLE else kept.error
+            listed.setdefault(server.id, kept or server)
+        in_use = {key: server for key, server in before.items() if server.state in (State.CONNECTED, State.CONNECTING)}
+        self.servers = list((listed | in_use).values())
+
+    def _server(self, name: str, source: str, spec: ServerSpec | None) -> LiveServer:
+        server = LiveServer(name, source, spec, self.masker)
+        server.on_change = lambda changed: self.on_server_change(changed)
+        server.tap.listeners.append(lambda frame: self.note_frame(name, frame))
+        return server
+
+    def _find_servers(self) -> Iterator[LiveServer]:
+        named = list(self._saved_servers())
+        yield from named
+        names = {DEMO, *(server.name for server in named)}
+        for server in self._host_servers():
+            if server.name not in names:
+                names.add(server.name)
+                yield server
+        seen: list[object] = []
+        for document in self.documents.values():
+            collection = document.loaded.collection
+            for key, spec in collection.servers.items() if collection else ():
+                is_listed = isinstance(spec.settings, str) and spec.settings in names
+                if spec.settings and not is_listed and (spec.settings, spec.folder) not in seen:
+                    seen.append((spec.settings, spec.folder))
+                    server = self._server(
+                        document.path.stem.removesuffix(".mcp") if key == "default" else key, document.name, spec
+                    )
+                    server.collection, server.key = collection, key
+                    yield server
+        yield self._server(DEMO, "built in", demo_spec())
+
+    def _saved_servers(self) -> Iterator[LiveServer]:
+        try:
+            saved = saved_servers()
+        except WorkbenchError as error:
+            self.problems.append(error)
+            return
+        for name, entry in saved.items():
+            server = self._server(name, "imported" if entry.imported_from else "saved", None)
+            server.config = entry.imported_from
+            try:
+                server.spec = entry.spec(self.options.environ)
+            except WorkbenchError as error:
+                server.error = error
+            yield server
+
+    def _host_servers(self) -> Iterator[LiveServer]:
+        for config in known_configs():
+            try:
+                entries = read_config(config, self.options.environ)
+            except WorkbenchError as error:
+                self.problems.append(error)
+                continue
+            for entry in entries:
+                if entry.settings and (entry.project is None or Path.cwd().is_relative_to(entry.project)):
+                    server = self._server(
+                        entry.name,
+                        "project" if config.name == ".mcp.json" else "found",
+                        ServerSpec(entry.settings, entry.folder),
+                    )
+                    server.config = config
+                    yield server
+
+    async def close(self) -> None:
+        for remembered in (self.drafts, self.preferences):
+            with contextlib.suppress(WorkbenchError):
+                remembered.flush()
+        self.on_server_change = lambda server: None
+        await asyncio.gather(*(server.disconnect() for server in self.servers))

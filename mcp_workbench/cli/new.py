@@ -1,0 +1,132 @@
+"""`workbench new`"""
+
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.scaffold import WRITES, scaffold
+from mcp_workbench.cli import options
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, out, report_error, warn
+from mcp_workbench.cli.probing import read_live
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
+from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
+from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path, write_atomically
+from mcp_workbench.core.jsonvalue import JsonObject, as_text
+from mcp_workbench.core.text import listing, one_line, plural
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.precheck import is_read_only
+from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.reports.terminal import Styled
+
+_DEFAULT_FILE = "tests.mcp.yaml"
+
+
+@click.command("new", cls=options.TrailingCommand)
+@click.argument("file", required=False, type=click.Path(path_type=Path, dir_okay=False))
+@click.option("--server", metavar="TARGET", help="Ask nothing, and write a step for each of this server's tools.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@options.target_options
+def command(file: Path | None, server: str | None, force: bool, **flags: Any) -> None:
+    """Start a collection: through a few questions, or from --server without any."""
+    shared = options.SharedFlags.take(flags)
+    run_options, target = RunOptions(**shared.run_options()), shared.target(server)
+    if target is None and not sys.stdin.isatty():
+        raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
+    name = _title(file or Path(_DEFAULT_FILE))
+    if target is None:
+        name = click.prompt("Name", default=name, err=True)
+        file = file or Path(
+            click.prompt(
+                "File", default=f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'tests'}.mcp.yaml", err=True
+            )
+        )
+    file = file or Path(_DEFAULT_FILE)
+    if file.exists() and not force:
+        raise WorkbenchError(f"{display_path(file)} exists already", "Choose another name, or replace it with --force.")
+    if target is None:
+        target, catalog = _ask_until_connected(run_options)
+        tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
+    else:
+        catalog, tools = run_interruptibly(read_live(target, run_options)), None
+    spec = next(iter(effective_servers(target, run_options).values()))
+    text, variables = scaffold(
+        file, name, written_server(spec, file.absolute().parent), catalog, tools, run_options.environ
+    )
+    write_atomically(file, text)
+    out.print(f"Wrote {display_path(file)} with {plural(len(re.findall('(?m)^  - ', text)), 'step')}. Next:")
+    out.print(f"  workbench {display_path(file)}", Styled("   to edit it", "dim"))
+    out.print(
+        f"  workbench run {display_path(file)} --skip-tags {WRITES}",
+        Styled("   to run the steps that only read", "dim"),
+    )
+    if unset := [variable for variable in variables if variable not in run_options.environ]:
+        warn(
+            f"no secret was written: the file reads {listing(unset)} from the environment",
+            "Export it before you run the file.",
+        )
+
+
+def _title(file: Path) -> str:
+    return re.sub("[-_]", " ", file.stem.removesuffix(".mcp")).capitalize()
+
+
+def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:
+    while True:
+        target = Collection("", servers={DEFAULT_SERVER: _ask_for_server()})
+        try:
+            catalog = run_interruptibly(read_live(target, replace(run_options, trace=False)))
+        except WorkbenchError as error:
+            report_error(error)
+            if click.confirm("Change the settings and try again?", default=True, err=True):
+                continue
+            return target, None
+        err.print(Styled("✓ Connected", "green"), f", in revision {catalog.identity.protocol}")
+        return target, catalog
+
+
+def _ask_for_server() -> ServerSpec:
+    transport = click.prompt("Transport", type=click.Choice(TRANSPORTS), default="stdio", err=True)
+    if transport == "stdio":
+        return ServerSpec(click.prompt("Command line, or a saved server's name", default="demo", err=True))
+    settings: JsonObject = {
+        "url": click.prompt("URL", err=True),
+        **({"transport": "sse"} if transport == "sse" else {}),
+    }
+    kind = click.prompt("Auth", type=click.Choice(["none", *AUTH_TYPES]), default="none", err=True)
+    if kind != "none":
+        answers = {
+            key: click.prompt(key.capitalize(), hide_input=key != "username", err=True) for key in AUTH_TYPES[kind][0]
+        }
+        header = {"header": click.prompt("Header", default="X-API-Key", err=True)} if kind == "api_key" else {}
+        settings["auth"] = {"type": kind, **answers, **header}
+    return ServerSpec(settings)
+
+
+def _ask_for_tools(catalog: Catalog) -> list[str]:
+    tools = list(catalog.named("tools"))
+    for number, (name, tool) in enumerate(tools, 1):
+        about = one_line(as_text(tool.get("description") or ""), 60)
+        err.print(
+            f"{number:>4}  ",
+            Styled(one_line(name), "bold"),
+            Styled(f"  {'' if is_read_only(tool) else f'[{WRITES}] '}{about}", "dim"),
+        )
+    while True:
+        answer = click.prompt(
+            "Tools to start from (numbers or names, 'all' or 'none')", default="all", err=True
+        ).strip()
+        if answer in ("all", "none"):
+            return [name for name, _ in tools if answer == "all"]
+        known = {word: name for number, (name, _) in enumerate(tools, 1) for word in (str(number), name)}
+        words = re.findall(r"[^\s,]+", answer)
+        if not (unknown := [word for word in words if word not in known]):
+            return [known[word] for word in words]
+        err.print(Styled(f"There is no tool {listing(unknown)}.", "red"))

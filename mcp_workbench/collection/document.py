@@ -1,0 +1,120 @@
+"""A collection file that is open for editing."""
+
+import os
+from pathlib import Path
+
+from mcp_workbench.collection.layout import Layout
+from mcp_workbench.collection.loader import Loaded, load
+from mcp_workbench.collection.source import Source, plain
+from mcp_workbench.collection.yaml_reader import read_yaml
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes, write_atomically
+from mcp_workbench.core.jsonvalue import JsonObject
+
+_UNDO_LIMIT = 200
+
+
+class ChangedOnDiskError(WorkbenchError):
+    pass
+
+
+class Document:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(os.path.abspath(path))
+        self.text = self.saved_text = ""
+        self.data: JsonObject | None = None
+        """None when the text cannot be edited through its data: it is unreadable, or not a mapping."""
+        self.loaded = Loaded(None, [])
+        self._on_disk: bytes | None = None
+        self._stamp: tuple[int, int] | None = None
+        self._layout: Layout | None = None
+        self._undo: list[str] = []
+        self._redo: list[str] = []
+        self.reload()
+
+    @property
+    def name(self) -> str:
+        return display_path(self.path)
+
+    @property
+    def is_dirty(self) -> bool:
+        return self.text != self.saved_text
+
+    @property
+    def exists(self) -> bool:
+        return self._on_disk is not None
+
+    @property
+    def layout(self) -> Layout:
+        self._layout = self._layout or Layout(self.text)
+        return self._layout
+
+    def reload(self) -> None:
+        """Take what is on disk. Undo brings back the edits that this drops."""
+        self._stamp = self._read_stamp()
+        self._undo += [self.text] if self.is_dirty else []
+        try:
+            self._on_disk = read_bytes(self.path) if self._stamp else None
+            self.saved_text = decode(self._on_disk or b"", self.name)
+        except WorkbenchError as error:
+            self.text, self.saved_text, self.data, self.loaded = "", "", None, Loaded(None, list(error.problems))
+            return
+        self._show(self.saved_text)
+
+    def changed_on_disk(self, *, thorough: bool = False) -> bool:
+        """Unless it is `thorough`, an unchanged time and size are taken on trust."""
+        stamp = self._read_stamp()
+        if stamp == self._stamp and not thorough:
+            return False
+        try:
+            changed = (read_bytes(self.path) if stamp else None) != self._on_disk
+        except WorkbenchError:
+            return stamp != self._stamp
+        self._stamp = self._stamp if changed else stamp
+        return changed
+
+    def edit(self, text: str, *, continues: bool = False) -> None:
+        """An edit that `continues` the last one is undone with it."""
+        if text != self.text:
+            if not continues:
+                self._undo = [*self._undo[-_UNDO_LIMIT:], self.text]
+            self._redo.clear()
+            self._show(text)
+
+    def undo(self) -> bool:
+        return self._travel(self._undo, self._redo)
+
+    def redo(self) -> bool:
+        return self._travel(self._redo, self._undo)
+
+    def save(self, *, overwrite: bool = False) -> None:
+        """In the encoding that the file had."""
+        if not overwrite and self.changed_on_disk(thorough=True):
+            what = "changed" if self.path.exists() else "deleted"
+            raise ChangedOnDiskError(f"{self.name} was {what} on disk since it was read")
+        mark, encoding = detect_encoding(self._on_disk or b"")
+        content = mark + self.text.encode(encoding)
+        write_atomically(self.path, content)
+        self._on_disk, self._stamp, self.saved_text = content, self._read_stamp(), self.text
+
+    def _travel(self, source: list[str], destination: list[str]) -> bool:
+        if not source:
+            return False
+        destination.append(self.text)
+        self._show(source.pop())
+        return True
+
+    def _show(self, text: str) -> None:
+        self.text, self._layout, self.loaded = text, None, load(self.path, text)
+        try:
+            data = read_yaml(Source(self.name, text)).value
+        except WorkbenchError:
+            data = False
+        self.data = {} if data is None else plain(data) if isinstance(data, dict) else None
+
+    def _read_stamp(self) -> tuple[int, int] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size

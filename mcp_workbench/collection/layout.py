@@ -1,0 +1,113 @@
+"""Where each value of a YAML text starts and ends, for editing it in place."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import yaml
+
+from mcp_workbench.collection.source import LINE_BREAK
+from mcp_workbench.collection.yaml_reader import Parser
+from mcp_workbench.core.jsonvalue import KeyPath
+
+_PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*[ \t]*)*")
+
+
+@dataclass(eq=False)
+class Node:
+    kind: Literal["scalar", "mapping", "sequence", "alias"]
+    start: int
+    """After any anchor or tag."""
+    end: int
+    lead: int
+    """Where its entry starts: at its key, at its dash, or in a flow list at the value."""
+    style: str = ""
+    is_flow: bool = False
+    anchor: str | None = None
+    children: "dict[str | int, Node]" = field(default_factory=dict)
+    parent: "Node | None" = None
+
+
+class Layout:
+    """The text must be one that `read_yaml` accepts."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.newline = "\r\n" if "\r\n" in text else "\n"
+        self._line_starts = [0, *(match.end() for match in LINE_BREAK.finditer(text)), len(text)]
+        self._next_event = Parser(text).get_event
+        self._next_event()
+        has_document = not isinstance(self._next_event(), yaml.StreamEndEvent)
+        self.root = self._node(self._next_event()) if has_document else Node("scalar", *[len(text)] * 3)
+
+    def _offset(self, mark: Any) -> int:
+        return min(self._line_starts[mark.line] + mark.column, len(self.text))  # type: ignore[no-any-return]
+
+    def _node(self, event: Any) -> Node:
+        lead, end = self._offset(event.start_mark), self._offset(event.end_mark)
+        if isinstance(event, yaml.AliasEvent):
+            return Node("alias", lead, end, lead)
+        properties = _PROPERTIES.match(self.text, lead) if event.anchor or event.tag else None
+        start = min(properties.end(), end) if properties else lead
+        if isinstance(event, yaml.ScalarEvent):
+            if event.style in ("|", ">"):  # Its mark lies beyond the blank lines that follow it.
+                end = start + len(self.text[start:end].rstrip("\r\n \t"))
+            return Node("scalar", start, end, lead, event.style or "", anchor=event.anchor)
+        is_mapping = isinstance(event, yaml.MappingStartEvent)
+        node = Node("mapping" if is_mapping else "sequence", start, end, lead, "", bool(event.flow_style), event.anchor)
+        while not isinstance(first := self._next_event(), yaml.CollectionEndEvent):
+            child = self._node(first)
+            if is_mapping:
+                key, child = child, self._node(self._next_event())
+                child.lead = key.lead
+            elif not node.is_flow:
+                child.lead = self.text.rfind("-", 0, child.lead)
+            node.children[getattr(first, "value", "") if is_mapping else len(node.children)] = child
+            child.parent, node.end = node, child.end
+        if node.is_flow:
+            node.end = self._offset(first.end_mark)
+        return node
+
+    def nearest(self, path: KeyPath) -> tuple[Node, KeyPath]:
+        """The deepest node on the path that is written out there, and the way to it."""
+        node = self.root
+        for depth, key in enumerate(path):
+            if key not in node.children:
+                return node, path[:depth]
+            node = node.children[key]
+        return node, path
+
+    def borrowed(self, node: Node | None = None, path: KeyPath = ()) -> Iterator[KeyPath]:
+        """The places whose content comes, through an alias, from somewhere else."""
+        node = node or self.root
+        if node.kind == "alias" or "<<" in node.children:
+            yield path
+        for key, child in node.children.items():
+            yield from self.borrowed(child, (*path, key))
+
+    def line_start(self, at: int) -> int:
+        return self.text.rfind("\n", 0, at) + 1
+
+    def line_end(self, at: int) -> int:
+        found = self.text.find(self.newline, at)
+        return len(self.text) if found < 0 else found
+
+    def column(self, at: int) -> int:
+        return at - self.line_start(at)
+
+    def starts_line(self, node: Node) -> bool:
+        return not self.text[self.line_start(node.lead) : node.lead].strip()
+
+    def extent(self, node: Node) -> tuple[int, int]:
+        """An entry's whole lines, with the comments directly above it, without the last line end."""
+        start = self.line_start(node.lead)
+        while start and self.text[self.line_start(start - 1) : start].startswith(" " * self.column(node.lead) + "#"):
+            start = self.line_start(start - 1)
+        # What heads the file is about the file, not about its first key.
+        return start or self.line_start(node.lead), self.line_end(node.end)
+
+    def lines_of(self, path: KeyPath) -> range:
+        """The line numbers, from 0, of the entry at or around the path."""
+        node, _ = self.nearest(path)
+        return range(self.text.count("\n", 0, node.lead), self.text.count("\n", 0, node.end) + 1)

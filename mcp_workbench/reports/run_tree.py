@@ -1,0 +1,213 @@
+"""Runs as a tree of rows that fills in as events arrive."""
+
+from collections.abc import Iterator, Sequence, Set
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from mcp_workbench.collection.model import Block, Include, Parallel, Step
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import plural
+from mcp_workbench.engine import events
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
+from mcp_workbench.reports import details
+from mcp_workbench.reports.problems import hint_lines, problem_lines
+from mcp_workbench.reports.terminal import Line, Styled
+
+_MAX_VALUE_LINES = 200
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    kind: Literal["run", "group", "lane", "step"]
+    label: str
+    run: RunResult
+    path: Path
+    address: KeyPath = ()
+    depth: int = 0
+    children: "list[Row]" = field(default_factory=list)
+    step: StepResult | None = None
+    is_running: bool = False
+    progress: JsonObject | None = None
+    turns: "list[Row]" = field(default_factory=list)
+    """The later turns of a loop."""
+
+    def flattened(self) -> Iterator["Row"]:
+        yield self
+        for row in (*self.turns, *self.children):
+            yield from row.flattened()
+
+    @property
+    def is_done(self) -> bool:
+        return self.step is not None and not self.is_running
+
+    def figures(self) -> tuple[int, int, Status | None]:
+        """How many steps below are done, how many there are, and how it stands; None until that is known."""
+        steps = [row for row in self.flattened() if row.kind == "step"]
+        done = [row.step for row in steps if row.step and row.is_done]
+        if self.kind == "run" and self.run.errors:
+            return len(done), len(done), Status.ERROR
+        if failure := next((step for step in done if step.fails_run), None):
+            return len(done), len(steps), failure.status
+        all_skipped = all(step.status is Status.SKIPPED for step in done)
+        return (
+            len(done),
+            len(steps),
+            None if len(done) < len(steps) else Status.SKIPPED if all_skipped else Status.PASSED,
+        )
+
+
+class RunTree:
+    def __init__(self) -> None:
+        self.roots: list[Row] = []
+        self.changes = 0
+        self.slowest_ms = 0.0
+        self._by_address: dict[tuple[int, KeyPath], Row] = {}
+        self._by_step: dict[int, Row] = {}
+
+    @classmethod
+    def of_report(cls, report: Report, folder: Path) -> "RunTree":
+        tree = cls()
+        for run in report.runs:
+            root = Row("run", run.title, run, folder / run.file)
+            root.children = [Row("step", step.name, run, root.path, step.address, 1, step=step) for step in run.steps]
+            tree.roots.append(root)
+        tree.slowest_ms = max((step.duration_ms for step in report.steps), default=0.0)
+        return tree
+
+    def rows(self) -> list[Row]:
+        return [row for root in self.roots for row in root.flattened()]
+
+    def __call__(self, event: events.RunEvent) -> None:
+        self.changes += 1
+        match event:
+            case events.RunStarted(run, collection=collection, chosen=chosen):
+                root = Row(
+                    "run",
+                    run.title,
+                    run,
+                    collection.path if collection and collection.path else Path(run.file).absolute(),
+                )
+                if collection and not run.errors:
+                    root.children = self._rows(root, collection.steps, ("steps",), 1, chosen)
+                self.roots.append(root)
+            case events.StepStarted(run, step) | events.StepFinished(run, step):
+                if row := self._row_for(run, step):
+                    row.label, row.step, row.is_running = step.name, step, isinstance(event, events.StepStarted)
+                    self.slowest_ms = max(self.slowest_ms, step.duration_ms)
+            case events.StepProgressed(_, step, report) if id(step) in self._by_step:
+                self._by_step[id(step)].progress = report
+            case events.StepRetrying(_, step, reason) if id(step) in self._by_step:
+                self._by_step[id(step)].progress = {"message": f"attempt {step.attempts}: {reason}"}
+
+    def _row_for(self, run: RunResult, step: StepResult) -> Row | None:
+        row = self._by_step.get(id(step)) or self._by_address.get((id(run), step.address))
+        if row is not None and (row.kind != "step" or (row.step is not None and row.step is not step)):
+            extra = Row("step", step.name, run, row.path, step.address, row.depth + (row.kind != "step"))
+            (row.turns if row.kind == "step" else row.children).append(extra)
+            row = extra
+        if row is not None:
+            self._by_step[id(step)] = row
+        return row
+
+    def _rows(
+        self, root: Row, steps: Sequence[Step], prefix: KeyPath, depth: int, chosen: Set[Step] | None
+    ) -> list[Row]:
+        rows = []
+        for index, step in enumerate(steps):
+            if chosen is not None and step not in chosen:
+                continue
+            address = (*prefix, index)
+            row = Row(
+                "group" if next(step.children(), None) else "step", step.label, root.run, root.path, address, depth
+            )
+            self._by_address[id(root.run), address] = row
+            rows.append(row)
+            lanes: list[tuple[str, KeyPath, list[Step]]] = []
+            match step.action:
+                case Block(body, rescue, always):
+                    row.children = self._rows(root, body, (*address, "block"), depth + 1, chosen)
+                    lanes = [("rescue", ("rescue",), rescue), ("always", ("always",), always)]
+                case Parallel(streams):
+                    lanes = [
+                        (stream.id, ("parallel", number, "steps"), stream.steps)
+                        for number, stream in enumerate(streams)
+                    ]
+                case Include(collection=included) if included:
+                    row.children = self._rows(root, included.steps, (*address, "include"), depth + 1, chosen)
+            for label, keys, inner in lanes:
+                if children := self._rows(root, inner, address + keys, depth + 2, chosen):
+                    kind: Literal["lane", "group"] = "lane" if keys[0] == "parallel" else "group"
+                    row.children.append(Row(kind, label, root.run, root.path, address + keys[:2], depth + 1, children))
+        return rows
+
+
+def row_lines(row: Row, masker: Masker) -> list[Line]:
+    """The details of a row: for a step, why it failed, its checks, its arguments and its result."""
+    if row.kind == "run":
+        lines = [line for problem in row.run.problems for line in (*problem_lines(problem), [])]
+        lines += [[Styled("file     ", "dim"), Styled(row.run.file)]]
+        for server in row.run.servers:
+            lines.append(
+                [
+                    Styled("server   ", "dim"),
+                    Styled(f"{server.name} {server.version} · {server.protocol} · {server.transport}"),
+                ]
+            )
+        return [*lines, [], [Styled("↓ selects a step.", "cyan")]]
+    step = row.step
+    if step is None or row.is_running:
+        state = (
+            "Running…" if row.is_running else "↓ selects a step inside it." if row.children else "It has not run yet."
+        )
+        return [
+            [Styled(state, "dim")],
+            [Styled(masker.text(details.progress_text(row.progress, 20)) if row.progress else "")],
+        ]
+    failed = [check for check in step.checks if not check.passed]
+    facts = [step.status.value, details.step_duration(step), plural(step.attempts, "attempt") * (step.attempts > 1)]
+    lines = [
+        [details.MARKS[step.status], Styled(" " + " · ".join(filter(None, facts)), details.MARKS[step.status].style)]
+    ]
+    if step.message and not (failed and step.message.startswith(failed[0].message)):
+        lines += [*details.message_lines(step.message), *hint_lines(step.hint)]
+    lines += [[Styled("warning: ", "yellow"), Styled(warning)] for warning in step.warnings]
+    checks: list[Line] = []
+    for check in [*failed, *(check for check in step.checks if check.passed)]:
+        first, *rest = (
+            details.check_lines(check, "") if not check.passed else [[Styled(""), Styled(check.message, "dim")]]
+        )
+        checks += [[details.MARKS[check.status], Styled(" "), *first[1:]], *rest]
+    sections = {
+        "Checks": checks,
+        "Sent" if step.sent else "Not sent": _value(step.args, step.target)
+        if step.args is not None or step.sent
+        else [],
+        "Result": _value(step.error or step.output)
+        + [[Styled(words, "cyan")] for words in details.attachments(step.result)]
+        if step.answered
+        else [],
+        "Captured": _value(step.captures) if step.captures else [],
+        "Questions": _value(list(step.questions)) if step.questions else [],
+        "Logs": _value(list(step.logs)) if step.logs else [],
+        "Stderr": [[Styled(line)] for line in step.stderr],
+    }
+    for title, body in sections.items():
+        lines += [[], [Styled(title, "bold magenta")], *body] if body else []
+    return lines
+
+
+def _value(value: Json, name: str = "") -> list[Line]:
+    lines = details.value_lines(_abridged(value), _MAX_VALUE_LINES) if value is not None or not name else [""]
+    return [
+        [Styled(f"{name} " if name and not index else "", "blue"), Styled(line)] for index, line in enumerate(lines)
+    ]
+
+
+def _abridged(value: Json) -> Json:
+    """Without the members that would be beyond the last line anyway: writing out megabytes takes seconds."""
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in islice(value.items(), _MAX_VALUE_LINES)}
+    return [_abridged(item) for item in value[:_MAX_VALUE_LINES]] if isinstance(value, list) else value

@@ -1,0 +1,138 @@
+"""The one table of actions. It feeds the key bindings, the key bar, the palette and the help."""
+
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+from textual.dom import DOMNode
+
+
+class Action(NamedTuple):
+    scope: str
+    """The `SCOPE` of the widget that has the `action_…` method."""
+    name: str
+    keys: str
+    title: str
+    short: str = ""
+    """Its word in the key bar. Without one it is not shown there."""
+
+    @property
+    def key_label(self) -> str:
+        key = self.keys.split(",")[0]
+        label = _KEY_LABELS.get(key.removeprefix("ctrl+"), key.removeprefix("ctrl+"))
+        if key.startswith("ctrl+"):
+            return f"^{label.upper()}"
+        return label.upper() if label[:1] == "f" and label[1:].isdigit() else label
+
+
+_KEY_LABELS = {
+    "slash": "/",
+    "escape": "Esc",
+    "enter": "Enter",
+    "delete": "Del",
+    "greater_than_sign": ">",
+    "less_than_sign": "<",
+    "up": "↑",
+    "down": "↓",
+}
+
+SCOPES = {
+    "app": "Everywhere",
+    "explore": "Explore",
+    "servers": "Servers",
+    "browser": "Browser",
+    "form": "Forms",
+    "field": "A field of a form",
+    "result": "Result",
+    "edit": "Edit",
+    "steps": "The tree of steps",
+    "run": "Run",
+    "traffic": "Traffic",
+}
+
+ACTIONS = [
+    Action("app", "help", "f1", "Show the keys"),
+    Action("app", "show('explore')", "f2", "Explore servers"),
+    Action("app", "show('edit')", "f3", "Edit collections"),
+    Action("app", "show('run')", "f4", "See the run"),
+    Action("app", "run_collection", "f5", "Run the collection", "Run"),
+    Action("app", "toggle_watch", "f8", "Watch: restart and run again when files change"),
+    Action("app", "next_pane", "ctrl+l", "Go to the next pane", "Pane"),
+    Action("app", "command_palette", "ctrl+p", "Find any action by name", "Palette"),
+    Action("app", "toggle_traffic", "ctrl+g", "Show or hide the traffic", "Traffic"),
+    Action("app", "zoom", "ctrl+o", "Zoom this pane, or back", "Zoom"),
+    Action("app", "choose_theme", "", "Choose a theme"),
+    Action("app", "choose_environment", "", "Choose an environment"),
+    Action("app", "quit", "ctrl+q", "Quit", "Quit"),
+    Action("explore", "send", "ctrl+r", "Send the call", "Send"),
+    Action("explore", "save_step", "ctrl+s", "Save the call as a step", "Save step"),
+    Action("explore", "back", "escape", "Cancel the call, or go back to the list"),
+    Action("explore", "filter", "slash,ctrl+f", "Filter tools, resources and prompts", "Filter"),
+    Action("explore", "reopen", "f9", "Reopen an earlier call"),
+    Action("explore", "reset_form", "", "Empty the form"),
+    Action("servers", "connect", "enter", "Connect to the server", "Connect"),
+    Action("servers", "add", "a", "Add a server, or paste one", "Add"),
+    Action("servers", "edit", "e", "Edit the server", "Edit"),
+    Action("servers", "restart", "r", "Restart the server", "Restart"),
+    Action("servers", "disconnect", "d", "Disconnect from the server", "Disconnect"),
+    Action("servers", "remove", "delete", "Forget the saved server"),
+    Action("browser", "open", "enter", "Open it, with the cursor in its first field", "Open"),
+    Action("form", "toggle_json", "ctrl+j", "Switch between the form and raw JSON", "JSON"),
+    Action("field", "menu", "ctrl+t", "Leave out, null, empty, another type, a template", "Field…"),
+    Action("field", "add_row", "ctrl+n", "Add an item or a key", "Add"),
+    Action("field", "move_row(-1)", "ctrl+up", "Move the item up"),
+    Action("field", "move_row(1)", "ctrl+down", "Move the item down"),
+    Action("field", "remove", "ctrl+delete", "Remove the item, or leave the field out"),
+    Action("result", "pin_check", "c", "Add a check on this value", "Check"),
+    Action("result", "pin_capture", "v", "Capture this value in a variable", "Capture"),
+    Action("result", "next_view", "t", "Show the tree, the text or the raw result", "View"),
+    Action("result", "search", "slash", "Search the result", "Search"),
+    Action("result", "find_next", "n", "Go to the next match"),
+    Action("result", "copy_value", "y", "Copy the value", "Copy"),
+    Action("result", "copy_path", "p", "Copy the value's path"),
+    Action("result", "copy_command", "Y", "Copy the call as a 'workbench call' line"),
+    Action("result", "save_attachment", "w", "Save an image or a blob to a file", "Save file"),
+    Action("result", "open_attachment", "o", "Open an image or a blob", "Open file"),
+    Action("edit", "save", "ctrl+s", "Save the collection", "Save"),
+    Action("edit", "run_step", "ctrl+r", "Run this step, and those whose values it needs", "Run step"),
+    Action("edit", "run_up_to", "", "Run up to this step"),
+    Action("edit", "back", "escape", "Go back to the tree"),
+    Action("steps", "open", "enter", "Edit it in the form", "Edit"),
+    Action("steps", "add", "a", "Add a step", "Add"),
+    Action("steps", "duplicate", "d", "Duplicate the step", "Duplicate"),
+    Action("steps", "delete", "delete,x", "Delete the step", "Delete"),
+    Action("steps", "undo", "u,ctrl+z", "Undo", "Undo"),
+    Action("steps", "redo", "U,ctrl+y", "Redo"),
+    Action("steps", "move(-1)", "K,ctrl+up", "Move the step up"),
+    Action("steps", "move(1)", "J,ctrl+down", "Move the step down"),
+    Action("steps", "nest", "greater_than_sign", "Put the step into a block"),
+    Action("steps", "unnest", "less_than_sign", "Take the step out of its block"),
+    Action("steps", "new_file", "n", "Start a new collection", "New file"),
+    Action("steps", "external_editor", "e", "Open $EDITOR at this step", "$EDITOR"),
+    Action("steps", "reload", "R", "Drop the edits and read the file again"),
+    Action("run", "stop", "escape,s", "Stop the run", "Stop"),
+    Action("run", "edit_step", "enter,e", "Edit this step", "Edit"),
+    Action("run", "accept_snapshot", "a", "Accept the changed snapshot", "Accept"),
+    Action("run", "run_failed", "f", "Run the failed steps", "Failed"),
+    Action("run", "run_step", "ctrl+r,r", "Run this step, and those whose values it needs", "Step"),
+    Action("run", "run_up_to", "u", "Run up to this step", "Up to"),
+    Action("run", "next_failure", "n", "Go to the next failure"),
+    Action("run", "run_everything", "A", "Run every collection"),
+    Action("run", "history", "h", "Open a past run", "History"),
+    Action("traffic", "open", "enter", "Show the whole frame", "Open"),
+    Action("traffic", "copy", "y", "Copy the frame", "Copy"),
+    Action("traffic", "clear", "x", "Clear the traffic", "Clear"),
+]
+
+
+def bindings(scope: str) -> list[BindingType]:
+    return [
+        Binding(item.keys, item.name, item.title, show=False) for item in ACTIONS if item.scope == scope and item.keys
+    ]
+
+
+def scope_of(node: DOMNode) -> str | None:
+    return getattr(node, "SCOPE", None)
+
+
+def is_available(action: Action, node: DOMNode) -> bool:
+    return bool(node.check_action(action.name.partition("(")[0], ()))

@@ -1,0 +1,328 @@
+"""The app: three views, a drawer, and the messages between them."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container
+from textual.dom import DOMNode
+
+from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.text import listing
+from mcp_workbench.engine.watch import what_to_watch
+from mcp_workbench.tui.actions import SCOPES, bindings
+from mcp_workbench.tui.base import Pane, Shell, in_background
+from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Read
+from mcp_workbench.tui.discovery import available_actions, help_lines
+from mcp_workbench.tui.panes.edit import EditView
+from mcp_workbench.tui.panes.explore import ExploreView
+from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, RunRequested
+from mcp_workbench.tui.panes.run import RunView
+from mcp_workbench.tui.panes.traffic import TrafficPane
+from mcp_workbench.tui.saving import save_document
+from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
+from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
+from mcp_workbench.tui.widgets.text import text
+
+_DISK_SECONDS = 1.0
+_LOOKS_BETWEEN_SEARCHES = 5
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What to do at the start."""
+
+    file: Path | None = None
+    target: Collection | None = None
+    run: Sequence[Path] = ()
+    watch: Sequence[Path] | None = None
+    """Not None to watch; then the folders that replace the guess at the servers' source."""
+    keeps_history: bool = True
+
+
+class WorkbenchApp(Shell):
+    SCOPE = "app"
+    TITLE = "MCP Workbench"
+    CSS_PATH = "workbench.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
+    ENABLE_COMMAND_PALETTE = False  # Ours lists the action table.
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "roomy"), (170, "wide")]  # noqa: RUF012
+    AUTO_FOCUS = "Input, TextArea, Button, Reader"
+
+    def __init__(self, workspace: Workspace, opening: Opening | None = None) -> None:
+        super().__init__()
+        self.workspace, self.opening = workspace, opening or Opening()
+        self.crash: Exception | None = None
+        self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(), RunView(), TrafficPane()
+        self.views: dict[str, ExploreView | EditView | RunView] = {
+            "explore": self.explore,
+            "edit": self.edit,
+            "run": self.runs,
+        }
+        self.view = "explore"
+        self.is_zoomed = False
+        self._bars = Bar(self._top_parts, id="top"), KeyBar()
+        self._watcher: asyncio.Task[None] | None = None
+        self._looks = 0
+        self._themes, self._theme_errors = all_themes()
+        for theme in self._themes.values():
+            self.register_theme(theme)
+        remembered = workspace.preferences.get("theme")
+        self._use_theme(remembered if isinstance(remembered, str) and remembered in self._themes else DEFAULT_THEME)
+
+    def compose(self) -> ComposeResult:
+        self.edit.display = self.runs.display = self.traffic.display = False
+        yield self._bars[0]
+        yield Container(*self.views.values(), self.traffic, id="body")
+        yield self._bars[1]
+
+    async def on_mount(self) -> None:
+        # The engine counts on a new task not starting until its creator yields.
+        asyncio.get_running_loop().set_task_factory(None)
+        workspace, opening = self.workspace, self.opening
+        workspace.on_server_change = self._server_changed
+        self.runs.keeps_history = opening.keeps_history
+        document = workspace.document(opening.file) if opening.file else None
+        self.explore.last_file = document.path if document else None
+        workspace.refresh_servers()
+        self.explore.servers.reload(workspace.add_target(opening.target) if opening.target else None)
+        await self.edit.go_to(document, ())
+        self.action_show("run" if opening.run else "edit" if document else "explore")
+        if opening.target:
+            self.explore.servers.action_connect()
+        if opening.run:
+            self.post_message(RunRequested(opening.run))
+        for error in (*self._theme_errors, *workspace.problems):
+            self.complain(error)
+        self.attempt(self._follow_disk())
+
+    async def on_unmount(self) -> None:
+        self.workspace.on_server_change = lambda server: None
+        if self._watcher:
+            self._watcher.cancel()
+        await self.workspace.close()
+
+    def _fatal_error(self) -> None:
+        """Textual's own display of a crash prints local variables, secrets among them."""
+        self.crash = self._exception
+        self._close_messages_no_wait()
+
+    async def run_action(
+        self, action: Any, default_namespace: DOMNode | None = None, namespaces: Mapping[str, DOMNode] | None = None
+    ) -> bool:
+        try:
+            return await super().run_action(action, default_namespace, namespaces)
+        except WorkbenchError as error:
+            self.complain(error)
+            return True
+
+    def _top_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
+        unsaved = any(document.is_dirty for document in self.workspace.documents.values())
+        labels = {"explore": "Explore", "edit": "Edit ●" if unsaved else "Edit", "run": "Run"}
+        tabs = [
+            tab(label, name == self.view, lambda name=name: self.action_show(name), f"F{number}")  # type: ignore[misc]
+            for number, (name, label) in enumerate(labels.items(), 2)
+        ]
+        environment = self.workspace.options.environment
+        marks: list[Part] = [
+            (text((f"env {environment}  " if environment else "", "cyan")), self.action_choose_environment),
+            (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
+            (text(("watching  " * bool(self._watcher), "cyan")), self.action_toggle_watch),
+            (self.runs.verdict() if self.view != "run" else text(), lambda: self.action_show("run")),
+        ]
+        return [(text(("MCP Workbench  " if width >= 100 else "Workbench ", "bold magenta")), None), *tabs], marks
+
+    def on_status_changed(self) -> None:
+        for bar in self._bars:
+            bar.refresh()
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if self.is_zoomed:
+            self._apply_zoom()
+        self.on_status_changed()
+
+    def _server_changed(self, server: LiveServer) -> None:
+        self.explore.server_changed(server)
+        self.on_status_changed()
+
+    async def _follow_disk(self) -> None:
+        workspace = self.workspace
+        while True:
+            found = await asyncio.to_thread(workspace.discover) if self._looks % _LOOKS_BETWEEN_SEARCHES == 0 else None
+            self.edit.apply_pending()
+            if changed := workspace.sync_documents(found):
+                await self.on_document_changed(DocumentChanged(changed[0].path))
+            elif any(document.is_dirty for document in workspace.documents.values()):
+                self.edit.preview.show_state()
+            try:
+                workspace.drafts.flush()
+            except WorkbenchError as error:
+                if not self._looks % 60:
+                    self.complain(error)
+            self._looks += 1
+            await asyncio.sleep(_DISK_SECONDS)
+
+    async def on_document_changed(self, event: DocumentChanged) -> None:
+        document = self.workspace.document(event.path) if event.address is not None else None
+        self.workspace.refresh_servers()
+        self.explore.servers.reload(keep_quiet=self.explore.request.item is not None)
+        await self.edit.go_to(document, event.address)
+        self.on_status_changed()
+
+    async def on_edit_requested(self, event: EditRequested) -> None:
+        await self.edit.go_to(self.workspace.document(event.path), event.address)
+        self.action_show("edit")
+
+    def on_run_requested(self, event: RunRequested) -> None:
+        self.edit.apply_pending()
+        self.action_show("run")
+        self.attempt(self.runs.run(event))
+        if self._watcher or (self.opening.watch is not None and self.runs.report is None):
+            self._watch(event)
+
+    def action_show(self, name: str) -> None:
+        self.edit.apply_pending()
+        self.view = name
+        for key, view in self.views.items():
+            view.display = key == name
+        if not self.views[name].has_focus_within:
+            self.views[name].enter()
+        self.on_status_changed()
+
+    def action_run_collection(self) -> None:
+        last = self.runs.request
+        path = self.edit.path if self.view == "edit" else self.explore.last_file or self.edit.path
+        if last and (self.view == "run" or path is None):
+            self.post_message(RunRequested(last.paths))
+        elif path is None:
+            raise WorkbenchError("there is no collection yet", "Call a tool and press ^S, or press n in Edit (F3).")
+        else:
+            self.post_message(RunRequested([path]))
+
+    def _panes(self) -> list[Pane]:
+        return [*self.views[self.view].query(Pane), *([self.traffic] if self.traffic.display else [])]
+
+    def action_next_pane(self) -> None:
+        panes = self._panes()
+        current = next((index for index, pane in enumerate(panes) if pane.has_focus_within), -1)
+        following = panes[(current + 1) % len(panes)]
+        self._apply_zoom(following)
+        following.enter()
+
+    def action_zoom(self) -> None:
+        self.is_zoomed = not self.is_zoomed
+        self._apply_zoom()
+        self.on_status_changed()
+
+    def _apply_zoom(self, pane: Pane | None = None) -> None:
+        """While zoomed, the pane that has the focus is the only one."""
+        pane = pane or next((pane for pane in self._panes() if self.focused and pane in self.focused.ancestors), None)
+        kept = pane.ancestors_with_self if pane and self.is_zoomed else []
+        body = self.screen_stack[0].query_one("#body")
+        for node in body.query("Pane, .side, .main, #explore, #edit, #run"):
+            node.set_class(bool(kept) and node not in kept, "zoomed-out")
+            node.set_class(node in kept, "zoomed-in")
+
+    def action_toggle_traffic(self) -> None:
+        had_focus = self.traffic.has_focus_within
+        self.traffic.display = not self.traffic.display
+        self.traffic.catch_up()
+        if self.traffic.display:
+            self.traffic.enter()
+        elif had_focus:
+            self.views[self.view].enter()
+
+    def action_toggle_watch(self) -> None:
+        if self._watcher:
+            self._watcher.cancel()
+            self._watcher = None
+        else:
+            path = self.explore.last_file or self.edit.path
+            self._watch(self.runs.request or (RunRequested([path]) if path else None))
+        self.tell("Watching for changes" if self._watcher else "No longer watching")
+        self.on_status_changed()
+
+    def _watch(self, request: RunRequested | None = None) -> None:
+        async def watch() -> None:
+            workspace, named = self.workspace, self.opening.watch or ()
+            watched = what_to_watch(request.paths if request else (), workspace.options, named)
+            for server in workspace.servers if not named else ():
+                if server.settings:
+                    watched.add_server(server.settings)
+            async for changed in watched.changes():
+                self.tell(f"Changed: {listing(map(display_path, changed), 3)}")
+                if any(path not in workspace.documents for path in changed):
+                    for server in [
+                        server for server in workspace.servers if server.is_local and server.state is not State.IDLE
+                    ]:
+                        await server.connect(workspace.options)
+                if request:
+                    self.attempt(self.runs.run(RunRequested(request.paths, request.addresses)))
+
+        if self._watcher:
+            self._watcher.cancel()
+        self._watcher = asyncio.create_task(watch())
+
+    def action_help(self) -> None:
+        screen = self.screen
+        self.push_screen(Read("Keys", lambda width: help_lines(screen, width)))
+
+    @in_background
+    async def action_command_palette(self) -> None:  # type: ignore[override]
+        offers = list(available_actions(self.screen))
+        options = [(action.title, f"{action.key_label:<6}{SCOPES[action.scope]}") for action, _ in offers]
+        if (index := await self.ask(Choose("Actions", options))) is not None:
+            action, node = offers[index]
+            if name := next((name for name, view in self.views.items() if view in node.ancestors_with_self), None):
+                self.action_show(name)
+            self.call_later(self.run_action, action.name, node)
+
+    def _use_theme(self, name: str) -> None:
+        self.ansi_theme_dark = self.ansi_theme_light = terminal_palette(self._themes[name])
+        self.theme = name
+
+    @in_background
+    async def action_choose_theme(self) -> None:
+        names, before = list(self._themes), self.theme
+        options = [(name, "" if self._themes[name].dark else "light background") for name in names]
+        index = await self.ask(Choose("Theme", options, names.index(before), lambda at: self._use_theme(names[at])))
+        self._use_theme(before if index is None else names[index])
+        self.workspace.preferences.put("theme", self.theme)
+        self.workspace.preferences.flush()
+
+    @in_background
+    async def action_choose_environment(self) -> None:
+        collections = (document.loaded.collection for document in self.workspace.documents.values())
+        names = [
+            None,
+            *dict.fromkeys(name for collection in collections if collection for name in collection.environments),
+        ]
+        if (index := await self.ask(Choose("Environment", [(name or "none", "") for name in names]))) is not None:
+            self.workspace.options = replace(self.workspace.options, environment=names[index])
+            self.on_status_changed()
+
+    @in_background
+    async def action_quit(self) -> None:  # type: ignore[override]
+        self.edit.apply_pending()
+        if unsaved := [document for document in self.workspace.documents.values() if document.is_dirty]:
+            message = f"There are unsaved edits in {listing(document.name for document in unsaved)}."
+            choice = await self.ask(Confirm("Quit", message, "Save and quit", "Quit without saving", "Stay"))
+            if choice in (None, "Stay"):
+                return
+            for document in unsaved if choice == "Save and quit" else ():
+                if not await save_document(self, document):
+                    return
+        await self.leave()
+
+    async def leave(self) -> None:
+        await self.runs.finish()
+        self.exit()

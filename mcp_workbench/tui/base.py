@@ -1,0 +1,138 @@
+"""What every pane can count on from the app, without importing it."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from rich.text import Text
+from textual.app import App, SuspendNotSupported
+from textual.containers import Vertical
+from textual.dom import DOMNode
+from textual.screen import Screen
+from textual.widget import Widget
+
+from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.text import clip, one_line, safe
+from mcp_workbench.tui.widgets.text import text
+
+Answer = TypeVar("Answer")
+Node = TypeVar("Node", bound=DOMNode)
+Arguments = ParamSpec("Arguments")
+
+_GOTO_EDITORS = ("code", "codium", "cursor")
+_COLON_EDITORS = ("subl", "zed", "hx")
+
+
+class Shell(App[None]):
+    workspace: Workspace
+
+    def tell(self, message: str, *, is_error: bool = False) -> None:
+        shown = safe(clip(self.workspace.masker.text(message), 600))
+        self.notify(shown, severity="error" if is_error else "information", timeout=8 if is_error else 3, markup=False)
+
+    def complain(self, error: WorkbenchError) -> None:
+        self.tell("\n".join(filter(None, (str(error.problems[0]), error.hint))), is_error=True)
+
+    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
+        """Run in the background. What the user can mend is said, and ends nothing."""
+
+        async def guarded() -> None:
+            try:
+                await work
+            except WorkbenchError as error:
+                self.complain(error)
+
+        self.run_worker(guarded())
+
+    async def ask(self, dialog: Screen[Answer]) -> Answer | None:
+        """If the asker is cancelled, the dialog goes away."""
+        answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
+        self.push_screen(dialog, lambda value: None if answer.done() else answer.set_result(value))
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            while self.is_running and dialog in self.screen_stack:
+                self.pop_screen()
+            raise
+
+    def copy(self, content: str, what: str) -> None:
+        self.copy_to_clipboard(safe(content))
+        self.tell(f"Copied {what}")
+
+    def edit_externally(self, path: Path, line: int = 1) -> None:
+        try:
+            editor = shlex.split(
+                os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
+            )
+            name = Path(editor[0]).stem
+            if name in _GOTO_EDITORS + _COLON_EDITORS:
+                place = [*(["--goto"] if name in _GOTO_EDITORS else []), f"{path}:{line}"]
+            else:
+                place = [*([] if name == "notepad" else [f"+{line}"]), str(path)]
+            with contextlib.ExitStack() as stack:
+                with contextlib.suppress(SuspendNotSupported):
+                    stack.enter_context(self.suspend())
+                failure = _run([*editor, *place])
+        except (ValueError, IndexError) as error:
+            failure = str(error)
+        if failure:
+            raise WorkbenchError(f"cannot start the editor: {failure}", "Set the environment variable EDITOR.")
+
+
+def _run(argv: list[str]) -> str | None:
+    """An exception must not cross `suspend`, or the screen would not come back."""
+    try:
+        subprocess.run(argv, check=False)
+    except OSError as error:
+        return f"{argv[0]}: {error.strerror}"
+    return None
+
+
+def shell(node: DOMNode) -> Shell:
+    assert isinstance(node.app, Shell)
+    return node.app
+
+
+def in_background(
+    method: Callable[Concatenate[Node, Arguments], Coroutine[Any, Any, object]],
+) -> Callable[Concatenate[Node, Arguments], None]:
+    """For actions that wait on a dialog or a server, and would otherwise hold up the keys."""
+
+    def start(node: Node, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        shell(node).attempt(method(node, *args, **kwargs))
+
+    return functools.update_wrapper(start, method)
+
+
+class Area(Widget):
+    @property
+    def workspace(self) -> Workspace:
+        return shell(self).workspace
+
+    def masked(self, words: str) -> str:
+        return self.workspace.masker.text(words)
+
+
+class Pane(Area, Vertical):
+    """A titled box that can be zoomed."""
+
+    def entitle(self, title: str, subtitle: Text | None = None) -> None:
+        self.border_title = text(one_line(self.masked(title), 80))
+        self.border_subtitle = subtitle or text()
+
+    def enter(self) -> None:
+        """Put the focus where work in this pane starts."""
+        usable = (
+            widget
+            for widget in self.query("*")
+            if widget.focusable and all(node.display for node in widget.ancestors_with_self)
+        )
+        if first := next(usable, None):
+            first.focus()

@@ -1,0 +1,74 @@
+"""A server's questions, put to the user."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widget import Widget
+from textual.widgets import Button, Static, TextArea
+
+from mcp_workbench.connections.call import Question, sampling_answer
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
+from mcp_workbench.core.text import clip
+from mcp_workbench.tui.base import shell
+from mcp_workbench.tui.dialogs.basic import Dialog, buttons
+from mcp_workbench.tui.forms.form_view import FormView
+from mcp_workbench.tui.widgets.text import text
+
+
+class QuestionDialog(Dialog[JsonObject]):
+    """Gives the protocol's result: a generated form for elicitation, a reply box for sampling."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r,ctrl+s", "accept", show=False)]
+
+    def __init__(self, server: str, question: Question) -> None:
+        self._is_form = question.kind == "elicitation"
+        super().__init__(f"{server} asks" if self._is_form else f"{server} asks a model", "^R answers · Esc cancels")
+        self._question = question
+        self._form, self._reply = (
+            FormView(),
+            TextArea(compact=True, placeholder="Write what the model would say", classes="reply"),
+        )
+        self._has_warned = False
+
+    def body(self) -> Iterable[Widget]:
+        params = self._question.params
+        words = [as_text(params[key]) for key in ("systemPrompt",) if params.get(key)]
+        words += [self._question.text, *(as_text(params[key]) for key in ("url",) if params.get(key))]
+        message = Static(text(clip(shell(self).workspace.masker.text("\n\n".join(words)), 5000)), classes="message")
+        yield VerticalScroll(message, self._form if self._is_form else self._reply, can_focus=False)
+        yield buttons("Accept", "Decline", "Cancel") if self._is_form else buttons("Reply", "Cancel")
+
+    async def on_mount(self) -> None:
+        if self._is_form:
+            schema = {"additionalProperties": False, **as_object(self._question.params.get("requestedSchema"))}
+            await self._form.show(schema)
+            self._form.enter()
+
+    def on_form_view_edited(self) -> None:
+        self._has_warned = False
+
+    def action_accept(self) -> None:
+        if not self._is_form:
+            self.answer(sampling_answer(self._reply.text))
+        elif self._question.params.get("mode") == "url":
+            self.answer({"action": "accept"})
+        else:
+            content = self._form.value()
+            if self._form.reveal_errors() and not self._has_warned:
+                self._has_warned = True
+                raise WorkbenchError(
+                    "the server's schema rejects this answer", "Mend it, or accept again to send it anyway."
+                )
+            self.answer({"action": "accept", "content": content})
+
+    def action_leave(self) -> None:
+        self.answer({"action": "cancel"} if self._is_form else None)
+
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        if event.button.name == "Decline":
+            self.answer({"action": "decline"})
+        else:
+            await self.run_action("leave" if event.button.name == "Cancel" else "accept")

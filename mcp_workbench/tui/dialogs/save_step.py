@@ -1,0 +1,97 @@
+"""Saving an explored call as a step: where, with which checks, and what becomes a template."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup
+from textual.suggester import SuggestFromList
+from textual.widget import Widget
+from textual.widgets import Input, Static
+
+from mcp_workbench.authoring.promoting import Promotion
+from mcp_workbench.collection.discovery import SUFFIXES
+from mcp_workbench.collection.yaml_writer import flow
+from mcp_workbench.core.text import listing
+from mcp_workbench.tui.dialogs.basic import Dialog, buttons
+from mcp_workbench.tui.widgets.rows import Rows
+from mcp_workbench.tui.widgets.text import text
+
+
+def collection_path(typed: str) -> Path:
+    path = Path(typed).expanduser()
+    return path if path.suffix.lower() in SUFFIXES else Path(f"{path}.yaml")
+
+
+class SaveStepDialog(Dialog[Path]):
+    """Gives the file, after striking what was unticked out of the promotion."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+s,enter", "save", show=False),
+        Binding("space", "tick", show=False),
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+    ]
+
+    def __init__(self, promotion: Promotion, file: str, files: Sequence[str]) -> None:
+        super().__init__(f"Save {promotion.call.name} as a step", "Space ticks · Enter saves · Esc closes")
+        self._promotion, self._files = promotion, files
+        self._file = Input(file, suggester=SuggestFromList(files), compact=True)
+        self._step_name = Input(placeholder="What it shows (optional)", compact=True)
+        self._offers = [
+            *(("secret", f"write {secret.template} in its place", secret) for secret in promotion.secrets),
+            *(("capture", link.label, link) for link in promotion.links),
+            *(("check", flow(check)[1:-1], check) for check in promotion.checks),
+        ]
+        self._ticked = [True] * len(self._offers)
+        self._rows = Rows(self._draw)
+
+    def body(self) -> Iterable[Widget]:
+        yield HorizontalGroup(Static("file", classes="label"), self._file, classes="line")
+        if others := [name for name in self._files if name != self._file.value]:
+            yield Static(text((f"         or {listing(others, 4)}", "dim")))
+        yield HorizontalGroup(Static("name", classes="label"), self._step_name, classes="line")
+        self._rows.styles.height = min(max(len(self._offers), 1), 12)
+        yield self._rows
+        yield buttons("Save")
+
+    def on_mount(self) -> None:
+        self._rows.show(len(self._offers), 0, "There is nothing steady in this result to check.")
+        self._step_name.focus()
+
+    def _draw(self, index: int, width: int) -> Text:
+        kind, words, _ = self._offers[index]
+        is_ticked = self._ticked[index]
+        return text(
+            ("[x] ", "green") if is_ticked else ("[ ] ", "dim"),
+            (kind.ljust(9), "cyan"),
+            (words[:300], "" if is_ticked else "dim"),
+        )
+
+    def action_tick(self) -> None:
+        if self._offers:
+            self._ticked[self._rows.cursor] ^= True
+            self._rows.refresh()
+
+    def on_rows_clicked(self) -> None:
+        self.action_tick()
+
+    def on_input_submitted(self) -> None:
+        self.action_save()
+
+    def on_button_pressed(self) -> None:
+        self.action_save()
+
+    def action_save(self) -> None:
+        if not self._file.value.strip():
+            self._file.focus()
+            return
+        promotion = self._promotion
+        kept = [offer for (_, _, offer), is_ticked in zip(self._offers, self._ticked, strict=True) if is_ticked]
+        promotion.secrets = [secret for secret in promotion.secrets if secret in kept]
+        promotion.links = [link for link in promotion.links if link in kept]
+        promotion.checks = [check for check in promotion.checks if check in kept]
+        promotion.name = self._step_name.value.strip()
+        self.answer(collection_path(self._file.value.strip()))

@@ -1,0 +1,1 @@
+"""Widgets for the form model in `schema.form`."""

@@ -1,0 +1,89 @@
+"""The widgets that take a field's input."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.suggester import Suggester
+from textual.widget import Widget
+from textual.widgets import Input
+
+from mcp_workbench.core.text import safe
+
+
+class Pressable(Widget, can_focus=True):
+    """A line that Enter, Space or a click presses, and that the arrows turn."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,space", "press(0)", show=False),
+        Binding("left", "press(-1)", show=False),
+        Binding("right", "press(1)", show=False),
+        Binding("delete,backspace", "erase", show=False),
+    ]
+
+    class Pressed(Message):
+        def __init__(self, control: "Pressable", turn: int) -> None:
+            super().__init__()
+            self.pressed, self.turn = control, turn
+
+    class Erased(Message):
+        pass
+
+    def __init__(self, draw: Callable[[], Text], classes: str, *, can_focus: bool = True) -> None:
+        super().__init__(classes=classes)
+        self._draw, self.can_focus = draw, can_focus
+
+    def render(self) -> Text:
+        return self._draw()
+
+    def action_press(self, turn: int) -> None:
+        self.post_message(self.Pressed(self, turn))
+
+    def action_erase(self) -> None:
+        self.post_message(self.Erased())
+
+    def on_click(self, event: events.Click) -> None:
+        event.stop()
+        self.action_press(0)
+
+
+class LineInput(Input):
+    """Hands a paste of several lines on, where an `Input` would keep only the first."""
+
+    class PastedLines(Message):
+        def __init__(self, pasted: str) -> None:
+            super().__init__()
+            self.pasted = pasted
+
+    def on_paste(self, event: events.Paste) -> None:
+        pasted = safe(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        if "\n" in pasted.strip():
+            event.prevent_default()
+            event.stop()
+            self.post_message(self.PastedLines(pasted))
+
+
+class Proposals(Suggester):
+    """Completes a variable after `{{`, and anything else from the server. Right accepts."""
+
+    def __init__(
+        self,
+        variables: Callable[[], Sequence[str]],
+        from_server: Callable[[str], Awaitable[list[str]]],
+        show: Callable[[list[str]], None],
+    ) -> None:
+        super().__init__(use_cache=False, case_sensitive=True)
+        self._variables, self._from_server, self._show = variables, from_server, show
+
+    async def get_suggestion(self, value: str) -> str | None:
+        if opened := re.search(r"\{\{\s*([\w.$-]*)$", value):
+            names = [name for name in self._variables() if name.startswith(opened[1])]
+            self._show(names)
+            return f"{value[: opened.start(1)]}{names[0]}}}}}" if names else None
+        options = [option for option in await self._from_server(value) if option.isprintable()]
+        self._show(options)
+        return next((option for option in options if option.startswith(value)), None)

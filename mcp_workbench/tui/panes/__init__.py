@@ -1,0 +1,1 @@
+"""The panes, and the three views that arrange them."""

@@ -1,0 +1,172 @@
+"""The browser: what the selected server lists."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.widgets import Input
+
+from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.connections.catalog import LISTS, Catalog, item_problems
+from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
+from mcp_workbench.core.text import one_line
+from mcp_workbench.engine.precheck import is_read_only
+from mcp_workbench.tui.actions import bindings
+from mcp_workbench.tui.base import Pane
+from mcp_workbench.tui.dialogs.basic import fuzzy_rank
+from mcp_workbench.tui.widgets.rows import Rows
+from mcp_workbench.tui.widgets.text import spread, text
+
+_EMPTY = {
+    State.IDLE: "Press Enter on a server to connect.",
+    State.CONNECTING: "Connecting…",
+    State.CONNECTED: "This server lists nothing. ^G shows the traffic.",
+    State.FAILED: "The server failed. Select it and press r to try again.",
+}
+
+
+class Item:
+    """A tool, resource, template or prompt of one server."""
+
+    def __init__(self, server: LiveServer, catalog: Catalog, kind: str, name: str, definition: JsonObject) -> None:
+        self.server, self.kind, self.name, self.definition = server, kind, name, definition
+        self.description = as_text(definition.get("description") or definition.get("title") or "")
+        self._catalog = catalog
+
+    @property
+    def key(self) -> str:
+        return f"{self.server.id} / {self.kind} / {self.name}"
+
+    @cached_property
+    def problems(self) -> list[str]:
+        return list(item_problems(self.kind, self.definition, self._catalog.identity))
+
+
+class BrowserPane(Pane):
+    SCOPE = "browser"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *bindings(SCOPE),
+        Binding("up", "step(-1)", show=False),
+        Binding("down", "step(1)", show=False),
+    ]
+
+    class Picked(Message):
+        def __init__(self, item: Item, *, wants_to_use: bool = False) -> None:
+            super().__init__()
+            self.item, self.wants_to_use = item, wants_to_use
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.filter = Input(placeholder="/ filters", compact=True)
+        self.rows = Rows(self._draw)
+        self.rows.can_rest = lambda index: isinstance(self._shown[index], Item)
+        self.items: list[Item] = []
+        self._shown: list[Item | Text] = []
+        self._server: LiveServer | None = None
+        self._catalog: Catalog | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self.filter
+        yield self.rows
+
+    @property
+    def item(self) -> Item | None:
+        entry = self._shown[self.rows.cursor] if self._shown else None
+        return entry if isinstance(entry, Item) else None
+
+    def enter(self) -> None:
+        self.rows.focus()
+
+    def show(self, server: LiveServer) -> None:
+        catalog = server.catalog if server.state is State.CONNECTED else None
+        if catalog is not self._catalog:
+            self.items = (
+                [Item(server, catalog, kind, *named) for kind in LISTS for named in catalog.named(kind)]
+                if catalog
+                else []
+            )
+        self._server, self._catalog = server, catalog
+        self.entitle(server.name)
+        self._apply_filter(self.item)
+
+    def select(self, item: Item) -> None:
+        with self.filter.prevent(Input.Changed):
+            self.filter.value = ""
+        self._apply_filter(item)
+
+    def _apply_filter(self, keep: Item | None = None) -> None:
+        self._shown = []
+        if query := self.filter.value.strip():
+            rank = fuzzy_rank(query)
+            ranked = [
+                (found, index) for index, item in enumerate(self.items) if (found := rank(item.name, item.description))
+            ]
+            self._shown = [self.items[index] for _, index in sorted(ranked)]
+        for kind in () if query or self._catalog is None else LISTS:
+            items = [item for item in self.items if item.kind == kind]
+            failed = any(problem.list == kind for problem in self._catalog.list_problems) if self._catalog else False
+            if items or failed:
+                self._shown += [
+                    text(
+                        (f"{kind.capitalize()} ", "bold magenta"),
+                        (f"{len(items):,}", "dim"),
+                        (" ✗ failed" * failed, "red"),
+                    ),
+                    *items,
+                ]
+        same = (
+            at
+            for at, entry in enumerate(self._shown)
+            if keep and isinstance(entry, Item) and (entry.name, entry.kind) == (keep.name, keep.kind)
+        )
+        empty = (
+            "Nothing matches. Esc clears the filter."
+            if self.items
+            else _EMPTY[self._server.state if self._server else State.IDLE]
+        )
+        self.rows.show(len(self._shown), next(same, 0), empty)
+
+    def _draw(self, index: int, width: int) -> Text:
+        item = self._shown[index]
+        if isinstance(item, Text):
+            return item
+        if item.problems:
+            remark = ("✗ invalid", "red")
+        elif item.kind != "tools":
+            remark = (item.kind[:-1] if self.filter.value else "", "dim")
+        elif as_object(item.definition.get("annotations")).get("destructiveHint") is True and not is_read_only(
+            item.definition
+        ):
+            remark = ("destroys", "dim red")
+        else:
+            remark = ("reads" if is_read_only(item.definition) else "", "dim")
+        name = text(" ", one_line(self.masked(item.name)))
+        return spread(name, text(remark if name.cell_len + len(remark[0]) < width or item.problems else ""), width)
+
+    def on_input_changed(self) -> None:
+        self._apply_filter()
+        self.on_rows_moved()
+
+    def on_rows_moved(self) -> None:
+        if self.item:
+            self.post_message(self.Picked(self.item))
+
+    def on_descendant_focus(self) -> None:
+        self.on_rows_moved()
+
+    def action_step(self, by: int) -> None:
+        self.rows.action_step(by)
+
+    def on_input_submitted(self) -> None:
+        self.action_open()
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        if event.times > 1:
+            self.action_open()
+
+    def action_open(self) -> None:
+        if self.item:
+            self.post_message(self.Picked(self.item, wants_to_use=True))

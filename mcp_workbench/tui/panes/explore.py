@@ -1,0 +1,231 @@
+"""The explore view: servers, their lists, a form and its result, and the way from there to a test."""
+
+import asyncio
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container, Horizontal, Vertical
+from textual.timer import Timer
+
+from mcp_workbench.authoring.exploring import ExploredCall
+from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.promoting import Promotion
+from mcp_workbench.collection.dialects.detect import dialect_of
+from mcp_workbench.connections.call import Question
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.jsonvalue import JsonObject, to_json
+from mcp_workbench.engine import events
+from mcp_workbench.engine.runner import Run
+from mcp_workbench.reports.details import MARKS
+from mcp_workbench.tui.actions import bindings
+from mcp_workbench.tui.base import Area, in_background, shell
+from mcp_workbench.tui.dialogs.basic import Choose, Confirm
+from mcp_workbench.tui.dialogs.questions import QuestionDialog
+from mcp_workbench.tui.dialogs.save_step import SaveStepDialog
+from mcp_workbench.tui.panes.browser import BrowserPane, Item
+from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
+from mcp_workbench.tui.panes.request import RequestPane
+from mcp_workbench.tui.panes.result import ResultPane
+from mcp_workbench.tui.panes.servers import ServersPane
+from mcp_workbench.tui.saving import announce_exports, save_document
+
+_FIRST_FILE = "tests.mcp.yaml"
+_PREVIEW_DELAY = 0.08
+
+
+class ExploreView(Area, Horizontal):
+    SCOPE = "explore"
+    BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
+
+    def __init__(self) -> None:
+        super().__init__(id="explore")
+        self.servers, self.browser = ServersPane(), BrowserPane()
+        self.request, self.result = RequestPane(), ResultPane()
+        self.running: Run | None = None
+        self.last_file: Path | None = None
+        self._awaited: LiveServer | None = None
+        """The server whose list gets the focus once it is connected."""
+        self._preview: Timer | None = None
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(self.servers, self.browser, classes="side")
+        yield Container(self.request, self.result, classes="main")
+
+    def enter(self) -> None:
+        (self.request if self.request.item else self.browser if self.browser.items else self.servers).enter()
+
+    def server_changed(self, server: LiveServer) -> None:
+        self.servers.reload()
+        if server is not self.servers.server:
+            return
+        self.browser.show(server)
+        shown = self.request.item
+        if shown is None:
+            self.request.show_server(server)
+        elif newer := next((item for item in self.browser.items if item.key == shown.key), None):
+            shell(self).attempt(self.request.show_item(newer))
+        if server is self._awaited and server.state in (State.CONNECTED, State.FAILED):
+            self._awaited = None
+            if server.state is State.CONNECTED and self.servers.has_focus_within:
+                self.browser.enter()
+
+    def on_servers_pane_picked(self, event: ServersPane.Picked) -> None:
+        self._cancel_preview()
+        self.browser.show(event.server)
+        self.request.show_server(event.server)
+        if event.wants_to_use and event.server.state is State.CONNECTED:
+            self.browser.enter()
+        elif event.wants_to_use:
+            self._awaited = event.server
+
+    async def on_browser_pane_picked(self, event: BrowserPane.Picked) -> None:
+        self._cancel_preview()
+        if event.wants_to_use:
+            await self.request.show_item(event.item)
+            self.request.enter()
+        else:  # Building a form takes longer than a key repeat.
+            self._preview = self.set_timer(_PREVIEW_DELAY, lambda: self.request.show_item(event.item))
+
+    def _cancel_preview(self) -> None:
+        if self._preview:
+            self._preview.stop()
+
+    def action_filter(self) -> None:
+        self.screen.set_focus(self.browser.filter)
+        self.browser.filter.select_all()
+
+    def action_back(self) -> None:
+        if self.running:
+            self.running.stop()
+        elif not self.browser.has_focus_within:
+            self.browser.enter()
+        elif self.browser.filter.value:
+            self.browser.filter.value = ""
+        else:
+            self.servers.enter()
+
+    async def action_reset_form(self) -> None:
+        await self.request.reset()
+
+    @in_background
+    async def action_send(self) -> None:
+        self._cancel_preview()
+        if self.browser.has_focus_within and self.browser.item:
+            await self.request.show_item(self.browser.item)
+        item = self.request.item
+        if item is None:
+            raise WorkbenchError("there is nothing to send yet", "Connect with Enter, then find a tool with /.")
+        if self.running:
+            raise WorkbenchError("a call is still running", "Esc cancels it.")
+        call = ExploredCall(item.server, item.kind, item.name, self.request.form.value())
+        if errors := self.request.form.reveal_errors():
+            question = Confirm("The schema rejects this", "\n".join(errors[:6]), "Go back", "Send anyway")
+            if await shell(self).ask(question) != "Send anyway":
+                return
+            call.precheck = False
+        await self._perform(call)
+
+    async def _perform(self, call: ExploredCall) -> None:
+        workspace, turn = self.workspace, asyncio.Lock()
+
+        async def ask(question: Question) -> JsonObject | None:
+            async with turn:
+                dialogs.append(task := asyncio.create_task(shell(self).ask(QuestionDialog(call.server.name, question))))
+                return await task
+
+        def listen(event: events.RunEvent) -> None:
+            if isinstance(event, events.StepProgressed):
+                self.result.progress(event.report)
+
+        if call.server.state is State.FAILED:
+            raise WorkbenchError(f"{call.server.name} is down", "Go to it with Esc, Esc and press r to restart it.")
+        dialogs: list[asyncio.Task[JsonObject | None]] = []
+        options = replace(workspace.options, variables=workspace.options.variables | workspace.captured())
+        self.running = run = call.prepare(options, ask, listen)
+        self.result.wait()
+        try:
+            await run.execute()
+        finally:
+            self.running = None
+            for dialog in dialogs:  # The server may have answered, or died, with a question still open.
+                dialog.cancel()
+        self.result.stop_waiting()
+        call.record(run)
+        workspace.remember(call)
+        self.result.show(call)
+
+    @in_background
+    async def action_reopen(self) -> None:
+        calls = [call for call in reversed(self.workspace.calls) if call.result]
+        if not calls:
+            raise WorkbenchError("no call has been made yet", "^R sends the form.")
+        options = [
+            (
+                f"{MARKS[call.result.status].text} {call.name}",
+                f"{time.strftime('%H:%M:%S', time.localtime(call.time))}  {to_json(call.result.args or {})[:200]}",
+            )
+            for call in calls
+            if call.result
+        ]
+        if (index := await shell(self).ask(Choose("Earlier calls", options))) is None:
+            return
+        call = calls[index]
+        self.servers.reload(call.server)
+        self.browser.show(call.server)
+        if item := self._item_of(call):
+            self.browser.select(item)
+            await self.request.show_item(item, call.arguments)
+        self.result.show(call)
+        self.result.enter()
+
+    def _item_of(self, call: ExploredCall) -> Item | None:
+        return next(
+            (
+                item
+                for item in self.browser.items
+                if (item.server, item.kind, item.name) == (call.server, call.kind, call.name)
+            ),
+            None,
+        )
+
+    def _default_file(self, call: ExploredCall) -> Path:
+        own = call.server.collection.path if call.server.collection else None
+        folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
+        return next(reversed(call.saved_as), None) or own or self.last_file or folder / _FIRST_FILE
+
+    @in_background
+    async def action_save_step(self) -> None:
+        app, workspace, call = shell(self), self.workspace, self.result.call
+        if call is None or call.result is None or not call.result.answered:
+            raise WorkbenchError("there is no answered call to save", "^R sends the form.")
+        earlier = workspace.calls[: workspace.calls.index(call)] if call in workspace.calls else []
+        promotion = Promotion(call, earlier, workspace.options.environ)
+        files = [document.name for document in workspace.documents.values()]
+        path = await app.ask(SaveStepDialog(promotion, display_path(self._default_file(call)), files))
+        if path is None:
+            return
+        workspace.sync_documents()
+        document = workspace.document(path)
+        if dialect := dialect_of(document.data):
+            raise WorkbenchError(
+                f"{document.name} is an {dialect} file, which is not edited", "Convert it in the Edit view (F3)."
+            )
+        document.edit(promotion.text(document))
+        promotion.commit(document)
+        announce_exports(app, {secret.variable: secret.value for secret in promotion.secrets})
+        self.last_file = document.path
+        try:
+            if await save_document(app, document, offer_secrets=False):
+                app.tell(f"Saved to {document.name}. F5 runs it; F3 edits it.")
+        finally:
+            ids = [
+                step.get("id") if isinstance(step, dict) else None for step in (document.data or {}).get("steps") or ()
+            ]
+            step_id = call.saved_as.get(document.path)
+            self.post_message(DocumentChanged(document.path, ("steps", ids.index(step_id)) if step_id in ids else ()))
+            self.post_message(StatusChanged())

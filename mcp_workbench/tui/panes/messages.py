@@ -1,0 +1,32 @@
+"""What one view asks of another. The app delivers it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from textual.message import Message
+
+from mcp_workbench.core.jsonvalue import KeyPath
+
+
+@dataclass
+class EditRequested(Message):
+    path: Path
+    address: KeyPath = ()
+
+
+@dataclass
+class RunRequested(Message):
+    paths: Sequence[Path]
+    addresses: set[KeyPath] | None = None
+
+
+@dataclass
+class DocumentChanged(Message):
+    path: Path
+    address: KeyPath | None = None
+    """The step to show, if one was added."""
+
+
+class StatusChanged(Message):
+    """The bars at the top and the bottom should be drawn again."""

@@ -1,0 +1,107 @@
+"""The request pane: what an item is, and the form for calling it. It shows a server while none is open."""
+
+import asyncio
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+
+from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.overview import badges
+from mcp_workbench.authoring.starters import input_schema
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.core.text import clip
+from mcp_workbench.engine.scope import BUILT_INS
+from mcp_workbench.schema.form import OMITTED
+from mcp_workbench.tui.base import Pane
+from mcp_workbench.tui.forms.field_view import FormContext
+from mcp_workbench.tui.forms.form_view import FormView
+from mcp_workbench.tui.panes.browser import Item
+from mcp_workbench.tui.panes.servers import server_lines
+from mcp_workbench.tui.widgets.rows import Reader
+from mcp_workbench.tui.widgets.text import markdown, text, wrapped
+
+_MAX_DESCRIPTION = 8000
+
+
+class RequestPane(Pane):
+    def __init__(self) -> None:
+        super().__init__()
+        self.item: Item | None = None
+        self.about = Reader("about", fits_content=True)
+        self.form = FormView()
+        self._changing = asyncio.Lock()
+
+    def compose(self) -> ComposeResult:
+        yield self.about
+        yield VerticalScroll(self.form, can_focus=False)
+
+    def enter(self) -> None:
+        if self.item is None or not self.form.enter():
+            self.about.focus()
+
+    def show_server(self, server: LiveServer) -> None:
+        self.item = None
+        self.add_class("of-server")
+        self.entitle(server.name)
+        self.about.say(server_lines(server))
+
+    async def show_item(self, item: Item, value: Json = OMITTED) -> None:
+        """With `value`, or else with the item's draft."""
+        async with self._changing:
+            if value is OMITTED and self.item and (self.item.key, self.item.definition) == (item.key, item.definition):
+                return
+            had_focus, self.item = self.form.has_focus_within, None
+            self.remove_class("of-server")
+            self.entitle(item.name, text(" · ".join([item.kind[:-1], *badges(item.definition)])))
+            schema = input_schema(item.kind, item.name, item.definition)
+            if schema.get("properties") == {}:
+                schema = {"additionalProperties": False, **schema}
+            draft = as_object(self.workspace.drafts.get(item.key)) if value is OMITTED else {"value": value}
+            context = FormContext(
+                lambda: self._variables(item), lambda name, typed: self._completions(item, name, typed)
+            )
+            await self.form.show(schema, draft.get("value", OMITTED), context, raw=draft.get("raw"))
+            self.about.show(lambda width: self._describe(item, width))
+            self.item = item
+            if value is not OMITTED:
+                self.on_form_view_edited()
+            if had_focus:
+                self.enter()
+
+    def _describe(self, item: Item, width: int) -> Sequence[Text]:
+        problems = wrapped([text(("✗ " + self.masked(problem), "red")) for problem in item.problems], width)
+        description = markdown(clip(self.masked(item.description), _MAX_DESCRIPTION), width)
+        has_fields = self.form.raw is not None or self.form.root.members or self.form.root.takes_rows
+        return [
+            *problems,
+            *description,
+            *([] if has_fields else [text(("It takes no arguments. ^R sends it.", "cyan"))]),
+        ]
+
+    def _variables(self, item: Item) -> list[str]:
+        collection = item.server.collection
+        captured = (name for call in reversed(self.workspace.calls) for name in call.captures)
+        return [*captured, *self.workspace.options.variables, *(collection.vars if collection else ()), *BUILT_INS]
+
+    async def _completions(self, item: Item, name: str, typed: str) -> list[str]:
+        others = {key: value for key, value in as_object(self.form.root.value()).items() if key != name and value}
+        return await item.server.completions(item.kind, item.name, name, typed, others)
+
+    def on_form_view_edited(self) -> None:
+        if self.item is None:
+            return
+        draft: JsonObject
+        try:
+            draft = {"value": self.form.value()}
+        except WorkbenchError:
+            draft = {"value": self.form.root.value()} if self.form.raw is None else {"raw": self.form.raw.text}
+        self.workspace.drafts.put(self.item.key, draft if self.form.root.is_set or "raw" in draft else None)
+
+    async def reset(self) -> None:
+        if item := self.item:
+            self.workspace.drafts.put(item.key, None)
+            self.item = None
+            await self.show_item(item)

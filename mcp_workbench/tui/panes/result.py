@@ -1,0 +1,322 @@
+"""The result pane: an answer as a tree, as text and raw, and what can be pinned on it."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from mcp_workbench.authoring.attachments import Attachment, attachments_in, open_with_system
+from mcp_workbench.authoring.exploring import ExploredCall, capture_name, unique_name
+from mcp_workbench.authoring.suggestions import check_for
+from mcp_workbench.collection.yaml_writer import flow
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import write_atomically
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_tokens, format_path, to_json
+from mcp_workbench.core.text import format_size, one_line, plural
+from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.engine.results import StepResult
+from mcp_workbench.reports import details
+from mcp_workbench.reports.problems import hint_lines, quoted_lines
+from mcp_workbench.reports.terminal import Line, Styled
+from mcp_workbench.tui.actions import bindings
+from mcp_workbench.tui.base import Pane, in_background, shell
+from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
+from mcp_workbench.tui.panes.messages import StatusChanged
+from mcp_workbench.tui.widgets.rows import Reader
+from mcp_workbench.tui.widgets.strips import Bar, Part, tab
+from mcp_workbench.tui.widgets.text import bar, chopped, markdown, text
+from mcp_workbench.tui.widgets.value_tree import ValueTree, matching_paths
+
+VIEWS = ("Tree", "Text", "Raw")
+
+_MAX_MARKDOWN = 30_000
+_SLOW_SIZE = 100_000
+
+
+class ResultPane(Pane):
+    SCOPE = "result"
+    BINDINGS: ClassVar[list[BindingType]] = [*bindings(SCOPE), Binding("escape", "end_search", show=False)]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.call: ExploredCall | None = None
+        self.view = VIEWS[0]
+        self.values = ValueTree(self._remark)
+        self.reader = Reader("document")
+        self.notes = Reader("notes", fits_content=True)
+        self.notes.can_focus = False
+        self._header = Bar(self._header_parts)
+        self._search = Input(placeholder="Search; Enter finds, n finds the next", compact=True)
+        self._matches: list[KeyPath] | list[int] = []
+        self._match = -1
+        self._waiting_since: float | None = None
+        self._progress: JsonObject = {}
+        self._bytes = self._tokens = 0
+        self._attachments: list[Attachment] = []
+
+    def compose(self) -> ComposeResult:
+        yield from (self._header, self.notes, self.values, self.reader, self._search)
+
+    def on_mount(self) -> None:
+        self._search.display = self.notes.display = self.reader.display = False
+        self.values.show(0, empty="^R sends the form. Its answer shows here.")
+        self.entitle("Result")
+        self._ticker = self.set_interval(0.1, self._header.refresh, pause=True)
+
+    @property
+    def step(self) -> StepResult | None:
+        return self.call.result if self.call else None
+
+    def wait(self) -> None:
+        self._waiting_since, self._progress = time.monotonic(), {}
+        self._ticker.resume()
+        self.add_class("stale")
+
+    def progress(self, report: JsonObject) -> None:
+        self._progress = report
+
+    def stop_waiting(self) -> None:
+        self._waiting_since = None
+        self._ticker.pause()
+        self.remove_class("stale")
+        self._header.refresh()
+
+    def show(self, call: ExploredCall) -> None:
+        self.call, step = call, call.result
+        assert step is not None
+        answer = step.error or step.result
+        self._tokens, self._bytes = estimate_tokens(answer), len(to_json(answer, compact=True).encode())
+        self._attachments = attachments_in(call.values.get("result"))
+        notes = self._note_lines(step)
+        self.notes.display = bool(notes)
+        self.notes.say(notes)
+        self.set_class(not step.answered, "unanswered")
+        is_prose = isinstance(step.output, str) and bool(step.text) and step.error is None
+        self.set_view("Text" if is_prose else "Raw" if step.output == "" else "Tree")
+
+    def _note_lines(self, step: StepResult) -> list[Line]:
+        lines: list[Line] = []
+        if step.went_wrong and not (self.call and self.call.values.get("is_error")):
+            lines = [
+                *details.message_lines("cancelled" if step.message == "interrupted" else step.message or "", "red"),
+                *hint_lines(step.hint),
+            ]
+        lines += quoted_lines("stderr", step.stderr[-8:]) if step.went_wrong else []
+        lines += [[Styled("! ", "yellow"), Styled(one_line(warning, 300))] for warning in step.warnings]
+        return lines + [[Styled(one_line(words), "cyan")] for words in details.attachments(step.result)[:4]]
+
+    def set_view(self, view: str) -> None:
+        step, had_focus = self.step, self.has_focus_within
+        self.view, self._matches, self.values.needle = view, [], ""
+        self.values.display, self.reader.display = view != "Text", view == "Text"
+        if step is None or not step.answered:
+            self.values.show(0, empty="" if step else None)
+            self.reader.say([])
+        elif view == "Text":
+            is_data = not isinstance(step.output, str)
+            self.reader.show(
+                lambda width: self._text_lines(step, width),
+                "json" if is_data else None,
+                is_slow=self._bytes > _SLOW_SIZE,
+            )
+        elif step.error is not None:
+            self.values.load(step.error, "error")
+        else:
+            self.values.load(*((step.result, "result") if view == "Raw" else (step.output, "$")))
+        if had_focus:
+            self.enter()
+        self._header.refresh()
+        self._show_subtitle()
+        self.post_message(StatusChanged())
+
+    def enter(self) -> None:
+        (self.reader if self.view == "Text" else self.values).focus()
+
+    @staticmethod
+    def _text_lines(step: StepResult, width: int) -> Sequence[Text | str]:
+        if not isinstance(step.output, str):
+            return chopped(to_json(step.output, indent=2), width)
+        is_markdown = len(step.text) <= _MAX_MARKDOWN and any(
+            mark in f"\n{step.text}" for mark in ("\n#", "**", "```", "\n- ", "](", "\n|")
+        )
+        return markdown(step.text, width) if is_markdown else chopped(step.text, width)
+
+    def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
+        step = self.step
+        if self._waiting_since is not None:
+            fraction = details.progress_fraction(self._progress)
+            words = one_line(details.progress_text(self._progress)) if self._progress else "waiting"
+            elapsed = text((f"{time.monotonic() - self._waiting_since:.1f}s", "dim"), ("  Esc cancels", "cyan"))
+            return [
+                (text(bar(fraction, width // 5), " ") if fraction is not None else text(("◌ ", "yellow")), None),
+                (text(words), None),
+            ], [(elapsed, None)]
+        if step is None:
+            return [], []
+        figures = (
+            [format_duration(step.duration_ms / 1000), format_size(self._bytes), f"~{self._tokens:,} tokens"]
+            if step.answered
+            else []
+        )
+        verdict = text(
+            details.MARKS[step.status], (" error" if step.went_wrong else " ok", details.MARKS[step.status].style)
+        )
+        tabs = [tab(view, view == self.view, lambda view=view: self.set_view(view)) for view in VIEWS]  # type: ignore[misc]
+        return [(verdict, None), (text((" " + " · ".join(figures), "dim")), None)], tabs
+
+    def _show_subtitle(self) -> None:
+        call = self.call
+        pins = (
+            [
+                plural(len(pinned), noun)
+                for pinned, noun in ((call.checks, "check"), (call.captures, "capture"))
+                if pinned
+            ]
+            if call
+            else []
+        )
+        place = self._path() if self.view != "Text" and self.values.count else ""
+        matches = f"match {self._match + 1:,} of {len(self._matches):,}" if self._matches else ""
+        words = " · ".join(filter(None, (one_line(place, 40), matches, *pins)))
+        self.entitle(f"Result of {call.name}" if call else "Result", text(words))
+
+    def on_rows_moved(self) -> None:
+        self._show_subtitle()
+
+    def _path(self) -> str:
+        return "text" if self.view == "Text" else format_path(self.values.current.path, self.values.root_name)
+
+    def _remark(self, path: KeyPath) -> str:
+        if self.call is None or not (self.call.checks or self.call.captures):
+            return ""
+        written = format_path(path, self.values.root_name)
+        captures = [f"→ {{{{{name}}}}}" for name, place in self.call.captures.items() if place == written]
+        return " ".join(
+            [*(["✓ check"] if any(check.get("path") == written for check in self.call.checks) else []), *captures]
+        )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "end_search":
+            return self._search.display
+        if action in ("save_attachment", "open_attachment"):
+            return bool(self._attachments)
+        return self.step is not None and (self.step.answered or action == "copy_command")
+
+    def action_next_view(self) -> None:
+        self.set_view(VIEWS[(VIEWS.index(self.view) + 1) % len(VIEWS)])
+
+    def _pinned(self, message: str) -> None:
+        self.values.refresh()
+        self._show_subtitle()
+        shell(self).tell(f"{message}. ^S saves it.")
+
+    def action_pin_check(self) -> None:
+        assert self.call is not None and self.step is not None
+        check = (
+            check_for((), self.step.text, "text")
+            if self.view == "Text"
+            else check_for(*self.values.current, self.values.root_name)
+        )
+        if check in self.call.checks:
+            self.call.checks.remove(check)
+            self._pinned("Dropped the check")
+        else:
+            self.call.checks.append(check)
+            self._pinned(f"Check {one_line(flow(check)[1:-1], 100)}")
+
+    def action_pin_capture(self) -> None:
+        assert self.call is not None
+        call, path = self.call, self._path()
+        try:
+            parse_path(path).find(lambda root, keys: call.values[root])
+        except WorkbenchError:
+            raise WorkbenchError("this value cannot be captured: its key is a secret, or holds braces") from None
+        if name := next((name for name, place in call.captures.items() if place == path), None):
+            self._rename_capture(call, name)
+            return
+        name = capture_name(
+            call, ("text",) if self.view == "Text" else self.values.current.path, set(self.workspace.captured())
+        )
+        call.captures[name] = path
+        self._pinned(f"Captured as {{{{{name}}}}}; v again renames it")
+
+    @in_background
+    async def _rename_capture(self, call: ExploredCall, name: str) -> None:
+        if (typed := await shell(self).ask(EnterLine("The variable's name", name))) and typed != name:
+            renamed = unique_name(typed, set(self.workspace.captured()))
+            call.captures[renamed] = call.captures.pop(name)
+            self._pinned(f"Captured as {{{{{renamed}}}}}")
+
+    def action_copy_value(self) -> None:
+        assert self.step is not None
+        value = self.step.text if self.view == "Text" else self.values.current.value
+        shell(self).copy(to_json(value, indent=2) if isinstance(value, dict | list) else as_text(value), "the value")
+
+    def action_copy_path(self) -> None:
+        shell(self).copy(self._path(), self._path())
+
+    def action_copy_command(self) -> None:
+        assert self.call is not None
+        shell(self).copy(self.call.command_line(), "the command")
+
+    def action_search(self) -> None:
+        self._search.display = True
+        self._search.focus()
+
+    def action_end_search(self) -> None:
+        self.enter()
+        self._search.display = False
+
+    async def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.action_end_search()
+        needle = event.value.lower()
+        if self.view == "Text":
+            lines = self.reader.lines
+            self._matches = [index for index, line in enumerate(lines) if needle in str(line).lower()] if needle else []
+        else:
+            self._matches = (
+                await asyncio.to_thread(matching_paths, self.values.entries[0].value, needle) if needle else []
+            )
+        self.values.needle, self._match = needle, -1
+        if needle and not self._matches:
+            shell(self).tell(f"'{event.value}' is not in the result")
+        self.action_find_next()
+
+    def action_find_next(self) -> None:
+        if self._matches:
+            self._match = (self._match + 1) % len(self._matches)
+            match = self._matches[self._match]
+            self.reader.mark(range(match, match + 1)) if isinstance(match, int) else self.values.reveal(match)
+        self._show_subtitle()
+
+    async def _attachment(self) -> Attachment | None:
+        options = [(item.mime_type or "blob", format_size(len(item.encoded) * 3 // 4)) for item in self._attachments]
+        index = await shell(self).ask(Choose("Which one?", options)) if len(options) > 1 else 0
+        return None if index is None else self._attachments[index]
+
+    @in_background
+    async def action_save_attachment(self) -> None:
+        app = shell(self)
+        if (attachment := await self._attachment()) and (
+            name := await app.ask(EnterLine("Save as", f"result{attachment.suffix}"))
+        ):
+            path = Path(name).expanduser()
+            if (
+                not path.exists()
+                or await app.ask(Confirm("The file exists", f"Replace {name}?", "Keep it", "Replace it"))
+                == "Replace it"
+            ):
+                write_atomically(path, attachment.content())
+                app.tell(f"Saved {name}")
+
+    @in_background
+    async def action_open_attachment(self) -> None:
+        if attachment := await self._attachment():
+            shell(self).tell(f"Opened {open_with_system(attachment)}")

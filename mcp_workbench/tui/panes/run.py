@@ -1,0 +1,330 @@
+"""The run view: the engine's events as a tree of steps, with the details of the selected one."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Container, Vertical
+
+from mcp_workbench.authoring.outline import addresses_for
+from mcp_workbench.collection.dialects.detect import dialect_of
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.core.text import listing, one_line
+from mcp_workbench.engine import events
+from mcp_workbench.engine.results import CheckResult, Report, Status, count_statuses
+from mcp_workbench.engine.selection import Selection
+from mcp_workbench.engine.snapshots import baseline_path, write_baselines
+from mcp_workbench.engine.suite import Suite
+from mcp_workbench.reports import details, history
+from mcp_workbench.reports.json_report import report_json
+from mcp_workbench.reports.run_tree import Row, RunTree, row_lines
+from mcp_workbench.tui.actions import bindings
+from mcp_workbench.tui.base import Area, Pane, in_background, shell
+from mcp_workbench.tui.dialogs.basic import Choose
+from mcp_workbench.tui.panes.messages import EditRequested, RunRequested, StatusChanged
+from mcp_workbench.tui.widgets.rows import Reader, Rows
+from mcp_workbench.tui.widgets.strips import Bar, Part
+from mcp_workbench.tui.widgets.text import bar, spread, text
+
+_PENDING, _RUNNING = ("·", "dim"), ("◌", "bold yellow")
+_PAST_RUNS = 40
+
+
+class RunView(Area, Vertical):
+    SCOPE = "run"
+    BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
+
+    def __init__(self) -> None:
+        super().__init__(id="run")
+        self.rows, self.details = Rows(self._draw), Reader()
+        self.model = RunTree()
+        self.report: Report | None = None
+        """Of the last run that was made here."""
+        self.request: RunRequested | None = None
+        self.suite: Suite | None = None
+        self.keeps_history = True
+        self.seconds = 0.0
+        self._header = Bar(self._header_parts, id="run-header")
+        self._tree_pane, self._detail_pane = Pane(self.rows), Pane(self.details)
+        self._shown: list[Row] = []
+        self._shown_report: Report | None = None
+        self._figures: dict[Row, tuple[int, int, Status | None]] = {}
+        self._drawn_changes = 0
+        self._follows = True
+        self._started = 0.0
+        self._turn = asyncio.Lock()
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        yield Container(self._tree_pane, self._detail_pane, classes="main")
+
+    def on_mount(self) -> None:
+        self._ticker = self.set_interval(0.1, self._tick, pause=True)
+        self._tree_pane.entitle("Steps")
+        self._redraw()
+
+    def enter(self) -> None:
+        self.rows.focus()
+
+    @property
+    def row(self) -> Row | None:
+        return self._shown[self.rows.cursor] if self._shown else None
+
+    async def run(self, request: RunRequested) -> None:
+        """A run in progress is stopped first."""
+        self.action_stop()
+        self.request = request
+        async with self._turn:
+            if request is not self.request:
+                return
+            options = self.workspace.run_options()
+            if request.addresses is not None:
+                options = replace(options, selection=Selection(addresses=request.addresses))
+            self.model, self._shown_report, self._follows, self._started = RunTree(), None, True, time.monotonic()
+            self.suite = Suite(request.paths, options, self._listen, self.workspace.masker)
+            self._ticker.resume()
+            self._redraw()
+            try:
+                self.report = self._shown_report = report = await self.suite.execute()
+            finally:
+                self.suite, self.seconds = None, time.monotonic() - self._started
+                self._ticker.pause()
+            self._redraw()
+        if self.keeps_history and report.runs:
+            history.remember(await asyncio.to_thread(report_json, report))
+
+    async def finish(self) -> None:
+        """Stop, and wait for the clean-up steps and the servers."""
+        self.request = None
+        self.action_stop()
+        async with self._turn:
+            pass
+
+    def _listen(self, event: events.RunEvent) -> None:
+        if isinstance(event, events.FrameSeen):
+            self.workspace.note_frame(event.run.collection_name if event.key == "default" else event.key, event.frame)
+        else:
+            self.model(event)
+
+    def _tick(self) -> None:
+        self._redraw() if self.model.changes != self._drawn_changes else self._header.refresh()
+
+    def _redraw(self) -> None:
+        selected = self.row
+        self._drawn_changes, self._shown, self._figures = self.model.changes, self.model.rows(), {}
+        cursor = self._shown.index(selected) if selected in self._shown else 0
+        if self._follows:
+            failures = (at for at, row in enumerate(self._shown) if self._is_failure(row))
+            cursor = next(
+                failures,
+                next((at for at, row in enumerate(self._shown) if row.is_running), cursor if self.suite else 0),
+            )
+        self.rows.show(
+            len(self._shown),
+            cursor,
+            "Starting…" if self.suite else "Nothing has run yet.\n\nF5 runs the collection; h opens a past run.",
+        )
+        self._show_details(keep_place=self.row is selected)
+        self._header.refresh()
+        self.post_message(StatusChanged())
+
+    @staticmethod
+    def _is_failure(row: Row) -> bool:
+        return (
+            bool(row.run.errors) if row.kind == "run" else row.is_done and row.step is not None and row.step.fails_run
+        )
+
+    def _figures_of(self, row: Row) -> tuple[int, int, Status | None]:
+        if row not in self._figures:
+            self._figures[row] = row.figures()
+        return self._figures[row]
+
+    def verdict(self) -> Text:
+        if self.suite:
+            return text(_RUNNING, (" RUNNING", "bold yellow"))
+        if self._shown_report is None:
+            return text()
+        code = self._shown_report.exit_code
+        if code is ExitCode.INTERRUPTED:
+            return text(("- STOPPED", "bold yellow"))
+        return text(("✓ PASSED", "bold green") if code is ExitCode.PASSED else ("✗ FAILED", "bold red"))
+
+    def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
+        if not self.model.roots:
+            return [(self.verdict(), None)], []
+        figures = [self._figures_of(root) for root in self.model.roots]
+        done, total = (sum(figure[index] for figure in figures) for index in (0, 1))
+        has_failed = any(status in (Status.FAILED, Status.ERROR) for _, _, status in figures)
+        counts = count_statuses(row.step for row in self._shown if row.step and row.is_done)
+        progress = bar(
+            done / total if total else 1, max(width // 4, 8), "red" if has_failed else "blue" if self.suite else "green"
+        )
+        summary = f" {done:,}/{total:,}  {details.totals_text(counts) if done else ''}"
+        is_past = self.suite is None and self._shown_report is not self.report
+        elapsed = format_duration(time.monotonic() - self._started if self.suite else self.seconds)
+        right = f"past run, {self.model.roots[0].run.started_at[:16].replace('T', ' ')} UTC" if is_past else elapsed
+        return [(text(self.verdict(), "  ", progress, summary), None)], [(text((right, "dim")), None)]
+
+    def _draw(self, index: int, width: int) -> Text:
+        row = self._shown[index]
+        label, indent = one_line(self.masked(row.label)), "  " * row.depth
+        if row.kind != "step":
+            done, total, status = self._figures_of(row)
+            mark = (
+                details.MARKS[status]
+                if status
+                else _RUNNING
+                if any(child.step for child in row.flattened())
+                else _PENDING
+            )
+            figure = text(
+                bar(done / total if total else 0, 8) if row.kind == "lane" else "", (f" {done:,}/{total:,}", "dim")
+            )
+            style = "bold magenta" if row.kind == "run" else "cyan"
+            return spread(text(indent, mark, " ", ("∥ " * (row.kind == "lane") + label, style)), figure, width)
+        step = row.step
+        if step is None:
+            return text(indent, _PENDING, " ", (label, "dim"))
+        if row.is_running:
+            return spread(
+                text(indent, _RUNNING, " ", label),
+                text((one_line(details.progress_text(row.progress, 8), width // 2) if row.progress else "", "yellow")),
+                width,
+            )
+        name = text(
+            indent,
+            details.MARKS[step.status],
+            " ",
+            (label, "dim" if step.status is Status.SKIPPED else ""),
+            (" handled" * step.handled, "yellow"),
+        )
+        if not step.duration_ms:
+            return spread(name, text(("skipped" * (step.status is Status.SKIPPED), "dim")), width)
+        cells = min(width // 5, 12)
+        filled = max(round(cells * step.duration_ms / (self.model.slowest_ms or 1)), 1)
+        return spread(
+            name,
+            text((details.step_duration(step).rjust(6) + " ", "dim"), (("▬" * filled).ljust(cells), "blue")),
+            width,
+        )
+
+    def on_rows_moved(self) -> None:
+        self._follows = False
+        self._show_details()
+        self.post_message(StatusChanged())
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        if event.times > 1:
+            self.action_edit_step()
+
+    def _show_details(self, *, keep_place: bool = False) -> None:
+        row = self.row
+        self._detail_pane.entitle(row.label if row else "Details", text(row.step.location if row and row.step else ""))
+        self.details.say(row_lines(row, self.workspace.masker) if row else [], keep_place=keep_place)
+
+    def _changed_snapshot(self) -> CheckResult | None:
+        step = self.row.step if self.row and self._shown_report is self.report else None
+        return (
+            next(
+                (check for check in step.checks if check.operator == "snapshot" and check.status is Status.FAILED), None
+            )
+            if step
+            else None
+        )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        match action:
+            case "stop":
+                return self.suite is not None
+            case "accept_snapshot":
+                return self.suite is None and self._changed_snapshot() is not None
+            case "run_failed" | "next_failure":
+                return any(
+                    status in (Status.FAILED, Status.ERROR) for *_, status in map(self._figures_of, self.model.roots)
+                )
+            case "run_step" | "run_up_to":
+                return self.row is not None and self.row.kind != "run"
+        return self.row is not None or action != "edit_step"
+
+    def action_stop(self) -> None:
+        if self.suite:
+            self.suite.stop()
+
+    def action_next_failure(self) -> None:
+        count = len(self._shown)
+        onward = ((self.rows.cursor + step) % count for step in range(1, count + 1))
+        self.rows.move_to(next((at for at in onward if self._is_failure(self._shown[at])), self.rows.cursor))
+
+    def action_edit_step(self) -> None:
+        if row := self.row:
+            address = row.address
+            if "include" in address and row.step:
+                last = len(address) - address[::-1].index("include")
+                self.post_message(EditRequested(Path(row.step.file), ("steps", *address[last:])))
+            else:
+                self.post_message(EditRequested(row.path, address))
+
+    def _run_again(self, path: Path, addresses: set[KeyPath], *, up_to: bool = False) -> None:
+        self.post_message(RunRequested([path], addresses_for(self.workspace.document(path), addresses, up_to=up_to)))
+
+    def action_run_step(self) -> None:
+        if row := self.row:
+            self._run_again(row.path, {inner.address for inner in row.flattened() if inner.kind == "step"})
+
+    def action_run_up_to(self) -> None:
+        if row := self.row:
+            self._run_again(row.path, {inner.address for inner in row.flattened() if inner.kind == "step"}, up_to=True)
+
+    def action_run_failed(self) -> None:
+        """Within one file, the failed steps. Across several, the files that failed."""
+        failed = [row for row in self._shown if self._is_failure(row)]
+        paths = list(dict.fromkeys(row.path for row in failed))
+        if len(paths) > 1 or any(row.kind == "run" for row in failed):
+            self.post_message(RunRequested(paths))
+        else:
+            self._run_again(paths[0], {row.address for row in failed})
+
+    def action_run_everything(self) -> None:
+        self.post_message(RunRequested([self.workspace.root]))
+
+    def action_accept_snapshot(self) -> None:
+        check, row = self._changed_snapshot(), self.row
+        assert check is not None and row is not None
+        if dialect_of(self.workspace.document(row.path).data):
+            raise WorkbenchError("this file keeps its baselines in its own way", "Run it with --update-snapshots.")
+        write_baselines(baseline_path(row.path), {check.subject: check.actual})
+        shell(self).tell(f"Accepted the snapshot of '{row.label}'")
+        if self.request:
+            self.post_message(RunRequested(self.request.paths, self.request.addresses))
+
+    @in_background
+    async def action_history(self) -> None:
+        def read() -> list[tuple[Report, Path]]:
+            found = []
+            for path in history.history_files()[:_PAST_RUNS]:
+                with contextlib.suppress(WorkbenchError):
+                    found.append(history.recall(path))
+            return [(report, folder) for report, folder in found if report.runs]
+
+        if not (past := await asyncio.to_thread(read)):
+            raise WorkbenchError("the history is empty", "F5 runs the collection.")
+        options = [
+            (
+                f"{details.MARKS[report.status].text} {listing(dict.fromkeys(run.collection_name for run in report.runs), 2)}",
+                f"{report.runs[0].started_at[:19].replace('T', ' ')}  {details.totals_text(count_statuses(report.steps))}",
+            )
+            for report, _ in past
+        ]
+        if (index := await shell(self).ask(Choose("Past runs", options))) is not None:
+            await self.finish()
+            self.model, self._shown_report, self._follows = RunTree.of_report(*past[index]), past[index][0], True
+            self._redraw()

@@ -1,0 +1,192 @@
+"""The connections pane: every known server, and its state."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.message import Message
+
+from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.overview import server_title
+from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.connections.directory import masked_address
+from mcp_workbench.connections.saved import DEMO, remove_server
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import as_text
+from mcp_workbench.core.secrets import masked_problem
+from mcp_workbench.core.text import clip, one_line, plural
+from mcp_workbench.reports.problems import problem_lines, quoted_lines
+from mcp_workbench.reports.terminal import Line, Styled
+from mcp_workbench.tui.actions import bindings
+from mcp_workbench.tui.base import Pane, in_background, shell
+from mcp_workbench.tui.dialogs.basic import Confirm
+from mcp_workbench.tui.dialogs.server import ServerDialog
+from mcp_workbench.tui.panes.messages import EditRequested
+from mcp_workbench.tui.widgets.rows import Rows
+from mcp_workbench.tui.widgets.text import spread, text
+
+STATE_MARKS = {
+    State.IDLE: ("○", "dim"),
+    State.CONNECTING: ("◌", "yellow"),
+    State.CONNECTED: ("●", "green"),
+    State.FAILED: ("✗", "bold red"),
+}
+_MAX_HEIGHT = 7
+
+
+def server_lines(server: LiveServer) -> list[Line]:
+    """All that is known of a server, or why it failed."""
+    masker, spec = server.tap.masker, server.spec
+
+    def fact(label: str, value: str) -> Line:
+        return [Styled(label.ljust(14), "dim"), Styled(clip(masker.text(value), 500))]
+
+    address = "" if spec is None else spec.settings if isinstance(spec.settings, str) else masked_address(spec.settings)
+    mark, style = STATE_MARKS[server.state]
+    lines = [[Styled(f"{mark} {server.state.capitalize()}", style)], []]
+    if server.error:
+        lines += [line for problem in server.error.problems for line in problem_lines(masked_problem(problem, masker))]
+        lines += [*quoted_lines("stderr", masker.value(getattr(server.error, "stderr", []))), []]
+    lines += [
+        fact("address", "workbench demo" if server.source == "built in" else address),
+        fact("from", str(server.config or server.source)),
+    ]
+    if server.state is State.CONNECTED and server.catalog and server.connection:
+        catalog, identity = server.catalog, server.catalog.identity
+        lines += [
+            fact("server", server_title(catalog)),
+            fact("protocol", f"{identity.protocol} over {server.connection.transport}"),
+            fact("capabilities", ", ".join(identity.capabilities) or "none"),
+            fact(
+                "offers",
+                ", ".join(plural(len(items), kind[:-1]) for kind, items in catalog.items.items() if items) or "nothing",
+            ),
+            *(
+                [Styled("problem: ", "bold red"), Styled(masker.text(problem.message))]
+                for problem in catalog.list_problems
+            ),
+            *([[], [Styled(masker.text(as_text(identity.instructions)), "dim")]] if identity.instructions else []),
+        ]
+    next_key = {
+        State.IDLE: "Enter connects. Nothing is started until then.",
+        State.CONNECTING: "^G shows the traffic; d gives up.",
+        State.CONNECTED: "/ finds a tool.",
+        State.FAILED: "r tries again; e edits the settings; ^G shows the traffic.",
+    }[server.state]
+    return [*lines, [], [Styled(next_key, "cyan")]]
+
+
+class ServersPane(Pane):
+    SCOPE = "servers"
+    BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
+
+    class Picked(Message):
+        def __init__(self, server: LiveServer, *, wants_to_use: bool = False) -> None:
+            super().__init__()
+            self.server, self.wants_to_use = server, wants_to_use
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows = Rows(self._draw)
+        self._servers: list[LiveServer] = []
+
+    def compose(self) -> ComposeResult:
+        yield self.rows
+
+    @property
+    def server(self) -> LiveServer:
+        return self._servers[self.rows.cursor]
+
+    def reload(self, select: LiveServer | None = None, *, keep_quiet: bool = False) -> None:
+        select = select or (self.server if self._servers else None)
+        self._servers = list(self.workspace.servers)
+        self.styles.height = min(len(self._servers), _MAX_HEIGHT) + 2
+        self.rows.show(len(self._servers), self._servers.index(select) if select in self._servers else 0)
+        self.entitle("Servers", text("a adds"))
+        if self.server is not select and not keep_quiet:
+            self.on_rows_moved()
+
+    def _draw(self, index: int, width: int) -> Text:
+        server = self._servers[index]
+        is_up = server.state is State.CONNECTED and server.catalog is not None
+        remark = (
+            server.catalog.identity.protocol
+            if is_up and server.catalog
+            else server.source
+            if server.state is State.IDLE
+            else server.state
+        )
+        name = text(STATE_MARKS[server.state], " ", (one_line(server.name), "bold" if is_up else ""))
+        return spread(name, text((clip(remark, max(width - name.cell_len - 1, 10)), "dim")), width)
+
+    def on_rows_moved(self) -> None:
+        self.post_message(self.Picked(self.server))
+
+    def on_descendant_focus(self) -> None:
+        if self._servers:
+            self.on_rows_moved()
+
+    def on_rows_clicked(self, event: Rows.Clicked) -> None:
+        if event.times > 1:
+            self.action_connect()
+
+    def action_connect(self) -> None:
+        if self.server.state in (State.IDLE, State.FAILED):
+            self.action_restart()
+        self.post_message(self.Picked(self.server, wants_to_use=True))
+
+    @in_background
+    async def action_restart(self) -> None:
+        server = self.server
+        self.workspace.refresh_servers()
+        await server.connect(self.workspace.options)
+
+    @in_background
+    async def action_disconnect(self) -> None:
+        await self.server.disconnect()
+
+    def action_add(self) -> None:
+        self._enter_server(ServerDialog())
+
+    @in_background
+    async def _enter_server(self, dialog: ServerDialog, replaced: LiveServer | None = None) -> None:
+        if name := await shell(self).ask(dialog):
+            if replaced:
+                await replaced.disconnect()
+            self.workspace.refresh_servers()
+            self.reload(
+                next(server for server in self.workspace.servers if (server.name, server.source) == (name, "saved"))
+            )
+            self.action_connect()
+
+    def action_edit(self) -> None:
+        server = self.server
+        if server.collection and server.collection.path:
+            self.post_message(EditRequested(server.collection.path))
+        elif server.config:  # Copying it into a form would copy its secrets.
+            shell(self).edit_externally(server.config)
+            self.workspace.refresh_servers()
+            self.reload()
+        elif server.name == DEMO or server.spec is None:
+            raise WorkbenchError(f"'{server.name}' cannot be edited", "Press a to add a server of your own.")
+        else:
+            is_saved, settings = server.source == "saved", written_server(server.spec, server.spec.folder)
+            keys = {"url": settings} if isinstance(settings, str) else settings
+            self._enter_server(
+                ServerDialog(server.name if is_saved else "", keys, server.spec.folder, replaces=is_saved), server
+            )
+
+    @in_background
+    async def action_remove(self) -> None:
+        server = self.server
+        if server.source not in ("saved", "imported"):
+            raise WorkbenchError(f"'{server.name}' is not a saved server, so there is nothing to forget")
+        if (
+            await shell(self).ask(Confirm("Forget a server", f"Forget '{server.name}'?", "Keep it", "Forget it"))
+            == "Forget it"
+        ):
+            remove_server(server.name)
+            await server.disconnect()
+            self.workspace.refresh_servers()
+            self.reload()

@@ -1,0 +1,76 @@
+"""Themes: the bundled ones and the user's own, as YAML."""
+
+from pathlib import Path
+
+from rich.terminal_theme import TerminalTheme
+from textual.color import Color, ColorParseError
+from textual.theme import Theme
+
+from mcp_workbench.collection.shapes import Flag, Key, Record, Text
+from mcp_workbench.collection.source import Source
+from mcp_workbench.collection.yaml_reader import read_yaml
+from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError
+from mcp_workbench.core.files import read_text
+from mcp_workbench.core.folders import bundled_folder, config_folder
+
+DEFAULT_THEME = "dark"
+
+_COLOURS = (
+    "background",
+    "surface",
+    "panel",
+    "foreground",
+    "primary",
+    "secondary",
+    "accent",
+    "success",
+    "warning",
+    "error",
+)
+_THEME = Record(
+    {
+        **{
+            name: Key(Text(), 'A colour such as "#7ea6ff", in quotes.', required=name == "primary") for name in _COLOURS
+        },
+        "dark": Key(Flag(), "Whether the background is dark."),
+    }
+)
+
+
+def read_theme(path: Path) -> Theme:
+    problems: list[Problem] = []
+    root = read_yaml(Source(str(path), read_text(path)))
+    values = _THEME.read(root, "the theme", problems)
+    for name in () if problems else filter(values.__contains__, _COLOURS):
+        try:
+            Color.parse(values[name])
+        except ColorParseError:
+            problems.append(root.child(name).problem(f"'{values[name]}' is not a colour", 'Write it like "#7ea6ff".'))
+    if problems:
+        raise InvalidFileError(problems)
+    return Theme(name=path.stem, **values)
+
+
+def all_themes() -> tuple[dict[str, Theme], list[WorkbenchError]]:
+    """By name, and why some files could not be read."""
+    themes, errors = {}, []
+    for folder in (bundled_folder("themes"), config_folder() / "themes"):
+        for path in sorted(folder.glob("*.y*ml")):
+            try:
+                themes[path.stem] = read_theme(path)
+            except WorkbenchError as error:
+                errors.append(error)
+    return themes, errors
+
+
+def terminal_palette(theme: Theme) -> TerminalTheme:
+    """Text names its colours "red", "green" and so on, as on the console. This makes them the theme's."""
+    colours = theme.to_color_system().generate()
+
+    def rgb(name: str) -> tuple[int, int, int]:
+        return Color.parse(colours[name]).rgb
+
+    eight = [
+        rgb(name) for name in ("panel", "error", "success", "warning", "primary", "accent", "secondary", "foreground")
+    ]
+    return TerminalTheme(rgb("background"), rgb("foreground"), eight, eight)

@@ -1,0 +1,115 @@
+"""The only ways in which text reaches a widget. Nothing is markup, and no escape code gets through."""
+
+import io
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from mcp_workbench.core.text import clip, safe
+from mcp_workbench.reports.terminal import Line, Styled
+
+if TYPE_CHECKING:
+    from pygments.lexer import Lexer
+
+_MAX_WRAPPED = 4000
+_TOKEN_STYLES = {
+    "Token.Name.Tag": "blue",
+    "Token.Literal.String": "green",
+    "Token.Literal.Number": "yellow",
+    "Token.Keyword": "magenta",
+    "Token.Comment": "dim italic",
+    "Token.Punctuation": "dim",
+    "Token.Name.Label": "magenta",
+    "Token.Name.Variable": "magenta",
+}
+_CONSOLE = Console(file=io.StringIO(), color_system="truecolor", legacy_windows=False)
+
+
+def text(*parts: str | tuple[str, str] | Text) -> Text:
+    """Parts are plain strings, or pairs of a string and its style."""
+    joined = Text(end="")
+    for part in parts:
+        if isinstance(part, Text):
+            joined.append_text(part)
+        else:
+            words, style = (part, "") if isinstance(part, str) else part
+            joined.append(safe(words).replace("\t", "  "), style)
+    return joined
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with `right` at its right edge. `left` gives way."""
+    left = left.copy()
+    left.truncate(max(width - right.cell_len - bool(right), 1), overflow="ellipsis", pad=True)
+    return text(left, " " * bool(right), right)
+
+
+def wrapped(lines: Iterable[Line | Text], width: int) -> list[Text]:
+    """Continuation lines keep the indentation, and the bar of a quotation."""
+    result: list[Text] = []
+    for line in lines:
+        whole = (
+            line
+            if isinstance(line, Text)
+            else text(*(Styled(clip(part.text, _MAX_WRAPPED), part.style) for part in line))
+        )
+        for piece in whole.split("\n", allow_blank=True):
+            indent = min(len(piece) - len(piece.plain.lstrip(" │")), width // 2)
+            if piece.cell_len <= width:
+                result.append(piece)
+            else:
+                result += [text(piece[:indent], part) for part in piece[indent:].wrap(_CONSOLE, max(width - indent, 4))]
+    return result
+
+
+def chopped(source: str, width: int) -> list[str]:
+    """Megabytes of text as lines that fit, without looking for word breaks."""
+    lines: list[str] = []
+    for line in safe(source).replace("\t", "  ").split("\n"):
+        size = max(width if line.isascii() or max(line) < "\u1100" else width // 2, 4)
+        lines += [line] if len(line) <= size else [line[at : at + size] for at in range(0, len(line), size)]
+    return lines
+
+
+@cache
+def _lexer(language: str) -> "Lexer":
+    from pygments.lexers.data import JsonLexer, YamlLexer
+
+    return (JsonLexer if language == "json" else YamlLexer)(stripnl=False, ensurenl=False)
+
+
+def highlighted(line: str, language: str) -> Text:
+    """Lines are highlighted one by one, so that only those on screen cost anything."""
+    parts = []
+    for token, words in _lexer(language).get_tokens(line):
+        parts.append(
+            (words, next((style for prefix, style in _TOKEN_STYLES.items() if str(token).startswith(prefix)), ""))
+        )
+    return text(*parts)
+
+
+def markdown(source: str, width: int) -> Sequence[Text]:
+    """Links are shown, never opened."""
+    from rich.markdown import Markdown
+    from rich.theme import Theme
+
+    styles = {"code": "cyan", "link": "blue", "link_url": "blue underline", "h1": "bold magenta", "h2": "bold magenta"}
+    # HTML is dropped by the renderer, and descriptions often say things like <path>.
+    document = Markdown("", code_theme="ansi_dark", hyperlinks=False)
+    from markdown_it import MarkdownIt
+
+    document.parsed = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).parse(safe(source))
+    with _CONSOLE.use_theme(Theme({f"markdown.{name}": style for name, style in styles.items()})):
+        rendered = _CONSOLE.render_lines(document, _CONSOLE.options.update(width=max(width, 10)), pad=False)
+    lines = [Text.assemble(*((safe(segment.text), segment.style or "") for segment in line)) for line in rendered]
+    for line in lines:
+        line.rstrip()
+    return lines[next((at for at, line in enumerate(lines) if line), 0) :]
+
+
+def bar(fraction: float, width: int, style: str = "blue") -> Text:
+    filled = round(min(max(fraction, 0), 1) * width)
+    return text(("━" * filled, style), ("─" * (width - filled), "dim"))

@@ -1,0 +1,128 @@
+"""A JSON value as a tree that folds."""
+
+from collections.abc import Callable, Iterator
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text, to_json
+from mcp_workbench.core.text import clip, plural
+from mcp_workbench.tui.widgets.rows import Rows
+from mcp_workbench.tui.widgets.text import spread, text
+
+_OPEN_AT_FIRST = 200
+_SCALAR_STYLES = {str: "green", int: "yellow", float: "yellow"}
+
+
+class Entry(NamedTuple):
+    path: KeyPath
+    value: Json
+
+
+def _children(entry: Entry) -> Iterator[Entry]:
+    value = entry.value
+    pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return (Entry((*entry.path, key), item) for key, item in pairs)
+
+
+def _size(value: Json) -> int:
+    return len(value) if isinstance(value, dict | list) else 0
+
+
+def matching_paths(value: Json, needle: str) -> list[KeyPath]:
+    """Where a key or a scalar holds the needle, in any case."""
+    needle, found, pending = needle.lower(), [], [Entry((), value)]
+    while pending:
+        entry = pending.pop()
+        in_key = bool(entry.path) and isinstance(key := entry.path[-1], str) and needle in key.lower()
+        if in_key or (not isinstance(entry.value, dict | list) and needle in as_text(entry.value).lower()):
+            found.append(entry.path)
+        pending += reversed(list(_children(entry)))
+    return found
+
+
+class ValueTree(Rows):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,space", "fold", show=False),
+        Binding("right,l", "fold(True)", show=False),
+        Binding("left,h", "fold(False)", show=False),
+    ]
+
+    def __init__(self, remark: Callable[[KeyPath], str], id: str | None = None) -> None:
+        super().__init__(self._draw, id)
+        self.entries: list[Entry] = []
+        self.root_name = "$"
+        self.needle = ""
+        self._remark = remark
+        self._open: set[KeyPath] = set()
+
+    @property
+    def current(self) -> Entry:
+        return self.entries[self.cursor]
+
+    def load(self, value: Json, root_name: str) -> None:
+        """Open level by level while that stays readable."""
+        self.root_name, self._open = root_name, {()}
+        root = Entry((), value)
+        level, room = list(_children(root)) if _size(value) <= _OPEN_AT_FIRST else [], _OPEN_AT_FIRST - _size(value)
+        while level:
+            entry = level.pop(0)
+            if 0 < _size(entry.value) <= room:
+                room -= _size(entry.value)
+                self._open.add(entry.path)
+                level += _children(entry)
+        self.entries = list(self._visible(root))
+        self.show(len(self.entries), int(len(self.entries) > 1))
+
+    def _visible(self, entry: Entry) -> Iterator[Entry]:
+        yield entry
+        if entry.path in self._open:
+            for child in _children(entry):
+                yield from self._visible(child) if child.path in self._open else (child,)
+
+    def reveal(self, path: KeyPath) -> None:
+        if closed := {path[:depth] for depth in range(len(path))} - self._open:
+            self._open |= closed
+            self.entries = list(self._visible(self.entries[0]))
+            self.show(len(self.entries))
+        self.move_to(next(index for index, entry in enumerate(self.entries) if entry.path == path))
+
+    def action_fold(self, unfold: bool | None = None) -> None:
+        if not self.count:
+            return
+        entry, start = self.current, self.cursor
+        is_open = entry.path in self._open and bool(_size(entry.value))
+        if unfold is False and not is_open:
+            self.reveal(entry.path[:-1])
+        elif _size(entry.value) and unfold is not is_open:
+            self._open ^= {entry.path}
+            depth = len(entry.path)
+            end = next((at for at in range(start + 1, self.count) if len(self.entries[at].path) <= depth), self.count)
+            self.entries[start:end] = self._visible(entry)
+            self.show(len(self.entries))
+
+    def on_rows_clicked(self) -> None:
+        self.action_fold()
+
+    def _draw(self, index: int, width: int) -> Text:
+        path, value = self.entries[index]
+        mark = "  " if not _size(value) else "▾ " if path in self._open else "▸ "
+        key = (
+            (self.root_name, "dim")
+            if not path
+            else (f"[{path[-1]}]", "dim")
+            if isinstance(path[-1], int)
+            else (clip(path[-1], 200), "blue")
+        )
+        if _size(value):
+            shown = (plural(len(value), "key" if isinstance(value, dict) else "item"), "dim")
+        else:
+            shown = (
+                to_json(clip(value, 400) if isinstance(value, str) else value),
+                _SCALAR_STYLES.get(type(value), "magenta"),
+            )
+        line = text("  " * min(len(path), 20), (mark, "dim"), key, "  ", shown)
+        if self.needle:
+            line.highlight_words([self.needle], "reverse", case_sensitive=False)
+        return spread(line, text((self._remark(path), "bold cyan")), width)
