@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcp_workbench.connections.call import MAX_NOTIFICATIONS, QUESTION_KINDS, Call, Question
@@ -74,14 +75,23 @@ class Connection:
 
     async def _open_any_transport(self) -> None:
         settings = self.settings
-        if settings.argv or settings.transport:
+        if (
+            settings.argv
+            or settings.transport == "http"
+            or (settings.transport and _path(settings.url).endswith("/sse"))
+        ):
             await self._open(settings.transport or "stdio")
             return
-        first, second = ("sse", "http") if _path(settings.url).endswith("/sse") else ("http", "sse")
+        first, second = (
+            ("sse", "http") if _path(settings.url).endswith("/sse") else (settings.transport or "http", "sse")
+        )
         try:
             await self._open(first)
         except HttpStatusError as refusal:
-            if refusal.status not in _NOT_THIS_TRANSPORT:
+            if settings.transport and refusal.status in (200, *_NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
+                parts = urlsplit(settings.url)
+                self.settings = replace(settings, url=parts._replace(path=f"{_path(settings.url)}/sse").geturl())
+            elif refusal.status not in _NOT_THIS_TRANSPORT:
                 raise
             self.tap.publish("note", f"trying the {second} transport")
             try:
