@@ -1,11 +1,12 @@
 """The manual's collections pass, and its commands work."""
 
+import os
 import re
 import shlex
 import shutil
 
 import pytest
-from support import ROOT, run, workbench
+from support import ROOT, WORKBENCH, run, workbench
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -16,7 +17,8 @@ def blocks(language):
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
-def test_collections(text):
+def test_collections(text, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(WORKBENCH), prepend=os.pathsep)
     result = run(text, False)
     assert (result.status, result.problems) == ("passed", [])
 
