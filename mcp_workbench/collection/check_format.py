@@ -62,18 +62,25 @@ def _build_check(values: JsonObject, at: Origin, problems: list[Problem]) -> Jso
         return INVALID
     if "exists" in operators and "path" not in at.value:
         problems.append(at.problem("'exists' needs a 'path'", "Name what should exist, such as path: $.id."))
-    return Check(operators, values.get("path"), values.get("not", False), values.get("message"), at)
+    if "trim" in values and "equals" not in at.value:
+        problems.append(at.child("trim").problem("'trim' goes with 'equals'", "Remove it.", key=True))
+    negated, trim = values.get("not", False), values.get("trim", False)
+    return Check(operators, values.get("path"), negated, values.get("message"), at, trim)
 
 
 CHECK = Record(
     {
         "path": Key(Text(), "A JSONPath into the output, or one that starts at a value such as result or error."),
         **OPERATORS,
+        "trim": Key(Flag(), "Has 'equals' ignore the white space around text."),
         "not": Key(Flag(), "Passes when the operators do not all hold."),
         "message": Key(Text(), "What to say when the check fails."),
     },
     _build_check,
-    constraints={"anyOf": [{"required": [name]} for name in OPERATORS], "dependentRequired": {"exists": ["path"]}},
+    constraints={
+        "anyOf": [{"required": [name]} for name in OPERATORS],
+        "dependentRequired": {"exists": ["path"], "trim": ["equals"]},
+    },
     mistakes={
         **dict.fromkeys(("eq", "value", "is"), "Did you mean 'equals'?"),
         **dict.fromkeys(("regex", "pattern"), "Did you mean 'matches'?"),

@@ -16,7 +16,10 @@ SUFFIXES = (".yaml", ".yml")
 
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "venv", "site-packages"})
 _TOP_LEVEL_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)
-_ACTION_KEY = re.compile(rf"""(?:^[ \t-]*|[{{,]\s*)["']?(?:{"|".join(ACTIONS)})["']?\s*:""", re.MULTILINE)
+_KEY = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
+_ACTION_KEY = re.compile(_KEY % "|".join((*ACTIONS, "motif", "list_resources")), re.MULTILINE)
+_RONDO_CALL = _KEY % "tool|resource|motif|list_resources"
+_KNOWN_KEYS = {*COLLECTION.keys, "version", "env", "keys", "llm"}
 
 
 def yaml_files(folder: Path) -> Iterator[Path]:
@@ -36,13 +39,17 @@ def is_collection(path: Path) -> bool:
         return True
     keys = set(_TOP_LEVEL_KEY.findall(text))
     has_action = bool(_ACTION_KEY.search(text))
-    if "workbench" in keys or path.stem.endswith(".mcp") or not text.strip():
+    if keys & {"workbench", "rondo"} or path.stem.endswith(".mcp") or not text.strip():
         return True
     if not keys:
-        return has_action and "steps" in text
+        return has_action and any(word in text for word in ("steps", "rondo", "tasks"))
+    if "tasks" in keys and "steps" not in keys:  # Task runners use this key too.
+        return "version" not in keys and bool(
+            keys & {"server", "servers"} or re.search(_RONDO_CALL, text, re.MULTILINE)
+        )
     if "steps" in keys:
         return bool(keys & {"server", "servers"}) or has_action or keys <= COLLECTION.keys.keys()
-    return bool(keys & {"server", "servers"}) and has_action and len(keys - COLLECTION.keys.keys()) <= 1
+    return bool(keys & {"server", "servers"}) and has_action and len(keys - _KNOWN_KEYS) <= 1
 
 
 def find_collections(paths: Sequence[Path], *, fragments: bool = False) -> list[Path]:
@@ -60,7 +67,7 @@ def find_collections(paths: Sequence[Path], *, fragments: bool = False) -> list[
 
 def _included_by(path: Path) -> Iterator[Path]:
     try:
-        if "include" not in read_text(path):
+        if not re.search("include|motif", read_text(path)):
             return
     except WorkbenchError:
         return

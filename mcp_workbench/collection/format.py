@@ -4,11 +4,11 @@ from mcp_workbench.collection import model
 from mcp_workbench.collection.check_format import CHECK
 from mcp_workbench.collection.server_format import SERVER
 from mcp_workbench.collection.shapes import Anything, Choice, Flag, Key, ListOf, MapOf, Named, Number, Record, Text
-from mcp_workbench.collection.step_format import STEP, STEPS, TAGS, TIMING, VARIABLE_NAME, VARIABLES
+from mcp_workbench.collection.step_format import PRECHECK, STEP, STEPS, TAGS, TIMING, VARIABLE_NAME, VARIABLES
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, JsonObject
 
 _SERVER = Named("server", lambda: SERVER)
-_PARAM = Record(
+PARAM = Record(
     {
         "name": Key(VARIABLE_NAME, "The variable that the input sets.", required=True),
         "type": Key(Choice(TYPE_NAMES), "Its JSON type. Default: string."),
@@ -31,9 +31,10 @@ COLLECTION = Record(
         "environments": Key(MapOf(VARIABLES), "Named sets of variables, picked with -E NAME."),
         "secrets": Key(ListOf(Text(), one_will_do=True), "Variables, captures or env.NAME to mask in all output."),
         "defaults": Key(
-            Record(TIMING, lambda values, at, problems: model.Defaults(**values)), "Settings for every call."
+            Record({**TIMING, "precheck": PRECHECK}, lambda values, at, problems: model.Defaults(**values)),
+            "Settings for every call.",
         ),
-        "params": Key(ListOf(_PARAM, "a parameter"), "The inputs that the collection takes."),
+        "params": Key(ListOf(PARAM, "a parameter"), "The inputs that the collection takes."),
         "return": Key(VARIABLE_NAME, "The variable that is the collection's result."),
         "steps": Key(STEPS, "What to do, in order."),
     },

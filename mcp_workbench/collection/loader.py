@@ -5,8 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_workbench.collection.dialects.detect import dialect_of, translate
 from mcp_workbench.collection.format import COLLECTION
-from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Collection, Include, ServerSpec, Step
+from mcp_workbench.collection.model import (
+    DEFAULT_SERVER,
+    FORMAT_VERSION,
+    Collection,
+    Include,
+    ServerSpec,
+    Step,
+    ToolCall,
+)
 from mcp_workbench.collection.source import Origin, Source
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.collection.yaml_reader import read_yaml
@@ -55,15 +64,21 @@ class _Loader:
         self.problems: list[Problem] = []
         self.includes = 0
 
-    def load(self, path: Path, text: str | None, includers: tuple[Path, ...]) -> Collection:
+    def load(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None = None) -> Collection:
+        """`context` is the dialect of the including file."""
         root = read_yaml(Source(display_path(path), read_text(path) if text is None else text), self.problems)
         _require_known_format(root)
+        # A fragment may be too short to show its format.
+        dialect = dialect_of(root.value) or (None if "workbench" in root.value else context)
+        if dialect:
+            root = translate(root, dialect, self.problems).root
         collection = _build(COLLECTION.read(root, "the collection", self.problems), root, path, self.problems)
+        collection.dialect = dialect
         for step in [step for _, step in collection.walk() if isinstance(step.action, Include)]:
-            self._include(step, (*includers, path))
+            self._include(step, (*includers, path), dialect)
         return collection
 
-    def _include(self, step: Step, chain: Sequence[Path]) -> None:
+    def _include(self, step: Step, chain: Sequence[Path], dialect: str | None) -> None:
         assert isinstance(step.action, Include)
         at = step.origin.child("include")
         path = Path(os.path.abspath(chain[-1].parent / step.action.target.replace("\0", "")))
@@ -79,7 +94,7 @@ class _Loader:
             raise InvalidFileError([at.problem(message, "Use 'loop' to repeat steps.")])
         else:
             try:
-                step.action.collection = self.load(path, None, tuple(chain))
+                step.action.collection = self.load(path, None, tuple(chain), dialect)
             except WorkbenchError as error:
                 if self.includes > MAX_INCLUDES:
                     raise
@@ -111,7 +126,7 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
         places |= {name: root.child("servers", name) for name in root.value["servers"]}
     settings = {DEFAULT_SERVER: values.get("server", {}), **values.get("servers", {})}
     direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps")
-    return Collection(
+    collection = Collection(
         name=values.get("name", path.stem.removesuffix(".mcp") if path else ""),
         path=path,
         origin=root,
@@ -122,3 +137,8 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
         returns=values.get("return"),
         **{key: values[key] for key in direct if key in values},
     )
+    if collection.defaults.precheck is not True:
+        for _, step in collection.walk():
+            if step.precheck is None and isinstance(step.action, ToolCall):
+                step.precheck = collection.defaults.precheck
+    return collection

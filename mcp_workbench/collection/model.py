@@ -12,6 +12,8 @@ FORMAT_VERSION = 1
 DEFAULT_SERVER = "default"
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_DEADLINE = 600.0
+ONLY_REQUIRED = "required"
+"""The precheck that looks only for an unknown tool and for missing arguments."""
 VALUE_NAMES = ("output", "text", "result", "error", "duration_ms", "progress", "logs", "questions")
 
 NOWHERE = Origin.unwritten()
@@ -34,6 +36,7 @@ class Check:
     negated: bool = False
     message: str | None = None
     origin: Origin = NOWHERE
+    trim: bool = False
 
 
 @dataclass(slots=True)
@@ -43,6 +46,7 @@ class Retry:
     backoff: float = 1.0
     max_delay: float | None = None
     until: str | None = None
+    checks: bool = True
 
 
 @dataclass(slots=True)
@@ -51,6 +55,7 @@ class Defaults:
     deadline: float = DEFAULT_DEADLINE
     retry: Retry | None = None
     delay: float = 0.0
+    precheck: bool | str = True
 
 
 @dataclass(slots=True)
@@ -164,9 +169,13 @@ class Step:
     delay: float | None = None
     ignore_errors: bool = False
     allow_destructive: bool = False
-    precheck: bool | None = None
+    precheck: bool | str | None = None
     answers: dict[str, list[Json]] = field(default_factory=dict)
     fault: str | None = None
+    select: str | None = None
+    gjson: str | None = None
+    allow_error: str | None = None
+    baseline: list[JsonObject] | None = None
 
     @property
     def target(self) -> str:
@@ -235,6 +244,8 @@ class Collection:
     params: Sequence[Param] = ()
     returns: str | None = None
     steps: list[Step] = field(default_factory=list)
+    dialect: str | None = None
+    """The other tool whose format the file is in. `origin` then holds the translation, at the file's own lines."""
 
     @property
     def file(self) -> str:

@@ -123,13 +123,14 @@ class Duration:
 
 @dataclass(frozen=True)
 class Choice:
-    values: Sequence[str]
+    values: Sequence[str | bool]
 
     def read(self, at: Origin, name: str, problems: list[Problem]) -> Any:
-        if isinstance(at.value, str) and at.value in self.values:
+        if isinstance(at.value, str | bool) and at.value in self.values:
             return at.value
         written = as_text(at.value)
-        problems.append(at.problem(f"'{written}' is not valid for {name}", suggest(written, self.values)))
+        hint = suggest(written, map(as_text, self.values))
+        problems.append(at.problem(f"'{written}' is not valid for {name}", hint))
         return INVALID
 
     def schema(self) -> JsonObject:

@@ -47,6 +47,7 @@ RETRY = Record(
         "backoff": Key(Number(minimum=1), "What each pause is multiplied by. Default: 1."),
         "max_delay": Key(Duration(), "The longest pause."),
         "until": Key(Text(), "A CEL expression: repeat until it is true, instead of while the step fails."),
+        "checks": Key(Flag(), "Whether a failed check is a reason to repeat, as an error is. Default: true."),
     },
     lambda values, at, problems: model.Retry(**values),
     mistakes=dict.fromkeys(("attempts", "times", "count", "max"), "Did you mean 'retries'?"),
@@ -57,6 +58,19 @@ TIMING = {
     "retry": Key(RETRY, "Repeats the step while it fails, or until a condition holds."),
     "delay": Key(Duration(), "A pause after the step."),
 }
+PRECHECK = Key(
+    Choice((True, False, model.ONLY_REQUIRED)),
+    "Whether to check the tool and its arguments first; 'required' looks only for missing ones. Default: true.",
+)
+BASELINE = ListOf(
+    Record(
+        {
+            "type": Key(Text(), "The block's type, such as text.", required=True),
+            "text": Key(Text(may_be_blank=True), "The block's text."),
+        }
+    ),
+    "a block",
+)
 
 _ELICITATION = Record(
     {
@@ -93,8 +107,9 @@ def _build_exec(values: JsonObject) -> model.Exec:
 
 
 EVERY_STEP = ("id", "name", "tags", "when", "loop", "delay", "ignore_errors")
-_JUDGED = ("expect", "capture", "snapshot")
-_CALL = ("server", *_JUDGED, "timeout", "deadline", "retry", "answers", "fault")
+_NARROWED = ("select", "gjson")
+_JUDGED = ("expect", "capture", "snapshot", *_NARROWED)
+_CALL = ("server", *_JUDGED, "baseline", "timeout", "deadline", "retry", "answers", "fault", "allow_error")
 _GROUP = ("server", "allow_destructive")
 
 ACTIONS = {
@@ -113,7 +128,7 @@ ACTIONS = {
     ),
     "list": ActionKind(
         Key(Choice(LIST_KINDS), "Reads every page of a list."),
-        ("server", *_JUDGED, "timeout", "deadline", "retry"),
+        ("server", *_JUDGED, "baseline", "timeout", "deadline", "retry"),
         lambda values: model.Listing(values["list"]),
     ),
     "request": ActionKind(
@@ -142,7 +157,7 @@ ACTIONS = {
     "sleep": ActionKind(Key(Duration(), "Waits this long."), (), lambda values: model.Sleep(values["sleep"])),
     "include": ActionKind(
         Key(Text(), "Runs another file's steps on this file's servers."),
-        ("with", *_GROUP, "expect", "capture"),
+        ("with", *_GROUP, "expect", "capture", *_NARROWED),
         lambda values: model.Include(values["include"], values.get("with", {})),
     ),
     "block": ActionKind(
@@ -176,12 +191,18 @@ _MODIFIERS = {
         ByType(Flag(), mapping=Record({"ignore": Key(ListOf(Text(), one_will_do=True), "Paths that may change.")})),
         "Compares the output with a stored baseline.",
     ),
+    "baseline": Key(BASELINE, "The answer's content blocks, compared under --snapshot and rewritten here by -u."),
+    "select": Key(Text(), "A path. What it matches becomes the step's output."),
+    "gjson": Key(Text(), "A gjson path, or . for everything. What it matches becomes the step's text."),
     "when": Key(Text(), "A CEL expression; false skips the step."),
     "loop": Key(OrTemplate(ListOf(Anything())), "Runs the step once for each value, as {{item}}."),
     **TIMING,
     "ignore_errors": Key(Flag(), "A failure is reported but does not fail the run."),
     "allow_destructive": Key(Flag(), "Runs even under --safe."),
-    "precheck": Key(Flag(), "Whether to check the tool and its arguments before sending. Default: true."),
+    "allow_error": Key(
+        Choice(("tool", "any")), "Errors that do not fail the step: 'tool' for isError, 'any' for JSON-RPC errors too."
+    ),
+    "precheck": PRECHECK,
     "answers": Key(_ANSWERS, "Replies to the server's questions."),
     "fault": Key(Choice(("lose_response", "disconnect")), "Delivers the first attempt and loses its answer."),
 }

@@ -16,13 +16,17 @@ NAME_PATTERN = r"[^\W\d][\w-]*"
 
 _OPENING = re.compile(r"\\\{\{|\{\{(?!\{)")
 _KEY = re.compile(r"""\.([\w-]+)|\[(-?[0-9]{1,9})\]|\['((?:[^'\\]|\\.)*)'\]|\["((?:[^"\\]|\\.)*)"\]""")
-_TEMPLATE = re.compile(rf"\s*(?P<text>(?P<name>\$?{NAME_PATTERN})(?P<keys>(?:{_KEY.pattern})*))\s*\}}\}}")
+_TEMPLATE = re.compile(rf"\s*(?P<text>(?P<name>\$?{NAME_PATTERN})(?P<keys>(?:{_KEY.pattern})*)\??)\s*\}}\}}")
 
 
 class Reference(NamedTuple):
     name: str
     keys: KeyPath
     text: str
+
+    @property
+    def may_be_unset(self) -> bool:
+        return self.text.endswith("?")
 
 
 @lru_cache(maxsize=4096)
@@ -38,6 +42,8 @@ def parse_template(text: str) -> tuple[str | Reference, ...]:
         elif template := _TEMPLATE.match(text, opening.end()):
             parts.append(Reference(template["name"], parse_keys(template["keys"]), template["text"]))
             at = template.end()
+            if template["text"].endswith("?") and template["name"] != "env":
+                raise WorkbenchError("only {{env.NAME?}} may end with '?'", "Give the variable a default in 'vars'.")
         else:
             written, closing, _ = text[opening.start() :].partition("}}")
             raise WorkbenchError(

@@ -3,7 +3,16 @@
 import time
 from collections.abc import Iterator
 
-from mcp_workbench.collection.model import Listing, PromptGet, RawRequest, ResourceRead, ServerAction, Step, ToolCall
+from mcp_workbench.collection.model import (
+    ONLY_REQUIRED,
+    Listing,
+    PromptGet,
+    RawRequest,
+    ResourceRead,
+    ServerAction,
+    Step,
+    ToolCall,
+)
 from mcp_workbench.connections.call import Answerer, Call, Question, UnansweredError, sampling_answer
 from mcp_workbench.connections.catalog import LISTS, known_tools, read_list
 from mcp_workbench.connections.connection import Connection
@@ -13,7 +22,14 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import StepProgressed
-from mcp_workbench.engine.precheck import PrecheckError, check_arguments, is_read_only, output_fault, unknown_tool
+from mcp_workbench.engine.precheck import (
+    PrecheckError,
+    check_arguments,
+    check_required,
+    is_read_only,
+    output_fault,
+    unknown_tool,
+)
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.values import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.schema.coercion import LooseText, coerce
@@ -43,7 +59,10 @@ class RefusedError(WorkbenchError):
 def timing(step: Step, place: Place, state: RunState) -> tuple[float, float]:
     """The step's timeout and deadline."""
     defaults = place.collection.defaults
-    return step.timeout or state.options.timeout or defaults.timeout, step.deadline or defaults.deadline
+    timeout = state.options.timeout or defaults.timeout
+    # Equal limits are one total, which --timeout could otherwise only shorten.
+    deadline = timeout if defaults.deadline == defaults.timeout else defaults.deadline
+    return step.timeout or timeout, step.deadline or deadline
 
 
 class ServerCall:
@@ -132,6 +151,9 @@ class ServerCall:
             raise unknown_tool(self._target, tools)
         if guarded and not is_read_only(tool):
             raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true")
+        if tool and precheck == ONLY_REQUIRED:
+            check_required(tool, self._result.args)
+            return []
         return check_arguments(tool, self._result.args, self._state.validators) if precheck and tool else []
 
     async def _exchange(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:

@@ -117,8 +117,12 @@ class _Evaluation:
             and (self.name == "matches" or (self.name == "contains" and searches_text))
         ):
             operand = to_json(operand)  # There is no way to quote "{{id}}" any further.
+        elif from_template and self.check.path == "text" and self.name in _ON_TEXT and not isinstance(operand, str):
+            operand = to_json(operand, compact=True)
         if self.check.path is None and self.name in _ON_TEXT and isinstance(operand, str):
-            return VALUE_OPERATORS[self.name](self._observe(values["text"], "text"), operand)
+            value, self.result.subject = values["text"], "text"
+        if self.check.trim and self.name == "equals":
+            value, operand = (item.strip() if isinstance(item, str) else item for item in (value, operand))
         return VALUE_OPERATORS[self.name](self._observe(value), operand)
 
     def _exists(self, wanted: bool) -> Verdict:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Retry, ServerAction, Sleep, Step
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.errors import NoAnswerError
@@ -13,10 +14,12 @@ from mcp_workbench.core.jsonvalue import JsonObject, as_text, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine import cel
+from mcp_workbench.engine.baselines import content_blocks
 from mcp_workbench.engine.calls import RefusedError, ServerCall, UnansweredQuestionError, timing
 from mcp_workbench.engine.checks import evaluate_check
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import StepRetrying, StepStarted
+from mcp_workbench.engine.narrowing import narrowed
 from mcp_workbench.engine.paths import NoMatchError
 from mcp_workbench.engine.precheck import PrecheckError
 from mcp_workbench.engine.programs import run_program
@@ -64,6 +67,10 @@ class Leaf:
         self._answer: Answer | None = None
         self._captures: JsonObject = {}
         self._snapshot_key: str | None = None
+        self._compares_baseline = False
+        self._baseline_check: CheckResult | None = None
+        self._not_narrowed: CheckResult | None = None
+        self._only_checks_failed = False
         self.result = place.blank_result(step)
 
     async def run(self) -> StepResult:
@@ -100,7 +107,10 @@ class Leaf:
     def _prepare(self) -> Callable[[], Awaitable[Answer]]:
         step, place, state = self._step, self._place, self._state
         action = step.action
-        if step.snapshot or (step.snapshot is None and state.options.snapshot_all and isinstance(action, ServerAction)):
+        by_option = step.snapshot is None and isinstance(action, ServerAction)
+        if step.baseline is not None and by_option:
+            self._compares_baseline = state.options.snapshot_all or state.options.update_snapshots
+        elif step.snapshot or (by_option and state.options.snapshot_all):
             self._snapshot_key = state.masker.text(state.snapshots.key(step, place.turns))
         if isinstance(action, ServerAction):
             self._call = ServerCall(step, action, place, state, self.result)
@@ -149,22 +159,17 @@ class Leaf:
             result.status, result.message, result.hint, result.exit_code = Status.PASSED, None, None, ExitCode.FAILED
             result.checks, result.answered, self._answer = (), False, None
             result.output, result.text, result.result, result.error = None, "", None, None
+            self._only_checks_failed = False
             try:
                 self._judge(await attempt())
             except NoAnswerError as error:
                 record_error(result, error)
-            unmet = (
-                self._unmet(retry.until)
-                if retry.until and self._answer
-                else result.message
-                if result.went_wrong
-                else None
-            )
+            unmet = self._reason_to_repeat(retry)
             if unmet is None:
                 return
             if result.attempts > retry.retries or result.is_aftermath:
                 if retry.until and self._answer:
-                    also = f"; last time, {result.message}" if result.message else ""
+                    also = f"; last time, {result.message}" if result.message not in (None, unmet) else ""
                     result.status, result.message = (
                         Status.FAILED,
                         f"after {plural(result.attempts, 'attempt')}, {unmet}{also}",
@@ -176,8 +181,17 @@ class Leaf:
             await asyncio.sleep(pause)
             pause *= retry.backoff
 
+    def _reason_to_repeat(self, retry: Retry) -> str | None:
+        if retry.until and self._answer:
+            return self._unmet(retry.until)
+        return (
+            self.result.message if self.result.went_wrong and (retry.checks or not self._only_checks_failed) else None
+        )
+
     def _unmet(self, until: str) -> str | None:
         assert self._answer is not None
+        if self._not_narrowed:
+            return self._not_narrowed.message
         try:
             variables = self._place.scope.cel_variables(until, self._answer.values)
             return None if cel.holds(until, variables) else f"'{until}' is still false"
@@ -186,16 +200,26 @@ class Leaf:
         except WorkbenchError as error:  # What it looks at may not be in the answer yet.
             return error.message
 
-    def _judge(self, answer: Answer) -> None:
+    def _judge(self, whole: Answer) -> None:
         step, result, scope = self._step, self.result, self._place.scope
+        answer, self._not_narrowed = narrowed(step, whole, scope)
         self._answer, values = answer, answer.values
         result.answered = not isinstance(step.action, Sleep)
         result.output, result.text, result.result, result.error = (
             values[name] for name in ("output", "text", "result", "error")
         )
-        missed_captures = self._capture(answer)
-        checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
-        unexpected_error = answer.is_error and not step.expects_error and not isinstance(step.action, FromStep)
+        unexpected_error = answer.is_error and not self._accepts_error(values)
+        if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
+            missed_captures, checks = [], [] if unexpected_error else [self._not_narrowed]
+        else:
+            missed_captures = self._capture(answer)
+            checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
+        if self._compares_baseline and not unexpected_error:
+            blocks = self._state.masker.value(content_blocks(step, whole, answer))
+            self._baseline_check = self._state.baselines.compare(
+                step, blocks, update=self._state.options.update_snapshots
+            )
+            checks.append(self._baseline_check)
         if self._snapshot_key and not unexpected_error:
             checks.append(
                 self._state.snapshots.compare(step, self._snapshot_key, self._state.masker.value(values["output"]))
@@ -208,6 +232,12 @@ class Leaf:
         elif failed:
             result.status = Status.FAILED if any(check.status is Status.FAILED for check in failed) else Status.ERROR
             result.message = failed[0].message + (f" (and {len(failed) - 1} more)" if len(failed) > 1 else "")
+            self._only_checks_failed = True
+
+    def _accepts_error(self, values: JsonObject) -> bool:
+        step = self._step
+        allowed = step.allow_error == "any" or (step.allow_error == "tool" and values["error"] is None)
+        return allowed or step.expects_error or isinstance(step.action, FromStep)
 
     def _describe_error(self, values: JsonObject) -> str:
         if isinstance(self._step.action, Exec):
@@ -240,12 +270,15 @@ class Leaf:
     def _publish(self) -> None:
         step, place, result, scope = self._step, self._place, self.result, self._place.scope
         result.handled = result.went_wrong and place.ignore_errors and result.exit_code is not ExitCode.INTERRUPTED
+        result.hint = reworded(result.hint, place.collection.dialect)
         values = {**self._answer.values, "is_error": self._answer.is_error} if self._answer else None
         if result.status is Status.PASSED:
             scope.variables |= self._captures
             result.captures = self._captures or None
             for check in result.checks:
-                if check.operator == "snapshot":
+                if check is self._baseline_check:
+                    self._state.baselines.keep(step, place.collection, check)
+                elif check.operator == "snapshot":
                     self._state.snapshots.keep(check)
             outcome: JsonObject | Absent = values or {}
         else:

@@ -1,8 +1,10 @@
 """Everything that can be found wrong with a collection without starting a server."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import (
     VALUE_NAMES,
     Assign,
@@ -96,6 +98,13 @@ class _Linter:
         if collection is self.root and not self.for_run:
             for key in collection.servers:
                 self._server(key, known)
+        if collection.dialect:
+            self.problems[:] = [
+                replace(problem, hint=reworded(problem.hint, collection.dialect))
+                if problem.position and problem.position.file == collection.file
+                else problem
+                for problem in self.problems
+            ]
 
     def _gap(self, at: Origin, message: str, hint: str | None) -> None:
         self.problems.append(at.problem(message, hint, severity="error" if self.for_run else "warning"))
@@ -154,6 +163,8 @@ class _Linter:
         self.uses(judging_uses(step, problems), known, values=True)
         for check in step.expect:
             self._check(check)
+        if step.gjson:
+            self._gjson(step.gjson, at.child("gjson"))
         for index, path in enumerate(as_object(step.snapshot).get("ignore", ())):
             place = at.child("snapshot", "ignore", index)
             count = len(problems)
@@ -265,6 +276,14 @@ class _Linter:
             known.variables |= own.variables
             known.ids |= own.ids
 
+    def _gjson(self, path: str, at: Origin) -> None:
+        from mcp_workbench.engine.gjson import parse_gjson
+
+        try:
+            parse_gjson(re.sub(r"\{\{[^{}]*\}\}", "0", path))
+        except WorkbenchError as error:
+            self.problems.append(at.problem(error.message, error.hint))
+
     def _check(self, check: Check) -> None:
         operators, at = check.operators, check.origin
         try:
@@ -311,7 +330,8 @@ class _Linter:
                 hint = f"Write steps.{name}.output.{use.keys[0]}, or one of: {listing(VALUE_NAMES)}."
                 self.problems.append(at.problem(f"a step has no value '{use.keys[0]}'", hint))
         elif name in known.variables:
-            if use.in_cel and name in VALUE_NAMES:
+            # The other tools have no value but `output` for a variable to hide.
+            if use.in_cel and name in (("output",) if known.collection.dialect else VALUE_NAMES):
                 message = f"'{name}' here is your variable, not the answer's {name}"
                 self.problems.append(at.problem(message, "Rename the variable.", severity="warning"))
         elif name not in BUILT_INS and not (values and name in VALUE_NAMES):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mcp_workbench.collection.model import Collection, PromptGet, Step, ToolCall
+from mcp_workbench.collection.model import ONLY_REQUIRED, Collection, PromptGet, Step, ToolCall
 from mcp_workbench.collection.templates import has_template, texts_in
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
-from mcp_workbench.engine.precheck import misspelt, unknown_tool
+from mcp_workbench.engine.precheck import missing_arguments, misspelt, unknown_tool
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.schema.coercion import coerce
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
@@ -26,12 +26,7 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
     # Values are known beforehand only in the file itself, and only for variables that no step sets again.
     own = {step for address, step in collection.walk() if "include" not in address}
     for key, step in steps_by_server(collection.steps, default):
-        if (
-            key not in catalogs
-            or has_template(step.target)
-            or (step.expects_error and not step.precheck)
-            or step.precheck is False
-        ):
+        if key not in catalogs or has_template(step.target) or _may_be_wrong_on_purpose(step):
             continue
         if isinstance(step.action, ToolCall):
             problems += _tool_problems(
@@ -40,6 +35,13 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
         elif isinstance(step.action, PromptGet):
             problems += _prompt_problems(step, step.action, dict(catalogs[key].named("prompts")))
     return problems
+
+
+def _may_be_wrong_on_purpose(step: Step) -> bool:
+    """A precheck that is off for the whole file says nothing about one step."""
+    if step.precheck:
+        return False
+    return step.expects_error or step.allow_error == "any" or "precheck" in as_object(step.origin.value)
 
 
 def _tool_problems(step: Step, call: ToolCall, tools: dict[str, JsonObject], scope: Scope | None) -> Iterator[Problem]:
@@ -60,10 +62,12 @@ def _tool_problems(step: Step, call: ToolCall, tools: dict[str, JsonObject], sco
             f"the arguments cannot be checked: {error.message}", "Mend the tool's inputSchema.", severity="warning"
         )
         return
-    for violation in violations:
+    is_sent = step.precheck == ONLY_REQUIRED and not missing_arguments(tool, arguments)
+    for violation in () if is_sent and step.expects_error else violations:
         if not _is_under(violation.path, unknown) or violation.message == "is not allowed":
             hint = violation.hint or f"'workbench inspect {step.origin.source.name}' shows what it takes."
-            yield at.child(*violation.path).problem(f"for '{call.target}', {violation.describe('args')}", hint)
+            message = f"for '{call.target}', {violation.describe('args')}"
+            yield at.child(*violation.path).problem(message, hint, severity="warning" if is_sent else "error")
     if not violations:
         for name, meant in misspelt(tool, arguments):
             message = f"'{call.target}' has no parameter '{name}'"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
-from mcp_workbench.core.text import nearest, suggest
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+from mcp_workbench.core.text import listing, nearest, suggest
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, Violation
 
 SEND_ANYWAY = "To send it anyway, set 'precheck: false'."
@@ -32,6 +32,17 @@ def unknown_tool(name: str, tools: Mapping[str, JsonObject]) -> PrecheckError:
 
 def is_read_only(tool: JsonObject | None) -> bool:
     return as_object(as_object(tool).get("annotations")).get("readOnlyHint") is True
+
+
+def missing_arguments(tool: JsonObject, arguments: Json) -> list[str]:
+    required = as_list(as_object(tool.get("inputSchema")).get("required"))
+    return [name for name in required if isinstance(name, str) and name not in as_object(arguments)]
+
+
+def check_required(tool: JsonObject, arguments: Json) -> None:
+    if missing := missing_arguments(tool, arguments):
+        names = listing(f"'{name}'" for name in missing)
+        raise PrecheckError(f"'{tool['name']}' requires {names}", "Add what is missing to 'args'.")
 
 
 def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -> list[str]:

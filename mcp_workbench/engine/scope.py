@@ -14,7 +14,7 @@ from mcp_workbench.engine import cel
 from mcp_workbench.engine.paths import NoMatchError, descend, parse_path
 from mcp_workbench.engine.results import timestamp
 
-BUILT_INS = ("$uuid", "$now", "$dir", "$tmp")
+BUILT_INS = ("$uuid", "$now", "$dir", "$cwd", "$tmp")
 
 
 class UnknownNameError(WorkbenchError):
@@ -174,9 +174,9 @@ class Scope:
                 raise WorkbenchError(
                     f"{{{{{reference.text}}}}} does not name one environment variable", "Write {{env.NAME}}."
                 )
-            if keys[0] not in self.environ:
+            if keys[0] not in self.environ and not reference.may_be_unset:
                 raise unset_variable(str(keys[0]))
-            return self.environ[str(keys[0])]
+            return self.environ.get(str(keys[0]), "")
         if name == "steps":
             start: Json = self._steps_for(keys)
         elif name in self.variables:
@@ -199,6 +199,8 @@ class Scope:
             return str(uuid.uuid4())
         if name == "$now":
             return timestamp()
+        if name == "$cwd":
+            return str(Path.cwd())
         return str(self.folder) if name == "$dir" else self._temporary_folder()
 
 

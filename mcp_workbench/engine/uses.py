@@ -30,7 +30,7 @@ def template_uses(at: Origin, problems: list[Problem]) -> Iterator[Use]:
         except WorkbenchError as error:
             problems.append(place.problem(error.message, error.hint))
             continue
-        for name, keys, _ in references:
+        for name, keys, _ in (part for part in references if not part.may_be_unset or len(part.keys) != 1):
             if name == "env" and len(keys) != 1:
                 problems.append(place.problem("'env' must be followed by one name", "Write {{env.NAME}}."))
             elif name in ("env", "steps"):
@@ -89,6 +89,10 @@ def judging_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
         yield from check_uses(check, problems)
     for name, path in step.capture.items():
         yield from path_uses(path, step.origin.child("capture", name), problems)
+    if step.select:
+        yield from path_uses(step.select, step.origin.child("select"), problems)
+    if step.gjson:
+        yield from template_uses(step.origin.child("gjson"), problems)
     if step.retry and step.retry.until:
         yield from cel_uses(step.retry.until, step.origin.child("retry", "until"), problems)
 

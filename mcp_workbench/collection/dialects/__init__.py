@@ -1,0 +1,1 @@
+"""Other tools' files, translated into native data that keeps their lines."""
