@@ -9,6 +9,7 @@ from mcp_workbench.collection.model import Collection, Step
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import Validators
@@ -31,6 +32,7 @@ class RunState:
     secret_names: set[str] = field(default_factory=set)
     secret_sources: set[Step] = field(default_factory=set)
     """The steps that have yet to set a secret variable."""
+    baselines: InlineBaselines = field(default_factory=InlineBaselines)
     validators: Validators = field(default_factory=Validators)
     started: float = field(default_factory=time.perf_counter)
     interruptible: set[asyncio.Task[object]] = field(default_factory=set)

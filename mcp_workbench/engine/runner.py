@@ -151,6 +151,7 @@ class Run:
         await Flow(state).run_steps(self.collection.steps, place)
         try:
             state.snapshots.save(state.masker)
+            state.baselines.save(state.masker)
         except WorkbenchError as error:
             self.result.problems += error.problems
 
