@@ -68,7 +68,8 @@ def test_updates_reach_motifs_and_converted_files_but_not_failed_steps():
 
 def test_a_secret_never_enters_a_baseline():
     path = collection(
-        "secrets: [late]\nsteps:\n  - {tool: reply, args: {text: '{{env.A}}'}, baseline: []}\n  - {tool: reply, args: {text: '{{env.A}}'}, capture: {late: text}}"
+        "secrets: [late]\nsteps:\n  - {tool: reply, args: {text: '{{env.A}}'}, baseline: "
+        "[]}\n  - {tool: reply, args: {text: '{{env.A}}'}, capture: {late: text}}"
     )
     assert verdict(run_file(path, update_snapshots=True, environ={"A": "open-sesame"})) == "pp"
     assert "baseline: [{type: text" in path.read_text()

@@ -127,7 +127,10 @@ def test_what_is_not_carried_over_is_named():
     write("a.snap.json", "{}")
     path = write(
         "a.yaml",
-        "# yaml-language-server: $schema=s.json\nx-args: &args {a: 1}\nrondo:\n  - {tool: a, args: *args}\n  - {resource: r, allow_destructive: true}\n  - motif: part.yaml",
+        (
+            "# yaml-language-server: $schema=s.json\nx-args: &args {a: 1}\nrondo:\n  - {tool: a, args: "
+            "*args}\n  - {resource: r, allow_destructive: true}\n  - motif: part.yaml"
+        ),
     )
     conversion = convert(path)
     words = [

@@ -8,7 +8,10 @@ import pytest
 from foreign_support import converted, run_both, verdict
 from support import SERVERS, calls, collection, problems, run_file, scripted, scripted_argv, serving, workbench, write
 
-DATA = "{id: a, type: tool_call, tool: echo, input: {n: 1, tags: [x, y], word: hello, none: null}, save: $.structuredContent}"
+DATA = (
+    "{id: a, type: tool_call, tool: echo, input: {n: 1, tags: [x, y], word: hello, "
+    "none: null}, save: $.structuredContent}"
+)
 TOOL_ERROR = "{id: a, type: tool_call, tool: reply, input: {result: {content: [], isError: true}}}"
 RPC_ERROR = "{id: a, type: tool_call, tool: reply, input: {error: {code: -32000, message: no}}}"
 SLOW = "{id: a, type: tool_call, tool: wait, input: {seconds: 0.05, steps: 400}}"

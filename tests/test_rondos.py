@@ -26,7 +26,10 @@ def says(text):
 
 
 def structured(value):
-    return f"tool: reply, args: {{result: {json.dumps({'content': [{'type': 'text', 'text': 'prose'}], 'structuredContent': value})}}}"
+    return (
+        "tool: reply, args: "
+        f"{{result: {json.dumps({'content': [{'type': 'text', 'text': 'prose'}], 'structuredContent': value})}}}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -162,7 +165,10 @@ def test_grab_takes_templates():
 
 
 def test_labels_params_and_llm():
-    top = "name: Mine\ndescription: It greets\nllm: [{model: m}]\nreturn: who\nparams: [{name: who, default: 5}, {name: extra}]"
+    top = (
+        "name: Mine\ndescription: It greets\nllm: [{model: m}]\nreturn: who\nparams: "
+        "[{name: who, default: 5}, {name: extra}]"
+    )
     path = rondo("{tool: reply, args: {text: '{{who}}{{extra}}'}, expect: {rule: who == output}}", top=top)
     assert [verdict(run_both(path, variables=given)) for given in ({}, {"extra": "!"})] == ["p", "f"]
     for file in map(load, (path, converted(path))):
@@ -185,7 +191,10 @@ def test_each_name_for_the_steps(key):
 def test_a_motif_sees_its_keys_overlaid_by_with():
     write(
         "parts/greet.yaml",
-        "keys: {a: 1, b: 2}\nreturn: said\nrondo:\n  - {tool: reply, args: {text: '{{a}}{{b}}'}, echo: said, expect: {equals: 13}}",
+        (
+            "keys: {a: 1, b: 2}\nreturn: said\nrondo:\n  - {tool: reply, args: {text: "
+            "'{{a}}{{b}}'}, echo: said, expect: {equals: 13}}"
+        ),
     )
     steps = (
         "{motif: parts/greet.yaml, with: {b: 3}, echo: got}",

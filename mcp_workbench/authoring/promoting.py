@@ -171,7 +171,7 @@ class Promotion:
             step |= {"answers": escape(call.answers())} if call.answers() else {}
         else:
             step = dict(steps[index]) | ({"name": self.name} if own and self.name else {})
-        written = step.get("expect", [])
+        written: Json = step.get("expect", [])
         written = written if isinstance(written, list) else [written]
         checks = self.checks if own else _checks(call) if index is None else []
         extras: JsonObject = {

@@ -39,10 +39,10 @@ class Layout:
         self._next_event = Parser(text).get_event
         self._next_event()
         has_document = not isinstance(self._next_event(), yaml.StreamEndEvent)
-        self.root = self._node(self._next_event()) if has_document else Node("scalar", *[len(text)] * 3)
+        self.root = self._node(self._next_event()) if has_document else Node("scalar", len(text), len(text), len(text))
 
     def _offset(self, mark: Any) -> int:
-        return min(self._line_starts[mark.line] + mark.column, len(self.text))  # type: ignore[no-any-return]
+        return min(self._line_starts[mark.line] + mark.column, len(self.text))
 
     def _node(self, event: Any) -> Node:
         lead, end = self._offset(event.start_mark), self._offset(event.end_mark)

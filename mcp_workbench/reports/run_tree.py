@@ -9,12 +9,15 @@ from typing import Literal
 from mcp_workbench.collection.model import Block, Include, Parallel, Step
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.core.text import plural
+from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
 from mcp_workbench.reports import details
 from mcp_workbench.reports.problems import hint_lines, problem_lines
 from mcp_workbench.reports.terminal import Line, Styled
+
+JSON = "json"
+"""Not a style, but a request to highlight."""
 
 _MAX_VALUE_LINES = 200
 
@@ -177,7 +180,9 @@ def row_lines(row: Row, masker: Masker) -> list[Line]:
     checks: list[Line] = []
     for check in [*failed, *(check for check in step.checks if check.passed)]:
         first, *rest = (
-            details.check_lines(check, "") if not check.passed else [[Styled(""), Styled(check.message, "dim")]]
+            details.check_lines(check, "")
+            if not check.passed
+            else [[Styled(""), Styled(one_line(check.message, 400), "dim")]]
         )
         checks += [[details.MARKS[check.status], Styled(" "), *first[1:]], *rest]
     sections = {
@@ -202,7 +207,8 @@ def row_lines(row: Row, masker: Masker) -> list[Line]:
 def _value(value: Json, name: str = "") -> list[Line]:
     lines = details.value_lines(_abridged(value), _MAX_VALUE_LINES) if value is not None or not name else [""]
     return [
-        [Styled(f"{name} " if name and not index else "", "blue"), Styled(line)] for index, line in enumerate(lines)
+        [Styled(f"{name} " if name and not index else "", "blue"), Styled(line, "" if isinstance(value, str) else JSON)]
+        for index, line in enumerate(lines)
     ]
 
 

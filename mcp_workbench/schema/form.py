@@ -64,6 +64,9 @@ def _modes(schema: Json, root: Json) -> list[Mode]:
         unconstrained = not refs.choices(branch) and refs.branch_type(branch) is None
         for option in ({**branch, **typed} for typed in _ANYTHING) if unconstrained else [branch]:
             modes += _branch_modes(option, modes)
+    objects = [mode for mode in modes if mode.kind == "object"]
+    if len(objects) == 1 and objects[0].label != "map":  # A name is needed only to tell several apart.
+        modes[modes.index(objects[0])] = Mode("object", "object", objects[0].branch)
     # Null is a state to pick, never the one that a field starts in.
     return [*sorted(modes, key=lambda mode: mode.kind == "null"), *escapes]
 

@@ -49,8 +49,8 @@ def limits(branch: JsonObject) -> list[str]:
     """A branch's default and bounds, in a few words each."""
     notes = [f"default {to_json(branch['default'])}"] if branch.get("default") is not None else []
     for keyword, wording in _LIMITS.items():
-        # Generators write the safe-integer range on every integer; it tells a reader nothing.
-        if keyword in branch and branch[keyword] not in (2**53 - 1, 1 - 2**53):
+        # Generators write the safe-integer range on every integer; like "not blank", it tells a reader nothing.
+        if keyword in branch and branch[keyword] not in (2**53 - 1, 1 - 2**53, r"\S"):
             notes.append(wording.format(as_text(branch[keyword])))
     return notes
 

@@ -277,7 +277,7 @@ class WorkbenchApp(Shell):
         self.push_screen(Read("Keys", lambda width: help_lines(screen, width)))
 
     @in_background
-    async def action_command_palette(self) -> None:  # type: ignore[override]
+    async def action_command_palette(self) -> None:
         offers = list(available_actions(self.screen))
         options = [(action.title, f"{action.key_label:<6}{SCOPES[action.scope]}") for action, _ in offers]
         if (index := await self.ask(Choose("Actions", options))) is not None:

@@ -12,7 +12,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from rich.text import Text
 from textual.app import App, SuspendNotSupported
-from textual.containers import Vertical
 from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widget import Widget
@@ -35,6 +34,7 @@ class Shell(App[None]):
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         shown = safe(clip(self.workspace.masker.text(message), 600))
+        self.clear_notifications()  # A stack of them would cover the pane that they are about.
         self.notify(shown, severity="error" if is_error else "information", timeout=8 if is_error else 3, markup=False)
 
     def complain(self, error: WorkbenchError) -> None:
@@ -120,7 +120,7 @@ class Area(Widget):
         return self.workspace.masker.text(words)
 
 
-class Pane(Area, Vertical):
+class Pane(Area):
     """A titled box that can be zoomed."""
 
     def entitle(self, title: str, subtitle: Text | None = None) -> None:

@@ -1,6 +1,6 @@
 """Writing a document, asking first where something could be lost or leaked."""
 
-from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import ChangedOnDiskError, Document
 from mcp_workbench.core.text import listing, plural
@@ -32,14 +32,16 @@ async def _offer_to_lift_secrets(app: Shell, document: Document) -> bool:
         return True
     templates = listing(secret.template for secret in secrets)
     message = f"{document.name} would hold {plural(len(secrets), 'secret')} in plain text. Write {templates} instead?"
+    message += " That is set until you quit; export it before you run the file elsewhere."
     choice = await app.ask(Confirm("A secret", message, "Use the environment", "Write it as it is"))
     if choice == "Use the environment":
         document.edit(editing.set_value(document.text, (), lifted(document.data, secrets)))
-        announce_exports(app, {secret.variable: secret.value for secret in secrets})
+        export_secrets(app, secrets)
     return choice is not None
 
 
-def announce_exports(app: Shell, variables: dict[str, str]) -> None:
-    if new := [name for name in variables if name not in app.workspace.options.environ]:
-        app.tell(f"{listing(new)} is set until you quit. Export it before you run this file elsewhere.")
-    app.workspace.export(variables)
+def export_secrets(app: Shell, secrets: list[LiteralSecret]) -> str:
+    """Set their variables for this sitting, and return what the user should know about that."""
+    new = [secret.variable for secret in secrets if secret.variable not in app.workspace.options.environ]
+    app.workspace.export({secret.variable: secret.value for secret in secrets})
+    return f"\n{listing(new)} is set until you quit. Export it before you run this file elsewhere." if new else ""

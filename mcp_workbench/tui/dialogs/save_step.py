@@ -28,6 +28,7 @@ def collection_path(typed: str) -> Path:
 class SaveStepDialog(Dialog[Path]):
     """Gives the file, after striking what was unticked out of the promotion."""
 
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s,enter", "save", show=False),
         Binding("space", "tick", show=False),
@@ -36,7 +37,7 @@ class SaveStepDialog(Dialog[Path]):
     ]
 
     def __init__(self, promotion: Promotion, file: str, files: Sequence[str]) -> None:
-        super().__init__(f"Save {promotion.call.name} as a step", "Space ticks · Enter saves · Esc closes")
+        super().__init__(f"Save {promotion.call.name} as a step", "↑↓ move · Space ticks · Enter saves · Esc closes")
         self._promotion, self._files = promotion, files
         self._file = Input(file, suggester=SuggestFromList(files), compact=True)
         self._step_name = Input(placeholder="What it shows (optional)", compact=True)

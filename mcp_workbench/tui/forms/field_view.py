@@ -105,7 +105,10 @@ class FieldView(VerticalGroup):
                 )
             if model.takes_rows or len(self._shown_members()) < len(model.members):
                 yield Pressable(
-                    lambda: text(f"+ add {'an item' if model.mode.kind == 'list' else 'a key'}"),
+                    lambda: text(
+                        f"+ add {'an item' if model.mode.kind == 'list' else 'a key'}",
+                        (f" to {clip(model.name, 30)}" if model.name else "", "dim"),
+                    ),
                     "adder" if self._depth else "adder flush",
                 )
 
@@ -162,7 +165,6 @@ class FieldView(VerticalGroup):
             placeholder,
             password=is_secret,
             suggester=proposals,
-            select_on_focus=False,
             compact=True,
             classes="control",
         )

@@ -8,7 +8,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container, Horizontal, VerticalScroll
+from textual.containers import Container, VerticalScroll
 from textual.timer import Timer
 
 from mcp_workbench.authoring import outline
@@ -111,7 +111,7 @@ class FormPane(Pane):
         self.notice.say([text((notice or "", "dim"))])
 
 
-class EditView(Area, Horizontal):
+class EditView(Area):
     SCOPE = "edit"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -273,5 +273,8 @@ def _why_no_form(document: Document, part: Part) -> str | None:
     if document.data is None:
         return "This file cannot be read; its error is under the YAML.\n\ne opens it in your editor at that line."
     if dialect := dialect_of(document.data):
-        return f"This is an {dialect} file. F5 runs it as it is, but it is not edited here.\n\nEnter converts it to a new file."
+        return (
+            f"This is an {dialect} file. F5 runs it as it is, "
+            "but it is not edited here.\n\nEnter converts it to a new file."
+        )
     return f"a adds a step to '{part.label}'." if part.kind == "section" else None

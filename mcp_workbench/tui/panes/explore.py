@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container, Horizontal, Vertical
+from textual.containers import Container, Vertical
 from textual.timer import Timer
 
 from mcp_workbench.authoring.exploring import ExploredCall
@@ -32,13 +32,13 @@ from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
 from mcp_workbench.tui.panes.request import RequestPane
 from mcp_workbench.tui.panes.result import ResultPane
 from mcp_workbench.tui.panes.servers import ServersPane
-from mcp_workbench.tui.saving import announce_exports, save_document
+from mcp_workbench.tui.saving import export_secrets, save_document
 
 _FIRST_FILE = "tests.mcp.yaml"
 _PREVIEW_DELAY = 0.08
 
 
-class ExploreView(Area, Horizontal):
+class ExploreView(Area):
     SCOPE = "explore"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -217,11 +217,11 @@ class ExploreView(Area, Horizontal):
             )
         document.edit(promotion.text(document))
         promotion.commit(document)
-        announce_exports(app, {secret.variable: secret.value for secret in promotion.secrets})
+        reminder = export_secrets(app, promotion.secrets)
         self.last_file = document.path
         try:
             if await save_document(app, document, offer_secrets=False):
-                app.tell(f"Saved to {document.name}. F5 runs it; F3 edits it.")
+                app.tell(f"Saved to {document.name}. F5 runs it; F3 edits it.{reminder}")
         finally:
             ids = [
                 step.get("id") if isinstance(step, dict) else None for step in (document.data or {}).get("steps") or ()

@@ -11,7 +11,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import Container, Vertical
+from textual.containers import Container
 
 from mcp_workbench.authoring.outline import addresses_for
 from mcp_workbench.collection.dialects.detect import dialect_of
@@ -26,20 +26,20 @@ from mcp_workbench.engine.snapshots import baseline_path, write_baselines
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
-from mcp_workbench.reports.run_tree import Row, RunTree, row_lines
+from mcp_workbench.reports.run_tree import JSON, Row, RunTree, row_lines
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose
 from mcp_workbench.tui.panes.messages import EditRequested, RunRequested, StatusChanged
 from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part
-from mcp_workbench.tui.widgets.text import bar, spread, text
+from mcp_workbench.tui.widgets.text import bar, highlighted, spread, text
 
 _PENDING, _RUNNING = ("·", "dim"), ("◌", "bold yellow")
 _PAST_RUNS = 40
 
 
-class RunView(Area, Vertical):
+class RunView(Area):
     SCOPE = "run"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -162,7 +162,7 @@ class RunView(Area, Vertical):
         if not self.model.roots:
             return [(self.verdict(), None)], []
         figures = [self._figures_of(root) for root in self.model.roots]
-        done, total = (sum(figure[index] for figure in figures) for index in (0, 1))
+        done, total = sum(figure[0] for figure in figures), sum(figure[1] for figure in figures)
         has_failed = any(status in (Status.FAILED, Status.ERROR) for _, _, status in figures)
         counts = count_statuses(row.step for row in self._shown if row.step and row.is_done)
         progress = bar(
@@ -190,7 +190,9 @@ class RunView(Area, Vertical):
                 bar(done / total if total else 0, 8) if row.kind == "lane" else "", (f" {done:,}/{total:,}", "dim")
             )
             style = "bold magenta" if row.kind == "run" else "cyan"
-            return spread(text(indent, mark, " ", ("∥ " * (row.kind == "lane") + label, style)), figure, width)
+            return spread(
+                text(indent, mark, " ", (label, style), (" stream" * (row.kind == "lane"), "dim")), figure, width
+            )
         step = row.step
         if step is None:
             return text(indent, _PENDING, " ", (label, "dim"))
@@ -229,7 +231,11 @@ class RunView(Area, Vertical):
     def _show_details(self, *, keep_place: bool = False) -> None:
         row = self.row
         self._detail_pane.entitle(row.label if row else "Details", text(row.step.location if row and row.step else ""))
-        self.details.say(row_lines(row, self.workspace.masker) if row else [], keep_place=keep_place)
+        lines = row_lines(row, self.workspace.masker) if row else []
+        self.details.say(
+            [text(*(highlighted(part.text, JSON) if part.style == JSON else part for part in line)) for line in lines],
+            keep_place=keep_place,
+        )
 
     def _changed_snapshot(self) -> CheckResult | None:
         step = self.row.step if self.row and self._shown_report is self.report else None
@@ -319,8 +325,14 @@ class RunView(Area, Vertical):
             raise WorkbenchError("the history is empty", "F5 runs the collection.")
         options = [
             (
-                f"{details.MARKS[report.status].text} {listing(dict.fromkeys(run.collection_name for run in report.runs), 2)}",
-                f"{report.runs[0].started_at[:19].replace('T', ' ')}  {details.totals_text(count_statuses(report.steps))}",
+                (
+                    f"{details.MARKS[report.status].text} "
+                    f"{listing(dict.fromkeys(run.collection_name for run in report.runs), 2)}"
+                ),
+                (
+                    f"{report.runs[0].started_at[:19].replace('T', ' ')}  "
+                    f"{details.totals_text(count_statuses(report.steps))}"
+                ),
             )
             for report, _ in past
         ]

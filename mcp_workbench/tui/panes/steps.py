@@ -1,6 +1,7 @@
 """The tree of collections and their steps, and the edits that rearrange it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -203,9 +204,9 @@ class StepsPane(Pane):
                 (
                     name,
                     as_text(tool.get("description") or ""),
-                    lambda name=name, tool=tool: starter_step("tools", name, tool),
+                    partial(starter_step, "tools", name, tool),
                 )
-            )  # type: ignore[misc]
+            )
         offers += [(kind, ACTIONS[kind].key.description, step.copy) for kind, step in outline.NEW_STEPS.items()]
         if (index := await shell(self).ask(Choose("Add a step", [offer[:2] for offer in offers]))) is not None:
             address = outline.place_after(part, as_object(document.data))

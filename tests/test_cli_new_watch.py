@@ -1,0 +1,100 @@
+"""`workbench new`, `run --watch`, and the interface on a real terminal."""
+
+import os
+import pty
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import WORKBENCH, collection, scripted, survivors, workbench
+
+from mcp_workbench.collection.editing import data_of
+
+
+def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
+    assert workbench("new", "sub/notes.yaml", "--server", "demo").returncode == 0
+    steps = {step["tool"]: step for step in data_of(Path("sub/notes.yaml").read_text())["steps"]}
+    assert (len(steps), steps["add_note"]["tags"], "tags" in steps["get_note"]) == (9, ["writes"], False)
+    assert workbench("validate", "--live", "--strict", "sub/notes.yaml").returncode == 0
+    assert "exists already" in workbench("new", "sub/notes.yaml", "--server", "demo").stderr
+    assert "--server TARGET" in workbench("new").stderr
+
+
+class Session:
+    """The command on a terminal of its own."""
+
+    def __init__(self, *arguments):
+        environ = {name: value for name, value in os.environ.items() if name != "CI"} | {
+            "TERM": "xterm",
+            "COLUMNS": "100",
+            "LINES": "30",
+        }
+        self.terminal, theirs = pty.openpty()
+        self.process = subprocess.Popen(
+            [WORKBENCH, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=environ, start_new_session=True
+        )
+        os.close(theirs)
+
+    def after(self, words, keys=""):
+        seen = b""
+        while words.encode() not in seen:
+            seen += os.read(self.terminal, 65536)
+        os.write(self.terminal, keys.encode())
+
+    def exit_code(self):
+        with pytest.raises(OSError):
+            while os.read(self.terminal, 65536):
+                pass
+        return self.process.wait()
+
+
+def test_the_wizard_tests_the_connection_and_writes_no_secret(http_server):
+    url = http_server("--require-header", "Authorization", "Bearer s3cret-token")
+    session = Session("new")
+    session.after("Name", "My server\n")
+    session.after("File", "\n")
+    for token, verdict in (("wrong", ("try again?", "\n")), ("s3cret-token", ("Tools to start from", "1, typed\n"))):
+        for prompt, answer in (("Transport", "http"), ("URL", url), ("Auth", "bearer"), ("Token", token)):
+            session.after(prompt, f"{answer}\n")
+        session.after(*verdict)
+    assert session.exit_code() == 0
+    assert "s3cret" not in Path("my-server.mcp.yaml").read_text()
+    result = workbench("run", "my-server.mcp.yaml", env={**os.environ, "MCP_TOKEN": "s3cret-token"})
+    assert "2 passed" in result.stdout
+
+
+@pytest.mark.parametrize(("check", "verdict", "code"), [("{}", "PASSED", 0), ("x", "FAILED", 1)])
+def test_run_on_a_terminal_opens_the_view_and_exits_with_the_runs_code(check, verdict, code):
+    collection(f"steps: [{{tool: echo, expect: {{equals: {check}}}}}]")
+    session = Session("run", "test.yaml", "-R", "out")
+    session.after(verdict, "\x11")
+    assert (session.exit_code(), Path("out/junit.xml").exists()) == (code, True)
+
+
+def test_a_target_connects_at_once_and_a_signal_leaves_nothing_behind():
+    server = scripted("--log", "log.jsonl")
+    session = Session("--", server["command"], *server["args"])
+    session.after("typed")
+    session.process.terminate()
+    session.exit_code()
+    assert survivors() == []
+
+
+def test_the_interface_needs_a_terminal():
+    result = workbench()
+    assert (result.returncode, "needs a terminal" in result.stderr) == (2, True)
+
+
+def test_headless_watch_runs_again_when_the_collection_changes():
+    text = "steps: [{tool: echo, args: {n: 1}, expect: {path: $.n, equals: %d}}]"
+    collection(text % 2)
+    with subprocess.Popen(
+        [WORKBENCH, "run", "--watch", "test.yaml"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        verdicts = []
+        for line in process.stdout:
+            verdicts += [line.split()[0]] * line.startswith(("PASSED", "FAILED"))
+            if line.startswith("Watching"):
+                collection(text % 1) if len(verdicts) == 1 else process.send_signal(signal.SIGINT)
+    assert (verdicts[:2], process.returncode) == (["FAILED", "PASSED"], 130)

@@ -1,0 +1,105 @@
+"""An edit changes what was meant, and no other line."""
+
+import codecs
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import json_values
+
+from mcp_workbench.authoring.suggestions import leaves
+from mcp_workbench.collection import editing
+from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.yaml_writer import to_yaml
+from mcp_workbench.core.jsonvalue import json_equal
+
+TEXT = """\
+# About the file.
+name: 'Notes'   # quoted
+vars: &shared {n: 1, s: "x"}
+steps:
+  # About one.
+  - tool: one
+    args: *shared
+
+  # About two.
+  - tool: two   # beside
+    text: |
+      a
+      b
+
+    empty:
+    args:
+      <<: *shared
+      list: [1, 2]
+# The end.
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("path", "value", "old", "new"),
+    [
+        (("name",), "It's", "'Notes'", "'It''s'"),
+        (("vars", "s"), "y", '"x"', '"y"'),
+        (("vars", "t"), "12:30", '"x"}', '"x", t: "12:30"}'),
+        (("steps", 1, "tool"), "no", "two   #", '"no"   #'),
+        (("steps", 1, "tool"), "p\nq", "tool: two   # beside", "tool: |-   # beside\n      p\n      q"),
+        (("steps", 1, "text"), "c", "|\n      a\n      b", "c"),
+        (("steps", 1, "empty"), 5, "empty:", "empty: 5"),
+        (("steps", 1, "args", "list"), [1, 3, 2], "[1, 2]", "[1, 3, 2]"),
+        (("steps", 1, "args", "n"), 2, "[1, 2]", "[1, 2]\n      n: 2".replace("n:", '"n":')),
+        (("steps", 0, "args", "s"), "own", "args: *shared", 'args: {"n": 1, s: own}'),
+        (("steps", 0, "id"), "a", "args: *shared", "args: *shared\n    id: a"),
+    ],
+)
+def test_setting_a_value(path, value, old, new, newline):
+    changed = editing.set_value(TEXT.replace("\n", newline), path, value)
+    assert changed == TEXT.replace(old, new, 1).replace("\n", newline)
+
+
+def test_a_step_takes_its_comment_along():
+    one, two = (
+        TEXT[TEXT.index("  # About one") : TEXT.index("\n  # About two")],
+        TEXT[TEXT.index("  # About two") : TEXT.index("# The end")],
+    )
+    assert editing.move_item(TEXT, ("steps", 0), ("steps", 1)) == TEXT.replace(f"{one}\n{two}", f"{two}\n{one}")
+    assert editing.delete(TEXT, ("steps", 1)) == TEXT.replace(f"\n{two}", "")
+    assert editing.insert_item(TEXT, ("steps", 1), {"sleep": "1s"}) == TEXT.replace(two, f"  - sleep: 1s\n\n{two}")
+
+
+def test_lists_that_are_not_indented_and_files_without_a_last_line_end():
+    assert (
+        editing.insert_item("steps:\n- tool: a\n- tool: b", ("steps", 2), {"tool": "c"})
+        == "steps:\n- tool: a\n- tool: b\n- tool: c"
+    )
+    assert editing.set_value("# only this\n", ("name",), "x") == "# only this\nname: x\n"
+
+
+def test_an_anchor_in_use_cannot_be_removed():
+    with pytest.raises(editing.EditError):
+        editing.delete(TEXT, ("vars",))
+
+
+@settings(max_examples=200)
+@given(json_values, json_values, st.data())
+def test_any_edit_gives_the_data_that_was_meant_and_keeps_the_rest(old, new, data):
+    text = f"# head\nfirst: 'kept'  # beside\n{to_yaml({'value': old})}last: [a,   b]\n"
+    path = data.draw(st.sampled_from([path[:depth] for path, _ in leaves(old) for depth in range(len(path) + 1)]))
+    changed = editing.set_value(text, ("value", *path), new)
+    assert json_equal(editing.data_of(changed)["value"], editing.with_value(old, path, new))
+    assert changed.startswith("# head\nfirst: 'kept'  # beside\n")
+    assert changed.endswith("\nlast: [a,   b]\n")
+
+
+def test_saving_keeps_the_encoding_the_mode_and_a_link():
+    real, link = Path("real.yaml"), Path("link.yaml")
+    real.write_bytes(codecs.BOM_UTF16_LE + "name: é\r\n".encode("utf-16-le"))
+    real.chmod(0o640)
+    link.symlink_to(real)
+    document = Document(link)
+    document.edit(editing.set_value(document.text, ("name",), "ü"))
+    document.save()
+    assert real.read_bytes() == codecs.BOM_UTF16_LE + "name: ü\r\n".encode("utf-16-le")
+    assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)

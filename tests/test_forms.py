@@ -1,0 +1,106 @@
+"""Any schema opens as a form, and a value survives form, YAML, reload and wire."""
+
+import json
+from pathlib import Path
+
+from driving import asynchronous, exploring
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from strategies import schemas_with_values
+from support import assert_passed, calls, contracts, run_file, scripted, write
+
+from mcp_workbench.collection import editing
+from mcp_workbench.collection.templates import escape
+from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.schema.examples import example
+from mcp_workbench.schema.form import Field
+from mcp_workbench.schema.validation import SchemaValidator
+
+
+def real_tools():
+    return [
+        {**tool, "name": f"{server}.{tool['name']}"}
+        for server, contract in contracts().items()
+        for tool in contract["tools"]
+    ]
+
+
+def fields(field, depth=0):
+    """Every field that the form can show, in every branch."""
+    yield field
+    for mode in list(field.modes) if depth < 4 and len(field.modes) < 9 else ():
+        field.mode = mode
+        inner = [*field.members.values(), *([field.add_row()] if field.takes_rows else [])]
+        for child in inner if mode.kind in ("object", "list") else ():
+            yield from fields(child, depth + 1)
+
+
+def assert_survives(cases):
+    """Each case is a tool's schema and its arguments."""
+    write(
+        "lists.json",
+        json.dumps(
+            {"tools": [{"name": f"t{index}", "inputSchema": schema} for index, (schema, _) in enumerate(cases)]}
+        ),
+    )
+    Path("log.jsonl").unlink(missing_ok=True)
+    steps = []
+    for index, (schema, value) in enumerate(cases):
+        form = Field(schema)
+        form.load(escape(value))
+        assert (form.faults(), form.violations()) == ({}, {})
+        steps.append({"tool": f"t{index}", "args": form.value()})
+    text = editing.set_value(
+        "", (), {"server": scripted("--lists", "lists.json", "--log", "log.jsonl"), "steps": steps}
+    )
+    for (schema, _), step in zip(cases, editing.data_of(text)["steps"], strict=True):
+        form = Field(schema)
+        form.load(step["args"])
+        assert json_equal(form.value(), step["args"])
+    Path("t.yaml").write_text(text)
+    assert_passed(run_file("t.yaml"))
+    for (_, value), call in zip(cases, calls(), strict=True):
+        assert json_equal(call["arguments"], value)
+
+
+def test_real_tools_need_no_raw_json():
+    tools = real_tools()
+    needing = [
+        tool["name"]
+        for tool in tools
+        if any(field.modes[0].kind == "json" for field in fields(Field(tool["inputSchema"])))
+    ]
+    assert len(needing) <= len(tools) * 0.05, needing
+
+
+def test_values_for_real_tools_survive():
+    cases = []
+    for schema in (tool["inputSchema"] for tool in real_tools()):
+        everything = example({**schema, "required": list(schema.get("properties", {}))})
+        cases += [
+            (schema, value) for value in (example(schema), everything) if not SchemaValidator(schema).violations(value)
+        ]
+    assert len(cases) > 1.9 * len(real_tools())
+    assert_survives(cases)
+
+
+@asynchronous
+async def test_every_real_tool_opens_as_a_form():
+    write("lists.json", json.dumps({"tools": real_tools()}))
+    async with exploring("--lists", "lists.json") as user:
+        request = user.explore.request
+        for item in [item for item in user.explore.browser.items if item.kind == "tools"]:
+            await request.show_item(item)
+            assert {view.field.name for view in request.query("FieldView")} >= item.definition["inputSchema"].get(
+                "properties", {}
+            ).keys()
+
+
+@settings(max_examples=25)
+@given(st.lists(schemas_with_values(), min_size=8, max_size=8))
+def test_values_for_generated_schemas_survive(cases):
+    assert_survives([({"type": "object", "properties": {"v": schema}}, {"v": value}) for schema, value in cases])
+
+
+def test_a_schema_that_requires_itself_still_has_a_value():
+    assert isinstance(Field({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}).value(), dict)
