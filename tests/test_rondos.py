@@ -247,6 +247,8 @@ def test_servers(http_server):
         ("- tool: a\n  server: b", (3, 11), "no server 'b'"),
         ("- tool: a\n  resource: b", (3, 3), "one action"),
         ("- tool: [a]\n  echo: b\n- tool: '{{b}}'", (2, 9), "must be text"),
+        ("- tool:\xa0a\n  echo: b", (2, 8), "non-breaking space"),
+        ("- tool: a\n```", (3, 1), "Markdown fence"),
         ("- name: a", (2, 3), "no action"),
         ("- sleep: 1s\n  echo: a", (3, 3), "'echo' does not apply to a 'sleep' step"),
         ("- set:\n    b: '1'\n    a: b", (4, 8), "has not run by then"),

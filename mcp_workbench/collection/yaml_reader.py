@@ -195,6 +195,13 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: Source) -> Problem:
     opened = error.context_mark
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return Problem("this line is indented with a tab", "YAML is indented with spaces only.", position)
+    if line.startswith("```"):
+        return Problem("this line is a Markdown fence", "Remove the lines that start with ```.", position)
+    # Without a real space after its colon, a line is text that runs on, and the parser stumbles only later.
+    for number in range(position.line - 1, max(position.line - 4, -1), -1):
+        if number < len(source.lines) and (found := re.match(r"[ -]*[\w-]+:\xa0", source.lines[number])):
+            message, hint = "a non-breaking space follows this colon", "Replace it with an ordinary space."
+            return Problem(message, hint, source.position(number, found.end() - 1))
     if "depth" in reason:  # The scanner reads ahead, and may meet its own limit before we meet ours.
         return Problem(*_TOO_DEEP, position)
     if "escape" in reason or "hexdecimal" in reason:
