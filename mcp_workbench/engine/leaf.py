@@ -214,13 +214,14 @@ class Leaf:
         else:
             missed_captures = self._capture(answer)
             checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
-        if self._compares_baseline and not unexpected_error:
+        is_comparable = not unexpected_error and not self._not_narrowed
+        if self._compares_baseline and is_comparable:
             blocks = self._state.masker.value(content_blocks(step, whole, answer))
             self._baseline_check = self._state.baselines.compare(
                 step, blocks, update=self._state.options.update_snapshots
             )
             checks.append(self._baseline_check)
-        if self._snapshot_key and not unexpected_error:
+        if self._snapshot_key and is_comparable:
             checks.append(
                 self._state.snapshots.compare(step, self._snapshot_key, self._state.masker.value(values["output"]))
             )

@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from mcp_workbench.collection.model import FORMAT_VERSION
@@ -37,7 +38,7 @@ class Fields(dict[str, Any]):
 
     def placed(self, key: str, value: Json = INVALID) -> Origin:
         """The key's value, or what it translates to, at the key's place."""
-        return self.at.child(key)._replace(value=self[key] if value is INVALID else value)
+        return Origin(self.at.source, self[key] if value is INVALID else value, self.at.child(key).span)
 
     def carried(self, *keys: str) -> JsonObject:
         return {key: self.placed(key) for key in keys if key in self}
@@ -60,15 +61,19 @@ class Foreign:
             given.update({key: item for key, item in at.value.items() if item is not None or self._keeps_null(key)})
             given.spans = at.value.spans
             at = at._replace(value=given)
+        return self._record.read(at, name, problems)
+
+    @cached_property
+    def _record(self) -> Record:
         hint = f"That is a native key, but {self.why}. 'workbench convert' rewrites such a file as a native one."
         mistakes = dict.fromkeys(self.native.keys if self.native else (), hint)
-        return Record(self.keys, lambda values, at, _: Fields(values, at), mistakes=mistakes).read(at, name, problems)
+        return Record(self.keys, lambda values, at, _: Fields(values, at), mistakes=mistakes)
 
     def _keeps_null(self, key: str) -> bool:
         return key in self.meaningful_nulls or key not in self.keys or self.keys[key].required
 
     def schema(self) -> JsonObject:
-        return Record(self.keys).schema()
+        return self._record.schema()
 
 
 class AnyText:
@@ -101,22 +106,23 @@ def server_keys(*names: str) -> dict[str, Key]:
 def with_spans(value: Json, at: Origin) -> Origin:
     """Data that knows its lines. A part that is an `Origin` brings its own place; the rest take theirs from `at`."""
     if isinstance(value, Origin):
-        return with_spans(value.value, value if isinstance(value.value, Map | Seq) else value._replace(value=None))
+        is_placed = type(value.value) not in (dict, list)
+        return value if is_placed else with_spans(value.value, Origin(value.source, None, value.span))
     assert at.span is not None
     if isinstance(value, dict):
         entries = Map()
         for key, item in value.items():
             inner = with_spans(item, at.child(key))
             entries[key], entries.spans[key] = inner.value, inner.span or at.span
-        return at._replace(value=entries)
+        return Origin(at.source, entries, at.span)
     if isinstance(value, list):
         items = Seq()
         for index, item in enumerate(value):
             inner = with_spans(item, at.child(index))
             items.append(inner.value)
             items.spans.append(inner.span or at.span)
-        return at._replace(value=items)
-    return at._replace(value=value)
+        return Origin(at.source, items, at.span)
+    return Origin(at.source, value, at.span)
 
 
 def is_template(reference: str) -> bool:
