@@ -47,6 +47,16 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{error.message}. {error.hint}", param, ctx)
 
 
+class ShardType(click.ParamType):  # type: ignore[type-arg]
+    name = "shard"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> tuple[int, int]:
+        match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", value.strip())
+        if match is None or not 1 <= int(match[1]) <= int(match[2]):
+            self.fail("write I/N with I from 1 to N, such as 2/4", param, ctx)
+        return int(match[1]), int(match[2])
+
+
 def _all(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for option in reversed(options):
@@ -68,6 +78,20 @@ adjustment_options = _all(
 )
 protocol_option = click.option(
     "--protocol", type=click.Choice(PROTOCOLS), metavar="REVISION", help=f"Pin the revision: {', '.join(PROTOCOLS)}."
+)
+protocols_option = click.option(
+    "--protocol",
+    "protocols",
+    multiple=True,
+    type=click.Choice(PROTOCOLS),
+    metavar="REVISION",
+    help=f"Pin the revision; repeat it to run once with each: {', '.join(PROTOCOLS)}.",
+)
+data_option = click.option(
+    "--data",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="FILE",
+    help="Rows of variables, one for each run: CSV, TSV, JSON, JSON Lines or YAML.",
 )
 timeout_option = click.option(
     "--timeout", type=DurationType(), help="The longest silence, in connecting and in each call."

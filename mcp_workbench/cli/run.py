@@ -9,28 +9,15 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import (
-    err,
-    masker,
-    out,
-    print_document,
-    print_json,
-    print_problem,
-    report_error,
-    wants_screen,
-    warn,
-)
+from mcp_workbench.cli.output import err, masker, out, print_problem, report_error, wants_screen
+from mcp_workbench.cli.publish import publish
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
-from mcp_workbench.core.files import write_atomically
-from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
-from mcp_workbench.reports.history import remember
-from mcp_workbench.reports.json_report import report_json
 
 
 @click.command("run", cls=options.TrailingCommand)
@@ -41,12 +28,15 @@ from mcp_workbench.reports.json_report import report_json
 @click.option("-r", "--show-responses", is_flag=True, help="Also print each step's output.")
 @options.output_option("json", "junit")
 @options.variable_options
+@options.data_option
 @click.option("--server", metavar="TARGET", help="Replace the default server.")
 @click.option("--tags", multiple=True, metavar="A,B", help="Run only steps with one of these tags.")
 @click.option("--skip-tags", multiple=True, metavar="A,B", help="Leave out steps with one of these tags.")
 @click.option(
     "-k", "patterns", multiple=True, metavar="PATTERN", help="Run only steps whose id, name or tool contains this."
 )
+@click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once.")
+@click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
@@ -56,7 +46,7 @@ from mcp_workbench.reports.json_report import report_json
     "-R",
     "--report-dir",
     type=click.Path(path_type=Path, file_okay=False),
-    help="Also write RUN_ID.json and junit.xml here.",
+    help="Also write RUN_ID.json, junit.xml and report.html here.",
 )
 @click.option("--no-report", is_flag=True, help="Keep nothing in the history.")
 @click.option("--watch", is_flag=True, help="Run again whenever a collection or a server's source changes.")
@@ -69,7 +59,7 @@ from mcp_workbench.reports.json_report import report_json
     help="Watch this instead of the server's folder.",
 )
 @options.adjustment_options
-@options.protocol_option
+@options.protocols_option
 @options.timeout_option
 @options.trace_option
 @options.debug_option
@@ -80,16 +70,13 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
     """
     verbosity = Verbosity(output == "text", flags["quiet"], flags["verbose"], flags["show_responses"])
 
-    def publish(report: Report) -> ExitCode:
-        return max(report.exit_code, _publish(report, output, report_dir, keep=not no_report))
-
     try:
         run_options = _run_options(flags)
     except WorkbenchError as error:
         report_error(error)
         refused = RunResult("workbench run", "command line", problems=list(error.problems))
         refused.mask(masker)
-        return publish(Report([refused]))
+        return publish(Report([refused]), output, report_dir, keep=not no_report)
 
     def run_once() -> ExitCode:
         started = time.perf_counter()
@@ -97,7 +84,7 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
         suite = Suite(paths, run_options, console, masker)
         report = run_interruptibly(suite.execute(), suite.stop)
         console.summarise(report, time.perf_counter() - started)
-        return publish(report)
+        return publish(report, output, report_dir, keep=not no_report)
 
     watch_paths = flags["watch_paths"] if flags["watch"] or flags["watch_paths"] else None
     if flags["dry_run"]:
@@ -106,7 +93,7 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
         from mcp_workbench.cli.screen import run_on_screen
 
         report = run_on_screen(paths, run_options, watch_paths, verbosity, keep=not no_report)
-        return max(report.exit_code, _publish(report, output, report_dir, keep=False))
+        return publish(report, output, report_dir, keep=False)
     if watch_paths is not None:
         from mcp_workbench.cli.watch import keep_running
 
@@ -118,9 +105,12 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
     def names(key: str) -> frozenset[str]:
         return frozenset(name.strip() for text in flags[key] for name in text.split(","))
 
+    # A lone revision is an ordinary pin, which holds for a single run too.
+    flags["protocol"] = flags["protocols"][0] if len(flags["protocols"]) == 1 else None
     shared = options.SharedFlags.take(flags)
     return RunOptions(
         **shared.run_options(),
+        **{name: flags[name] for name in ("data", "protocols", "jobs", "shard")},
         server=shared.replacement_server(flags["server"]),
         selection=Selection(names("tags"), names("skip_tags"), flags["patterns"]),
         **{name: flags[name] for name in ("fail_fast", "safe", "snapshot_all", "update_snapshots")},
@@ -140,29 +130,4 @@ def _dry_run(suite: Suite, output: str) -> ExitCode:
             out.print_lines([*Plan(run, masker).lines(), []])
     if output == "text":
         out.print("Dry run: nothing was started.")
-    return max(report.exit_code, _publish(report, output, None, keep=False))
-
-
-def _publish(report: Report, output: str, report_dir: Path | None, *, keep: bool) -> ExitCode:
-    document = report_json(report) if keep or report_dir or output == "json" else {}
-    junit = ""
-    if report_dir or output == "junit":
-        from mcp_workbench.reports.junit import junit_xml
-
-        junit = junit_xml(report)
-    if output == "json":
-        print_json(document)
-    elif output == "junit":
-        print_document(junit)
-    if keep:
-        try:
-            remember(document)
-        except WorkbenchError as error:
-            warn(f"this run is not in the history: {error.message}", "--no-report turns the history off.")
-    if report_dir:
-        try:
-            write_atomically(report_dir / f"{report.runs[0].run_id}.json", to_json(document, indent=2) + "\n")
-            write_atomically(report_dir / "junit.xml", junit)
-        except WorkbenchError as error:
-            return report_error(error)
-    return ExitCode.PASSED
+    return publish(report, output, None, keep=False)

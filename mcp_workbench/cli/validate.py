@@ -1,7 +1,6 @@
 """`workbench validate`"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,14 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import masker, out, print_json, print_problem
-from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.validation import live_problems, static_problems
+from mcp_workbench.engine.suite import files_to_run
+from mcp_workbench.engine.validation import live_problems, rows_by_file, static_problems_of_rows
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.reports.terminal import Styled
 
@@ -27,34 +26,39 @@ from mcp_workbench.reports.terminal import Styled
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--server", metavar="TARGET", help="Replace the default server.")
 @options.output_option("json")
+@options.data_option
 @options.target_options
 def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None, output: str, **flags: Any) -> ExitCode:
     """Report every problem in collections, as FILE:LINE:COLUMN. No server starts without --live."""
     shared = options.SharedFlags.take(flags)
-    run_options = replace(RunOptions(**shared.run_options()), server=shared.replacement_server(server))
-    files = find_collections(paths)
+    run_options = RunOptions(**shared.run_options(), server=shared.replacement_server(server), data=flags["data"])
+    files = {file: load(file) for file in files_to_run(paths, run_options)}
     if not files:
         raise WorkbenchError(
             f"no collections in {listing(map(display_path, paths))}",
             "A collection is a .yaml or .yml file with 'steps'.",
         )
     code = ExitCode.PASSED
-    found = []
-    for file in files:
-        loaded = load(file)
-        problems = static_problems(loaded, run_options, masker)
+    try:
+        rows, found = rows_by_file(files, run_options, masker)
+    except WorkbenchError as error:  # Without their rows, the collections would be blamed for what they lack.
+        rows, found = {}, list(error.problems)
+    for file, (first, *more_rows) in rows.items():
+        loaded = files[file]
+        problems = static_problems_of_rows(loaded, rows[file], masker)
         if live and loaded.collection and not has_errors(problems):
             from mcp_workbench.cli.interrupts import run_interruptibly
             from mcp_workbench.cli.probing import frame_printer
 
             more, unreachable = run_interruptibly(
-                live_problems(loaded.collection, run_options, masker, frame_printer(shared.trace))
+                live_problems(loaded.collection, first, masker, frame_printer(shared.trace), more_rows)
             )
             problems += more
             code = max(code, ExitCode.UNREACHABLE if unreachable else code)
-        if has_errors(problems) or (strict and problems):
-            code = max(code, ExitCode.INVALID)
-        found += [masked_problem(problem, masker) for problem in problems]
+        found += problems
+    found = [masked_problem(problem, masker) for problem in found]
+    if has_errors(found) or (strict and found):
+        code = max(code, ExitCode.INVALID)
     errors = sum(problem.severity == "error" for problem in found)
     if output == "json":
         print_json(

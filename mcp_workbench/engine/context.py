@@ -51,6 +51,8 @@ class RunState:
             self.masker.add(value)
 
     def finish(self, step: StepResult) -> StepResult:
+        if step.started_ms:
+            step.elapsed_ms = (time.perf_counter() - self.started) * 1000 - step.started_ms
         step.mask(self.masker)
         self.result.steps.append(step)
         self.emit(StepFinished(self.result, step))
@@ -73,6 +75,8 @@ class Place(NamedTuple):
     order: tuple[int, ...] = ()
     turns: tuple[str, ...] = ()
     """The item of each loop around the step."""
+    before_loop: frozenset[str] | None = None
+    """The variables that there were before the innermost loop began."""
     stream: str | None = None
     server: str | None = None
     allow_destructive: bool = False

@@ -1,7 +1,7 @@
 """The order in which steps run: conditions, loops, blocks, includes and parallel streams."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from mcp_workbench.collection.model import Block, Exec, Include, Parallel, ServerAction, Step, Stream, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
@@ -26,6 +26,19 @@ def _failures(results: Sequence[StepResult]) -> list[StepResult]:
     return [result for result in results if result.fails_run]
 
 
+def _own_steps(step: Step) -> Iterator[Step]:
+    """The step and those inside it that share its names, which an included file's do not."""
+    return (inner for address, inner in walk(step) if "include" not in address)
+
+
+def _forget_last_turn(step: Step, place: Place) -> None:
+    """Or a teardown would act on what the turn before made, as if this turn had."""
+    if place.before_loop is not None:
+        for inner in _own_steps(step):
+            for name in set(inner.assigned_names) - place.before_loop:
+                place.scope.variables[name] = Absent(inner.label, "was skipped")
+
+
 class Flow:
     def __init__(self, state: RunState) -> None:
         self._state = state
@@ -39,6 +52,7 @@ class Flow:
                 outcome = self._skip(step, here, NOT_SELECTED)
             elif reason := self._reason_to_stop(place, stopped_by):
                 outcome = self._skip(step, here, reason, aftermath=True)
+                _forget_last_turn(step, place)
             else:
                 outcome = await self._run_step(step, here)
                 if place.stop_on_failure:
@@ -88,7 +102,7 @@ class Flow:
         if result.status is Status.SKIPPED:
             return self._skip(step, place, error.message)
         result.handled = place.ignore_errors
-        for _, inner in walk(step):
+        for inner in _own_steps(step):
             withhold(inner, place, Absent(step.label, "failed"), overwrite=inner is step)
         return [self._state.finish(result)]
 
@@ -110,9 +124,11 @@ class Flow:
     async def _run_loop(self, step: Step, items: list[Json], place: Place) -> list[StepResult]:
         variables = place.scope.variables
         outer_item = variables.get("item", _NO_ITEM)
+        place = place._replace(before_loop=frozenset(variables))
         results: list[StepResult] = []
         stopped_by: StepResult | None = None
         for index, item in enumerate(items):
+            await asyncio.sleep(0)  # Turns that never wait must not hold up Ctrl-C or the other streams.
             label = one_line(as_text(self._state.masker.value(item)), 40)
             turn = place._replace(order=(*place.order, index), turns=(*place.turns, label))
             if reason := self._reason_to_stop(place, stopped_by):
@@ -146,7 +162,7 @@ class Flow:
         is_call = isinstance(step.action, ServerAction | Exec)
         delay = step.delay if step.delay is not None else place.collection.defaults.delay if is_call else 0
         if delay and any(result.status is not Status.SKIPPED for result in results):
-            await self._state.pause(delay)
+            await (asyncio.sleep(delay) if place.cleaning_up else self._state.pause(delay))
         return results
 
     async def _run_block(self, block: Block, place: Place) -> list[StepResult]:
@@ -187,33 +203,50 @@ class Flow:
     async def _run_include(self, step: Step, include: Include, place: Place, scope: Scope) -> list[StepResult]:
         included = include.collection
         assert included is not None
-        inside = place._replace(collection=included, scope=scope).enter("include", order=0)
+        inside = place._replace(collection=included, scope=scope, before_loop=None).enter("include", order=0)
         results = await self.run_steps(included.steps, inside)
         returned = scope.variables.get(included.returns or "")
-        if _failures(results) or isinstance(returned, Absent) or self._state.result.interrupted:
+        after = place._replace(order=(*place.order, _AFTER_CHILDREN))
+        if _failures(results) or self._reason_to_stop(place, None):
             withhold(step, place, Absent(step.label, "did not pass"), overwrite=True)
-            return results
-        values = make_values(returned, to_json(returned), returned)
-        if step.expect or step.capture:
-            after = place._replace(order=(*place.order, _AFTER_CHILDREN))
-            results.append(await Leaf(step, after, self._state, Answer(values)).run())
-        elif step.id:
-            place.scope.steps[step.id] = values | {"is_error": False}
+        elif isinstance(returned, Absent):
+            withhold(step, place, Absent(step.label, "returned nothing"), overwrite=True)
+            if step.expect:  # Checks that were not made must not vanish from the report.
+                unchecked = after.blank_result(step)
+                record_error(unchecked, returned.error(f"'{included.returns}'"))
+                results.append(self._state.finish(unchecked))
+        else:
+            values = make_values(returned, to_json(returned), returned)
+            if step.expect or step.capture:
+                results.append(await Leaf(step, after, self._state, Answer(values)).run())
+            elif step.id:
+                place.scope.steps[step.id] = values | {"is_error": False}
         return results
 
     async def _run_parallel(self, parallel: Parallel, place: Place) -> list[StepResult]:
-        base = place.scope.fork()
-        scopes = {stream.id: base.fork() for stream in parallel.streams}
+        in_waves = [stream for wave in waves(parallel.streams) for stream in wave]
+        scopes: dict[str, tuple[Scope, Scope]] = {}  # A stream's scope, and what that was like at its start.
+        ancestors: dict[str, set[str]] = {}
+        for stream in in_waves:
+            ancestors[stream.id] = set(stream.needs).union(*(ancestors[needed] for needed in stream.needs))
         slots = asyncio.Semaphore(parallel.max_parallel or len(parallel.streams))
         tasks: dict[str, asyncio.Task[list[StepResult]]] = {}
         failed: list[str] = []
         blocked: set[str] = set()
+        fail_fast = self._state.options.fail_fast and not (place.ignore_errors or place.cleaning_up)
+
+        def take_over(scope: Scope, ids: Container[str]) -> None:
+            """Only what each stream set itself: a value that it merely inherited may be out of date."""
+            for stream in in_waves:
+                if stream.id in ids:
+                    scope.absorb(*scopes[stream.id])
 
         async def run_stream(index: int, stream: Stream) -> list[StepResult]:
-            scope = scopes[stream.id]
-            for needed in stream.needs:
-                await asyncio.wait([tasks[needed]])
-                scope.absorb(scopes[needed], base)
+            if stream.needs:
+                await asyncio.wait([tasks[needed] for needed in stream.needs])
+            scope = place.scope.fork()
+            take_over(scope, ancestors[stream.id])
+            scopes[stream.id] = scope, scope.fork()
             outermost = scope if place.server_scope is place.scope else place.server_scope
             here = place._replace(
                 scope=scope, server_scope=outermost, stream=stream.id, stop_on_failure=True, ignore_errors=False
@@ -221,7 +254,7 @@ class Flow:
             here = here.enter("parallel", index, "steps", order=index)
             async with slots:
                 culprits = [needed for needed in stream.needs if needed in failed or needed in blocked]
-                if culprits or (failed and self._state.options.fail_fast and not place.ignore_errors):
+                if culprits or (failed and fail_fast):
                     blocked.add(stream.id)
                     reason = f"not run, because stream '{(culprits or failed)[0]}' did not pass"
                     return self.skip_all(stream.steps, here, reason)
@@ -233,9 +266,7 @@ class Flow:
         async with asyncio.TaskGroup() as group:
             for index, stream in enumerate(parallel.streams):
                 tasks[stream.id] = group.create_task(run_stream(index, stream))
-        for wave in waves(parallel.streams):
-            for stream in wave:
-                place.scope.absorb(scopes[stream.id], base)
+        take_over(place.scope, scopes)
         results = [result for task in tasks.values() for result in task.result()]
         if place.ignore_errors:
             self._mark_handled(_failures(results))

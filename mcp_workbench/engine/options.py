@@ -1,7 +1,7 @@
 """What a front end can ask of a run."""
 
 import os
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,7 +29,16 @@ class RunOptions:
     safe: bool = False
     snapshot_all: bool = False
     update_snapshots: bool = False
+    data: Path | None = None
+    """A file of rows. A suite runs each collection once for each."""
+    protocols: Sequence[str] = ()
+    """A suite runs each collection once for each, in place of `protocol`."""
+    jobs: int = 1
+    """How many of a suite's runs may go on at once."""
+    shard: tuple[int, int] | None = None
+    """Which share of a suite's files to run, counted from 1, and of how many."""
     row_label: str | None = None
+    """Keeps one data row's baselines apart from another's."""
     variant: str | None = None
     unsaved: Mapping[Path, str] = field(default_factory=dict)
     """Text to run in place of a file's content, by absolute path."""

@@ -1,14 +1,18 @@
 """Running the program of an `exec` step."""
 
+import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from mcp_workbench.connections.call import Call
+from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.connections.process import ChildProcess
 from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.engine.values import Answer, make_values, parse_text
+
+_STDERR_TAIL = 20
 
 
 async def run_program(argv: Sequence[str], folder: Path, environ: Mapping[str, str], clock: Call) -> Answer:
@@ -28,6 +32,13 @@ async def run_program(argv: Sequence[str], folder: Path, environ: Mapping[str, s
             process.close_input()
             await process.exited.wait()
         took = time.perf_counter() - started
+    except NoAnswerError as error:
+        error.stderr = outputs[2].decode(errors="replace").splitlines()[-_STDERR_TAIL:]
+        raise
+    except WorkbenchError as error:
+        if " " in argv[0] and not os.path.exists(folder / argv[0]):
+            error.hint = "A template or a list item is one argument, never split. Give the program a word of its own."
+        raise
     finally:
         await process.stop()
     if len(outputs[1]) > MAX_MESSAGE_BYTES:

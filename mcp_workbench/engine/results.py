@@ -71,7 +71,10 @@ class StepResult:
     message: str | None = None
     hint: str | None = None
     duration_ms: float = 0.0
+    """Of the last attempt."""
     started_ms: float = 0.0
+    elapsed_ms: float = 0.0
+    """With connecting, earlier attempts and the pauses between them."""
     attempts: int = 0
     server: str | None = None
     target: str = ""
@@ -131,7 +134,7 @@ def timestamp() -> str:
 
 def new_run_id() -> str:
     """Sorts by time, and is fit for a file's name."""
-    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + f"-{os.urandom(2).hex()}"
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}"[:-3] + f"-{os.urandom(4).hex()}"
 
 
 @dataclass(slots=True)
@@ -157,6 +160,11 @@ class RunResult:
     @property
     def errors(self) -> list[Problem]:
         return [problem for problem in self.problems if problem.severity == "error"]
+
+    @property
+    def failures(self) -> list[StepResult]:
+        """The steps that fail the run, without those that only repeat why."""
+        return [step for step in self.steps if step.fails_run and not step.is_aftermath]
 
     @property
     def exit_code(self) -> ExitCode:
@@ -192,6 +200,8 @@ class Report:
     """Everything that one command ran."""
 
     runs: list[RunResult] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    """Those that belong to no single run."""
 
     @property
     def steps(self) -> list[StepResult]:

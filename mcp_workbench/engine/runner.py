@@ -80,13 +80,18 @@ class Run:
         masker = Masker() if masker is None else masker
         answers = {*options.asks, *(kind for _, step in collection.walk() for kind in step.answers)}
         self._temporary = TemporaryFolder()
-        self._state = RunState(
+        self._state: RunState = RunState(
             options,
             self.result,
             listener,
             masker,
             ServerPool(effective_servers(collection, options), answers, options, masker, self.result, listener),
-            Snapshots(collection, update=options.update_snapshots, row_label=options.row_label),
+            Snapshots(
+                collection,
+                update=options.update_snapshots,
+                row_label=options.row_label,
+                secrets_pending=lambda: bool(self._state.secret_sources),
+            ),
             None if options.selection.is_everything else options.selection.choose(collection),
             secret_names(collection),
         )
@@ -123,7 +128,8 @@ class Run:
         state, result = self._state, self.result
         result.started_at, state.started = timestamp(), time.perf_counter()
         with self._temporary:
-            result.problems = self.check()
+            result.problems += self.check()
+            result.mask(state.masker)
             state.secret_sources = {
                 step
                 for _, step in self.collection.walk()
@@ -157,7 +163,8 @@ class Run:
     def rehearse(self) -> RunResult:
         """Check everything and start nothing. Every step is skipped."""
         with self._temporary:
-            self.result.problems = self.check()
+            self.result.problems += self.check()
+            self.result.mask(self._state.masker)
         if self.scope and not has_errors(self.result.problems):
             self._state.emit = lambda event: None
             place = Place(self.collection, self.scope.fork(), self.scope, ("steps",))

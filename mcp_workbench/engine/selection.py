@@ -52,6 +52,6 @@ class Selection:
         return True
 
     def _matches(self, step: Step) -> bool:
-        names = [name for name in (step.id, step.name, step.target, step.label) if name]
+        names = [name for name in (step.id, step.name, step.target, step.target and step.label) if name]
         expressions = (".*".join(map(re.escape, pattern.split("*"))) for pattern in self.patterns)
         return any(re.search(expression, name, re.IGNORECASE) for expression in expressions for name in names)

@@ -1,18 +1,21 @@
 """Baselines for `snapshot`, kept in `NAME.snap.json` beside the collection."""
 
+import glob
 import hashlib
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from mcp_workbench.collection.model import Collection, Step
+from mcp_workbench.collection.model import Collection, Include, Step
 from mcp_workbench.core.diff import differences
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import STORED_FORMAT, read_stored
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, to_json
-from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, is_number, to_json
+from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.results import CheckResult, Status
@@ -34,20 +37,37 @@ def write_baselines(path: Path, changed: JsonObject) -> None:
 
 def step_key(step: Step) -> str:
     """A name that does not depend on where the step stands."""
-    if step.id or step.name:
-        return step.label
+    if name := step.id or step.name:
+        return name
     details = [getattr(step.action, name, None) for name in ("args", "params", "variables")]
-    if not any(details):
-        return f"{step.action.kind} {step.target}"
-    return f"{step.action.kind} {step.target} {hashlib.sha256(to_json(details).encode()).hexdigest()[:8]}"
+    digest = hashlib.sha256(to_json(details).encode()).hexdigest()[:8] if any(details) else ""
+    return " ".join(filter(None, (step.action.kind, step.target, digest)))
+
+
+def _keys_of(steps: Iterable[Step], prefix: str = "", server: str | None = None) -> Iterator[tuple[Step, str]]:
+    """An included step goes under the step that includes it, since a file may be included many times."""
+    for step in steps:
+        own_server = step.server or server
+        key = prefix + step_key(step) + (f" on {own_server}" if own_server and not step.id else "")
+        yield step, key
+        inner_prefix = f"{key} / " if isinstance(step.action, Include) else prefix
+        yield from _keys_of((child for _, child in step.children()), inner_prefix, own_server)
 
 
 class Snapshots:
-    def __init__(self, collection: Collection, *, update: bool, row_label: str | None) -> None:
+    def __init__(
+        self,
+        collection: Collection,
+        *,
+        update: bool,
+        row_label: str | None,
+        secrets_pending: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._collection = collection
         self._path = baseline_path(collection.path) if collection.path else None
         self._update = update
         self._row_label = row_label
+        self._secrets_pending = secrets_pending
         self._changed: JsonObject = {}
         self._uses: Counter[str] = Counter()
 
@@ -59,11 +79,15 @@ class Snapshots:
     def _step_keys(self) -> dict[Step, str]:
         seen: Counter[str] = Counter()
         keys = {}
-        for _, step in self._collection.walk():
-            key = step_key(step)
+        # Steps that ask for a snapshot are numbered first, so that a twin without one does not move them.
+        for step, key in sorted(_keys_of(self._collection.steps), key=lambda pair: not pair[0].snapshot):
             seen[key] += 1
             keys[step] = key if seen[key] == 1 else f"{key} #{seen[key]}"
         return keys
+
+    def _has_twin(self, step: Step) -> bool:
+        base = re.sub(r" #\d+$", "", self._step_keys[step])
+        return f"{base} #2" in self._step_keys.values()
 
     def key(self, step: Step, turns: Sequence[str]) -> str:
         """Asked for once each time the step runs."""
@@ -84,7 +108,7 @@ class Snapshots:
         for path in ignored:
             output, baseline = path.replaced(output, IGNORED), path.replaced(baseline, IGNORED)
         result.expected, result.actual = baseline, output
-        changed = [format_path(difference.path) for difference in differences(baseline, output)]
+        changed = self._changes(baseline, output)
         if known and not changed:
             return result
         if self._update:
@@ -97,18 +121,34 @@ class Snapshots:
                 "If the change is right, accept it with --update-snapshots. "
                 "If it always varies, list it under 'ignore'."
             )
+            if self._has_twin(step):
+                result.hint += " Another step is just like this one. Give it an 'id', to keep their baselines apart."
         else:
             result.message, result.hint = "there is no snapshot for this step yet", "Write it with --update-snapshots."
         return result
 
+    def _changes(self, baseline: Json, output: Json) -> list[str]:
+        return [
+            format_path(path)
+            for path, kind, old, new in differences(baseline, output)
+            if not (kind != "changed" and IGNORED in (old, new))
+            and not (self._secrets_pending() and _differ_in_secrets(old, new))
+        ]
+
     def keep(self, comparison: CheckResult) -> None:
         """Called only for a step that passed, so that an update never records a failure."""
         if self._update and (
-            comparison.subject not in self._baselines
-            or any(differences(self._baselines[comparison.subject], comparison.actual))
+            comparison.subject not in self._baselines or self._changes(comparison.expected, comparison.actual)
         ):
             self._changed[comparison.subject] = comparison.actual
 
     def save(self, masker: Masker) -> None:
         if self._changed and self._path:
             write_baselines(self._path, masker.value(self._changed))
+
+
+def _differ_in_secrets(baseline: Json, output: Json) -> bool:
+    """A secret that a later step captures is masked in the baseline, but cannot be recognised in the output yet."""
+    if not (isinstance(baseline, str) and MASK in baseline and (isinstance(output, str) or is_number(output))):
+        return False
+    return fnmatchcase(str(output), "?*".join(map(glob.escape, baseline.split(MASK))))

@@ -1,28 +1,41 @@
-"""Several files run as one command. A bad file does not stop the others."""
+"""Several files, data rows and revisions run as one command. A bad file does not stop the others."""
 
+import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mcp_workbench.collection.discovery import find_collections
-from mcp_workbench.collection.loader import load
-from mcp_workbench.core.errors import ExitCode, Problem, has_errors, in_file_order
+from mcp_workbench.collection.loader import Loaded, load
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path
-from mcp_workbench.core.secrets import Masker, secrets_in_pairs
-from mcp_workbench.core.text import listing
-from mcp_workbench.engine.events import Listener, RunFinished, RunStarted
+from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
+from mcp_workbench.core.text import listing, plural
+from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.validation import rows_by_file
+
+_TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+
+
+def files_to_run(paths: Sequence[Path], options: RunOptions) -> list[Path]:
+    data = options.data and os.path.abspath(options.data)
+    return [file for file in find_collections(paths) if os.path.abspath(file) != data]
 
 
 class Suite:
     def __init__(self, paths: Sequence[Path], options: RunOptions, listener: Listener, masker: Masker) -> None:
         self.report = Report()
-        self._paths, self._options, self._listener, self._masker = paths, options, listener, masker
+        self._paths, self._options, self._masker = paths, options, masker
+        self._listeners = [listener]
         self._running: set[Run] = set()
         self._stopped = False
+        self._has_failed = False
         masker.add(list(secrets_in_pairs(options.environ)))
 
     def stop(self) -> None:
@@ -30,36 +43,62 @@ class Suite:
         for run in self._running:
             run.stop()
 
+    def _emit(self, event: RunEvent) -> None:
+        for listener in self._listeners:
+            listener(event)
+
     def plan(self) -> list[Run | RunResult]:
-        """A run for each file that can be read, and a finished result for each that cannot."""
-        files = find_collections(self._paths)
+        """A run for each file, row and revision, and a finished result for each file that cannot run."""
+        options, where = self._options, listing(map(display_path, self._paths))
+        files = {
+            file: load(file, options.unsaved.get(Path(os.path.abspath(file))))
+            for file in files_to_run(self._paths, options)
+        }
         if not files:
-            where = listing(map(display_path, self._paths))
             hint = (
                 "A collection is a .yaml or .yml file with 'steps'. 'workbench inspect TARGET' prints steps to paste."
             )
             return [self._refusal(where, [Problem(f"no collections in {where}", hint)])]
-        planned = [self._plan_file(file) for file in files]
-        runs = [run for run in planned if isinstance(run, Run)]
-        if runs and all(run.chosen == set() and run.collection.steps for run in runs):
-            tags = sorted({tag for run in runs for tag in _tags(run)})
-            hint = (
-                "Check -k, --tags and --skip-tags. "
-                f"{f'The tags are: {listing(tags)}.' if tags else 'No step has tags.'}"
-            )
-            refusal = self._refusal(listing(map(display_path, self._paths)), [Problem("no step is selected", hint)])
-            return [*(result for result in planned if isinstance(result, RunResult)), refusal]
+        try:
+            rows, warnings = rows_by_file(files, options, self._masker)
+        except WorkbenchError as error:
+            return [self._refusal(display_path(options.data or Path()), error.problems)]
         # A file with nothing selected need not even have its variables.
-        return [run for run in planned if not (isinstance(run, Run) and run.chosen == set() and run.collection.steps)]
+        selected = [file for file, loaded in files.items() if not self._is_left_out(loaded)]
+        planned = [run for file in self._share(selected) for run in self._plan_file(file, files[file], rows[file])]
+        readable = {file: collection for file, loaded in files.items() if (collection := _readable(loaded))}
+        if readable and readable.keys().isdisjoint(selected):
+            return [*planned, self._refusal(where, [_nothing_selected(list(readable.values()))])]
+        if options.shard and not planned:
+            message = f"shard {options.shard[0]} of {options.shard[1]} gets none of {plural(len(selected), 'file')}"
+            return [self._refusal(where, [Problem(message, "Use fewer shards.", severity="warning")])]
+        first = planned[0] if isinstance(planned[0], RunResult) else planned[0].result
+        first.problems += [masked_problem(warning, self._masker) for warning in warnings]
+        return planned
 
-    def _plan_file(self, path: Path) -> Run | RunResult:
-        loaded = load(path, self._options.unsaved.get(Path(os.path.abspath(path))))
-        if loaded.collection is None:
-            return self._refusal(display_path(path), loaded.problems)
+    def _is_left_out(self, loaded: Loaded) -> bool:
+        collection, selection = _readable(loaded), self._options.selection
+        return bool(collection and collection.steps and not (selection.is_everything or selection.choose(collection)))
+
+    def _share(self, files: list[Path]) -> list[Path]:
+        """Dealt in the order of their names, so that machines agree however their shells sort arguments."""
+        if self._options.shard is None:
+            return files
+        number, count = self._options.shard
+        own = set(sorted(files, key=lambda file: Path(display_path(file)).parts)[number - 1 :: count])
+        return [file for file in files if file in own]
+
+    def _plan_file(self, path: Path, loaded: Loaded, rows: Sequence[RunOptions]) -> list[Run | RunResult]:
+        collection = loaded.collection
+        if collection is None:
+            return [self._refusal(display_path(path), loaded.problems)]
         if has_errors(loaded.problems):
-            problems = in_file_order([*loaded.problems, *lint(loaded.collection, self._options, for_run=True)])
-            return self._refusal(loaded.collection.file, problems, loaded.collection.name)
-        return Run(loaded.collection, self._options, self._listener, self._masker)
+            problems = in_file_order([*loaded.problems, *lint(collection, rows[0], for_run=True)])
+            return [self._refusal(collection.file, problems, collection.name)]
+        variants = [variant for row in rows for variant in _per_revision(row)]
+        if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
+            variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.
+        return [Run(collection, variant, self._emit, self._masker) for variant in variants]
 
     def _refusal(self, file: str, problems: Sequence[Problem], name: str | None = None) -> RunResult:
         result = RunResult(name or file, file, problems=list(problems))
@@ -67,26 +106,49 @@ class Suite:
         return result
 
     async def execute(self) -> Report:
-        known_secrets = []
-        for run in self.plan():
-            if (self._stopped and self.report.runs) or (
-                self._options.fail_fast and self.report.exit_code is not ExitCode.PASSED
-            ):
-                break
-            self.report.runs.append(await self._execute(run))
-            known_secrets.append(len(self._masker))
-        for result, known in zip(self.report.runs, known_secrets, strict=True):
+        options = self._options
+        tracer = None
+        if any(map(options.environ.get, _TRACE_ENDPOINTS)):
+            from mcp_workbench.engine.tracing import start_tracing
+
+            tracer = start_tracing(options.environ, self._masker, self.report)
+            self._listeners += [tracer] if tracer else []
+        planned = self.plan()
+        waiting = iter(planned)
+        known_secrets: list[tuple[RunResult, int]] = []
+
+        async def work() -> None:
+            for run in waiting:
+                if (self._stopped and self.report.runs) or (options.fail_fast and self._has_failed):
+                    break
+                result = await self._execute(run)
+                self._has_failed = self._has_failed or result.exit_code is not ExitCode.PASSED
+                known_secrets.append((result, len(self._masker)))
+
+        workers = [asyncio.create_task(work()) for _ in range(min(options.jobs, len(planned)))]
+        try:
+            await asyncio.gather(*workers)
+        finally:  # After a fault in one, the others must still close their servers.
+            for worker in workers:
+                worker.cancel()
+            await asyncio.wait(workers)
+        for result, known in known_secrets:
             if known != len(self._masker):
                 result.mask(self._masker)
-        if self._stopped and self.report.runs:
+        if self._stopped and not any(run.interrupted for run in self.report.runs):
             self.report.runs[-1].interrupted = True
+        if tracer:
+            await asyncio.to_thread(tracer.export)
         return self.report
 
     async def _execute(self, run: Run | RunResult) -> RunResult:
+        """Runs start in the plan's order, and enter the report as they start."""
         if isinstance(run, RunResult):
-            self._listener(RunStarted(run))
-            self._listener(RunFinished(run))
+            self.report.runs.append(run)
+            self._emit(RunStarted(run))
+            self._emit(RunFinished(run))
             return run
+        self.report.runs.append(run.result)
         self._running.add(run)
         if self._stopped:
             run.stop()
@@ -96,5 +158,26 @@ class Suite:
             self._running.discard(run)
 
 
-def _tags(run: Run) -> set[str]:
-    return {*run.collection.tags, *(tag for _, step in run.collection.walk() for tag in step.tags)}
+def _readable(loaded: Loaded) -> Collection | None:
+    return None if has_errors(loaded.problems) else loaded.collection
+
+
+def _cannot_start(collection: Collection, options: RunOptions) -> bool:
+    chosen = None if options.selection.is_everything else options.selection.choose(collection)
+    return has_errors(lint(collection, options, for_run=True, chosen=chosen))
+
+
+def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
+    revisions = list(dict.fromkeys(options.protocols))
+    if len(revisions) < 2:
+        yield replace(options, protocol=revisions[0]) if revisions else options
+        return
+    for revision in revisions:
+        yield replace(options, protocol=revision, variant=" · ".join(filter(None, (options.variant, revision))))
+
+
+def _nothing_selected(collections: Sequence[Collection]) -> Problem:
+    steps = [step for collection in collections for _, step in collection.walk()]
+    tags = sorted({tag for item in collections for tag in item.tags} | {tag for step in steps for tag in step.tags})
+    known = f"The tags are: {listing(tags)}." if tags else "No step has tags."
+    return Problem("no step is selected", f"Check -k, --tags and --skip-tags. {known}")

@@ -1,7 +1,9 @@
 """Everything that `validate` finds: in the file alone, and against its live servers."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from mcp_workbench.collection.loader import Loaded
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
@@ -18,6 +20,38 @@ from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import effective_servers
 
 
+def rows_by_file(
+    files: Mapping[Path, Loaded], options: RunOptions, masker: Masker
+) -> tuple[dict[Path, list[RunOptions]], list[Problem]]:
+    """For each file, the options of each data row, or just `options`; and the warnings about the data."""
+    readable = [loaded.collection for loaded in files.values() if loaded.collection]
+    if options.data is None or not readable:
+        return {file: [options] for file in files}, []
+    from mcp_workbench.engine.rows import DataRows
+
+    data = DataRows(readable, options, masker)
+    rows = {file: data.options_for(item.collection) if item.collection else [options] for file, item in files.items()}
+    return rows, data.warnings
+
+
+def static_problems_of_rows(loaded: Loaded, rows: Sequence[RunOptions], masker: Masker) -> list[Problem]:
+    """Only the names of a row's variables matter here, so rows that have the same are checked once."""
+    kinds = {frozenset(row.variables): row for row in reversed(rows)}
+    return _told_apart([(row, static_problems(loaded, row, masker)) for row in reversed(kinds.values())])
+
+
+def _told_apart(found: Sequence[tuple[RunOptions, list[Problem]]]) -> list[Problem]:
+    """A problem that every row has is the file's. The others name their row."""
+    common = set(found[0][1]).intersection(*(problems for _, problems in found))
+    return in_file_order(
+        [
+            problem if problem in common else replace(problem, message=f"{problem.message} [{row.variant}]")
+            for row, problems in found
+            for problem in problems
+        ]
+    )
+
+
 def static_problems(loaded: Loaded, options: RunOptions, masker: Masker) -> list[Problem]:
     if loaded.collection is None:
         return loaded.problems
@@ -28,9 +62,13 @@ def static_problems(loaded: Loaded, options: RunOptions, masker: Masker) -> list
 
 
 async def live_problems(
-    collection: Collection, options: RunOptions, masker: Masker, on_frame: Callable[[Frame], None] | None = None
+    collection: Collection,
+    options: RunOptions,
+    masker: Masker,
+    on_frame: Callable[[Frame], None] | None = None,
+    more_rows: Sequence[RunOptions] = (),
 ) -> tuple[list[Problem], bool]:
-    """The problems, and whether a server was unreachable."""
+    """The problems, and whether a server was unreachable. The servers are those that `options` gives."""
     specs = effective_servers(collection, options)
     default = next(iter(specs), DEFAULT_SERVER)
     answers = {kind for _, step in collection.walk() for kind in step.answers}
@@ -39,13 +77,13 @@ async def live_problems(
     unreachable = False
     with TemporaryFolder() as temporary:
         try:
-            scope = opening_scope(collection, options, masker, temporary)
+            scopes = [(row, opening_scope(collection, row, masker, temporary)) for row in (options, *more_rows)]
         except WorkbenchError as error:
             return list(error.problems), False
         needed = {default, *(key for key, _ in steps_by_server(collection.steps, default))}
         for key, spec in ((key, spec) for key, spec in specs.items() if key in needed):
             try:
-                async with connected(spec, scope, masker, on_frame, answers) as connection:
+                async with connected(spec, scopes[0][1], masker, on_frame, answers) as connection:
                     catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
             except WorkbenchError as error:
                 unreachable = unreachable or isinstance(error, UnreachableError)
@@ -54,5 +92,10 @@ async def live_problems(
                 continue
             catalogs[key] = catalog
             problems += [spec.origin.problem(item.message, severity="warning") for item in catalog.list_problems]
-        problems += lint_against(collection, default, catalogs, scope.before_steps(collection))
+        problems += _told_apart(
+            [
+                (row, lint_against(collection, default, catalogs, scope.before_steps(collection)))
+                for row, scope in scopes
+            ]
+        )
     return in_file_order(problems), unreachable

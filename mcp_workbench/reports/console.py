@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from mcp_workbench.core.durations import format_duration
-from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import as_object, as_text
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import one_line, plural
@@ -14,6 +14,7 @@ from mcp_workbench.reports import details
 from mcp_workbench.reports.problems import problem_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled, Terminal, indented
 from mcp_workbench.reports.trace import frame_line
+from mcp_workbench.reports.turns import InTurn
 
 _RECAP_LIMIT = 15
 
@@ -35,8 +36,14 @@ class ConsoleReporter:
         self._folded: list[StepResult] = []
         self._runs_shown = 0
         self._problems_shown = 0
+        self._heading: list[Line] = []
+        self._warned: set[Problem] = set()
+        self._in_turn = InTurn(self._take)
 
     def __call__(self, event: events.RunEvent) -> None:
+        self._in_turn(event)
+
+    def _take(self, event: events.RunEvent) -> None:
         """Until a secret has been captured nobody can recognise it, so until then nothing is printed."""
         if self._held is not None and isinstance(event, events.SecretsKnown | events.RunFinished):
             held, self._held = self._held, None
@@ -59,6 +66,10 @@ class ConsoleReporter:
                 self._print(self._err, [frame_line(frame, self._masker, key)])
             case events.StepFinished(_, step) if self._verbosity.results:
                 self._finish_step(step)
+            case events.FailuresRescued(_, steps) if self._verbosity.results:
+                self._unfold()
+                names = one_line(", ".join(step.name for step in steps))
+                self._print(self._out, [[Styled(f"  ↳ handled: {names}", "yellow")]])
             case events.RunFinished(run):
                 self._unfold()
                 self._print(
@@ -73,11 +84,7 @@ class ConsoleReporter:
             case events.ServerStarting(_, key):
                 self._out.status(f"  connecting to {'the server' if key == 'default' else key}…")
             case events.ServerConnected(_, server):
-                name = " ".join(as_text(part) for part in (server.name, server.version) if part) or "unnamed server"
-                key = "" if server.key == "default" else f"{server.key}: "
-                self._print(
-                    self._out, [[Styled(f"  {key}{one_line(name)} · {server.protocol} · {server.transport}", "dim")]]
-                )
+                self._print(self._out, [[Styled(f"  {details.server_text(server)}", "dim")]])
             case events.StepStarted(_, step):
                 self._out.status(f"  … {step.name}")
             case events.StepProgressed(_, step, report):
@@ -91,9 +98,6 @@ class ConsoleReporter:
                     self._print(self._out, [[Styled(text, "dim")]])
                 else:
                     self._out.status(text)
-            case events.FailuresRescued(_, steps):
-                self._unfold()
-                self._print(self._out, [[Styled(f"  ↳ handled: {', '.join(step.name for step in steps)}", "yellow")]])
 
     def _print(self, terminal: Terminal, lines: list[Line]) -> None:
         if terminal is not self._out:
@@ -108,7 +112,12 @@ class ConsoleReporter:
             )
         self._runs_shown += 1
         self._problems_shown = len(run.problems)
-        shown = run.errors if self._verbosity.quiet else run.problems
+        # A file's warnings are the same for each of its rows and revisions.
+        shown = run.errors if self._verbosity.quiet else [item for item in run.problems if item not in self._warned]
+        self._warned.update(problem for problem in shown if problem.severity == "warning")
+        if run.errors and run.variant and not self._chatty:
+            self._print(self._err, [[Styled(self._masker.text(run.title), "bold")]])
+        self._heading = [] if self._chatty or not run.variant else [[Styled(self._masker.text(run.title), "bold")]]
         self._print(self._err, [line for problem in shown for line in problem_lines(problem)])
 
     def _finish_step(self, step: StepResult) -> None:
@@ -119,7 +128,8 @@ class ConsoleReporter:
             return
         self._unfold()
         if self._chatty or step.fails_run:
-            self._print(self._out, [_step_line(step), *indented(self._body(step), 6)])
+            heading, self._heading = self._heading, []  # Quiet output must still say which row failed.
+            self._print(self._out, [*heading, _step_line(step), *indented(self._body(step), 6)])
 
     def _unfold(self) -> None:
         """Steps that did not run for one reason share a line."""
@@ -163,19 +173,27 @@ class ConsoleReporter:
         return lines + [[Styled("warning: ", "yellow"), Styled(one_line(warning, 600))] for warning in step.warnings]
 
     def summarise(self, report: Report, seconds: float) -> None:
+        self._print(self._err, [line for warning in report.warnings for line in problem_lines(warning)])
         if not self._verbosity.results:
             return
         steps = report.steps
-        failures = [step for step in steps if step.fails_run and not step.is_aftermath]
+        failures = [(run, step) for run in report.runs for step in run.failures]
         lines: list[Line] = [[]] if self._chatty or failures else []
         if self._chatty and failures and (len(steps) > 10 or len(report.runs) > 1):
             lines += [
-                [details.MARKS[step.status], Styled(f" {step.location}  ", "bold"), Styled(step.name)]
-                for step in failures[:_RECAP_LIMIT]
+                [
+                    details.MARKS[step.status],
+                    Styled(f" {step.location}  ", "bold"),
+                    Styled(step.name),
+                    Styled(f"  [{run.variant}]" if run.variant else "", "dim"),
+                ]
+                for run, step in failures[:_RECAP_LIMIT]
             ]
+        refused = [run for run in report.runs if run.errors]
+        unit = "variant" if any(run.variant for run in refused) else "file"
         notes: list[tuple[int, Callable[[int], str]]] = [
             (sum(step.handled for step in steps), lambda count: f"{plural(count, 'failure')} handled"),
-            (sum(bool(run.errors) for run in report.runs), lambda count: f"{plural(count, 'file')} could not run"),
+            (len(refused), lambda count: f"{plural(count, unit)} could not run"),
         ]
         summary = "; ".join(
             [details.totals_text(count_statuses(steps)), *(word(count) for count, word in notes if count)]

@@ -3,8 +3,8 @@
 from mcp_workbench.core.diff import diff_lines
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
-from mcp_workbench.core.text import clip, format_size, plural
-from mcp_workbench.engine.results import CheckResult, Status, StepResult
+from mcp_workbench.core.text import clip, format_size, one_line, plural
+from mcp_workbench.engine.results import CheckResult, ServerInfo, Status, StepResult
 from mcp_workbench.reports.problems import hint_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled, indented
 
@@ -129,6 +129,12 @@ def progress_text(report: JsonObject, bar_width: int = 0) -> str:
         filled = round(fraction * bar_width)
         amount = f"{'━' * filled}{'─' * (bar_width - filled)} {fraction:.0%}"
     return f"{amount} {as_text(report.get('message') or '')}".strip()
+
+
+def server_text(server: ServerInfo) -> str:
+    name = " ".join(as_text(part) for part in (server.name, server.version) if part) or "unnamed server"
+    key = "" if server.key == "default" else f"{server.key}: "
+    return f"{key}{one_line(name)} · {server.protocol} · {server.transport}"
 
 
 def step_duration(step: StepResult) -> str:

@@ -82,6 +82,7 @@ def step_json(step: StepResult) -> JsonObject:
         "status": step.status.value,
         "started_ms": round(step.started_ms, 3),
         "duration_ms": round(step.duration_ms, 3),
+        "elapsed_ms": round(step.elapsed_ms, 3),
         "message": step.message,
         "tool": None,
         **({step.type: step.target} if step.type in _TARGET_FIELDS else {}),
@@ -126,6 +127,7 @@ def report_json(report: Report) -> JsonObject:
         "status": report.status.value,
         "exit_code": int(report.exit_code),
         "totals": count_statuses(report.steps),
+        "warnings": [problem_json(problem) for problem in report.warnings],
         "runs": [_run_json(run) for run in report.runs],
     }
 
@@ -155,6 +157,7 @@ def _step_from_json(entry: JsonObject) -> StepResult:
         "file",
         "line",
         "started_ms",
+        "elapsed_ms",
         "duration_ms",
         "message",
         "args",

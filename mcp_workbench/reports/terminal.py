@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from typing import NamedTuple, TextIO, TypeAlias
 
@@ -36,6 +37,10 @@ def indented(lines: list[Line], width: int) -> list[Line]:
     return [[Styled(" " * width), *line] for line in lines]
 
 
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -51,7 +56,14 @@ class Terminal:
         self.print_lines([[Styled(part) if isinstance(part, str) else part for part in parts]])
 
     def print_lines(self, lines: list[Line]) -> None:
-        self._write("".join("".join(map(self._render, line)) + "\n" for line in lines))
+        text = "".join("".join(map(self._render, line)) + "\n" for line in lines)
+        if in_github_actions():  # Its runner would take these for commands, whoever wrote them.
+            text = re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
+        self._write(text)
+
+    def print_commands(self, text: str) -> None:
+        """For a CI system to obey. The caller has escaped what is in them."""
+        self._write(text)
 
     def status(self, text: str) -> None:
         """A line that the next output replaces. Only a terminal shows it."""

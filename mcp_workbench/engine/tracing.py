@@ -1,0 +1,162 @@
+"""OpenTelemetry: a span for the suite, for each run and for each step.
+
+A step's span is the current one while the step runs, which is how the SDK comes to send it as `traceparent`. Spans get
+their names and attributes only at the end, when every secret is known.
+"""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from mcp_workbench import __version__
+from mcp_workbench.core.errors import Problem
+from mcp_workbench.core.folders import bundled_folder
+from mcp_workbench.core.secrets import Masker, secrets_in_text
+from mcp_workbench.core.text import one_line, safe
+from mcp_workbench.engine import events
+from mcp_workbench.engine.results import NOT_SELECTED, Report, RunResult, Status, StepResult
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Span
+
+_BATCH = 500
+_EXPORT_SECONDS = 5.0
+
+
+def start_tracing(environ: Mapping[str, str], masker: Masker, report: Report) -> "Tracer | None":
+    """The variable may be set for some other program's sake, so what stands in the way is only a warning."""
+    if environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or environ.get("OTEL_TRACES_EXPORTER") == "none":
+        return None
+    try:
+        return Tracer(environ, masker, report)
+    except ImportError:
+        project = bundled_folder("collections").parent
+        path = project if (project / "pyproject.toml").exists() else "PATH/TO/mcp-workbench"
+        message = "an OTLP endpoint is set, but no spans are exported without the 'otel' extra"
+        hint = f"Install it from the project's folder: pip install '{path}[otel]'"
+    except ValueError as error:
+        message, hint = f"no spans are exported: {error}", "Check the OTEL_ variables."
+    report.warnings.append(Problem(masker.text(message), hint, severity="warning"))
+    return None
+
+
+def _setting(environ: Mapping[str, str], name: str) -> str:
+    return environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+
+
+@dataclass
+class _Open:
+    span: "Span"
+    subject: RunResult | StepResult
+    token: Any = None
+    ended: int | None = None
+
+
+class Tracer:
+    def __init__(self, environ: Mapping[str, str], masker: Masker, report: Report) -> None:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.propagate import extract
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+        from opentelemetry.util.re import parse_env_headers
+
+        self._masker, self._report = masker, report
+        logging.getLogger("opentelemetry").addHandler(logging.NullHandler())  # Or it would print its retries.
+        self._endpoint = environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or (
+            environ["OTEL_EXPORTER_OTLP_ENDPOINT"].rstrip("/") + "/v1/traces"
+        )
+        masker.add(list(secrets_in_text(self._endpoint)))
+        self._exporter = OTLPSpanExporter(
+            self._endpoint,
+            headers=dict(parse_env_headers(_setting(environ, "HEADERS"), liberal=True)),
+            timeout=float(_setting(environ, "TIMEOUT") or _EXPORT_SECONDS),
+        )
+        service = {"service.name": environ.get("OTEL_SERVICE_NAME", "mcp-workbench"), "service.version": __version__}
+        # It is not made the global provider: the SDK's own spans would carry unmasked error messages.
+        provider = TracerProvider(resource=Resource.create(service), shutdown_on_exit=False)
+        self._finished = InMemorySpanExporter()
+        provider.add_span_processor(SimpleSpanProcessor(self._finished))
+        self._tracer = provider.get_tracer("mcp-workbench", __version__)
+        self._root = self._tracer.start_span("workbench run", extract({"traceparent": environ.get("TRACEPARENT", "")}))
+        self._spans: dict[int, _Open] = {}
+
+    def __call__(self, event: events.RunEvent) -> None:
+        from opentelemetry import context, trace
+
+        match event:
+            case events.RunStarted(run):
+                self._start(run, self._root)
+            case events.StepStarted(run, step):
+                opened = self._start(step, self._spans[id(run)].span)
+                opened.token = context.attach(trace.set_span_in_context(opened.span))
+            case events.StepFinished(run, step) if step.message != NOT_SELECTED:
+                opened = self._spans.get(id(step)) or self._start(step, self._spans[id(run)].span)
+                opened.ended = time.time_ns()
+                if opened.token:
+                    context.detach(opened.token)
+            case events.RunFinished(run):
+                self._spans[id(run)].ended = time.time_ns()
+
+    def _start(self, subject: RunResult | StepResult, parent: "Span") -> _Open:
+        from opentelemetry.trace import SpanKind, set_span_in_context
+
+        is_call = isinstance(subject, StepResult) and subject.type in ("tool", "resource", "prompt", "list", "request")
+        kind = SpanKind.CLIENT if is_call else SpanKind.INTERNAL
+        self._spans[id(subject)] = _Open(self._tracer.start_span("", set_span_in_context(parent), kind), subject)
+        return self._spans[id(subject)]
+
+    def export(self) -> None:
+        """Blocks until the receiver has answered."""
+        from opentelemetry.sdk.trace.export import SpanExportResult
+        from opentelemetry.trace import StatusCode
+
+        for opened in self._spans.values():
+            name, attributes, failure = _described(opened.subject)
+            opened.span.update_name(self._clean(name))
+            for key, value in attributes.items():
+                if value:
+                    opened.span.set_attribute(key, self._clean(value) if isinstance(value, str) else value)
+            if failure is not None:
+                opened.span.set_status(StatusCode.ERROR, self._clean(failure))
+            opened.span.end(opened.ended)
+        if self._report.exit_code:
+            self._root.set_status(StatusCode.ERROR)
+        self._root.end()
+        spans = self._finished.get_finished_spans()
+        batches = (spans[start : start + _BATCH] for start in range(0, len(spans), _BATCH))
+        try:
+            delivered = all(self._exporter.export(batch) is SpanExportResult.SUCCESS for batch in batches)
+        except Exception:  # What it raises for a bad address differs from release to release.
+            delivered = False
+        self._exporter.shutdown()  # type: ignore[no-untyped-call]
+        if not delivered:
+            message = self._masker.text(f"the spans could not be sent to {self._endpoint}")
+            hint = "Check that it takes OTLP over HTTP, usually on port 4318. gRPC is not supported."
+            self._report.warnings.append(Problem(message, hint, severity="warning"))
+
+    def _clean(self, text: str) -> str:
+        return safe(one_line(self._masker.text(text), 500))
+
+
+def _described(subject: RunResult | StepResult) -> tuple[str, dict[str, str | int | None], str | None]:
+    """A name, attributes, and what went wrong. Arguments and results stay out."""
+    common: dict[str, str | int | None] = {"workbench.status": subject.status.value, "code.file.path": subject.file}
+    if isinstance(subject, RunResult):
+        went_wrong = subject.status in (Status.FAILED, Status.ERROR)
+        failure = subject.errors[0].message if subject.errors else "" if went_wrong else None
+        return subject.title, common | {"workbench.run.id": subject.run_id}, failure
+    attributes = {
+        "code.line.number": subject.line,
+        "gen_ai.tool.name": subject.target if subject.type == "tool" else None,
+        "workbench.step.id": subject.id,
+        "workbench.step.type": subject.type,
+        "workbench.step.server": subject.server,
+        "workbench.step.stream": subject.stream,
+        "workbench.step.attempts": subject.attempts,
+        "workbench.step.handled": subject.handled,
+    }
+    return subject.name, common | attributes, (subject.message or "") if subject.went_wrong else None

@@ -1,0 +1,81 @@
+"""GitHub Actions: annotations on the lines that failed, and a job summary."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.text import clip, one_line, plural, safe
+from mcp_workbench.engine.results import Report, RunResult, Status, count_statuses
+from mcp_workbench.reports import details
+from mcp_workbench.reports.problems import problem_lines
+from mcp_workbench.reports.terminal import plain_text
+
+_MAX_MESSAGE = 4000
+_MAX_RUNS = 300
+_MAX_FAILURES = 50  # With these, a summary stays below the 1 MiB that GitHub takes.
+_ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "❌", Status.SKIPPED: "⏭️"}
+
+
+def annotations(report: Report, workspace: Path) -> str:
+    """Workflow commands, a line each. GitHub wants paths from the root of the checkout."""
+    return "".join(dict.fromkeys(line for run in report.runs for line in _annotations(run, workspace)))
+
+
+def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
+    def place(file: str, line: int | None) -> dict[str, object]:
+        path = Path(os.path.realpath(file))
+        root = workspace.resolve()
+        return {"file": (path.relative_to(root) if path.is_relative_to(root) else path).as_posix(), "line": line}
+
+    for problem in run.problems:
+        at = problem.position
+        where = {**place(at.file, at.line), "col": at.column} if at else {}
+        text = "\n".join(filter(None, (problem.message, problem.hint)))
+        yield _command(problem.severity, text, **where, title=run.collection_name)
+    for step in run.failures:
+        line = next((check.line for check in step.checks if not check.passed and check.line), step.line)
+        text = plain_text(details.failure_lines(step)).removeprefix(f"{step.file}:{line}: ")
+        yield _command("error", text, **place(step.file, line), title=one_line(f"{run.title}: {step.name}"))
+
+
+def _command(kind: str, message: str, **properties: object) -> str:
+    def escaped(text: str, special: str = "") -> str:
+        return re.sub(f"[%\r\n{special}]", lambda match: f"%{ord(match[0]):02X}", safe(text))
+
+    listed = ",".join(f"{name}={escaped(str(value), ':,')}" for name, value in properties.items() if value)
+    return f"::{kind} {listed}::{escaped(clip(message, _MAX_MESSAGE))}\n"
+
+
+def job_summary(report: Report) -> str:
+    """Markdown. Whatever a file or a server wrote stands in code, where no markup, link or mention works."""
+    totals = details.totals_text(count_statuses(report.steps))
+    lines = [f"## {_ICONS[report.status]} MCP Workbench: {totals}", "", "| | Run | File | Steps | Time |"]
+    lines.append("|---|---|---|---|--:|")
+    runs = sorted(report.runs, key=lambda run: not run.exit_code)
+    for run in runs[:_MAX_RUNS]:
+        steps = "could not run" if run.errors and not run.steps else details.totals_text(count_statuses(run.steps))
+        cells = (_ICONS[run.status], _code(run.title), _code(run.file), steps, format_duration(run.duration_ms / 1000))
+        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+    lines += _left_out(len(runs) - _MAX_RUNS, "run")
+    failures = [(run.title, problem_lines(problem)) for run in runs for problem in run.errors]
+    failures += [(f"{run.title}: {step.name}", details.failure_lines(step)) for run in runs for step in run.failures]
+    for title, body in failures[:_MAX_FAILURES]:
+        text = clip(plain_text(body), _MAX_MESSAGE)
+        fence = _backticks(text, 3)
+        lines += ["", f"### {_code(title)}", "", f"{fence}text", text, fence]
+    return "\n".join([*lines, *_left_out(len(failures) - _MAX_FAILURES, "failure"), "", ""])
+
+
+def _left_out(count: int, noun: str) -> list[str]:
+    return ["", f"… and {plural(count, f'more {noun}')}."] if count > 0 else []
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    text = safe(one_line(text))
+    return f"{_backticks(text, 1)} {text} {_backticks(text, 1)}"

@@ -1,0 +1,194 @@
+"""One page that needs no other file and runs no script. It is built as a tree, so text can never become markup."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from mcp_workbench import __version__
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
+from mcp_workbench.core.text import clip, one_line, plural, safe
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
+from mcp_workbench.reports import details
+from mcp_workbench.reports.problems import problem_lines
+from mcp_workbench.reports.terminal import Line, Styled
+
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_MAX_VALUE = 20_000
+_MAX_NOTICES = 50
+_OPEN_FAILURES = 10
+_OPEN_RUNS = 5
+
+
+def _add(parent: Element, tag: str, classes: str = "", text: str = "", **attributes: str) -> Element:
+    element = SubElement(parent, tag, {"class": classes} if classes else {}, **attributes)
+    element.text = safe(text)
+    return element
+
+
+def html_report(report: Report) -> str:
+    page = Element("html", lang="en")
+    head = _add(page, "head")
+    _add(head, "meta", charset="utf-8")
+    SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY})
+    _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
+    _add(head, "title", text=f"{_verdict(report)} · MCP Workbench")
+    _add(head, "style", text=files(__package__).joinpath("report.css").read_text(encoding="utf-8"))
+    main = _add(_add(page, "body"), "main")
+    _add_summary(main, report)
+    _add_failures(main, report)
+    _add(main, "h2", text="Timeline")
+    for number, run in sorted(enumerate(report.runs), key=lambda pair: not pair[1].exit_code):
+        _add_run(main, run, number, is_open=bool(run.exit_code) or len(report.runs) <= _OPEN_RUNS)
+    _add(main, "footer", text=f"MCP Workbench {__version__}")
+    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
+
+
+def _verdict(report: Report) -> str:
+    return {ExitCode.PASSED: "Passed", ExitCode.INTERRUPTED: "Interrupted"}.get(report.exit_code, "Failed")
+
+
+def _tone(step: StepResult) -> str:
+    return "handled" if step.handled else step.status.value
+
+
+def _add_mark(parent: Element, status: Status) -> None:
+    _add(parent, "span", "mark", details.MARKS[status].text, title=status.value)
+
+
+def _add_summary(main: Element, report: Report) -> None:
+    header = _add(main, "header", "failed" if report.exit_code else "passed")
+    heading = _add(header, "div")
+    _add(heading, "p", "product", "MCP Workbench")
+    _add(heading, "h1", text=_verdict(report))
+    started = min((run.started_at for run in report.runs), default="")[:19].replace("T", " ")
+    _add(heading, "p", "dim", f"{plural(len(report.runs), 'run')} · {started} UTC · exit code {report.exit_code:d}")
+    tones = [_tone(step) for step in report.steps]
+    tiles, meter = _add(header, "div", "tiles"), _add(header, "div", "meter")
+    for tone in ("passed", "failed", "error", "handled", "skipped"):
+        if (count := tones.count(tone)) or tone in ("passed", "failed"):
+            tile = _add(tiles, "div", tone if count else "skipped")
+            _add(tile, "b", text=f"{count:,}")
+            _add(tile, "span", "dim", "errors" if tone == "error" and count > 1 else tone)
+        if count:
+            _add(meter, "i", tone, style=f"flex-grow:{count}")
+    for warning in report.warnings:
+        _add_lines(main, problem_lines(warning))
+
+
+def _add_failures(main: Element, report: Report) -> None:
+    found = [
+        (run, f"#step-{number}-{index}" if step else f"#run-{number}", step)
+        for number, run in enumerate(report.runs)
+        for index, step in [*([(0, None)] if run.errors else []), *enumerate(run.steps)]
+        if step is None or (step.fails_run and not step.is_aftermath)
+    ]
+    if found:
+        _add(main, "h2", text="Failures")
+    for count, (run, link, step) in enumerate(found):
+        card = _add(main, "details", "card failure failed", **({"open": ""} if count < _OPEN_FAILURES else {}))
+        summary = _add(card, "summary")
+        _add_mark(summary, step.status if step else Status.ERROR)
+        _add(summary, "b", text=one_line(step.name) if step else "Could not run")
+        _add(summary, "span", "dim grow", run.title)
+        _add(summary, "a", "place", step.location if step else run.file, href=link)
+        problems = [line for problem in run.errors for line in problem_lines(problem)]
+        _add_lines(_add(card, "div", "body"), details.failure_lines(step) if step else problems)
+
+
+def _add_run(main: Element, run: RunResult, number: int, *, is_open: bool) -> None:
+    card = _add(main, "details", f"card {run.status.value}", id=f"run-{number}", **({"open": ""} if is_open else {}))
+    summary = _add(card, "summary")
+    _add_mark(summary, run.status)
+    _add(summary, "b", text=run.collection_name)
+    if run.variant:
+        _add(summary, "span", "chip", run.variant)
+    _add(summary, "span", "place grow", run.file)
+    _add(summary, "span", "dim", details.totals_text(count_statuses(run.steps)))
+    _add(summary, "span", "time", format_duration(run.duration_ms / 1000))
+    for server in run.servers:
+        _add(card, "p", "server dim", details.server_text(server))
+    if run.problems:
+        _add_lines(_add(card, "div", "body"), [line for problem in run.problems for line in problem_lines(problem)])
+    for index, step in enumerate(run.steps):
+        _add_step(_add(card, "details", f"step {_tone(step)}", id=f"step-{number}-{index}"), step, run.duration_ms)
+
+
+def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
+    summary = _add(row, "summary")
+    _add_mark(summary, step.status)
+    name = _add(summary, "span", "name")
+    if step.stream:
+        _add(name, "span", "chip", step.stream)
+    _add(name, "span", text=one_line(step.name))
+    notes = [plural(step.attempts, "attempt") * (step.attempts > 1), "handled" * step.handled]
+    notes += [one_line(step.message or "") * (step.status is Status.SKIPPED), "warning" * bool(step.warnings)]
+    _add(name, "span", "dim", ", ".join(filter(None, notes)))
+    track = _add(summary, "span", "track")
+    if step.elapsed_ms and total_ms:
+        # The pale bar is all of the step, with connecting and retries; the solid one is its last attempt.
+        end = step.started_ms + step.elapsed_ms
+        for classes, length in (("whole", step.elapsed_ms), ("last", min(step.duration_ms, step.elapsed_ms))):
+            place = f"left:min({(end - length) / total_ms:.2%},100% - 3px);width:{length / total_ms:.2%}"
+            _add(track, "i", classes, style=place)
+        track.set("title", f"from {format_duration(step.started_ms / 1000)} to {format_duration(end / 1000)}")
+    _add(summary, "span", "time", details.step_duration(step))
+    body = _add(row, "div", "body")
+    _add(body, "p", "place", f"{step.location} · {step.type} {one_line(step.target)}")
+    if verdicts := _verdict_lines(step):
+        _add_lines(body, verdicts)
+    panels = _add(body, "div", "panels")
+    for title, value in _values(step):
+        panel = _add(panels, "div")
+        _add(panel, "h3", text=title)
+        _add(panel, "pre", text=_shown(value))
+    if step.result is not None and step.result != step.output:
+        raw = _add(body, "details", "raw")
+        _add(raw, "summary", text="Raw result")
+        _add(raw, "pre", text=_shown(step.result))
+
+
+def _verdict_lines(step: StepResult) -> list[Line]:
+    lines = [[Styled("✓ ", "green"), Styled(one_line(check.message))] for check in step.checks if check.passed]
+    lines += details.failure_lines(step) if step.went_wrong else []
+    lines += details.message_lines(step.message or "", "dim") if step.status is Status.SKIPPED else []
+    return lines + [[Styled("warning: ", "yellow"), Styled(one_line(warning, 600))] for warning in step.warnings]
+
+
+def _values(step: StepResult) -> Iterator[tuple[str, Json]]:
+    if step.args is not None:
+        yield "Command" if step.type == "exec" else "Arguments", step.args
+    if step.answered:
+        yield ("Error", step.error) if step.error else ("Output", step.output)
+    logs = [f"{log.get('level')}: {as_text(log.get('data'))}" for log in map(as_object, step.logs)]
+    extras = {
+        "Attachments": _notices(details.attachments(step.result)),
+        "Captured": step.captures,
+        "Questions": [{key: as_object(item).get(key) for key in ("message", "answer")} for item in step.questions],
+        "Progress": _notices([details.progress_text(as_object(report)) for report in step.progress]),
+        "Logs": _notices(logs),
+        "Standard error": "" if step.went_wrong else _notices(step.stderr),
+    }
+    yield from ((title, value) for title, value in extras.items() if value)
+
+
+def _notices(texts: Sequence[str]) -> str:
+    more = [f"… {len(texts) - _MAX_NOTICES:,} more"] if len(texts) > _MAX_NOTICES else []
+    return "\n".join([*texts[:_MAX_NOTICES], *more])
+
+
+def _shown(value: Json) -> str:
+    text = value if isinstance(value, str) and value else to_json(value)
+    if not isinstance(value, str) and len(text) <= _MAX_VALUE * 10:  # Indenting is slow.
+        text = to_json(value, indent=2)
+    cut = f"\n[{len(text) - _MAX_VALUE:,} more characters cut]" if len(text) > _MAX_VALUE else ""
+    return clip(text, _MAX_VALUE) + cut
+
+
+def _add_lines(parent: Element, lines: list[Line]) -> None:
+    block = _add(parent, "pre")
+    for line in lines:
+        for part in line:
+            _add(block, "span", part.style, part.text)
+        _add(block, "span", text="\n")
