@@ -46,6 +46,7 @@ def planned(*arguments, **keywords):
         ("rows.csv", CSV.replace("title,zip_code", " TITLE\xa0,Zip Code ").replace("\nno", "\n\n,\nno")),
         ("rows.csv", 'title, zipCode\n"Crème, brûlée", 00501\nno, "1e3"\n'),
         ("rows.csv", ',zip_code,Result,title,,\n,00501,ok,"Crème, brûlée",,\n,1e3,ok,no,,\n'),
+        ("rows.csv", f"```csv\n{CSV}```\n"),
         ("rows.tsv", TSV),
         ("rows.txt", TSV.replace("\n", "\r\n").encode("utf-16")),
         ("rows.json", json.dumps(ROWS, indent=2)),
@@ -101,6 +102,16 @@ def test_a_guess_is_named(content, second, warning):
 def test_what_is_wrong_or_ambiguous_is_told_once_and_nothing_runs(name, content, message):
     rows, _, (problem,) = planned(content, name)
     assert (rows, message in problem) == ([], True), problem
+
+
+def test_rows_that_may_not_be_cases_are_named():
+    rows, _, problems = planned("Title,Q3\ntitle,zip_code\n-,(US)\na,1\nTotal,1\n")
+    assert [row["title"] for row in rows] == ["-", "a", "Total"]
+    assert problems == [
+        "rows.csv:1:1: this row is left out, and line 2 is taken for the header",
+        "rows.csv:3:1: this row looks like part of the header",
+        "rows.csv:5:1: this row looks like a total",
+    ]
 
 
 def test_variables_that_differ_only_in_case_need_exact_headers():

@@ -44,6 +44,10 @@ def test_four_streams_meet_at_a_barrier_on_one_connection(style, http_server):
     assert sum(entry.get("method") == "initialize" for entry in logged()) <= (2 if style == "sse" else 1)
 
 
+def test_one_at_a_time_they_wait_in_vain():
+    assert statuses(run(barrier(", max_parallel: 1", "50ms")))[:3] == ["error"] * 3
+
+
 def test_max_parallel_holds_the_other_streams_back():
     seen = []
     streams = [{"id": name, "steps": [{"sleep": "5ms"}]} for name in "abcde"]

@@ -14,8 +14,8 @@ from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.suite import files_to_run
-from mcp_workbench.engine.validation import live_problems, rows_by_file, static_problems_of_rows
+from mcp_workbench.engine.suite import files_to_run, rows_by_file
+from mcp_workbench.engine.validation import live_problems, static_problems_of_rows
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.reports.terminal import Styled
 

@@ -15,6 +15,7 @@ from mcp_workbench.engine.tables import Table, read_table
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r"\s*(?:\[\s*)?\{")
+_FENCED = re.compile(r"(\s*)```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
 _ROWS_HINT = "Write a list with one mapping of variables for each row."
 
 
@@ -25,6 +26,8 @@ def read_data(path: Path, variables: Set[str]) -> Table:
     if data.startswith(_WORKBOOK_MARKS):
         raise WorkbenchError(f"{table.file} is a workbook, not text", "Save the sheet as CSV, and give that.")
     text = _decoded(data, table)
+    if fenced := _FENCED.fullmatch(text):  # Pasted from Markdown. The lines keep their numbers.
+        text = fenced[1] + fenced[2]
     if suffix in (".yaml", ".yml"):
         _read_yaml(text, table)
     elif suffix in (".json", ".jsonl", ".ndjson") or (suffix not in (".csv", ".tsv") and _JSON_START.match(text)):

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,6 @@ from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
-from mcp_workbench.engine.validation import rows_by_file
 
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
@@ -26,6 +25,20 @@ _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_EN
 def files_to_run(paths: Sequence[Path], options: RunOptions) -> list[Path]:
     data = options.data and os.path.abspath(options.data)
     return [file for file in find_collections(paths) if os.path.abspath(file) != data]
+
+
+def rows_by_file(
+    files: Mapping[Path, Loaded], options: RunOptions, masker: Masker
+) -> tuple[dict[Path, list[RunOptions]], list[Problem]]:
+    """For each file, the options of each data row, or just `options`; and the warnings about the data."""
+    readable = [loaded.collection for loaded in files.values() if loaded.collection]
+    if options.data is None or not readable:
+        return {file: [options] for file in files}, []
+    from mcp_workbench.engine.rows import DataRows
+
+    data = DataRows(readable, options, masker)
+    rows = {file: data.options_for(item.collection) if item.collection else [options] for file, item in files.items()}
+    return rows, data.warnings
 
 
 class Suite:

@@ -15,6 +15,8 @@ from mcp_workbench.core.text import plural
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 30
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+_UNIT = re.compile(r"|[-–—]+|[(\[][^\W\d]+[)\]]")
 
 
 @dataclass
@@ -100,6 +102,7 @@ def read_table(text: str, table: Table, variables: Set[str], usual_delimiter: st
         raise table.error(reading.broken_at, "the quotes of this row do not pair up", hint)
     if reading.records:
         _take_rows(reading, table, wanted)
+        _warn_of_doubts(reading, table, wanted)
 
 
 def _is_spaced(reading: _Reading) -> bool:
@@ -141,6 +144,21 @@ def _take_rows(reading: _Reading, table: Table, wanted: Set[str]) -> None:
         line, name = padded[0]
         message = f"the cell under '{name}' starts or ends with a space{_and_more(len(padded))}"
         table.warn(line, message, "Cells are used as they are. Remove the spaces unless they are meant.")
+
+
+def _warn_of_doubts(reading: _Reading, table: Table, wanted: Set[str]) -> None:
+    """Only the author knows whether these rows are data."""
+    for line, cells in reading.records[: reading.header]:
+        if _filled(cells) > 1 and wanted.intersection(map(folded, cells)):
+            message = f"this row is left out, and line {table.line} is taken for the header"
+            table.warn(line, message, "If this row is the header, name more of its columns after variables.")
+    body = reading.records[reading.header + 1 :]
+    if len(body) > 1 and len(body[0][1]) > 1:
+        hint = "It is run like any other. Remove it if it is not a case."
+        if all(_UNIT.fullmatch(cell.strip()) for cell in body[0][1]):
+            table.warn(body[0][0], "this row looks like part of the header", hint)
+        if _TOTAL.fullmatch(next(filter(None, map(str.strip, body[-1][1])))):
+            table.warn(body[-1][0], "this row looks like a total", hint)
 
 
 def _and_more(count: int) -> str:

@@ -1,9 +1,8 @@
 """Everything that `validate` finds: in the file alone, and against its live servers."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from mcp_workbench.collection.loader import Loaded
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
@@ -18,20 +17,6 @@ from mcp_workbench.engine.live_lint import lint_against, steps_by_server
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import effective_servers
-
-
-def rows_by_file(
-    files: Mapping[Path, Loaded], options: RunOptions, masker: Masker
-) -> tuple[dict[Path, list[RunOptions]], list[Problem]]:
-    """For each file, the options of each data row, or just `options`; and the warnings about the data."""
-    readable = [loaded.collection for loaded in files.values() if loaded.collection]
-    if options.data is None or not readable:
-        return {file: [options] for file in files}, []
-    from mcp_workbench.engine.rows import DataRows
-
-    data = DataRows(readable, options, masker)
-    rows = {file: data.options_for(item.collection) if item.collection else [options] for file, item in files.items()}
-    return rows, data.warnings
 
 
 def static_problems_of_rows(loaded: Loaded, rows: Sequence[RunOptions], masker: Masker) -> list[Problem]:

@@ -38,7 +38,8 @@ def html_report(report: Report) -> str:
     main = _add(_add(page, "body"), "main")
     _add_summary(main, report)
     _add_failures(main, report)
-    _add(main, "h2", text="Timeline")
+    legend = "Solid: a step's last attempt. Pale: connecting and retrying. Open a step for its arguments and result."
+    _add(_add(main, "h2", text="Timeline"), "small", "dim", legend)
     for number, run in sorted(enumerate(report.runs), key=lambda pair: not pair[1].exit_code):
         _add_run(main, run, number, is_open=bool(run.exit_code) or len(report.runs) <= _OPEN_RUNS)
     _add(main, "footer", text=f"MCP Workbench {__version__}")
@@ -127,7 +128,6 @@ def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
     _add(name, "span", "dim", ", ".join(filter(None, notes)))
     track = _add(summary, "span", "track")
     if step.elapsed_ms and total_ms:
-        # The pale bar is all of the step, with connecting and retries; the solid one is its last attempt.
         end = step.started_ms + step.elapsed_ms
         for classes, length in (("whole", step.elapsed_ms), ("last", min(step.duration_ms, step.elapsed_ms))):
             place = f"left:min({(end - length) / total_ms:.2%},100% - 3px);width:{length / total_ms:.2%}"
