@@ -149,7 +149,7 @@ def _take_rows(reading: _Reading, table: Table, wanted: Set[str]) -> None:
 def _warn_of_doubts(reading: _Reading, table: Table, wanted: Set[str]) -> None:
     """Only the author knows whether these rows are data."""
     for line, cells in reading.records[: reading.header]:
-        if _filled(cells) > 1 and wanted.intersection(map(folded, cells)):
+        if _filled(cells) > 1 and not wanted.isdisjoint(map(folded, cells)):
             message = f"this row is left out, and line {table.line} is taken for the header"
             table.warn(line, message, "If this row is the header, name more of its columns after variables.")
     body = reading.records[reading.header + 1 :]
