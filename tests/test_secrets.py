@@ -19,7 +19,7 @@ SECRET = "hunter2-XYZZY"
 def everything_written(*flags):
     result = workbench("run", "test.yaml", "-v", "-r", "--trace", "-R", "out", *flags)
     files = [*Path("out").iterdir(), *Path(os.environ["WORKBENCH_HOME"]).rglob("*.json")]
-    assert (result.returncode, len(files)) == (1, 3), result.all
+    assert (result.returncode, len(files)) == (1, 4), result.all
     texts = [result.stdout, result.stderr, *(path.read_text() for path in files)]
     assert all("***" in text for text in texts)
     return "".join(texts)
