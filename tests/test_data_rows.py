@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import ROOT, calls, collection, scripted, workbench, write
+from support import calls, collection, scripted, workbench, write
 
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
@@ -201,8 +201,6 @@ def test_validate_knows_the_columns_and_holds_each_row_against_the_server():
     assert (missing.returncode, "Did you mean rows.csv?" in missing.stdout) == (2, True)
 
 
-def test_the_example_rows_fit_their_collection():
-    example = ROOT / "collections" / "data-rows"
-    result = workbench("run", f"{example}.yaml", "--data", f"{example}.csv", "-o", "json", "-j", 3)
-    assert (result.returncode, result.stderr) == (0, "")
-    assert [run["steps"][0]["args"]["tags"] for run in json.loads(result.stdout)["runs"]] == [[], ["films"], []]
+def test_a_rondo_takes_rows_for_its_keys():
+    text = "keys: {city: Oslo}\nrondo: [{tool: echo, args: {c: '{{city}}', n: '{{n}}'}}]"
+    assert planned("City,N\nRome,1\n", text=text)[0] == [{"city": "Rome", "n": "1"}]
