@@ -46,6 +46,10 @@ def test_an_ignored_path_that_does_not_fit_the_output_hides_nothing():
     assert baselines() == {"a": {"rows": [{"n": None}, 5]}}
 
 
+def test_a_snapshot_without_options_is_still_compared():
+    assert statuses(run("steps: [{tool: echo, snapshot: {}}]")) == ["failed"]
+
+
 def test_snapshot_all_covers_calls_that_do_not_opt_out_and_never_records_a_failure():
     text = steps(
         "{id: kept, tool: echo}",

@@ -110,7 +110,7 @@ class Leaf:
         by_option = step.snapshot is None and isinstance(action, ServerAction)
         if step.baseline is not None and by_option:
             self._compares_baseline = state.options.snapshot_all or state.options.update_snapshots
-        elif step.snapshot or (by_option and state.options.snapshot_all):
+        elif step.snapshot not in (None, False) or (by_option and state.options.snapshot_all):
             self._snapshot_key = state.masker.text(state.snapshots.key(step, place.turns))
         if isinstance(action, ServerAction):
             self._call = ServerCall(step, action, place, state, self.result)

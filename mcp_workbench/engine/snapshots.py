@@ -80,7 +80,7 @@ class Snapshots:
         seen: Counter[str] = Counter()
         keys = {}
         # Steps that ask for a snapshot are numbered first, so that a twin without one does not move them.
-        for step, key in sorted(_keys_of(self._collection.steps), key=lambda pair: not pair[0].snapshot):
+        for step, key in sorted(_keys_of(self._collection.steps), key=lambda pair: pair[0].snapshot in (None, False)):
             seen[key] += 1
             keys[step] = key if seen[key] == 1 else f"{key} #{seen[key]}"
         return keys
