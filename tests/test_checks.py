@@ -146,6 +146,22 @@ def test_values_that_cel_would_mangle_never_pass(value, rule):
     assert "CEL cannot represent" in result.message
 
 
+@pytest.mark.parametrize("negation", ["", ", not: true"])
+def test_part_of_a_member_is_neither_in_a_list_nor_absent_from_it(negation):
+    result = step(f"{{list: tools, expect: {{contains: {{name: echo}}{negation}}}}}")
+    assert (result.status, "$[*].name" in result.checks[0].hint) == ("failed", True)
+
+
+def test_a_pattern_that_takes_exponential_time_is_ended(monkeypatch):
+    monkeypatch.setattr("mcp_workbench.engine.operators.MAX_PATTERN_SECONDS", 0.1)
+    result = checked("{path: $.s, matches: '^(a+)+$', not: true}", {"s": "a" * 60 + "!"})
+    assert (result.status, "still running" in result.message) == ("failed", True)
+
+
+def test_a_wrapped_result_gets_a_hint():
+    assert "$.result" in checked("{equals: 3}", {"result": 3}).checks[0].hint
+
+
 def test_big_integers_stay_exact():
     value = {"n": 9007199254740995}
     assert checked("{path: $.n, equals: 9007199254740995}", value).status == "passed"

@@ -120,6 +120,9 @@ def test_progress_goes_to_stderr():
         (["demo", "x", "oops"], 2, "not an assignment"),
         (["demo", "x", "a:={"], 2, "is not JSON"),
         (["demo", "x", "--header", "A: b"], 2, "Use --server-env"),
+        (["http://127.0.0.1:99999/mcp", "x"], 2, "host or port is not valid"),
+        (["ws://127.0.0.1:1/mcp", "x"], 2, "not a transport of MCP"),
+        (["http://127.0.0.1:1/mcp", "x", "-H", "A: café"], 2, "outside ASCII"),
         (["dmeo", "x"], 3, "Did you mean 'demo'?"),
     ],
 )
@@ -142,6 +145,10 @@ def test_headers_from_the_command_line(http_server):
     url = http_server("--require-header", "Authorization", "Bearer abcd")
     assert workbench("inspect", url).returncode == 3
     assert workbench("inspect", url, "--header", "Authorization: Bearer abcd").returncode == 0
+
+
+def test_a_server_that_fails_to_start_has_its_stdout_shown():
+    assert "missing config" in workbench("inspect", "sh -c 'echo missing config; exit 1'").stderr
 
 
 def test_info_schema_and_an_unknown_command():

@@ -94,7 +94,7 @@ def test_headless_watch_runs_again_when_the_collection_changes():
     ) as process:
         verdicts = []
         for line in process.stdout:
-            verdicts += [line.split()[0]] * line.startswith(("PASSED", "FAILED"))
+            verdicts += line.split()[:1] if line.startswith(("PASSED", "FAILED")) else []
             if line.startswith("Watching"):
                 collection(text % 1) if len(verdicts) == 1 else process.send_signal(signal.SIGINT)
     assert (verdicts[:2], process.returncode) == (["FAILED", "PASSED"], 130)

@@ -121,6 +121,31 @@ def test_folders_are_searched_the_highest_code_wins_and_a_bad_file_stops_nothing
     assert [run["status"] for run in json.loads(result.stdout)["runs"]] == ["error", "failed", "passed"]
 
 
+def test_a_collection_with_misspelt_keys_does_not_drop_out_of_a_folder():
+    collection(PASSING, name="suite/good.yaml")
+    write("suite/typo.yaml", "sever: demo\nstep:\n  - tool: x")
+    assert workbench("run", "suite").returncode == 2
+
+
+def test_a_misspelt_tag_to_skip_stops_the_run():
+    collection("steps: [{tool: count, tags: destructive}]", scripted("--log", "log.jsonl"))
+    result = workbench("run", "test.yaml", "--skip-tags", "destructve")
+    assert (result.returncode, "Did you mean 'destructive'?" in result.stderr, logged()) == (2, True, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("server: no-such-name\nsteps: [{tool: a}]", "no server has this name"),
+        ("server: {command: x, cwd: nope}\nsteps: [{tool: a}]", "does not exist"),
+        ("server: demo\nsteps: [{tool: a, expect: {schema: {requried: [a]}}}]", "Did you mean 'required'?"),
+    ],
+)
+def test_validate_warns_of_what_is_likely_wrong(text, warning):
+    result = workbench("validate", write("t.yaml", text))
+    assert (result.returncode, warning in result.stdout) == (0, True)
+
+
 def test_an_empty_folder_and_a_missing_file_are_errors():
     assert (workbench("run", ".").returncode, workbench("run", "absent.yaml").returncode) == (2, 2)
 

@@ -177,6 +177,14 @@ def test_a_redirect_is_followed_only_within_the_origin(http_server):
     assert [entry for entry in logged() if "method" in entry] == []
 
 
+def test_a_notification_that_is_never_acknowledged_holds_nothing_up_for_good(http_server):
+    result = step("{tool: echo}", http_server("--mute-notifications"))
+    assert (result.status, result.warnings) == (
+        "passed",
+        ["the server did not acknowledge 'notifications/initialized' with HTTP 202"],
+    )
+
+
 def test_an_ended_session_is_named_and_the_call_is_not_repeated(http_server):
     text = "steps: [{tool: status, args: {code: 500, forget_session: true}}, {tool: count}, {tool: count}]"
     result = run(text, http_server())

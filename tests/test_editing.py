@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import json_values
 
-from mcp_workbench.authoring.suggestions import leaves
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.yaml_writer import to_yaml
-from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.core.jsonvalue import json_equal, leaves
 
 TEXT = """\
 # About the file.

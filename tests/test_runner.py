@@ -123,6 +123,18 @@ def test_a_misspelt_optional_argument_is_a_warning():
     ]
 
 
+@pytest.mark.parametrize(
+    ("action", "warning"),
+    [
+        ("tool: ecko, expect: {is_error: true}", "may be only that the server has no tool 'ecko'"),
+        ("tool: echo, answers: {sampling: unasked}", "the server asked nothing"),
+    ],
+)
+def test_a_pass_for_a_doubtful_reason_is_a_warning(action, warning):
+    result = step(f"{{{action}}}")
+    assert (result.status, warning in result.warnings[0]) == ("passed", True)
+
+
 def test_a_tool_that_appears_unannounced_can_be_called():
     assert_passed(run("steps: [{tool: grow, args: {name: fresh}}, {tool: fresh}]"))
 
@@ -133,6 +145,7 @@ def test_a_tool_that_appears_unannounced_can_be_called():
         ("{content: [], structuredContent: {n: x}}", "$.n must be of type integer"),
         ("{content: [{type: text, text: only}]}", "returned no structuredContent"),
         ("{content: [{type: text, text: real cause}], isError: true}", "the tool reported an error: real cause"),
+        ("{content: [{type: text, text: 5}]}", "its text is not text"),
         ("{}", "has no list named 'content'"),
     ],
 )

@@ -110,6 +110,14 @@ def test_vs_code_placeholders_and_unknown_keys():
     assert "not supported" in translated({"url": URL, "type": "ws"}).notes[0]
 
 
+def test_a_password_input_is_read_from_a_name_that_is_masked():
+    config = {
+        "inputs": [{"id": "conn", "password": True}],
+        "servers": {"s": {"command": "x", "env": {"C": "${input:conn}"}}},
+    }
+    assert read_config(write("c.json", json.dumps(config)))[0].settings["env"] == {"C": "{{env.CONN_SECRET}}"}
+
+
 def test_a_broken_config_names_its_line():
     with pytest.raises(WorkbenchError) as raised:
         read_config(write("c.json", '// c\n{"mcpServers": {\n  "a": {} "b": {}}}'))

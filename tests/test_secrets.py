@@ -73,6 +73,38 @@ def test_a_captured_secret_is_masked_even_before_its_capture():
     assert "XYZZY" not in everything_written()
 
 
+@pytest.mark.parametrize(
+    "capturing",
+    ["{from: a, capture: {session: $.value}}", f"{{tool: echo, args: {{v: {SECRET}}}, capture: {{session: $.typo}}}}"],
+)
+def test_a_secret_whose_capture_is_skipped_or_misses_is_still_masked(capturing):
+    collection(
+        (
+            "secrets: [session]\nsteps: "
+            f"[{{id: a, tool: echo, args: {{value: {SECRET}}}, expect: {{equals: {{}}}}}}, {capturing}]"
+        )
+    )
+    assert "XYZZY" not in everything_written()
+
+
+def test_credentials_inside_json_settings():
+    env = {"HEADERS": json.dumps({"Authorization": f"Bearer a-{SECRET}"}), "MYSQL_PWD": f"b-{SECRET}"}
+    collection(ECHOING % "argv", scripted("--banner", json.dumps({"apiKey": f"c-{SECRET}"}) + "\\n", env=env))
+    assert "XYZZY" not in everything_written()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"server: {{url: 'http://h', auth: {{type: bearer, tokn: {SECRET}}}}}",
+        f"secrets: [w]\nvars: {{w: {SECRET}, x: 1, x: 2}}",
+    ],
+)
+def test_a_file_that_cannot_run_does_not_show_its_secrets(text):
+    result = workbench("run", write("t.yaml", f"{text}\nsteps: [{{sleep: 0}}]"), "-o", "junit")
+    assert (result.returncode, "***" in result.stderr, "XYZZY" in result.all) == (2, True, False)
+
+
 def test_a_source_line_in_an_error_does_not_show_its_secret():
     write("t.yaml", f"server: {{url: 'http://me:{SECRET}@h', auth: {{type: bearer, token: {SECRET}}}, oops: [}}")
     result = workbench("validate", "t.yaml")

@@ -76,7 +76,10 @@ def test_fail_fast_lets_started_runs_finish_and_a_rescued_failure_stops_nothing(
 
 def test_stopping_cleans_up_every_run_in_flight_and_starts_no_other():
     for name in "abc":
-        text = f"steps: [{{block: [{{tool: wait, args: {{seconds: 100}}}}], always: [{{tool: echo, args: {{n: {name}}}}}]}}]"
+        text = (
+            "steps: "
+            f"[{{block: [{{tool: wait, args: {{seconds: 100}}}}], always: [{{tool: echo, args: {{n: {name}}}}}]}}]"
+        )
         collection(text, LOGGING, f"{name}.yaml")
 
     async def stop_when_busy():

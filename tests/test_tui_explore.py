@@ -163,7 +163,7 @@ async def test_a_failure_is_diagnosed_in_place_and_a_crash_can_be_restarted():
         assert (await send_json(user, "crash", {"code": 7})).status == "error"
         await user.sees("exited with code 7")
         await user.until(lambda: user.explore.servers.server.state is State.FAILED)
-        await user.press("escape", "escape", "enter")
+        await user.press("escape", "enter")
         await user.connected()
         assert (await send_json(user, "echo", {"n": 1})).output == {"n": 1}
 

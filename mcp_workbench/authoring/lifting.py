@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from mcp_workbench.authoring.suggestions import leaves
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import is_credential_name, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 
 _NOT_DATA = ("capture", "set", "secrets", "expect", "params")

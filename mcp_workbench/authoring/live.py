@@ -92,7 +92,7 @@ class LiveServer:
             self.settings = settle_server(self.spec, scope, self.tap.masker)
             self.connection = connection = Connection(self.settings, self.tap, EVERY_QUESTION)
             connection.on_lost = connection.on_list_changed = self._wake.set
-            await connection.open()
+            await connection.open_to_look()
             connection.watch_lists()
             while connection.lost is None:
                 self._wake.clear()

@@ -10,7 +10,7 @@ from mcp_workbench.authoring.exploring import ExploredCall, capture_name, unique
 from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
 from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.starters import step_for
-from mcp_workbench.authoring.suggestions import leaves, name_words, suggest_checks
+from mcp_workbench.authoring.suggestions import name_words, suggest_checks
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import FORMAT_VERSION, ServerSpec
@@ -19,7 +19,7 @@ from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.targets import demo_spec, resolve_target
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
 from mcp_workbench.engine.uses import template_uses
 
 _SEARCHED_VALUES = 5000

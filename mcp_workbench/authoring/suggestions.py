@@ -1,10 +1,9 @@
 """Checks worth keeping about an answer: what will be the same next time."""
 
 import re
-from collections.abc import Iterator
 
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, type_name
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves, type_name
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.results import StepResult
 
@@ -63,15 +62,6 @@ def is_volatile(path: KeyPath, value: Json) -> bool:
     if value is None or isinstance(value, bool):
         return False
     return bool(_VOLATILE_WORDS.intersection(name_words(path)[-1:]) or _VOLATILE_TEXT.search(str(value)[:2000]))
-
-
-def leaves(value: Json, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Json]]:
-    """Every scalar and every empty list or object."""
-    if isinstance(value, dict | list) and value:
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(item, (*path, key))
-    else:
-        yield path, value
 
 
 def _text_check(text: str) -> JsonObject:

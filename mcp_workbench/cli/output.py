@@ -1,6 +1,5 @@
 """The process's two output streams and its one masker."""
 
-import contextlib
 import os
 import sys
 
@@ -24,10 +23,13 @@ def wants_screen() -> bool:
 
 def print_document(text: str) -> None:
     """For machines: always UTF-8, whatever the locale."""
-    with contextlib.suppress(BrokenPipeError):
+    try:
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            raise WorkbenchError(f"cannot write the output: {error.strerror}") from None
 
 
 def print_json(value: Json) -> None:

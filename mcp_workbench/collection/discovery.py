@@ -11,6 +11,7 @@ from mcp_workbench.collection.model import Include
 from mcp_workbench.collection.step_format import ACTIONS
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
+from mcp_workbench.core.text import nearest
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -49,6 +50,9 @@ def is_collection(path: Path) -> bool:
         )
     if "steps" in keys:
         return bool(keys & {"server", "servers"}) or has_action or keys <= COLLECTION.keys.keys()
+    meant = {nearest(key, _KNOWN_KEYS) for key in keys}
+    if has_action and "steps" in meant and None not in meant:
+        return True
     return bool(keys & {"server", "servers"}) and has_action and len(keys - _KNOWN_KEYS) <= 1
 
 

@@ -3,6 +3,7 @@
 Each edit is read back and compared with the data that was meant before it is accepted.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from mcp_workbench.collection import yaml_writer as writer
@@ -139,6 +140,9 @@ class _Edit:
             key = path[len(found)]
             yield from self._with_entry(node, str(key), value_at(intended, (*found, key)), None)
         value, parent = value_at(intended, found), node.parent
+        is_same_kind = bool(value) and isinstance(value, dict if node.kind == "mapping" else list)
+        if is_same_kind and node.children and re.search(r"\s[#&]", self.text[node.start : node.end]):
+            return  # Writing it anew would drop the comments and anchors of the entries that stay.
         if parent is None:
             lines = writer.to_yaml(value).split("\n")
             yield self._splice(node.start, node.end, lines if node.start == len(self.text) else lines[:-1])

@@ -1,5 +1,7 @@
 """The keys of a server."""
 
+from urllib.parse import urlsplit
+
 from mcp_workbench.collection.shapes import (
     INVALID,
     ByType,
@@ -73,6 +75,13 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
+def _has_address(url: str) -> bool:
+    try:
+        return bool(urlsplit(url).hostname) and urlsplit(url).port != 0
+    except ValueError:
+        return False
+
+
 def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Json:
     if ("command" in at.value) == ("url" in at.value):
         hint = "Use 'command' for a program to start, or 'url' for a server that is running."
@@ -89,6 +98,10 @@ def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Js
         problems.append(at.child("transport").problem(f"transport '{transport}' does not fit '{own}'", hint))
     if "url" in values and not is_url(values["url"]) and not has_template(values["url"]):
         problems.append(at.child("url").problem("'url' must start with http:// or https://", "Add the scheme."))
+    elif "url" in values and not has_template(values["url"]) and not _has_address(values["url"]):
+        problems.append(
+            at.child("url").problem("the URL's host or port is not valid", "Write it like http://127.0.0.1:8000/mcp.")
+        )
     if "connect_timeout" in values:
         values["connect_timeout"] = at.value["connect_timeout"]  # As written, so that the settings can be stored.
     return plain(values) if own in values else INVALID

@@ -56,7 +56,7 @@ class Connection:
     async def open(self) -> None:
         stderr_start = self.tap.stderr_count
         try:
-            async with asyncio.timeout(self.settings.connect_timeout):
+            async with asyncio.timeout(None) as self._clock:
                 await self._open_any_transport()
         except BaseException as error:
             failure = self._silence(stderr_start) if isinstance(error, TimeoutError) else error
@@ -105,7 +105,7 @@ class Connection:
         self.transport = transport
         self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice)
         self._handshake = Handshake(session, self.settings.protocol, self._capabilities)
-        await session.open()
+        await session.open(self._start_clock)
         try:
             self.identity = await self._handshake.run(opening)
         except StartOver as again:
@@ -113,6 +113,20 @@ class Connection:
             await self._open(transport, again.opening)
         else:
             session.on_lost = lambda: self.on_lost()
+
+    def _start_clock(self) -> None:
+        if self._clock.when() is None:
+            with contextlib.suppress(RuntimeError):  # The opening was cancelled meanwhile.
+                self._clock.reschedule(asyncio.get_running_loop().time() + self.settings.connect_timeout)
+
+    async def open_to_look(self) -> None:
+        """Without a step to carry its warnings, a failure tells what came on stdout."""
+        try:
+            await self.open()
+        except UnreachableError as error:
+            raise UnreachableError(
+                "; ".join([error.message, *self.tap.take_warnings()[:3]]), error.hint, error.stderr
+            ) from None
 
     def _silence(self, stderr_start: int) -> NoAnswerError:
         phase = self._handshake.phase if self._handshake else "starting"
@@ -123,7 +137,7 @@ class Connection:
             message += ": it never read its standard input"
         hint = (
             "Check that the command serves MCP on stdio, not HTTP. "
-            "If it is just slow to start, raise 'connect_timeout'."
+            "If it is just slow to start, raise 'connect_timeout' or --timeout."
         )
         return NoAnswerError(f"the server gave {message}", hint, self.tap.stderr_since(stderr_start))
 

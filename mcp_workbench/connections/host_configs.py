@@ -4,7 +4,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +13,8 @@ from mcp_workbench.collection.source import Source
 from mcp_workbench.collection.templates import escape, split_command
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_env_file, read_text
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, parse_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json
+from mcp_workbench.core.secrets import is_credential_name
 
 PROJECT_CONFIG = ".mcp.json"
 
@@ -47,6 +48,8 @@ class HostServer:
     project: str | None = None
     settings: JsonObject | None = None
     notes: list[str] = field(default_factory=list)
+    passwords: Set[str] = frozenset()
+    """The ids of the config's inputs that are marked as passwords."""
 
 
 def known_configs() -> list[Path]:
@@ -110,9 +113,11 @@ def servers_in(config: Json, path: Path, environ: Mapping[str, str] = os.environ
         folder = Path.cwd()  # A user-wide config belongs to no project.
     else:
         folder = path.parent.parent if path.parent.name in (".vscode", ".cursor") else path.parent
+    inputs = as_object(config).get("inputs") or as_object(as_object(config).get("mcp")).get("inputs")
+    passwords = {str(item.get("id")) for item in map(as_object, as_list(inputs)) if item.get("password")}
     servers = []
     for project, name, entry in _entries(as_object(config)):
-        server = HostServer(name, path, Path(project) if project else folder, project)
+        server = HostServer(name, path, Path(project) if project else folder, project, passwords=passwords)
         try:
             server.settings = _translate(entry, server, environ)
         except WorkbenchError as error:
@@ -190,7 +195,9 @@ def _expand(value: Json, server: HostServer, environ: Mapping[str, str]) -> Json
         if name in fixed:
             return str(escape(fixed[name]))
         if name.startswith("input:"):
+            is_password = name.removeprefix("input:") in server.passwords
             name = re.sub(r"\W", "_", name.removeprefix("input:")).upper()
+            name += "_SECRET" if is_password and not is_credential_name(name) else ""  # So that it is masked.
             server.notes.append(f"{match[0]} is read from the environment variable {name}")
         if not re.fullmatch(r"\w+", name):
             server.notes.append(f"{match[0]} is not understood and is passed on as it is")

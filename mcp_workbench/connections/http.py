@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import ssl
 import zlib
 from collections.abc import AsyncIterator, Callable
@@ -21,6 +20,8 @@ from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
 
 _MAX_ERROR_BODY = 1 << 20
 _DRAIN_SECONDS = 0.05
+_ACKNOWLEDGE_SECONDS = 3.0
+_OVERDUE = "workbench.overdue"
 _REQUEST_ID = "workbench.request_id"
 _NOT_ABOUT_THE_REQUEST = (401, 403, 407, 429)
 
@@ -32,10 +33,7 @@ class HttpLink:
         self._wire = wire
 
     async def start(self) -> None:
-        for name, value in self._settings.headers.items():
-            if not re.fullmatch(r"[\t\x20-\x7e]*", value):
-                message = f"the header {name} holds a line break or a character outside ASCII"
-                raise UnreachableError(message, "Check its value for copy-and-paste leftovers.")
+        """There is nothing to start."""
 
     def is_listening(self) -> bool | None:
         return None
@@ -86,10 +84,19 @@ class HttpLink:
             message = as_object(parse_json(text))
             request.extensions[_REQUEST_ID] = message.get("id") if "method" in message else None
             self._wire.tap.publish("sent", text, message, message.get("method"))
+            if request.extensions[_REQUEST_ID] is None:
+                # The SDK sends nothing else until this is acknowledged, and no step's timeout covers it.
+                request.extensions["timeout"] = httpx2.Timeout(None, read=_ACKNOWLEDGE_SECONDS).as_dict()
+                warning = f"the server did not acknowledge '{message.get('method', 'an answer')}' with HTTP 202"
+                request.extensions[_OVERDUE] = asyncio.get_running_loop().call_later(
+                    _ACKNOWLEDGE_SECONDS, self._wire.tap.warn, warning
+                )
 
     async def _on_response(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
         request_id: int | None = request.extensions.get(_REQUEST_ID)
+        if _OVERDUE in request.extensions:
+            request.extensions[_OVERDUE].cancel()
         content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         if status >= 300:
             self._wire.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")

@@ -44,8 +44,9 @@ class Session:
         self._owner: asyncio.Task[None] | None = None
         self.wire.on_lost = self._end
 
-    async def open(self) -> None:
-        self._owner = asyncio.create_task(self._own(), name="MCP session")
+    async def open(self, on_loaded: Callable[[], None]) -> None:
+        """`on_loaded` is called when our own start-up is over, and any further wait is the server's."""
+        self._owner = asyncio.create_task(self._own(on_loaded), name="MCP session")
         await self._ready.wait()
         if self.wire.lost:
             raise self.wire.lost
@@ -108,11 +109,12 @@ class Session:
             self._scope.deadline = asyncio.get_running_loop().time() + grace
         self.on_lost()
 
-    async def _own(self) -> None:
+    async def _own(self, on_loaded: Callable[[], None]) -> None:
         try:
             await self.link.start()
             await load_sdk()
             if self.wire.lost is None:
+                on_loaded()
                 await self._serve()
         except Exception as error:
             cause: BaseException = error

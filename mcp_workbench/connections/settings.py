@@ -2,12 +2,14 @@
 
 import base64
 import os
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.core.durations import parse_duration
+from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
 
@@ -39,13 +41,18 @@ class ServerSettings:
             return Path(os.path.abspath(folder / os.path.expanduser(path)))
 
         argv = [_program(keys["command"], folder), *keys.get("args", [])] if "command" in keys else []
-        headers = {name: value.strip() for name, value in keys.get("headers", {}).items()}
+        headers = {name: value.strip() for name, value in keys.get("headers", {}).items()} | _auth_header(
+            keys.get("auth", {})
+        )
+        for name in (name for name, value in headers.items() if not re.fullmatch(r"[\t\x20-\x7e]*", value)):
+            message = f"the header {name} holds a line break or a character outside ASCII"
+            raise WorkbenchError(message, "Check its value for copy-and-paste leftovers.")
         return cls(
             argv=argv,
             cwd=located(keys.get("cwd", ".")),
             env={**_inherited(keys.get("inherit_env", True), environ), **keys.get("env", {})} if argv else {},
             url=keys.get("url", ""),
-            headers={**headers, **_auth_header(keys.get("auth", {}))},
+            headers=headers,
             ca_file=located(keys["ca_file"]) if "ca_file" in keys else None,
             transport=keys.get("transport"),
             protocol=keys.get("protocol", "auto"),

@@ -54,6 +54,7 @@ class StdioLink:
         self._stderr = LineSplitter()
         self._inbox: asyncio.Queue[JsonObject] = asyncio.Queue()
         self._watchers: list[asyncio.Task[None]] = []
+        self._has_spoken = False
         self._stderr_start = wire.tap.stderr_count
 
     async def start(self) -> None:
@@ -100,6 +101,7 @@ class StdioLink:
     def _on_stdout(self, line: bytes) -> None:
         line = line.strip().removeprefix(b"\xef\xbb\xbf")
         if line and (message := self._wire.receive(line)):
+            self._has_spoken = True
             self._inbox.put_nowait(message)
 
     def _on_stderr(self, line: bytes) -> None:
@@ -120,6 +122,8 @@ class StdioLink:
         what = describe_exit(self._process.exit_code) if exited else "closed its standard output"
         if stderr:
             hint = "The end of its stderr should say why."
+        elif self._has_spoken:
+            hint = "It wrote nothing to stderr. Have it log what it was doing."
         else:
             hint = (
                 f"It wrote nothing to stderr. Check that this starts an MCP server on stdio: {self._settings.address}"

@@ -71,6 +71,8 @@ def parse_target(text: str) -> JsonObject:
     """The server keys for a URL, or for a command line that may start with `NAME=value` pairs."""
     if is_url(text):
         return {"url": text}
+    if scheme := re.match(r"(\w+)://", text):
+        raise WorkbenchError(f"'{scheme[1]}' is not a transport of MCP", "Give an http:// or https:// URL.")
     if _BARE_ADDRESS.fullmatch(text):
         raise WorkbenchError(f"'{text}' has no scheme", f"Write http://{text}")
     return command_settings(split_command(text))

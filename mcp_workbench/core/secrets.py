@@ -15,7 +15,7 @@ MASK = "***"
 _NAME_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CREDENTIAL_WORD = re.compile(
     r".*(?:token|secrets?|password|passwd|passphrase|apikey|credentials?|cookie|authorization)"
-    r"|key|auth|pass|pat|jwt|bearer|signature|dsn"
+    r"|key|auth|pass|pwd|pat|jwt|bearer|signature|dsn"
 )
 # A name that ends in one of these says where a credential is or how it is used.
 _NOT_THE_CREDENTIAL = frozenset(
@@ -24,14 +24,18 @@ _NOT_THE_CREDENTIAL = frozenset(
 _SWITCH_VALUES = frozenset({"true", "false", "none", "null", "auto"})
 _URL_USER_INFO = re.compile(r"://([^/\s?#]+)@")
 _ASSIGNMENT = re.compile(r"(?:^|[?&;\s])-{0,2}([\w.-]{1,80})=([^&#;\s]+)")
+_JSON_MEMBER = re.compile(r'"([\w.-]{1,80})"\s*:\s*"([^"]+)"')
 _HEADER_LINE = re.compile(r"([\w-]{1,80}): ?(.+)")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(\S+)")
 _SOURCE_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]{1,80})["']?\s*[:=]\s*["']?((?:(?!\{\{)[^"',}\]\n])+))""")
+_MISSPELT_CREDENTIAL = re.compile(r"t[oken]{3,5}|p[aswordm]{5,8}|s[ecrt]{4,6}|k[ey]{1,3}")
 _SHORT = 4
 
 
 def is_credential_name(name: str) -> bool:
     words = [word.lower() for word in _NAME_WORDS.findall(name)]
+    if name == "PWD":  # The shell's working folder.
+        return False
     return bool(words) and words[-1] not in _NOT_THE_CREDENTIAL and any(map(_CREDENTIAL_WORD.fullmatch, words))
 
 
@@ -49,6 +53,7 @@ def secrets_in_text(text: str) -> Iterator[str]:
     for name, value in _ASSIGNMENT.findall(text):
         if is_credential_name(name) and _worth_masking(value):
             yield from (value, unquote(value))
+    yield from secrets_in_pairs({name: value for name, value in _JSON_MEMBER.findall(text) if is_credential_name(name)})
 
 
 def secrets_in_pairs(pairs: Mapping[str, str]) -> Iterator[str]:
@@ -60,7 +65,7 @@ def secrets_in_pairs(pairs: Mapping[str, str]) -> Iterator[str]:
                 yield scheme[2]
             if "cookie" in name.lower():
                 yield from (part for _, part in _ASSIGNMENT.findall(value) if len(part) >= 8)
-        elif "=" in value or "://" in value:
+        elif "=" in value or ":" in value:
             yield from secrets_in_text(value)
 
 
@@ -89,7 +94,9 @@ def mask_source_line(line: str) -> str:
 
 def _assigns_credential(match: re.Match[str]) -> bool:
     value = match[2].strip()
-    return is_credential_name(match[1]) and _worth_masking(value) and not value.startswith(("{", "[", "$"))
+    # The line is shown because something is wrong with it, which may be this very key's spelling.
+    is_credential = is_credential_name(match[1]) or _MISSPELT_CREDENTIAL.fullmatch(match[1]) is not None
+    return is_credential and _worth_masking(value) and not value.startswith(("{", "[", "$"))
 
 
 def _spellings(secret: str) -> Iterator[str]:

@@ -29,6 +29,7 @@ from mcp_workbench.engine.precheck import (
     is_read_only,
     output_fault,
     unknown_tool,
+    wrong_reasons_to_fail,
 )
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.values import Answer, answer_from_error, answer_from_result, make_values, result_fault
@@ -151,6 +152,8 @@ class ServerCall:
             raise unknown_tool(self._target, tools)
         if guarded and not is_read_only(tool):
             raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true")
+        if step.precheck is None and not precheck:
+            return wrong_reasons_to_fail(self._target, tools, self._result.args)
         if tool and precheck == ONLY_REQUIRED:
             check_required(tool, self._result.args)
             return []
@@ -198,6 +201,10 @@ class ServerCall:
         if question := _unanswered(call):
             self._result.hint = _ANSWER_HINTS[question.kind]
             return _quoted(question)
+        asked = {question.kind for question in call.questions}
+        warnings += [
+            f"the step has answers for {kind}, but the server asked nothing" for kind in self._answers.keys() - asked
+        ]
         result = answer.values["result"]
         if result is None or isinstance(self._action, Listing):
             return None

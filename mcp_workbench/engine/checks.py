@@ -3,7 +3,7 @@
 from mcp_workbench.collection.model import Check
 from mcp_workbench.core.durations import format_duration, parse_duration
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, estimate_tokens, is_number, to_json
+from mcp_workbench.core.jsonvalue import Json, as_object, estimate_tokens, is_number, to_json
 from mcp_workbench.engine import cel
 from mcp_workbench.engine.operators import VALUE_OPERATORS, Verdict, brief, number_operand
 from mcp_workbench.engine.paths import NoMatchError, parse_path
@@ -34,6 +34,13 @@ def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: 
         if not verdict.holds:
             result.message += f", but {verdict.finding or f'it is {brief(result.actual)}'}"
             result.hint = verdict.hint
+    if (
+        not result.passed
+        and not result.hint
+        and result.subject == "output"
+        and list(as_object(result.actual)) == ["result"]
+    ):
+        result.hint = "The server wraps its value in 'result'. Add path: $.result."
     if check.message and not result.passed:
         try:
             own_words = str(scope.fill(check.message, answer.values))

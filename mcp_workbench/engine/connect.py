@@ -27,7 +27,7 @@ async def connected(
         tap.listeners.append(on_frame)
     connection = Connection(settle_server(spec, scope, masker), tap, answers)
     try:
-        await connection.open()
+        await connection.open_to_look()
         yield connection
     finally:
         await connection.close()

@@ -5,16 +5,17 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.collection.model import Collection, Step
+from mcp_workbench.collection.model import Collection, FromStep, Step
 from mcp_workbench.connections.process import happens_within
-from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.results import RunResult, StepResult
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.scope import Absent, Scope
 from mcp_workbench.engine.servers import ServerPool
 from mcp_workbench.engine.snapshots import Snapshots
 
@@ -51,6 +52,20 @@ class RunState:
     def learn_secret(self, name: str, value: object) -> None:
         if name in self.secret_names:
             self.masker.add(value)
+
+    def learn_captured_secrets(self, step: Step, scope: Scope, values: JsonObject) -> None:
+        """Whether or not the step passes, since its answer is shown. If a path misses, any word may be the secret."""
+        for name in self.secret_names.intersection(step.capture):
+            try:
+                self.masker.add(scope.find(step.capture[name], values))
+            except WorkbenchError:
+                texts = (value for _, value in leaves(values["output"]) if isinstance(value, str))
+                self.masker.add([text for text in texts if len(text) >= 8 and " " not in text])
+
+    def learn_secrets_of_skipped(self, step: Step, scope: Scope) -> None:
+        held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
+        if values := held.values if isinstance(held, Absent) else held:
+            self.learn_captured_secrets(step, scope, values)
 
     def finish(self, step: StepResult) -> StepResult:
         if step.started_ms:

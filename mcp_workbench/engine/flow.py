@@ -60,6 +60,7 @@ class Flow:
             results += outcome
             if self._state.secret_sources and not place.turns:
                 for _, inner in walk(step):
+                    self._state.learn_secrets_of_skipped(inner, place.scope)
                     self._state.capturing_done(inner)
         return results
 

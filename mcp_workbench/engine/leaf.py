@@ -254,12 +254,11 @@ class Leaf:
         return f"{what}: {values['text']}" if values["text"] else what
 
     def _capture(self, answer: Answer) -> list[CheckResult]:
-        """Secrets are learnt here even if the step goes on to fail, since its answer is shown."""
+        self._state.learn_captured_secrets(self._step, self._place.scope, answer.values)
         missed = []
         for name, path in self._step.capture.items():
             try:
                 self._captures[name] = self._place.scope.find(path, answer.values)
-                self._state.learn_secret(name, self._captures[name])
             except NoMatchError as error:
                 message = f"cannot capture '{name}': {path} matches nothing: {error.message}"
                 line = self._step.origin.child("capture", name).line

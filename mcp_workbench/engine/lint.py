@@ -28,7 +28,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.scope import BUILT_INS, unknown_environment, unset_variable
 from mcp_workbench.engine.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
-from mcp_workbench.schema.validation import schema_problem
+from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
 
 
 def lint(
@@ -299,6 +299,9 @@ class _Linter:
             self.problems.append(
                 at.child("schema").problem(f"in this schema, {problem}", "Correct the keyword's value.")
             )
+        for keyword, meant in misspelt_keywords(operators.get("schema")):
+            message = f"'{keyword}' is no JSON Schema keyword, so it checks nothing"
+            self.problems.append(at.child("schema").problem(message, f"Did you mean '{meant}'?", severity="warning"))
         if operators.get("contains") in ("", {}):
             self.problems.append(
                 at.child("contains").problem("everything contains this", "Write what to look for.", severity="warning")

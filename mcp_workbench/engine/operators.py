@@ -19,8 +19,11 @@ from mcp_workbench.core.jsonvalue import (
     to_json,
     type_name,
 )
+from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.core.text import plural, suggest
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
+
+MAX_PATTERN_SECONDS = 3.0
 
 _BRIEF = 70
 _COMPARISONS = {
@@ -102,7 +105,14 @@ def _is_subset(part: Json, whole: Json) -> bool:
 def _contains(value: Json, operand: Json) -> Verdict:
     expectation = f"contain {brief(operand)}"
     if isinstance(value, list):
-        return Verdict(any(json_equal(item, operand) for item in value), expectation)
+        is_member = any(json_equal(item, operand) for item in value)
+        if not is_member and operand and isinstance(operand, dict) and any(_is_subset(operand, item) for item in value):
+            hint = (
+                "A member must be equal as a whole. Point the path at one key of each, "
+                f"as in $[*].{next(iter(operand))}."
+            )
+            raise WorkbenchError("a member has these keys and more, so neither answer would be right", hint)
+        return Verdict(is_member, expectation)
     if isinstance(value, str):
         if not isinstance(operand, str):
             raise WorkbenchError(f"it is text, which cannot contain {describe_type(operand)}", "Quote the operand.")
@@ -119,7 +129,12 @@ def _matches(value: Json, operand: Json) -> Verdict:
     if not isinstance(value, str):
         raise _wrong_type("matches", "text", value, "Point the path at text, or leave it out to search all the text.")
     pattern = compile_pattern(operand)
-    return Verdict(pattern.search(value) is not None, f"match /{pattern.pattern}/")
+    hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify the pattern."
+    with processor_limit(
+        MAX_PATTERN_SECONDS, WorkbenchError(f"the pattern was still running after {MAX_PATTERN_SECONDS:g}s", hint)
+    ):
+        is_found = pattern.search(value) is not None
+    return Verdict(is_found, f"match /{pattern.pattern}/")
 
 
 def _compare(name: str, value: Json, operand: Json) -> Verdict:

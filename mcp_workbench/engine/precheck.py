@@ -65,6 +65,17 @@ def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -
     ]
 
 
+def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments: Json) -> list[str]:
+    """For a step that expects an error: the slips that would make it get one."""
+    if name not in tools:
+        slips = [f"the server has no tool '{name}'"]
+    else:
+        slips = [
+            f"'{stranger}' looks like a slip for '{meant}'" for stranger, meant in misspelt(tools[name], arguments)
+        ]
+    return [f"the error may be only that {slip}; if that is meant, set 'precheck: false'" for slip in slips]
+
+
 def misspelt(tool: JsonObject, arguments: Json) -> list[tuple[str, str]]:
     """Arguments that an open schema lets through, but that look like slips for unused parameters."""
     declared = as_object(as_object(tool.get("inputSchema")).get("properties"))

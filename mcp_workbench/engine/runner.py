@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_workbench.collection.model import Collection, Include, ServerAction, Step
+from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
@@ -39,6 +40,10 @@ def opening_scope(collection: Collection, options: RunOptions, masker: Masker, t
     names = secret_names(collection)
     masker.add(list(secrets_in_pairs(options.environ)))
     masker.add([options.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
+    written = (
+        variables.get(name) for variables in (collection.vars, *collection.environments.values()) for name in names
+    )
+    masker.add([value for value in written if not has_template(value)])
     if options.environment and options.environment not in collection.environments:
         raise unknown_environment(collection, options.environment)
     scope = Scope(collection.folder, options.environ, temporary.path)

@@ -5,19 +5,21 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
-from mcp_workbench.collection.model import Collection
-from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors, in_file_order
+from mcp_workbench.collection.model import Collection, Include
+from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
-from mcp_workbench.core.text import listing, plural
+from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.validation import static_problems
 
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
@@ -76,6 +78,9 @@ class Suite:
             rows, warnings = rows_by_file(files, options, self._masker)
         except WorkbenchError as error:
             return [self._refusal(display_path(options.data or Path()), error.problems)]
+        warnings += _unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
+        if has_errors(warnings):
+            return [self._refusal(where, warnings)]
         # A file with nothing selected need not even have its variables.
         selected = [file for file, loaded in files.items() if not self._is_left_out(loaded)]
         planned = [run for file in self._share(selected) for run in self._plan_file(file, files[file], rows[file])]
@@ -106,7 +111,7 @@ class Suite:
         if collection is None:
             return [self._refusal(display_path(path), loaded.problems)]
         if has_errors(loaded.problems):
-            problems = in_file_order([*loaded.problems, *lint(collection, rows[0], for_run=True)])
+            problems = static_problems(loaded, rows[0], self._masker, for_run=True)
             return [self._refusal(collection.file, problems, collection.name)]
         variants = [variant for row in rows for variant in _per_revision(row)]
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
@@ -189,8 +194,25 @@ def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
         yield replace(options, protocol=revision, variant=" · ".join(filter(None, (options.variant, revision))))
 
 
-def _nothing_selected(collections: Sequence[Collection]) -> Problem:
+def _tags(collections: Sequence[Collection]) -> list[str]:
     steps = [step for collection in collections for _, step in collection.walk()]
-    tags = sorted({tag for item in collections for tag in item.tags} | {tag for step in steps for tag in step.tags})
+    included = [step.action.collection for step in steps if isinstance(step.action, Include) and step.action.collection]
+    return sorted(
+        {tag for item in (*collections, *included) for tag in item.tags} | {tag for step in steps for tag in step.tags}
+    )
+
+
+def _unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Iterator[Problem]:
+    """A slip in --skip-tags would run the very steps that were to be left out, so it stops the run."""
+    selection = options.selection
+    tags = _tags(collections) if selection.tags or selection.skip_tags else []
+    for tag in sorted({*selection.tags, *selection.skip_tags} - set(tags)):
+        if meant := nearest(tag, set(tags) - selection.tags - selection.skip_tags):
+            severity: Literal["error", "warning"] = "error" if tag in selection.skip_tags else "warning"
+            yield Problem(f"no step has the tag '{tag}'", f"Did you mean '{meant}'?", severity=severity)
+
+
+def _nothing_selected(collections: Sequence[Collection]) -> Problem:
+    tags = _tags(collections)
     known = f"The tags are: {listing(tags)}." if tags else "No step has tags."
     return Problem("no step is selected", f"Check -k, --tags and --skip-tags. {known}")

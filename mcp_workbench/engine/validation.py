@@ -5,18 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mcp_workbench.collection.loader import Loaded
-from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
+from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection, ServerSpec
+from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.catalog import Catalog, read_catalog
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.connections.tap import Frame
-from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
+from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.connect import connected
 from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.live_lint import lint_against, steps_by_server
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.engine.scope import Scope, UnknownNameError
+from mcp_workbench.engine.servers import effective_servers, settle_server
 
 
 def static_problems_of_rows(loaded: Loaded, rows: Sequence[RunOptions], masker: Masker) -> list[Problem]:
@@ -37,13 +39,38 @@ def _told_apart(found: Sequence[tuple[RunOptions, list[Problem]]]) -> list[Probl
     )
 
 
-def static_problems(loaded: Loaded, options: RunOptions, masker: Masker) -> list[Problem]:
+def static_problems(loaded: Loaded, options: RunOptions, masker: Masker, *, for_run: bool = False) -> list[Problem]:
     if loaded.collection is None:
         return loaded.problems
-    # This teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
+    problems = [*loaded.problems, *lint(loaded.collection, options, for_run=for_run)]
+    # This also teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
     with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
-        opening_scope(loaded.collection, options, masker, temporary)
-    return in_file_order([*loaded.problems, *lint(loaded.collection, options, for_run=False)])
+        scope = opening_scope(loaded.collection, options, masker, temporary)
+        for spec in () if has_errors(problems) else effective_servers(loaded.collection, options).values():
+            problems += _missing_here(spec, scope, masker)
+    return in_file_order(problems)
+
+
+def _missing_here(spec: ServerSpec, scope: Scope, masker: Masker) -> list[Problem]:
+    """Only warnings: the machine that runs the file may have what this one lacks."""
+    try:
+        settings = settle_server(spec, scope, masker)
+    except UnknownNameError:
+        return []
+    except WorkbenchError as error:
+        return [spec.origin.problem(error.message, error.hint, severity="warning")]
+    if (
+        settings.argv
+        and settings.cwd
+        and not settings.cwd.is_dir()
+        and not has_template(spec.origin.child("cwd").value)
+    ):
+        return [
+            spec.origin.child("cwd").problem(
+                f"the folder {settings.cwd} does not exist", "It starts at the file's folder.", severity="warning"
+            )
+        ]
+    return []
 
 
 async def live_problems(

@@ -54,6 +54,9 @@ def result_fault(method: str, result: JsonObject) -> str | None:
     field = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}.get(method)
     if field and not isinstance(result.get(field), list) and (field in result or "structuredContent" not in result):
         return f"the answer to '{method}' has no list named '{field}'"
+    for block in map(as_object, as_list(result.get("content")) if method == "tools/call" else ()):
+        if "type" not in block or (block["type"] == "text" and not isinstance(block.get("text"), str)):
+            return "a block of the answer's content has no type, or its text is not text"
     if result.get("isError") is not None and not isinstance(result["isError"], bool):
         return f"the answer's isError is {to_json(result['isError'])}, not true or false"
     return None

@@ -95,6 +95,7 @@ def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Pa
     watched = Watched(
         suites={path.resolve() for path in paths if path.is_dir()}, named={path.resolve() for path in named}
     )
+    watched.files |= {options.data.resolve()} if options.data else set()
     for file in find_collections(paths):
         watched.files.add(file.resolve())
         if (collection := load(file).collection) is None:

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, describe_type, format_path, to_json
 from mcp_workbench.core.text import nearest, suggest
+from mcp_workbench.schema.references import subschemas
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
 _MAX_VIOLATIONS = 20
+_ANNOTATIONS = {"$schema", "$anchor", "$comment", "title", "description", "default", "examples", "definitions"}
 _BOUNDS = {
     "minimum": "must be at least {}",
     "maximum": "must be at most {}",
@@ -90,6 +92,16 @@ def schema_problem(schema: Json) -> str | None:
     except RecursionError:
         return "it is nested too deeply"
     return None
+
+
+def misspelt_keywords(schema: Json) -> list[tuple[str, str]]:
+    """Unknown keywords are allowed, and ignored. These are the ones that are close to a real one."""
+    written = {keyword for inner in subschemas(schema) for keyword in inner}
+    if not written:
+        return []
+    known = {*_dialect(schema).VALIDATORS, "then", "else", "minContains", "maxContains", "$defs", "$id"}
+    guesses = ((keyword, nearest(keyword, known | _ANNOTATIONS)) for keyword in sorted(written - known - _ANNOTATIONS))
+    return [(keyword, meant) for keyword, meant in guesses if meant in known and meant]
 
 
 def _explain(error: "ValidationError") -> list[Violation]:

@@ -80,7 +80,8 @@ class WorkbenchApp(Shell):
         self._use_theme(remembered if isinstance(remembered, str) and remembered in self._themes else DEFAULT_THEME)
 
     def compose(self) -> ComposeResult:
-        self.edit.display = self.runs.display = self.traffic.display = False
+        for hidden in (self.edit, self.runs, self.traffic):
+            hidden.add_class("hidden")
         yield self._bars[0]
         yield Container(*self.views.values(), self.traffic, id="body")
         yield self._bars[1]
@@ -90,7 +91,7 @@ class WorkbenchApp(Shell):
         asyncio.get_running_loop().set_task_factory(None)
         workspace, opening = self.workspace, self.opening
         workspace.on_server_change = self._server_changed
-        self.runs.keeps_history = opening.keeps_history
+        self.runs.keeps_history, self.runs.given_paths = opening.keeps_history, opening.run
         document = workspace.document(opening.file) if opening.file else None
         self.explore.last_file = document.path if document else None
         workspace.refresh_servers()
@@ -193,7 +194,7 @@ class WorkbenchApp(Shell):
         self.edit.apply_pending()
         self.view = name
         for key, view in self.views.items():
-            view.display = key == name
+            view.set_class(key != name, "hidden")
         if not self.views[name].has_focus_within:
             self.views[name].enter()
         self.on_status_changed()
@@ -209,7 +210,7 @@ class WorkbenchApp(Shell):
             self.post_message(RunRequested([path]))
 
     def _panes(self) -> list[Pane]:
-        return [*self.views[self.view].query(Pane), *([self.traffic] if self.traffic.display else [])]
+        return [*self.views[self.view].query(Pane), *([] if self.traffic.has_class("hidden") else [self.traffic])]
 
     def action_next_pane(self) -> None:
         panes = self._panes()
@@ -234,9 +235,9 @@ class WorkbenchApp(Shell):
 
     def action_toggle_traffic(self) -> None:
         had_focus = self.traffic.has_focus_within
-        self.traffic.display = not self.traffic.display
+        self.traffic.toggle_class("hidden")
         self.traffic.catch_up()
-        if self.traffic.display:
+        if not self.traffic.has_class("hidden"):
             self.traffic.enter()
         elif had_focus:
             self.views[self.view].enter()

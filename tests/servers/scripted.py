@@ -36,6 +36,7 @@ parser.add_argument("--http", choices=["json", "stream", "sse"])
 parser.add_argument("--port", type=int, default=0)
 parser.add_argument("--require-header", nargs=2)
 parser.add_argument("--redirect")
+parser.add_argument("--mute-notifications", action="store_true")
 parser.add_argument("--api-key", help="only so that a secret can stand on the command line")
 flags = parser.parse_args()
 
@@ -331,6 +332,7 @@ class Handler(BaseHTTPRequestHandler):
         elif headers.get("mcp-session-id", self.session) != self.session:
             self.respond(404)
         elif flags.http == "sse" or "id" not in message or "method" not in message:
+            time.sleep(100 if flags.mute_notifications else 0)
             self.respond(202)
             threading.Thread(target=handle, args=(message, Handler.events.put, headers), daemon=True).start()
         elif flags.http == "stream":

@@ -102,9 +102,9 @@ class ExploreView(Area):
     def action_back(self) -> None:
         if self.running:
             self.running.stop()
-        elif not self.browser.has_focus_within:
+        elif self.browser.items and not self.browser.has_focus_within:
             self.browser.enter()
-        elif self.browser.filter.value:
+        elif self.browser.items and self.browser.filter.value:
             self.browser.filter.value = ""
         else:
             self.servers.enter()
@@ -143,7 +143,7 @@ class ExploreView(Area):
                 self.result.progress(event.report)
 
         if call.server.state is State.FAILED:
-            raise WorkbenchError(f"{call.server.name} is down", "Go to it with Esc, Esc and press r to restart it.")
+            raise WorkbenchError(f"{call.server.name} is down", "Go to it with Esc, and press r to restart it.")
         dialogs: list[asyncio.Task[JsonObject | None]] = []
         options = replace(workspace.options, variables=workspace.options.variables | workspace.captured())
         self.running = run = call.prepare(options, ask, listen)

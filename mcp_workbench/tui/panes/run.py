@@ -13,8 +13,8 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
+from mcp_workbench.authoring.accepting import accept_snapshot
 from mcp_workbench.authoring.outline import addresses_for
-from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import KeyPath
@@ -22,7 +22,6 @@ from mcp_workbench.core.text import listing, one_line
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import CheckResult, Report, Status, count_statuses
 from mcp_workbench.engine.selection import Selection
-from mcp_workbench.engine.snapshots import baseline_path, write_baselines
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
@@ -52,6 +51,7 @@ class RunView(Area):
         self.request: RunRequested | None = None
         self.suite: Suite | None = None
         self.keeps_history = True
+        self.given_paths: Sequence[Path] = ()
         self.seconds = 0.0
         self._header = Bar(self._header_parts, id="run-header")
         self._tree_pane, self._detail_pane = Pane(self.rows), Pane(self.details)
@@ -87,8 +87,10 @@ class RunView(Area):
             if request is not self.request:
                 return
             options = self.workspace.run_options()
+            if not self._is_from_the_command_line(request):
+                options = replace(options, data=None, shard=None, selection=Selection())
             if request.addresses is not None:
-                options = replace(options, selection=Selection(addresses=request.addresses))
+                options = replace(options, shard=None, selection=Selection(addresses=request.addresses))
             self.model, self._shown_report, self._follows, self._started = RunTree(), None, True, time.monotonic()
             self.suite = Suite(request.paths, options, self._listen, self.workspace.masker)
             self._ticker.resume()
@@ -101,6 +103,10 @@ class RunView(Area):
             self._redraw()
         if self.keeps_history and report.runs:
             history.remember(await asyncio.to_thread(report_json, report))
+
+    def _is_from_the_command_line(self, request: RunRequested) -> bool:
+        """Rows and filters were given for certain files, and would make no sense for others."""
+        return all(any(path.resolve().is_relative_to(given.resolve()) for given in self.given_paths) for path in request.paths)
 
     async def finish(self) -> None:
         """Stop, and wait for the clean-up steps and the servers."""
@@ -305,9 +311,7 @@ class RunView(Area):
     def action_accept_snapshot(self) -> None:
         check, row = self._changed_snapshot(), self.row
         assert check is not None and row is not None
-        if dialect_of(self.workspace.document(row.path).data):
-            raise WorkbenchError("this file keeps its baselines in its own way", "Run it with --update-snapshots.")
-        write_baselines(baseline_path(row.path), {check.subject: check.actual})
+        accept_snapshot(self.workspace.document(row.path), row.address, check)
         shell(self).tell(f"Accepted the snapshot of '{row.label}'")
         if self.request:
             self.post_message(RunRequested(self.request.paths, self.request.addresses))

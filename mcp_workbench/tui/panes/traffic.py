@@ -39,7 +39,7 @@ class TrafficPane(Pane):
 
     def catch_up(self) -> None:
         """On a timer, so that a flood of frames costs no more than a trickle."""
-        if self.display and self._seen != self.workspace.frames_seen:
+        if not self.has_class("hidden") and self._seen != self.workspace.frames_seen:
             was_at_end = self.rows.cursor >= len(self.frames) - 1
             self._seen, self.frames = self.workspace.frames_seen, list(self.workspace.traffic)
             self.rows.show(
