@@ -79,10 +79,8 @@ def test_a_captured_secret_is_masked_even_before_its_capture():
 )
 def test_a_secret_whose_capture_is_skipped_or_misses_is_still_masked(capturing):
     collection(
-        (
-            "secrets: [session]\nsteps: "
-            f"[{{id: a, tool: echo, args: {{value: {SECRET}}}, expect: {{equals: {{}}}}}}, {capturing}]"
-        )
+        "secrets: [session]\nsteps: "
+        f"[{{id: a, tool: echo, args: {{value: {SECRET}}}, expect: {{equals: {{}}}}}}, {capturing}]"
     )
     assert "XYZZY" not in everything_written()
 

@@ -106,7 +106,9 @@ class RunView(Area):
 
     def _is_from_the_command_line(self, request: RunRequested) -> bool:
         """Rows and filters were given for certain files, and would make no sense for others."""
-        return all(any(path.resolve().is_relative_to(given.resolve()) for given in self.given_paths) for path in request.paths)
+        return all(
+            any(path.resolve().is_relative_to(given.resolve()) for given in self.given_paths) for path in request.paths
+        )
 
     async def finish(self) -> None:
         """Stop, and wait for the clean-up steps and the servers."""
