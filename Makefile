@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_SERVERS := tests/servers/node
 
-.PHONY: run test lint format node-servers clean
+.PHONY: run test lint format screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -22,6 +22,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+
+screenshot: $(VENV)/.installed-dev
+	$(BIN)/python tests/screenshot.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
