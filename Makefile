@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# The tests wait on servers a good deal, so even two cores keep three of them busy.
+JOBS ?= 3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_SERVERS := tests/servers/node
@@ -11,7 +13,7 @@ run: $(VENV)/.installed
 	else $(BIN)/workbench run --headless collections/first-test.yaml; fi
 
 test: $(VENV)/.installed-dev node-servers
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

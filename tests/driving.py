@@ -155,6 +155,7 @@ async def opened(target=None, file=None, size=(120, 40), **opening):
     app = WorkbenchApp(
         Workspace(Path.cwd(), RunOptions(), Masker()), Opening(file and Path(file), collection, **opening)
     )
+    app.animation_level = "none"
     async with app.run_test(size=size, notifications=True) as pilot:
         driver = Driver(pilot)
         await pilot.pause()

@@ -43,7 +43,7 @@ def server_schema() -> JsonObject:
         members |= {"transport": {"const": "sse"}} if transport == "sse" else {}
         required = [own[0], *(["transport"] if transport == "sse" else [])]
         branches.append({"type": "object", "title": title, "properties": members, "required": required})
-    return {"anyOf": branches}
+    return {"anyOf": branches, "x-label": "transport"}
 
 
 def parse_pasted(text: str) -> dict[str, JsonObject]:

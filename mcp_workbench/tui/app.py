@@ -73,6 +73,7 @@ class WorkbenchApp(Shell):
         self._bars = Bar(self._top_parts, id="top"), KeyBar()
         self._watcher: asyncio.Task[None] | None = None
         self._looks = 0
+        self._all_panes: list[Pane] = []
         self._themes, self._theme_errors = all_themes()
         for theme in self._themes.values():
             self.register_theme(theme)
@@ -89,7 +90,7 @@ class WorkbenchApp(Shell):
     async def on_mount(self) -> None:
         # The engine counts on a new task not starting until its creator yields.
         asyncio.get_running_loop().set_task_factory(None)
-        workspace, opening = self.workspace, self.opening
+        workspace, opening, self._all_panes = self.workspace, self.opening, list(self.query(Pane))
         workspace.on_server_change = self._server_changed
         self.runs.keeps_history, self.runs.given_paths = opening.keeps_history, opening.run
         document = workspace.document(opening.file) if opening.file else None
@@ -147,8 +148,13 @@ class WorkbenchApp(Shell):
             bar.refresh()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if self.is_zoomed:
-            self._apply_zoom()
+        around = event.widget.ancestors
+        if self.screen_stack[0] in around:
+            # With :focus-within instead, every move between two fields would restyle the whole pane.
+            for pane in self._all_panes:
+                pane.set_class(pane in around, "current")
+            if self.is_zoomed:
+                self._apply_zoom()
         self.on_status_changed()
 
     def _server_changed(self, server: LiveServer) -> None:

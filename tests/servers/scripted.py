@@ -14,8 +14,6 @@ import subprocess
 import sys
 import threading
 import time
-import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 MODERN = "2026-07-28"
@@ -168,7 +166,7 @@ def call_tool(request, send, headers):
 
 
 def ask(question, send):
-    key = uuid.uuid4().hex
+    key = os.urandom(8).hex()
     answers[key] = queue.Queue()
     send({"jsonrpc": "2.0", "id": key, **question})
     reply = answers[key].get()
@@ -261,10 +259,10 @@ def serve_stdio():
     time.sleep(100 if flags.stubborn else 0)
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler:
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    session = uuid.uuid4().hex
+    session = os.urandom(8).hex()
     events = queue.Queue()
 
     def log_message(self, *arguments):
@@ -328,7 +326,7 @@ class Handler(BaseHTTPRequestHandler):
                 args["code"], args.get("body", "").encode(), args.get("type", "text/plain"), **args.get("headers", {})
             )
             if args.get("forget_session"):
-                Handler.session = uuid.uuid4().hex
+                Handler.session = os.urandom(8).hex()
         elif headers.get("mcp-session-id", self.session) != self.session:
             self.respond(404)
         elif flags.http == "sse" or "id" not in message or "method" not in message:
@@ -350,7 +348,9 @@ if flags.stubborn:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 time.sleep(flags.startup_delay)
 if flags.http:
-    server = ThreadingHTTPServer(("127.0.0.1", flags.port), Handler)
+    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer  # Half of the start-up, so only now.
+
+    server = ThreadingHTTPServer(("127.0.0.1", flags.port), type("Handler", (Handler, BaseHTTPRequestHandler), {}))
     print(f"Serving at http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
     server.serve_forever()
 else:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalScroll
+from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
@@ -20,6 +21,8 @@ from mcp_workbench.tui.dialogs.basic import Confirm, Dialog, buttons
 from mcp_workbench.tui.forms.controls import LineInput
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.widgets.text import text
+
+_TYPING_PAUSE = 0.25
 
 
 class ServerDialog(Dialog[str]):
@@ -39,6 +42,7 @@ class ServerDialog(Dialog[str]):
         self._others: dict[str, JsonObject] = {}
         self._guessed_name = ""
         self._is_edited = False
+        self._pause: Timer | None = None
 
     def body(self) -> Iterable[Widget]:
         if self._settings is None:
@@ -51,9 +55,16 @@ class ServerDialog(Dialog[str]):
     async def on_mount(self) -> None:
         await self._form.show(server_schema(), self._settings or OMITTED, validates=False)
 
-    async def on_input_changed(self, event: Input.Changed) -> None:
+    def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self._paste and event.value.strip():
-            await self._take(event.value)
+            if self._pause:
+                self._pause.stop()
+            self._pause = self.set_timer(_TYPING_PAUSE, self._take_typed)
+
+    async def _take_typed(self) -> None:
+        pause, self._pause = self._pause, None
+        if pause:
+            await self._take(self._paste.value)
 
     async def on_line_input_pasted_lines(self, event: LineInput.PastedLines) -> None:
         await self._take(event.pasted)
@@ -73,10 +84,11 @@ class ServerDialog(Dialog[str]):
     def on_form_view_edited(self) -> None:
         self._is_edited = True
 
-    def on_input_submitted(self) -> None:
-        self.action_save()
+    async def on_input_submitted(self) -> None:
+        await self.action_save()
 
-    def action_save(self) -> None:
+    async def action_save(self) -> None:
+        await self._take_typed()
         try:
             entry = own_entry(self._form.value(), self._folder)
             name = self._name_input.value.strip() or guess_name(entry["server"])
@@ -104,5 +116,5 @@ class ServerDialog(Dialog[str]):
         ):
             self.answer(None)
 
-    def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.action_leave() if event.button.name == "Cancel" else self.action_save()
+    async def on_button_pressed(self, event: Button.Pressed) -> None:
+        await self.run_action("leave" if event.button.name == "Cancel" else "save")

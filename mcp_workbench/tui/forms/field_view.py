@@ -1,7 +1,6 @@
 """One field of a form, and the fields inside it. What is inside is mounted only while it is open."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -9,7 +8,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import HorizontalGroup, VerticalGroup
-from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input, Static, TextArea
 
@@ -20,32 +18,12 @@ from mcp_workbench.schema.parameters import limits
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose
+from mcp_workbench.tui.forms.context import FieldEdited, FormContext
 from mcp_workbench.tui.forms.controls import LineInput, Pressable, Proposals
 from mcp_workbench.tui.widgets.text import text
 
 _HOLDERS = ("object", "list")
 _OPEN_BY_ITSELF = 6
-
-
-async def _no_completions(name: str, typed: str) -> list[str]:
-    return []
-
-
-@dataclass
-class FormContext:
-    variables: Callable[[], Sequence[str]] = list
-    completions: Callable[[str, str], Awaitable[list[str]]] = _no_completions
-    is_sparse: bool = False
-    """Optional members are hidden until they are set or asked for."""
-    errors: dict[Field, str] = field(default_factory=dict)
-    opened: dict[Field, bool] = field(default_factory=dict)
-    revealed: set[Field] = field(default_factory=set)
-
-
-class FieldEdited(Message):
-    def __init__(self, edited: Field) -> None:
-        super().__init__()
-        self.field = edited
 
 
 class FieldView(VerticalGroup):
@@ -78,6 +56,8 @@ class FieldView(VerticalGroup):
     def compose(self) -> ComposeResult:
         model = self.field
         self.control = None
+        if model.parent is None:
+            self._label_width = max(self._inner_label_width(), 11)
         self._note, self._noted = Static(classes="note"), Text()
         self._note.display = False
         if (
@@ -112,6 +92,13 @@ class FieldView(VerticalGroup):
                     "adder" if self._depth else "adder flush",
                 )
 
+    def _inner_label_width(self) -> int:
+        """Wide enough for the names, and where they are short, lined up with the fields around."""
+        model = self.field
+        names = [len(child.name) + 3 for child in (*self._shown_members(), *model.rows)]
+        has_keys = bool(model.rows) and model.mode.kind == "object"
+        return min(max(*names, self._label_width - 2 if model.parent else 0, 14 if has_keys else 5), 24)
+
     def on_mount(self) -> None:
         self.update_note()
 
@@ -123,7 +110,7 @@ class FieldView(VerticalGroup):
         elif parent and model.is_row:
             label = Static(text((f"{parent.rows.index(model) + 1}.", "dim")), classes="label")
         else:
-            name = clip(model.name or "variant", (self._label_width or 9) - 2)
+            name = clip(model.name or as_text(model.schema.get("x-label", "variant")), (self._label_width or 9) - 2)
             label = Static(
                 text((name, "bold" if model.required else ""), ("*" if model.required and parent else "", "red")),
                 classes="label",

@@ -12,7 +12,8 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, describe_type, parse_
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.schema.form import OMITTED, Field
 from mcp_workbench.tui.actions import bindings
-from mcp_workbench.tui.forms.field_view import FieldEdited, FieldView, FormContext
+from mcp_workbench.tui.forms.context import FieldEdited, FormContext
+from mcp_workbench.tui.forms.field_view import FieldView
 from mcp_workbench.tui.widgets.text import text
 
 
@@ -25,6 +26,9 @@ class FormView(VerticalGroup):
     ]
 
     class Edited(Message):
+        pass
+
+    class Resized(Message):
         pass
 
     def __init__(self, id: str | None = None) -> None:
@@ -62,6 +66,9 @@ class FormView(VerticalGroup):
                 [FieldView(self.root, self.context)] if self.raw is None else [self.raw, self._raw_note]
             )
         self._update_errors()
+
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
 
     def enter(self) -> bool:
         """Focus the first field, if there is one."""

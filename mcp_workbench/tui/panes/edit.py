@@ -25,7 +25,7 @@ from mcp_workbench.reports.problems import hint_lines
 from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
-from mcp_workbench.tui.forms.field_view import FormContext
+from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.panes.messages import DocumentChanged, RunRequested, StatusChanged
 from mcp_workbench.tui.panes.steps import StepsPane

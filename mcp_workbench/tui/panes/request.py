@@ -16,7 +16,7 @@ from mcp_workbench.core.text import clip
 from mcp_workbench.engine.scope import BUILT_INS
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.base import Pane
-from mcp_workbench.tui.forms.field_view import FormContext
+from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.panes.browser import Item
 from mcp_workbench.tui.panes.servers import server_lines
@@ -24,6 +24,7 @@ from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import markdown, text, wrapped
 
 _MAX_DESCRIPTION = 8000
+_BORDERS_AND_SLACK = 4
 
 
 class RequestPane(Pane):
@@ -33,6 +34,7 @@ class RequestPane(Pane):
         self.about = Reader("about", fits_content=True)
         self.form = FormView()
         self._changing = asyncio.Lock()
+        self._room = 0
 
     def compose(self) -> ComposeResult:
         yield self.about
@@ -45,6 +47,7 @@ class RequestPane(Pane):
     def show_server(self, server: LiveServer) -> None:
         self.item = None
         self.add_class("of-server")
+        self.styles.max_height = None
         self.entitle(server.name)
         self.about.say(server_lines(server))
 
@@ -65,11 +68,18 @@ class RequestPane(Pane):
             )
             await self.form.show(schema, draft.get("value", OMITTED), context, raw=draft.get("raw"))
             self.about.show(lambda width: self._describe(item, width))
-            self.item = item
+            self.item, self._room = item, 0
+            self.call_after_refresh(self.on_form_view_resized)
             if value is not OMITTED:
                 self.on_form_view_edited()
             if had_focus:
                 self.enter()
+
+    def on_form_view_resized(self) -> None:
+        """A short form leaves its room to the result. It does not shrink again, so that the result stays put."""
+        if self.item:
+            self._room = max(self._room, len(self.about.lines) + self.form.size.height + _BORDERS_AND_SLACK)
+            self.styles.max_height = self._room
 
     def _describe(self, item: Item, width: int) -> Sequence[Text]:
         problems = wrapped([text(("✗ " + self.masked(problem), "red")) for problem in item.problems], width)
