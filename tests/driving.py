@@ -161,6 +161,7 @@ async def opened(target=None, file=None, size=(120, 40), **opening):
         await pilot.pause()
         yield driver
         await app.runs.finish()
+    assert app.faults == []
 
 
 @contextlib.asynccontextmanager

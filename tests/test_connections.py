@@ -280,6 +280,13 @@ def test_invalid_tools_and_a_broken_list_do_not_stop_calls():
     assert "not prechecked" in step("{tool: echo}", scripted("--broken-list", "tools/list")).warnings[0]
 
 
+def test_a_schema_pattern_that_takes_exponential_time_is_given_up():
+    tool = {"name": "echo", "inputSchema": {"type": "object", "properties": {"s": {"pattern": "^(a+)+$"}}}}
+    write("lists.json", json.dumps({"tools": [tool]}))
+    result = step(f"{{tool: echo, args: {{s: {'a' * 60}b}}}}", scripted("--lists", "lists.json"))
+    assert (result.status, "takes too long" in result.warnings[0]) == ("passed", True)
+
+
 def test_paths_start_at_the_files_folder_and_arguments_stay_whole():
     Path("my tests/srv").mkdir(parents=True)
     server = scripted("--log", "a log.jsonl", cwd="./srv", roots=["data"])

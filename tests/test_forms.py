@@ -7,11 +7,15 @@ from driving import asynchronous, exploring
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import schemas_with_values
-from support import assert_passed, calls, contracts, run_file, scripted, write
+from support import assert_passed, calls, contracts, run_file, scripted, scripted_line, workbench, write
 
+from mcp_workbench.authoring.overview import overview_lines
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.templates import escape
+from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.handshake import Identity
 from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.reports.terminal import plain_text
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.form import Field
 from mcp_workbench.schema.validation import SchemaValidator
@@ -104,3 +108,54 @@ def test_values_for_generated_schemas_survive(cases):
 
 def test_a_schema_that_requires_itself_still_has_a_value():
     assert isinstance(Field({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}).value(), dict)
+
+
+KEYWORDS = """
+    type properties required items prefixItems enum const anyOf oneOf allOf $ref default examples additionalProperties
+    patternProperties minimum maximum exclusiveMinimum multipleOf minLength maxItems minItems pattern format title
+    description $schema $id x-mcp-header
+"""
+_odd = st.sampled_from(
+    ["object", "array", "string", "integer", "null", "#", "#/properties/a", "a", "(", 0, -1, 0.5, 10**400, True, None]
+)
+_nonsense = st.recursive(
+    _odd,
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", *KEYWORDS.split()]), inner, max_size=4)
+    ),
+    max_leaves=12,
+)
+
+
+@settings(max_examples=100)
+@given(st.dictionaries(st.sampled_from(KEYWORDS.split()), _nonsense, max_size=4), _nonsense)
+def test_a_schema_that_is_nonsense_can_still_be_shown_and_filled(member, value):
+    schema = {"type": "object", "properties": {"a": member}, "required": ["a"]}
+    catalog = Catalog(Identity("2025-11-25"))
+    catalog.items["tools"] = [{"name": "t", "inputSchema": schema}, {"name": "root", "inputSchema": member}]
+    assert "- tool: root" in plain_text(overview_lines(catalog, 80, schemas=False))
+    form = Field(schema)
+    form.violations()
+    form.load({"a": value})
+    form.violations()
+    assert json_equal(form.value(), {"a": value})
+
+
+@asynchronous
+async def test_huge_and_endless_schemas_open_at_once():
+    names = [f"p{number}" for number in range(2000)]
+    wide = {"type": "object", "properties": {name: {"type": "string"} for name in names}}
+    endless = {"type": "object", "properties": {name: {"$ref": "#"} for name in names[:20]}, "required": names[:20]}
+    write(
+        "lists.json",
+        json.dumps({"tools": [{"name": "wide", "inputSchema": wide}, {"name": "endless", "inputSchema": endless}]}),
+    )
+    async with exploring("--lists", "lists.json") as user:
+        await user.open("endless")
+        assert len(user.explore.query("FieldView")) == 21
+        await user.open("wide")
+        await user.press("enter")
+        await user.choose("p1999")
+        await user.fill("p1999", "x")
+        assert (await user.send()).output == {"p1999": "x"}
+    assert workbench("inspect", scripted_line("--lists", "lists.json")).returncode == 0

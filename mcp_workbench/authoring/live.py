@@ -99,6 +99,12 @@ class LiveServer:
                 catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
                 if connection.lost is None:
                     self.catalog = catalog
+                    if not self._wake.is_set() and not any(
+                        problem.list == "tools" for problem in catalog.list_problems
+                    ):
+                        connection.known_tools = {
+                            name: tool for name, tool in catalog.named("tools") if tool.get("name") == name
+                        }
                     self._set(State.CONNECTED)
                     await self._wake.wait()
                     await asyncio.sleep(0 if connection.lost else _SETTLE_SECONDS)  # Changes come in bursts.

@@ -61,6 +61,15 @@ def parse_pasted(text: str) -> dict[str, JsonObject]:
     return usable
 
 
+def short_word(word: str) -> str:
+    """The part of a path that says most: `…/server-memory/dist/index.js` is `server-memory`."""
+    parts = Path(word).parts
+    telling = (
+        part for part in reversed(parts) if Path(part).stem not in ("index", "main", "__main__", "dist", "build", "src")
+    )
+    return next(telling, word)
+
+
 def guess_name(settings: JsonObject) -> str:
     if "url" in settings:
         try:
@@ -74,5 +83,5 @@ def guess_name(settings: JsonObject) -> str:
             else labels[-2 if len(labels) > 1 else 0] or "server"
         )
     words = [word for word in settings.get("args", []) if not word.startswith("-") and word not in ("run", "exec")]
-    name = os.path.splitext(os.path.basename(re.sub(r"(?<=.)@[^/]*$", "", next(iter(words), settings["command"]))))[0]
+    name = os.path.splitext(short_word(re.sub(r"(?<=.)@[^/]*$", "", next(iter(words), settings["command"]))))[0]
     return re.sub(r"^(mcp[-_])?server[-_]|[^\w-]", "", name) or "server"

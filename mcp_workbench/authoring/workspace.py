@@ -11,6 +11,7 @@ from pathlib import Path
 from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.remembered import drafts, preferences
+from mcp_workbench.authoring.server_entry import short_word
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection, ServerSpec
@@ -112,7 +113,7 @@ class Workspace:
         if isinstance(spec.settings, str):
             self.masker.add(list(secrets_in_text(spec.settings)))
         address = self.masker.text(spec.settings) if isinstance(spec.settings, str) else masked_address(spec.settings)
-        name = address if "://" in address.split(" ")[0] else " ".join(map(os.path.basename, address.split(" ")))
+        name = address if "://" in address.split(" ")[0] else " ".join(map(short_word, address.split(" ")))
         server = self._server(name, "command line", replace(spec, overrides=overrides))
         server.collection, server.key = collection if collection.path else None, key
         self._given.append(server)

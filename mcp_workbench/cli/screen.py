@@ -1,12 +1,13 @@
 """Opening the terminal interface."""
 
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, masker, out
+from mcp_workbench.cli.output import err, masker, out, report_error
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import data_folder
@@ -29,6 +30,8 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
     finally:
         if app.crash or signalled:
             _rescue_edits(app.workspace)
+    for fault in app.faults[:3]:
+        report_error(fault, debug="--debug" in sys.argv)
     if app.crash:
         raise getattr(app.crash, "error", app.crash)
     return app

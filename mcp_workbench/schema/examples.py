@@ -40,23 +40,25 @@ _BY_NAME = {
 }
 
 
-def example(schema: Json, root: Json = None, name: str = "", _depth: int = 0) -> Json:
+def example(schema: Json, root: Json = None, name: str = "", _within: tuple[object, ...] = ()) -> Json:
     """A value with every required member and no optional one."""
     root = schema if root is None else root
     options = branches(schema, root)
     # Deep down, the simplest alternative is the one that ends a recursion.
-    avoided = ("null",) if _depth < _MAX_DEPTH // 2 else ("object", "array")
+    avoided = ("null",) if len(_within) < _MAX_DEPTH // 2 else ("object", "array")
     branch = next((option for option in options if branch_type(option) not in avoided), options[0])
     for offered in (branch.get("default"), *as_list(branch.get("examples"))):
         if offered is not None and _fits(offered, branch, root):
             return offered
     if values := choices(branch):
         return values[0]
+    members = branch.get("properties")
+    goes_on = len(_within) < _MAX_DEPTH and not any(members is outer for outer in _within if outer)
     match branch_type(branch):
         case "object":
-            return _example_object(branch, root, _depth) if _depth < _MAX_DEPTH else {}
+            return _example_object(branch, root, (*_within, members)) if goes_on else {}
         case "array":
-            return _example_list(branch, root, name, _depth) if _depth < _MAX_DEPTH else []
+            return _example_list(branch, root, name, _within) if goes_on else []
         case "integer" | "number":
             return _example_number(branch)
         case "boolean":
@@ -76,19 +78,19 @@ def _fits(value: Json, branch: JsonObject, root: Json) -> bool:
         return False
 
 
-def _example_object(branch: JsonObject, root: Json, depth: int) -> JsonObject:
+def _example_object(branch: JsonObject, root: Json, within: tuple[object, ...]) -> JsonObject:
     declared = as_object(branch.get("properties"))
     names = list(dict.fromkeys(required_names(branch)))
     spare = [name for name in (*declared, "key") if name not in names]
     names += spare[: max(0, _count(branch, "minProperties", 0) - len(names))]
     extra = extra_property_schema(branch)
-    return {name: example(declared.get(name, extra), root, name, depth + 1) for name in names}
+    return {name: example(declared.get(name, extra), root, name, within) for name in names}
 
 
-def _example_list(branch: JsonObject, root: Json, name: str, depth: int) -> list[Json]:
-    usual = len(as_list(branch.get("prefixItems"))) or int(depth < _MAX_DEPTH // 2)
+def _example_list(branch: JsonObject, root: Json, name: str, within: tuple[object, ...]) -> list[Json]:
+    usual = len(as_list(branch.get("prefixItems"))) or int(len(within) < _MAX_DEPTH // 2)
     size = min(max(_count(branch, "minItems", 0), usual), _count(branch, "maxItems", _MAX_ITEMS))
-    return [example(item_schema(branch, index), root, name, depth + 1) for index in range(size)]
+    return [example(item_schema(branch, index), root, name, (*within, None)) for index in range(size)]
 
 
 def _count(branch: JsonObject, keyword: str, default: int) -> int:
@@ -97,11 +99,11 @@ def _count(branch: JsonObject, keyword: str, default: int) -> int:
 
 def _example_number(branch: JsonObject) -> int | float:
     def bound(keyword: str, default: float) -> float:
-        return branch[keyword] if is_number(branch.get(keyword)) else default
+        return branch[keyword] if is_number(branch.get(keyword)) and abs(branch[keyword]) < 1e100 else default
 
     above, below = bound("exclusiveMinimum", -math.inf), bound("exclusiveMaximum", math.inf)
     low, high = max(bound("minimum", -math.inf), above), min(bound("maximum", math.inf), below)
-    step = bound("multipleOf", 1) or 1
+    step = bound("multipleOf", 1) if bound("multipleOf", 1) > 1e-100 else 1
     edges = [math.floor(edge / step) + shift for edge in (low, high) if math.isfinite(edge) for shift in (0, 1, -1)]
     candidates = (step * multiple for multiple in (1, *edges))
     fitting = (number for number in candidates if low <= number <= high and above < number < below)

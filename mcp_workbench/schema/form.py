@@ -42,6 +42,7 @@ _KINDS: dict[str, Kind] = {
 }
 _ANYTHING = [{"type": name} for name in ("string", "number", "boolean", "object", "array", "null")]
 _MAX_ROWS = 100
+_MAX_UNTOUCHED_DEPTH = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -255,11 +256,18 @@ class Field:
     def children(self) -> list["Field"]:
         if self.mode.kind != "object":
             return self.rows if self.mode.kind == "list" else []
-        # A required member of its own type would go on for ever.
-        return [*(self.members.values() if self._depth() < 12 or self.is_set else ()), *self.rows]
+        return [*(self.members.values() if self.is_set or self.unfolds_by_itself else ()), *self.rows]
 
-    def _depth(self) -> int:
-        return 0 if self.parent is None or self.is_set else self.parent._depth() + 3
+    @property
+    def unfolds_by_itself(self) -> bool:
+        """False where required members, left alone, would go on for ever or grow beyond reason."""
+        above, untouched = self.parent, 0
+        while above is not None:
+            if above.mode.branch.get("properties", ()) is self.mode.branch.get("properties"):
+                return False
+            untouched += not above.is_set
+            above = above.parent
+        return untouched <= _MAX_UNTOUCHED_DEPTH
 
     def _parsed(self) -> tuple[Json, str | None]:
         text = self.text.strip()

@@ -55,20 +55,20 @@ def limits(branch: JsonObject) -> list[str]:
     return notes
 
 
-def parameters(schema: Json, root: Json = None, _depth: int = 0) -> Iterator[Parameter]:
+def parameters(schema: Json, root: Json = None, _within: tuple[JsonObject, ...] = ()) -> Iterator[Parameter]:
     """Each member of an object, followed by the members of what it holds."""
     root = schema if root is None else root
     options = branches(schema, root)
     options = [inner for option in options for inner in _items_or_itself(option, root)]
     objects = [option for option in options if as_object(option.get("properties"))]
     members = {name: member for option in objects for name, member in option["properties"].items()}
-    for name, member in members.items():
+    for name, member in () if members in _within else members.items():  # A schema may contain itself.
         notes = tuple(dict.fromkeys(note for branch in branches(member, root) for note in limits(branch)))
         required = all(name in required_names(option) for option in objects)
         description = as_text(resolve(member, root).get("description", ""))
-        yield Parameter(name, type_label(member, root), required, description, notes, _depth)
-        if _depth + 1 < _MAX_DEPTH:
-            yield from parameters(member, root, _depth + 1)
+        yield Parameter(name, type_label(member, root), required, description, notes, len(_within))
+        if len(_within) + 1 < _MAX_DEPTH:
+            yield from parameters(member, root, (*_within, members))
 
 
 def _items_or_itself(branch: JsonObject, root: Json) -> list[JsonObject]:

@@ -2,6 +2,9 @@
 
 import re
 import string
+import warnings
+
+from mcp_workbench.core.limits import processor_limit
 
 _TOKEN = re.compile(r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\.|\((?:\?:)?|.", re.DOTALL)
 _REPEAT = re.compile(r"(?:([*?])|\+|\{(\d{1,3})(?:,\d*)?\})\??")
@@ -11,11 +14,12 @@ _ALPHABET = "aA1" + string.ascii_letters + string.digits + string.punctuation + 
 def text_matching(pattern: str, preferred: str) -> str:
     """`preferred` if it matches or nothing better is found. Classes, groups, repeats and `|` are understood."""
     try:
-        if re.search(pattern, preferred):
-            return preferred
-        candidate, _ = _first_alternative(pattern, 0)
-        return candidate if re.search(pattern, candidate) else preferred
-    except (re.error, RecursionError):
+        with processor_limit(0.1, TimeoutError()), warnings.catch_warnings(action="ignore"):
+            if re.search(pattern, preferred):
+                return preferred
+            candidate, _ = _first_alternative(pattern, 0)
+            return candidate if re.search(pattern, candidate) else preferred
+    except (re.error, RecursionError, OverflowError, TimeoutError):
         return preferred
 
 

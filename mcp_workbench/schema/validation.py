@@ -1,16 +1,20 @@
 """Checking values against a schema, by the schema's own dialect."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, describe_type, format_path, to_json
+from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.core.text import nearest, suggest
 from mcp_workbench.schema.references import subschemas
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
+
+MAX_PATTERN_SECONDS = 0.5
 
 _MAX_VIOLATIONS = 20
 _ANNOTATIONS = {"$schema", "$anchor", "$comment", "title", "description", "default", "examples", "definitions"}
@@ -52,8 +56,11 @@ class SchemaValidator:
 
         if not isinstance(schema, dict | bool):
             raise UnusableSchemaError(f"a schema must be an object, not {describe_type(schema)}")
-        # With a registry of its own, jsonschema does not fetch remote references.
-        self._validator = _dialect(schema)(schema, registry=Registry())
+        try:
+            # With a registry of its own, jsonschema does not fetch remote references.
+            self._validator = _with_bounded_patterns(_dialect(schema))(schema, registry=Registry())
+        except (AttributeError, TypeError, ValueError) as error:
+            raise UnusableSchemaError(schema_problem(schema) or str(error)) from None
 
     def violations(self, value: Json) -> list[Violation]:
         from referencing.exceptions import Unresolvable
@@ -64,11 +71,26 @@ class SchemaValidator:
                 found.update(dict.fromkeys(_explain(error)))
                 if len(found) >= _MAX_VIOLATIONS:
                     break
+        except UnusableSchemaError:
+            raise
         except Unresolvable as error:
             raise UnusableSchemaError(f"the reference '{error.ref}' leads nowhere") from None
         except Exception as error:  # An invalid schema can make a keyword raise anything.
             raise UnusableSchemaError(schema_problem(self._validator.schema) or str(error)) from None
         return list(found)
+
+
+@cache
+def _with_bounded_patterns(dialect: "type[Validator]") -> "type[Validator]":
+    from jsonschema.validators import extend
+
+    unbounded = dialect.VALIDATORS["pattern"]
+
+    def pattern(validator: Json, expression: Json, instance: Json, schema: Json) -> "list[ValidationError]":
+        with processor_limit(MAX_PATTERN_SECONDS, UnusableSchemaError(f"the pattern {expression} takes too long")):
+            return list(unbounded(validator, expression, instance, schema))
+
+    return extend(dialect, {"pattern": pattern})  # type: ignore[no-any-return, no-untyped-call]
 
 
 def _dialect(schema: Json) -> "type[Validator]":
@@ -77,7 +99,10 @@ def _dialect(schema: Json) -> "type[Validator]":
 
     if not isinstance(as_object(schema).get("$schema"), str):
         return Draft202012Validator
-    return validator_for(schema, default=Draft202012Validator)
+    try:
+        return validator_for(schema, default=Draft202012Validator)
+    except ValueError:  # It is not even a URI.
+        return Draft202012Validator
 
 
 def schema_problem(schema: Json) -> str | None:

@@ -59,8 +59,8 @@ class WorkbenchApp(Shell):
     AUTO_FOCUS = "Input, TextArea, Button, Reader"
 
     def __init__(self, workspace: Workspace, opening: Opening | None = None) -> None:
-        super().__init__()
-        self.workspace, self.opening = workspace, opening or Opening()
+        super().__init__(workspace)
+        self.opening = opening or Opening()
         self.crash: Exception | None = None
         self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(), RunView(), TrafficPane()
         self.views: dict[str, ExploreView | EditView | RunView] = {
@@ -286,7 +286,9 @@ class WorkbenchApp(Shell):
     @in_background
     async def action_command_palette(self) -> None:
         offers = list(available_actions(self.screen))
-        options = [(action.title, f"{action.key_label:<6}{SCOPES[action.scope]}") for action, _ in offers]
+        options = [
+            (action.title, " · ".join(filter(None, (SCOPES[action.scope], action.key_label)))) for action, _ in offers
+        ]
         if (index := await self.ask(Choose("Actions", options))) is not None:
             action, node = offers[index]
             if name := next((name for name, view in self.views.items() if view in node.ancestors_with_self), None):

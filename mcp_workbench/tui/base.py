@@ -30,7 +30,11 @@ _COLON_EDITORS = ("subl", "zed", "hx")
 
 
 class Shell(App[None]):
-    workspace: Workspace
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.faults: list[Exception] = []
+        """Our own, which are reported again on leaving."""
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         shown = safe(clip(self.workspace.masker.text(message), 600))
@@ -48,6 +52,11 @@ class Shell(App[None]):
                 await work
             except WorkbenchError as error:
                 self.complain(error)
+            except Exception as error:  # Whatever a server sent, it is not worth the user's unsaved work.
+                self.faults.append(error)
+                self.tell(
+                    f"unexpected {type(error).__name__}: {error}\nThis is a fault in MCP Workbench.", is_error=True
+                )
 
         self.run_worker(guarded())
 

@@ -93,7 +93,7 @@ class Choose(Dialog[int]):
         self._options = [(one_line(label, 100), one_line(remark)) for label, remark in options]
         self._shown = list(range(len(options)))
         self._current, self._preview = current, preview
-        self._column = min(max((len(label) for label, _ in self._options), default=0), 30)
+        self._column = min(max((len(label) for label, _ in self._options), default=0), 54)
         self._rows = Rows(self._draw)
         self._rows.can_focus = False
 

@@ -23,7 +23,7 @@ from mcp_workbench.tui.forms.controls import LineInput, Pressable, Proposals
 from mcp_workbench.tui.widgets.text import text
 
 _HOLDERS = ("object", "list")
-_OPEN_BY_ITSELF = 6
+_MAX_SHOWN_MEMBERS = 80
 
 
 class FieldView(VerticalGroup):
@@ -44,14 +44,17 @@ class FieldView(VerticalGroup):
     @property
     def is_open(self) -> bool:
         model = self.field
-        by_itself = model.is_set or (model.required and self._depth < _OPEN_BY_ITSELF) or model in self._form.revealed
+        by_itself = model.is_set or (model.required and model.unfolds_by_itself) or model in self._form.revealed
         return model.mode.kind in _HOLDERS and (model.parent is None or self._form.opened.setdefault(model, by_itself))
 
     def _shown_members(self) -> list[Field]:
         members = self.field.members.values()
-        if self._is_sparse:  # One that is emptied stays until the form is left.
-            self._form.revealed.update(member for member in members if member.required or member.is_set)
-        return [member for member in members if not self._is_sparse or member in self._form.revealed]
+        if not self._is_sparse and len(members) <= _MAX_SHOWN_MEMBERS:
+            return list(members)
+        # One that is emptied stays until the form is left.
+        wanted = [member for member in members if member.required or member.is_set]
+        self._form.revealed.update(wanted[:_MAX_SHOWN_MEMBERS])
+        return [member for member in members if member in self._form.revealed]
 
     def compose(self) -> ComposeResult:
         model = self.field
@@ -71,18 +74,9 @@ class FieldView(VerticalGroup):
             self._note.styles.padding = (0, 0, 0, self._label_width or 9)
         yield self._note
         if self.is_open:
-            inner = [*self._shown_members(), *model.rows] if model.mode.kind == "object" else model.rows
-            width = (
-                min(max((len(child.name) + 3 for child in inner), default=0), 22) if model.mode.kind == "object" else 5
-            )
-            for child in inner:
-                yield FieldView(
-                    child,
-                    self._form,
-                    max(width, 14 if model.rows and model.mode.kind == "object" else 5),
-                    self._depth + 1,
-                    self._is_sparse,
-                )
+            width = self._inner_label_width() if model.parent else self._label_width
+            for child in (*self._shown_members(), *model.rows):
+                yield FieldView(child, self._form, width, self._depth + 1, self._is_sparse)
             if model.takes_rows or len(self._shown_members()) < len(model.members):
                 yield Pressable(
                     lambda: text(
@@ -190,7 +184,18 @@ class FieldView(VerticalGroup):
         elif (
             has_focus
             and model.parent
-            and (about := " · ".join(filter(None, (one_line(model.description, 400), *limits(model.mode.branch)))))
+            and (
+                about := " · ".join(
+                    filter(
+                        None,
+                        (
+                            model.name * (len(model.name) > self._label_width - 2),
+                            one_line(model.description, 400),
+                            *limits(model.mode.branch),
+                        ),
+                    )
+                )
+            )
         ):
             lines.append(text((clip(about, 500), "dim")))
         if (note := Text("\n").join(lines)) != self._noted:
@@ -317,7 +322,8 @@ class FieldView(VerticalGroup):
     @in_background
     async def action_add_row(self) -> None:
         model = self.field
-        hidden = [member for member in model.members.values() if member not in self._shown_members()]
+        shown = set(self._shown_members())
+        hidden = [member for member in model.members.values() if member not in shown]
         if hidden:
             options = [(member.name, member.description) for member in hidden] + [
                 ("another key", "")

@@ -152,9 +152,9 @@ class ExploreView(Area):
             await run.execute()
         finally:
             self.running = None
+            self.result.stop_waiting()
             for dialog in dialogs:  # The server may have answered, or died, with a question still open.
                 dialog.cancel()
-        self.result.stop_waiting()
         call.record(run)
         workspace.remember(call)
         self.result.show(call)
