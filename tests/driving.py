@@ -51,6 +51,11 @@ class Driver:
             await asyncio.sleep(0.02)
         raise AssertionError(self.screen)
 
+    async def click(self, words, times=1):
+        await self.sees(words)
+        y, line = next((y, line) for y, line in enumerate(self.screen.splitlines()) if words in line)
+        await self.pilot.click(offset=(line.index(words), y), times=times)
+
     async def sees(self, words):
         await self.until(lambda: words in self.screen)
 

@@ -48,8 +48,8 @@ steps:
         (("steps", 1, "text"), "c", "|\n      a\n      b", "c"),
         (("steps", 1, "empty"), 5, "empty:", "empty: 5"),
         (("steps", 1, "args", "list"), [1, 3, 2], "[1, 2]", "[1, 3, 2]"),
-        (("steps", 1, "args", "n"), 2, "[1, 2]", "[1, 2]\n      n: 2".replace("n:", '"n":')),
-        (("steps", 0, "args", "s"), "own", "args: *shared", 'args: {"n": 1, s: own}'),
+        (("steps", 1, "args", "n"), 2, "[1, 2]", "[1, 2]\n      n: 2"),
+        (("steps", 0, "args", "s"), "own", "args: *shared", "args: {n: 1, s: own}"),
         (("steps", 0, "id"), "a", "args: *shared", "args: *shared\n    id: a"),
     ],
 )

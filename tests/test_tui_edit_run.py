@@ -69,6 +69,29 @@ async def test_steps_are_added_duplicated_moved_nested_deleted_and_undone():
 
 
 @asynchronous
+async def test_streams_and_clean_up_are_edited_in_the_tree():
+    collection("steps:\n  - parallel: [{id: a, steps: [{id: s, tool: echo}]}]\n  - block: [{tool: echo}]")
+    async with opened(file="test.yaml") as user:
+        await user.select_step(0, "parallel", 0)
+        await user.press("d")
+        await user.select_step(1, "always")
+        await user.press("a")
+        await user.choose("sleep")
+        await user.fill("sleep", "1ms")
+        await user.press("escape")
+        assert document(user).data["steps"] == [
+            {
+                "parallel": [
+                    {"id": "a", "steps": [{"id": "s", "tool": "echo"}]},
+                    {"id": "a_2", "steps": [{"id": "s_2", "tool": "echo"}]},
+                ]
+            },
+            {"block": [{"tool": "echo"}], "always": [{"sleep": "1ms"}]},
+        ]
+        assert await user.run("f5") == ["passed"] * 4
+
+
+@asynchronous
 async def test_every_key_of_every_action_is_offered_and_variables_are_edited_too():
     collection(f"steps: {json.dumps(list(NEW_STEPS.values()))}")
     async with opened(file="test.yaml") as user:

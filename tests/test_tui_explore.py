@@ -260,6 +260,19 @@ async def test_a_result_can_be_searched_copied_and_saved():
     assert json.loads(workbench(*command[1:]).stdout) == {"count": 5, "zip": "01230", "other": "a 'b'"}
 
 
+@asynchronous
+async def test_the_mouse_alone_makes_a_call():
+    async with exploring() as user:
+        await user.click("env", times=2)
+        await user.until(lambda: user.explore.request.has_focus_within)
+        await user.click("^R Send")
+        await user.answered(None)
+        await user.click("Raw")
+        await user.sees("structuredContent")
+        await user.click("F3 Edit")
+        await user.sees("No collections here yet")
+
+
 HOSTILE = "see [/tmp] and [b [@click=app.quit]x[/] \x1b]0;title\x07 \x9b31m &#27;[31m <path>"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.folders import config_folder, data_folder, read_stored, write_stored
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, json_equal
 
 _MAX_ENTRIES = 1000
 
@@ -24,7 +24,7 @@ class Remembered:
         return self._entries.get(key)
 
     def put(self, key: str, value: Json) -> None:
-        if value != self.get(key):
+        if not json_equal(value, self.get(key)):
             self._entries[key] = self._changed[key] = value
 
     def flush(self) -> None:

@@ -12,13 +12,13 @@ from mcp_workbench import __version__
 
 # The summaries stand here so that --help need not import the commands.
 COMMANDS = {
-    "open": "Open the terminal interface. This is the default: workbench [PATH | TARGET].",
+    "open": "Open the interface. The default: workbench [PATH | TARGET].",
     "new": "Start a collection from a server's tools.",
     "run": "Run collections, and report what passed.",
     "validate": "Find the problems in collections without running them.",
     "inspect": "Show a server's tools, prompts and resources.",
     "call": "Call one tool, read one resource or get one prompt.",
-    "convert": "Write an Orchestra collection or an Ocarina rondo in the native format.",
+    "convert": "Write an Orchestra or Ocarina file in the native format.",
     "servers": "List, add, remove and import saved servers.",
     "demo": "Serve the built-in demo server.",
     "schema": "Print the collection format as a JSON Schema.",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from mcp_workbench.collection.source import Origin
+from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 
 FORMAT_VERSION = 1
@@ -186,7 +187,7 @@ class Step:
             case Assign(expressions):
                 return ", ".join(expressions)
             case Sleep(seconds):
-                return f"{seconds:g}s"
+                return format_duration(seconds)
             case Block() | Parallel():
                 return ""
         return self.action.target

@@ -12,7 +12,7 @@ _UNPRINTABLE = re.compile("[\x7f-\x9f\xa0\u2028\u2029\ufeff\ufffe\uffff\ud800-\u
 _PLAIN = re.compile(r"(?:[\w$/(]|\.[\w/]|--?\w)[^\x00-\x1f]*(?<![ :])")
 _FLOW_INDICATORS = re.compile(r"[\[\]{},?]")
 # Text to us, but not to the YAML 1.1 tools that may also read the file.
-_READ_DIFFERENTLY = re.compile(r"(?i:y|n|yes|no|on|off)|[-+]?[0-9][0-9_:.,TZ +-]*")
+_READ_DIFFERENTLY = re.compile(r"(?i:yes|no|on|off)|[-+]?[0-9][0-9_:.,TZ +-]*")
 _ALWAYS_BLOCK = frozenset({"steps", "block", "rescue", "always", "parallel", "expect", "servers", "environments"})
 
 

@@ -34,7 +34,7 @@ def plain_text(lines: list[Line]) -> str:
 
 
 def indented(lines: list[Line], width: int) -> list[Line]:
-    return [[Styled(" " * width), *line] for line in lines]
+    return [[Styled(" " * width), *line] if line else line for line in lines]
 
 
 def in_github_actions() -> bool:

@@ -30,7 +30,7 @@ class Bar(Widget):
         left, right = self._parts(self.size.width)
         for parts, x in ((right, self.size.width - sum(part.cell_len for part, _ in right)), (left, 0)):
             for part, press in parts:
-                if offset and press and x <= offset.x < x + part.cell_len:
+                if offset is not None and press and x <= offset.x < x + part.cell_len:
                     if isinstance(outcome := press(), Awaitable):
                         await outcome
                     return
