@@ -6,6 +6,7 @@ import functools
 from pathlib import Path
 
 from support import scripted
+from textual.events import Key, Paste
 
 from mcp_workbench.authoring.live import State
 from mcp_workbench.authoring.workspace import Workspace
@@ -32,19 +33,32 @@ class Driver:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
+        await self.settle()
+
+    async def settle(self):
+        while self.app.is_running and not self.app._exit:
+            with contextlib.suppress(TimeoutError):
+                return await asyncio.wait_for(self.app.typeahead.waiting.join(), 0.2)
+        return None
+
+    async def burst(self, *keys):
+        """All at once, as a fast typist or a slow link delivers them."""
+        for key in keys:
+            self.app.post_message(Key({"/": "slash", "_": "underscore"}.get(key, key), key if len(key) == 1 else None))
+        await self.pilot.pause()
+        await self.settle()
 
     async def type(self, words):
-        await self.pilot.press(*words)
+        await self.press(*words)
 
     async def paste(self, words):
-        from textual.events import Paste
-
         self.app.post_message(Paste(words))
         await self.pilot.pause()
+        await self.settle()
 
     async def until(self, condition):
         """The limit only turns a hang into a failure that shows the screen."""
-        for _ in range(500):
+        for _ in range(1500):
             if condition():
                 await self.pilot.pause()
                 return

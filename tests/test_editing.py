@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import json_values
 
+from mcp_workbench.authoring.outline import reorder
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.yaml_writer import to_yaml
@@ -50,6 +51,7 @@ steps:
         (("steps", 1, "args", "list"), [1, 3, 2], "[1, 2]", "[1, 3, 2]"),
         (("steps", 1, "args", "n"), 2, "[1, 2]", "[1, 2]\n      n: 2"),
         (("steps", 0, "args", "s"), "own", "args: *shared", "args: {n: 1, s: own}"),
+        (("vars",), {"a:b": 1, "s": "x"}, "{n: 1", "{a:b: 1"),
         (("steps", 0, "id"), "a", "args: *shared", "args: *shared\n    id: a"),
     ],
 )
@@ -74,6 +76,16 @@ def test_lists_that_are_not_indented_and_files_without_a_last_line_end():
         == "steps:\n- tool: a\n- tool: b\n- tool: c"
     )
     assert editing.set_value("# only this\n", ("name",), "x") == "# only this\nname: x\n"
+
+
+def test_a_renamed_key_keeps_its_place_and_its_comment():
+    text = "vars:\n  first: 1   # why\n  second: 2\n"
+    assert editing.set_value(text, ("vars",), {"renamed": 1, "second": 2}) == text.replace("first", "renamed")
+
+
+def test_a_step_that_holds_an_anchor_moves_up():
+    plain, anchored, alias = "  - tool: a\n", "  - {tool: b, args: &g {n: 1}}\n", "  - {tool: c, args: *g}\n"
+    assert reorder(f"steps:\n{plain}{anchored}{alias}", ("steps", 1), -1)[0] == f"steps:\n{anchored}{plain}{alias}"
 
 
 def test_an_anchor_in_use_cannot_be_removed():

@@ -273,6 +273,54 @@ async def test_the_mouse_alone_makes_a_call():
         await user.sees("No collections here yet")
 
 
+@asynchronous
+async def test_keys_typed_all_at_once_land_where_they_were_aimed():
+    async with exploring() as user:
+        await user.burst(*"/typed", "enter", *"01230", "tab", "7", "ctrl+r")
+        await user.answered(None)
+        assert [(call["name"], call["arguments"]) for call in calls()] == [("typed", {"zip": "01230", "count": 7})]
+        await user.burst(
+            "ctrl+l", *"/zip", "enter", "ctrl+s", *"fast", "enter", "f3", "a", *"sleep", "enter", *"2ms", "ctrl+s"
+        )
+        await user.sees("Saved tests.mcp.yaml")
+        assert user.app.clipboard == ""
+    assert [step.get("name", step.get("sleep")) for step in saved()["steps"]] == ["fast", "2ms"]
+
+
+@asynchronous
+async def test_secrets_get_names_of_their_own_and_stay_out_of_drafts_and_history():
+    for word in ("first-XYZZY", "other-XYZZY"):
+        async with exploring() as user:
+            await send_json(user, "echo", {"password": word})
+            await user.save_step()
+    async with exploring() as user:
+        await send_json(user, "reply", {"text": '{"token": "issued-123"}'})
+        await user.press("ctrl+l", "v")
+        await user.save_step()
+    assert [step["args"].get("password") for step in saved()["steps"]] == [
+        "{{env.PASSWORD}}",
+        "{{env.PASSWORD_2}}",
+        None,
+    ]
+    assert saved()["secrets"] == ["token"]
+    assert "XYZZY" not in Path("tests.mcp.yaml").read_text() + Path("../stored/data/drafts.json").read_text()
+
+
+@asynchronous
+async def test_saving_leaves_out_a_dropped_check_and_names_the_calls_that_a_run_will_lack():
+    async with exploring() as user:
+        await send_json(user, "count", {})
+        await user.open("echo")
+        await user.press("ctrl+s")
+        await user.sees("echo has not been sent")
+        await send_json(user, "echo", {"a": 1, "b": 2})
+        await user.press("ctrl+l", "c", "c", "ctrl+s")
+        await user.sees("a run will not do it first: count")
+        await user.leave_dialog("enter")
+        await user.sees("Saved to")
+    assert saved()["steps"][0]["expect"] == [{"path": "$.b", "equals": 2}]
+
+
 HOSTILE = "see [/tmp] and [b [@click=app.quit]x[/] \x1b]0;title\x07 \x9b31m &#27;[31m <path>"
 
 

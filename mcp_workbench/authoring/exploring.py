@@ -38,6 +38,7 @@ class ExploredCall:
     values: JsonObject = field(default_factory=dict)
     """Not masked: captures need the real thing."""
     checks: list[JsonObject] = field(default_factory=list)
+    dropped_checks: list[JsonObject] = field(default_factory=list)
     captures: dict[str, str] = field(default_factory=dict)
     saved_as: dict[Path, str] = field(default_factory=dict)
     """Its step's id in each file that it was saved to."""

@@ -32,14 +32,15 @@ def literal_secrets_in(data: Json, environ: Mapping[str, str]) -> list[LiteralSe
                 found[secret] = label
         found |= {secret: name for secret, name in names.items() if len(secret) >= 8 and secret in text}
     secrets: list[LiteralSecret] = []
+    in_use = {name for _, text in texts for name in re.findall(r"\{\{\s*env\.(\w+)", text)}
     for secret, label in found.items():
         variable = base = (
             names.get(secret) or re.sub(r"\W+", "_", re.sub("(?<=[a-z])(?=[A-Z])", "_", label)).strip("_").upper()
         )
-        taken = {other.variable for other in secrets}
-        while variable in taken or environ.get(variable, secret) != secret:
-            variable = f"{base}_{len(taken) + 2}"
-            taken.add(base + variable)
+        taken, number = {other.variable for other in secrets} | in_use | environ.keys(), 1
+        while variable in taken and environ.get(variable) != secret:
+            number += 1
+            variable = f"{base}_{number}"
         places = tuple(
             path
             for path, text in texts

@@ -136,7 +136,11 @@ def reorder(text: str, address: KeyPath, by: int) -> tuple[str, KeyPath]:
     index = int(address[-1]) + by
     if index not in range(len(editing.value_at(editing.data_of(text), address[:-1]))):
         return text, address
-    return editing.move_item(text, address, (*address[:-1], index)), (*address[:-1], index)
+    neighbour = (*address[:-1], index)
+    try:
+        return editing.move_item(text, address, neighbour), neighbour
+    except editing.EditError:  # It cannot be lifted out if it holds an anchor in use, but its neighbour can.
+        return editing.move_item(text, neighbour, address), neighbour
 
 
 def nest(text: str, address: KeyPath) -> tuple[str, KeyPath]:

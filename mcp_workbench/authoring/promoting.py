@@ -20,6 +20,8 @@ from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.targets import demo_spec, resolve_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
+from mcp_workbench.core.secrets import is_credential_name
+from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.engine.uses import template_uses
 
 _SEARCHED_VALUES = 5000
@@ -185,15 +187,40 @@ class Promotion:
             if index is None
             else editing.set_value(text, ("steps", index), step)
         )
-        return self._without_secrets(text)
+        return self._declare_secrets(self._lift_secrets(text), extras["capture"])
 
-    def _without_secrets(self, text: str) -> str:
-        data, chosen = editing.data_of(text), {secret.value: secret.variable for secret in self.secrets}
-        found = [
-            secret._replace(variable=chosen[secret.value])
-            for secret in literal_secrets_in(data, self.environ)
-            if secret.value in chosen
-        ]
+    @staticmethod
+    def _declare_secrets(text: str, captures: Mapping[str, str]) -> str:
+        listed = editing.data_of(text).get("secrets", [])
+        listed = listed if isinstance(listed, list) else [listed]
+        new = [name for name in captures if is_credential_name(name) and name not in listed]
+        return editing.set_value(text, ("secrets",), listed + new, after="server") if new else text
+
+    def without_secrets(self, value: Json) -> Json:
+        for secret in self.secrets:
+            for path, text in leaves(value):
+                if isinstance(text, str) and secret.value in text:
+                    value = editing.with_value(value, path, text.replace(secret.value, secret.template))
+        return value
+
+    @property
+    def unsaved_writes(self) -> list[str]:
+        """Earlier calls that may have changed what this one saw, and that a run will not repeat."""
+        needed = {link.source for link in self.links}
+        tools = dict(self.call.server.catalog.named("tools")) if self.call.server.catalog else {}
+        others = (call for call in self.earlier if call.server is self.call.server and call.kind == "tools")
+        unsaved = (
+            call
+            for call in others
+            if not call.saved_as and call not in needed and not call.values.get("is_error", True)
+        )
+        return list(dict.fromkeys(call.name for call in unsaved if not is_read_only(tools.get(call.name))))
+
+    def _lift_secrets(self, text: str) -> str:
+        data, chosen = editing.data_of(text), [secret.value for secret in self.secrets]
+        found = [secret for secret in literal_secrets_in(data, self.environ) if secret.value in chosen]
+        for secret in found:  # Its name may have had to give way to one that the file already uses.
+            self.secrets[chosen.index(secret.value)] = secret
         return editing.set_value(text, (), lifted(data, found)) if found else text
 
     def _with_server(self, text: str, document: Document, server: LiveServer) -> tuple[str, str | None]:
@@ -240,5 +267,9 @@ def _checks(call: ExploredCall) -> list[JsonObject]:
     suggested = suggest_checks(call.result) if call.result and call.result.answered else []
     return [
         *call.checks,
-        *(check for check in suggested if check.get("path", "") not in pinned and check not in call.checks),
+        *(
+            check
+            for check in suggested
+            if check.get("path", "") not in pinned and check not in call.checks + call.dropped_checks
+        ),
     ]

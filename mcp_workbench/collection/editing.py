@@ -36,10 +36,10 @@ def value_at(data: Json, path: KeyPath, default: Json = None) -> Json:
 _ABSENT = object()
 
 
-def set_value(text: str, path: KeyPath, value: Json) -> str:
-    """Change only what differs. A missing last key is added."""
+def set_value(text: str, path: KeyPath, value: Json, after: str | None = None) -> str:
+    """Change only what differs. A missing last key is added: after the key `after`, or else at the end."""
     edit = _Edit(text)
-    edit.patch(path, value)
+    edit.patch(path, value, after)
     return edit.text
 
 
@@ -67,10 +67,7 @@ def move_item(text: str, source: KeyPath, destination: KeyPath) -> str:
 
 def rename_key(text: str, path: KeyPath, name: str) -> str:
     edit = _Edit(text)
-    node, found = edit.layout.nearest(path)
-    renamed = {name if key == path[-1] else key: item for key, item in value_at(edit.data, path[:-1]).items()}
-    spliced = text[: node.lead] + writer.scalar(name) + text[text.find(":", node.lead) :]
-    edit.commit(path[:-1], renamed, iter([spliced] if found == path else []))
+    edit.rename(path, name)
     return edit.text
 
 
@@ -93,14 +90,26 @@ class _Edit:
         elif json_equal(old, new):
             return
         elif old and new and isinstance(old, dict) and isinstance(new, dict):
+            for before, after_renaming in zip(old, new, strict=True) if len(old) == len(new) else ():
+                if before not in new and after_renaming not in old:
+                    self.rename((*path, before), after_renaming)
             for previous, key in zip([None, *new], new, strict=False):
                 self.patch((*path, key), new[key], previous)
-            for key in [key for key in old if key not in new]:
+            for key in [key for key in value_at(self.data, path) if key not in new]:
                 self.delete((*path, key))
         elif old and new and isinstance(old, list) and isinstance(new, list):
             self._patch_list(path, old, new)
         else:
             self.commit(path, new, iter(()))
+
+    def rename(self, path: KeyPath, name: str) -> None:
+        node, found = self.layout.nearest(path)
+        renamed = {name if key == path[-1] else key: item for key, item in value_at(self.data, path[:-1]).items()}
+        # The key ends at one of the colons before its value; it may hold some itself.
+        colons = (at for at in range(node.lead, node.start) if found == path and self.text[at] == ":")
+        self.commit(
+            path[:-1], renamed, (self._splice(node.lead, at, [writer.scalar(name, in_flow=True)]) for at in colons)
+        )
 
     def _patch_list(self, path: KeyPath, old: list[Json], new: list[Json]) -> None:
         shorter = min(len(old), len(new))

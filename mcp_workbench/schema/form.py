@@ -84,7 +84,7 @@ def _branch_modes(branch: JsonObject, earlier: list[Mode]) -> list[Mode]:
     if kind == "text":
         if any(mode.kind == "text" for mode in earlier) or branch.get("title") == "template":
             return []
-        return [Mode("text", "text", branch), Mode("lines", "multi-line text", branch)]
+        return [Mode("text", "text", branch), Mode("lines", "multi-line", branch)]
     return [Mode(kind, _object_label(branch) if kind == "object" else "list" if kind == "list" else name, branch)]
 
 
@@ -310,7 +310,7 @@ class Field:
                     found[item] = "has the same name as another"
         return found
 
-    def violations(self) -> dict["Field", str]:
+    def violations(self, *, by_schema: bool = True) -> dict["Field", str]:
         """What the schema says against the value. Templates are not judged before they are filled."""
         fields = list(self.walk())
         found = {
@@ -319,6 +319,8 @@ class Field:
             if item.mode.kind == "number" and item.text.strip() and (fault := item._parsed()[1])
         }
         found |= {item: "is empty" for _, item in fields if item.is_row and item.value() is OMITTED}
+        if not by_schema:
+            return found
         value = self.value()
         try:
             violations = SchemaValidator(self.root).violations({} if value is OMITTED else value)
@@ -338,7 +340,10 @@ class Field:
 def _holds(mode: Mode, value: Json) -> bool:
     match mode.kind:
         case "text" | "lines":
-            return isinstance(value, str) and (value.replace("\n", "") if mode.kind == "lines" else value).isprintable()
+            return (
+                isinstance(value, str)
+                and (re.sub("[\n\t]", "", value) if mode.kind == "lines" else value).isprintable()
+            )
         case "template":
             return isinstance(value, str) and "{{" in value and value.isprintable()
         case "number":

@@ -87,7 +87,7 @@ class WorkbenchApp(Shell):
         yield Container(*self.views.values(), self.traffic, id="body")
         yield self._bars[1]
 
-    async def on_mount(self) -> None:
+    async def on_mount(self) -> None:  # type: ignore[override]
         # The engine counts on a new task not starting until its creator yields.
         asyncio.get_running_loop().set_task_factory(None)
         workspace, opening, self._all_panes = self.workspace, self.opening, list(self.query(Pane))
@@ -322,6 +322,10 @@ class WorkbenchApp(Shell):
     @in_background
     async def action_quit(self) -> None:  # type: ignore[override]
         self.edit.apply_pending()
+        if self.edit.has_unfinished_form:
+            question = Confirm("Quit", "The step's form holds JSON that is not finished.", "Stay", "Drop it")
+            if await self.ask(question) != "Drop it":
+                return
         if unsaved := [document for document in self.workspace.documents.values() if document.is_dirty]:
             message = f"There are unsaved edits in {listing(document.name for document in unsaved)}."
             choice = await self.ask(Confirm("Quit", message, "Save and quit", "Quit without saving", "Stay"))

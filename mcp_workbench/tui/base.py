@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from rich.text import Text
+from textual import events
 from textual.app import App, SuspendNotSupported
 from textual.dom import DOMNode
 from textual.screen import Screen
@@ -19,6 +20,7 @@ from textual.widget import Widget
 from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
+from mcp_workbench.tui.typeahead import Typeahead
 from mcp_workbench.tui.widgets.text import text
 
 Answer = TypeVar("Answer")
@@ -35,6 +37,20 @@ class Shell(App[None]):
         self.workspace = workspace
         self.faults: list[Exception] = []
         """Our own, which are reported again on leaving."""
+        self.typeahead = Typeahead(self, super().on_event)
+
+    def on_mount(self) -> None:
+        self.run_worker(self.typeahead.run())
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self.typeahead.waiting.put_nowait(event)
+        else:
+            await super().on_event(event)
+
+    def let_keys_through(self) -> None:
+        """For an action that is about to wait on something other than the screen."""
+        self.typeahead.busy.clear()
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         shown = safe(clip(self.workspace.masker.text(message), 600))
@@ -44,7 +60,7 @@ class Shell(App[None]):
     def complain(self, error: WorkbenchError) -> None:
         self.tell("\n".join(filter(None, (str(error.problems[0]), error.hint))), is_error=True)
 
-    def attempt(self, work: Coroutine[Any, Any, object]) -> None:
+    def attempt(self, work: Coroutine[Any, Any, object], *, holds_keys: bool = False) -> None:
         """Run in the background. What the user can mend is said, and ends nothing."""
 
         async def guarded() -> None:
@@ -57,13 +73,25 @@ class Shell(App[None]):
                 self.tell(
                     f"unexpected {type(error).__name__}: {error}\nThis is a fault in MCP Workbench.", is_error=True
                 )
+            finally:
+                self.typeahead.busy -= {work, asyncio.current_task()}
 
+        if holds_keys:
+            self.typeahead.busy.add(work)
         self.run_worker(guarded())
 
     async def ask(self, dialog: Screen[Answer]) -> Answer | None:
         """If the asker is cancelled, the dialog goes away."""
         answer: asyncio.Future[Answer | None] = asyncio.get_running_loop().create_future()
-        self.push_screen(dialog, lambda value: None if answer.done() else answer.set_result(value))
+        asker = asyncio.current_task()
+
+        def resume(value: Answer | None) -> None:
+            if not answer.done():
+                self.typeahead.busy.add(asker)
+                answer.set_result(value)
+
+        self.push_screen(dialog, resume)
+        self.let_keys_through()
         try:
             return await answer
         except asyncio.CancelledError:
@@ -112,10 +140,10 @@ def shell(node: DOMNode) -> Shell:
 def in_background(
     method: Callable[Concatenate[Node, Arguments], Coroutine[Any, Any, object]],
 ) -> Callable[Concatenate[Node, Arguments], None]:
-    """For actions that wait on a dialog or a server, and would otherwise hold up the keys."""
+    """For actions that wait on a dialog or a server, and would otherwise block their widget."""
 
     def start(node: Node, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
-        shell(node).attempt(method(node, *args, **kwargs))
+        shell(node).attempt(method(node, *args, **kwargs), holds_keys=True)
 
     return functools.update_wrapper(start, method)
 

@@ -21,7 +21,7 @@ from mcp_workbench.tui.widgets.text import text
 class QuestionDialog(Dialog[JsonObject]):
     """Gives the protocol's result: a generated form for elicitation, a reply box for sampling."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r,ctrl+s", "accept", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "accept", show=False)]
 
     def __init__(self, server: str, question: Question) -> None:
         self._is_form = question.kind == "elicitation"

@@ -44,7 +44,7 @@ class SaveStepDialog(Dialog[Path]):
         self._offers = [
             *(("secret", f"write {secret.template} in its place", secret) for secret in promotion.secrets),
             *(("capture", link.label, link) for link in promotion.links),
-            *(("check", flow(check)[1:-1], check) for check in promotion.checks),
+            *(("check", flow(promotion.without_secrets(check))[1:-1], check) for check in promotion.checks),
         ]
         self._ticked = [True] * len(self._offers)
         self._rows = Rows(self._draw)
@@ -56,6 +56,8 @@ class SaveStepDialog(Dialog[Path]):
         yield HorizontalGroup(Static("name", classes="label"), self._step_name, classes="line")
         self._rows.styles.height = min(max(len(self._offers), 1), 12)
         yield self._rows
+        if writes := self._promotion.unsaved_writes:
+            yield Static(text((f"! Not saved, so a run will not do it first: {listing(writes, 3)}", "yellow")))
         yield buttons("Save")
 
     def on_mount(self) -> None:

@@ -18,6 +18,7 @@ from mcp_workbench.core.text import listing, safe
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import Confirm, Dialog, buttons
+from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.controls import LineInput
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.widgets.text import text
@@ -53,7 +54,9 @@ class ServerDialog(Dialog[str]):
         yield buttons("Save and connect", "Cancel")
 
     async def on_mount(self) -> None:
-        await self._form.show(server_schema(), self._settings or OMITTED, validates=False)
+        await self._form.show(
+            server_schema(), self._settings or OMITTED, FormContext(omitted="not set"), validates=False
+        )
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input is self._paste and event.value.strip():
@@ -79,7 +82,7 @@ class ServerDialog(Dialog[str]):
         self._status.update(text((f"These are saved too: {listing(self._others)}" if others else "", "cyan")))
         if self._name_input.value == self._guessed_name:
             self._name_input.value = self._guessed_name = safe(name)
-        await self._form.show(server_schema(), settings, validates=False)
+        await self._form.show(server_schema(), settings, FormContext(omitted="not set"), validates=False)
 
     def on_form_view_edited(self) -> None:
         self._is_edited = True

@@ -18,6 +18,7 @@ class FormContext:
     completions: Callable[[str, str], Awaitable[list[str]]] = _no_completions
     is_sparse: bool = False
     """Optional members are hidden until they are set or asked for."""
+    omitted: str = "not sent"
     errors: dict[Field, str] = field(default_factory=dict)
     opened: dict[Field, bool] = field(default_factory=dict)
     revealed: set[Field] = field(default_factory=set)

@@ -69,7 +69,7 @@ class FieldView(VerticalGroup):
             or sum(mode.kind == "object" for mode in model.modes) > 1
         ):
             self.control = self._make_control()
-            chip = Pressable(lambda: text(f" {clip(model.mode.label, 12)} ▾"), "chip", can_focus=False)
+            chip = Pressable(lambda: text(f" {clip(model.mode.label, 10)} ▾"), "chip", can_focus=False)
             yield HorizontalGroup(self._make_label(), self.control, chip)
             self._note.styles.padding = (0, 0, 0, self._label_width or 9)
         yield self._note
@@ -119,7 +119,7 @@ class FieldView(VerticalGroup):
         if model.mode.kind in ("text", "lines") and (model.required or model.explicit):
             return '""'
         default = model.schema.get("default", OMITTED)
-        state = "required" if model.required else "not sent"
+        state = "required" if model.required else self._form.omitted
         return (
             state if default in (OMITTED, None, "", [], {}) else f"{state} · default {one_line(to_json(default), 40)}"
         )
@@ -387,7 +387,7 @@ class FieldView(VerticalGroup):
             entries.append(
                 (
                     "clear" if model.required else "leave out",
-                    "" if model.required else "it is not sent",
+                    "" if model.required else self._form.omitted,
                     self.action_remove,
                 )
             )

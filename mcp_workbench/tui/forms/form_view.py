@@ -113,7 +113,7 @@ class FormView(VerticalGroup):
             self._read_raw()
         except WorkbenchError as error:
             complaint = error.message
-        violations = self.root.violations() if self._validates else {}
+        violations = self.root.violations(by_schema=self._validates)
         shown = {
             field: error
             for field, error in violations.items()

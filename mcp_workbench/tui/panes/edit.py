@@ -194,7 +194,9 @@ class EditView(Area):
     async def _open_form(self, document: Document, part: Part) -> None:
         value = editing.value_at(document.data, part.address)
         schema = outline.form_schema(part, value, self._argument_schema(document, as_object(value)))
-        context = FormContext(lambda: outline.names_in_scope(document.loaded.collection, part.address), is_sparse=True)
+        context = FormContext(
+            lambda: outline.names_in_scope(document.loaded.collection, part.address), is_sparse=True, omitted="not set"
+        )
         self.editor.say("Variables, servers and settings" if part.kind == "file" else part.label)
         await self.editor.form.show(schema, outline.without_steps(value), context, validates=False)
         self._editing, self._base, self._applied = (document, part), document.text, document.text
@@ -230,8 +232,19 @@ class EditView(Area):
         document.edit(changed, continues=self._applied != self._base)
         self._applied = changed
         self.steps.reload()
+        if self.steps.current and part.kind != "file":
+            self.editor.say(self.steps.current[1].label)
         self._show_preview()
         self.post_message(StatusChanged())
+
+    @property
+    def has_unfinished_form(self) -> bool:
+        """Whether something is entered that could not be put into the file."""
+        try:
+            self.editor.form.value()
+        except WorkbenchError:
+            return self._editing is not None
+        return False
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         current = self.steps.current

@@ -136,7 +136,10 @@ class ExploreView(Area):
         async def ask(question: Question) -> JsonObject | None:
             async with turn:
                 dialogs.append(task := asyncio.create_task(shell(self).ask(QuestionDialog(call.server.name, question))))
-                return await task
+                try:
+                    return await task
+                finally:
+                    shell(self).let_keys_through()
 
         def listen(event: events.RunEvent) -> None:
             if isinstance(event, events.StepProgressed):
@@ -148,6 +151,8 @@ class ExploreView(Area):
         options = replace(workspace.options, variables=workspace.options.variables | workspace.captured())
         self.running = run = call.prepare(options, ask, listen)
         self.result.wait()
+        shell(self).clear_notifications()
+        shell(self).let_keys_through()
         try:
             await run.execute()
         finally:
@@ -203,6 +208,11 @@ class ExploreView(Area):
         app, workspace, call = shell(self), self.workspace, self.result.call
         if call is None or call.result is None or not call.result.answered:
             raise WorkbenchError("there is no answered call to save", "^R sends the form.")
+        shown = self.request.item
+        if shown and (shown.server, shown.name) != (call.server, call.name) and not self.result.has_focus_within:
+            raise WorkbenchError(
+                f"{shown.name} has not been sent", f"^R sends it. To save {call.name}, go to its result first."
+            )
         earlier = workspace.calls[: workspace.calls.index(call)] if call in workspace.calls else []
         promotion = Promotion(call, earlier, workspace.options.environ)
         files = [document.name for document in workspace.documents.values()]
@@ -219,6 +229,9 @@ class ExploreView(Area):
         promotion.commit(document)
         reminder = export_secrets(app, promotion.secrets)
         self.last_file = document.path
+        if promotion.secrets and (item := self._item_of(call)):  # Or the draft would keep them.
+            call.arguments = promotion.without_secrets(call.arguments)
+            await self.request.show_item(item, call.arguments)
         try:
             if await save_document(app, document, offer_secrets=False):
                 app.tell(f"Saved to {document.name}. F5 runs it; F3 edits it.{reminder}")

@@ -19,6 +19,7 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_tokens, format_path, to_json
+from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.core.text import format_size, one_line, plural
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.results import StepResult
@@ -226,6 +227,7 @@ class ResultPane(Pane):
         )
         if check in self.call.checks:
             self.call.checks.remove(check)
+            self.call.dropped_checks.append(check)
             self._pinned("Dropped the check")
         else:
             self.call.checks.append(check)
@@ -235,7 +237,7 @@ class ResultPane(Pane):
         assert self.call is not None
         call, path = self.call, self._path()
         try:
-            parse_path(path).find(lambda root, keys: call.values[root])
+            value = parse_path(path).find(lambda root, keys: call.values[root])
         except WorkbenchError:
             raise WorkbenchError("this value cannot be captured: its key is a secret, or holds braces") from None
         if name := next((name for name, place in call.captures.items() if place == path), None):
@@ -245,6 +247,8 @@ class ResultPane(Pane):
             call, ("text",) if self.view == "Text" else self.values.current.path, set(self.workspace.captured())
         )
         call.captures[name] = path
+        if is_credential_name(name):
+            self.workspace.masker.add(value)
         self._pinned(f"Captured as {{{{{name}}}}}; v again renames it")
 
     @in_background

@@ -17,6 +17,7 @@ from mcp_workbench.authoring.accepting import accept_snapshot
 from mcp_workbench.authoring.outline import addresses_for
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.text import listing, one_line
 from mcp_workbench.engine import events
@@ -329,20 +330,15 @@ class RunView(Area):
 
         if not (past := await asyncio.to_thread(read)):
             raise WorkbenchError("the history is empty", "F5 runs the collection.")
-        options = [
-            (
-                (
-                    f"{details.MARKS[report.status].text} "
-                    f"{listing(dict.fromkeys(run.collection_name for run in report.runs), 2)}"
-                ),
-                (
-                    f"{report.runs[0].started_at[:19].replace('T', ' ')}  "
-                    f"{details.totals_text(count_statuses(report.steps))}"
-                ),
-            )
-            for report, _ in past
-        ]
+        options = [_describe(report, folder) for report, folder in past]
         if (index := await shell(self).ask(Choose("Past runs", options))) is not None:
             await self.finish()
             self.model, self._shown_report, self._follows = RunTree.of_report(*past[index]), past[index][0], True
             self._redraw()
+
+
+def _describe(report: Report, folder: Path) -> tuple[str, str]:
+    first, names = report.runs[0], dict.fromkeys(run.collection_name for run in report.runs)
+    totals = details.totals_text(count_statuses(report.steps))
+    facts = (first.started_at[5:16].replace("T", " "), totals, display_path(folder / first.file))
+    return f"{details.MARKS[report.status].text} {listing(names, 2)}", " · ".join(facts)

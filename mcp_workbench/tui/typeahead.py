@@ -1,0 +1,58 @@
+"""Delivers keys one at a time, each after the one before has had its effect.
+
+Textual hands a key to whatever has the focus when it arrives. Typed fast, `/name⏎` and Ctrl+R would reach the list that
+`/` is about to leave, and call the wrong tool.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+from textual.app import App
+from textual.dom import DOMNode
+from textual.events import Event
+
+_LONGEST_WAIT = 1.5
+_POLL = 0.002
+
+
+class Typeahead:
+    def __init__(self, app: App[None], deliver: Callable[[Event], Awaitable[None]]) -> None:
+        self.waiting: asyncio.Queue[Event] = asyncio.Queue()
+        self.busy: set[object] = set()
+        """Work that a key has started, and that is about to change the screen."""
+        self._app, self._deliver = app, deliver
+        self._give_up_at = 0.0
+
+    async def run(self) -> None:
+        while True:
+            event = await self.waiting.get()
+            path = self._path()
+            await self._deliver(event)
+            self._give_up_at = time.monotonic() + _LONGEST_WAIT
+            await self._settle(path)
+            self.waiting.task_done()
+
+    def _path(self) -> list[DOMNode]:
+        """The way that a key, and the messages that it causes, bubble up."""
+        return (self._app.focused or self._app.screen).ancestors_with_self if self._app.screen_stack else []
+
+    async def _settle(self, path: list[DOMNode]) -> None:
+        quiet_rounds = 0
+        while quiet_rounds < 2 and time.monotonic() < self._give_up_at:
+            for node in path:
+                await self._catch_up(node)
+            before, path = path, self._path()
+            is_opening = len(self._app.screen_stack) > 1 and self._app.focused is None
+            quiet_rounds = 0 if self.busy or is_opening or path != before else quiet_rounds + 1
+            await asyncio.sleep(0 if quiet_rounds else _POLL)
+        self.busy.clear()
+
+    async def _catch_up(self, node: DOMNode) -> None:
+        """Wait until the node has handled what it has been sent so far."""
+        reached = asyncio.Event()
+        if node.call_later(reached.set):
+            turns = 0
+            while not reached.is_set() and node.is_running and time.monotonic() < self._give_up_at:
+                turns += 1
+                await asyncio.sleep(0 if turns < 10 else _POLL)
