@@ -23,7 +23,9 @@ async def main():
         await user.until(lambda: "saves it" not in user.screen)
         picture = user.app.export_screenshot(title="workbench demo")
     # Without web fonts, so that looking at it fetches nothing.
-    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL).replace(
+        "<text ", '<text xml:space="preserve" '
+    )
     (ROOT / "docs" / "screenshot.svg").write_text(
         picture.replace("Fira Code,", "Fira Code, DejaVu Sans Mono, Menlo, Consolas,")
     )

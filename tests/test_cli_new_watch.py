@@ -1,13 +1,15 @@
 """`workbench new`, `run --watch`, and the interface on a real terminal."""
 
+import contextlib
 import os
 import pty
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support import WORKBENCH, collection, scripted, survivors, workbench
+from support import WORKBENCH, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.collection.editing import data_of
 
@@ -24,7 +26,7 @@ def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
 class Session:
     """The command on a terminal of its own."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, program=WORKBENCH):
         environ = {name: value for name, value in os.environ.items() if name != "CI"} | {
             "TERM": "xterm",
             "COLUMNS": "100",
@@ -32,7 +34,7 @@ class Session:
         }
         self.terminal, theirs = pty.openpty()
         self.process = subprocess.Popen(
-            [WORKBENCH, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=environ, start_new_session=True
+            [program, *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=environ, start_new_session=True
         )
         os.close(theirs)
 
@@ -42,10 +44,15 @@ class Session:
             seen += os.read(self.terminal, 65536)
         os.write(self.terminal, keys.encode())
 
+    def rest(self):
+        seen = b""
+        with contextlib.suppress(OSError):  # How Linux says that the other side has closed.
+            while data := os.read(self.terminal, 65536):
+                seen += data
+        return seen
+
     def exit_code(self):
-        with pytest.raises(OSError):
-            while os.read(self.terminal, 65536):
-                pass
+        self.rest()
         return self.process.wait()
 
 
@@ -79,6 +86,27 @@ def test_a_target_connects_at_once_and_a_signal_leaves_nothing_behind():
     session.process.terminate()
     session.exit_code()
     assert survivors() == []
+
+
+def test_a_crash_shows_no_local_variables_and_rescues_unsaved_edits():
+    collection("steps: [{tool: echo}, {sleep: 1s}]")
+    script = """
+        from mcp_workbench.cli.main import main
+        from mcp_workbench.tui.app import WorkbenchApp
+
+        def crash(self):
+            local = "XYZ" + "ZY"
+            raise RuntimeError(f"broken by {len(local)}")
+
+        WorkbenchApp.action_help = crash
+        main()
+    """
+    session = Session(write("crashing.py", script), "test.yaml", program=sys.executable)
+    session.after("sleep 1s", "jx\x1bOP")
+    shown = session.rest()
+    assert (b"unexpected RuntimeError: broken by 5" in shown, b"XYZZY" in shown) == (True, False)
+    (rescued,) = Path("../stored/data/unsaved").iterdir()
+    assert data_of(rescued.read_text())["steps"] == [{"sleep": "1s"}]
 
 
 def test_the_interface_needs_a_terminal():

@@ -159,3 +159,10 @@ async def test_huge_and_endless_schemas_open_at_once():
         await user.fill("p1999", "x")
         assert (await user.send()).output == {"p1999": "x"}
     assert workbench("inspect", scripted_line("--lists", "lists.json")).returncode == 0
+
+
+def test_a_lone_value_is_kept_when_its_field_becomes_a_list():
+    field = Field({"anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}]})
+    field.load({"a": 1})
+    field.switch(next(mode for mode in field.modes if mode.kind == "list"))
+    assert field.value() == [{"a": 1}]

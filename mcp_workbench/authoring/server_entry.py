@@ -82,6 +82,10 @@ def guess_name(settings: JsonObject) -> str:
             if host in ("localhost", "::1") or host.startswith("127.")
             else labels[-2 if len(labels) > 1 else 0] or "server"
         )
-    words = [word for word in settings.get("args", []) if not word.startswith("-") and word not in ("run", "exec")]
+    words = [
+        word
+        for word in settings.get("args", [])
+        if not word.startswith("-") and " " not in word and word not in ("run", "exec")
+    ]
     name = os.path.splitext(short_word(re.sub(r"(?<=.)@[^/]*$", "", next(iter(words), settings["command"]))))[0]
     return re.sub(r"^(mcp[-_])?server[-_]|[^\w-]", "", name) or "server"

@@ -31,6 +31,8 @@ def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: 
     if verdict:
         result.status = Status.PASSED if verdict.holds else Status.FAILED
         result.message = f"expected {result.subject} {'not ' if check.negated else ''}to {verdict.expectation}"
+        if verdict.holds and result.operator == "rule":
+            result.message = verdict.finding or result.message
         if not verdict.holds:
             result.message += f", but {verdict.finding or f'it is {brief(result.actual)}'}"
             result.hint = verdict.hint

@@ -196,6 +196,8 @@ class Field:
     def switch(self, mode: Mode) -> None:
         """Keep what was entered wherever the new mode can hold it."""
         value, text, was_typed = self.value() if self.is_set else OMITTED, self.text, self.mode.kind in _TYPED
+        if mode.kind == "list" and self.mode.kind not in ("list", "json", "template", "null") and value is not OMITTED:
+            value = [value]  # One check becomes the first of several.
         if mode.kind == "json":
             self.mode, self.text = mode, "" if value is OMITTED else safe(to_json(value, indent=2), as_json=True)
         elif value is OMITTED or not self._load_as(mode, value):

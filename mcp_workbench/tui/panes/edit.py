@@ -1,7 +1,7 @@
 """The edit view: the tree of steps, a form for the selected one, and the YAML as it will be saved."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -36,6 +36,7 @@ from mcp_workbench.tui.widgets.text import highlighted, text
 _FORM_DELAY = 0.08
 _APPLY_DELAY = 0.15
 _MAX_PROBLEMS = 20
+_HANG = 8
 
 
 class PreviewPane(Pane):
@@ -68,17 +69,29 @@ class PreviewPane(Pane):
 
     def _lay_out(self, lines: list[str], selected: range, width: int) -> Sequence[Text]:
         digits = len(str(len(lines)))
-        size = max(width - digits - 1, 10)
-        places = [(number, at) for number, line in enumerate(lines) for at in range(0, len(line) or 1, size)]
-        marked = [index for index, (number, _) in enumerate(places) if number in selected]
+        size = max(width - digits - 1, 2 * _HANG)
+        places = [(number, *piece) for number, line in enumerate(lines) for piece in _pieces(line, size)]
+        marked = [index for index, (number, *_) in enumerate(places) if number in selected]
         self.yaml.mark(range(marked[0], marked[-1] + 1) if marked else range(0))
 
         def draw(index: int) -> Text:
-            number, at = places[index]
+            number, at, end = places[index]
             line = highlighted(mask_source_line(lines[number][:5000]), "yaml")
-            return text((("" if at else str(number + 1)).rjust(digits) + " ", "dim"), line[at : at + size])
+            return text(
+                (("" if at else str(number + 1)).rjust(digits) + " ", "dim"), " " * _HANG * bool(at), line[at:end]
+            )
 
         return _Drawn(len(places), draw)
+
+
+def _pieces(line: str, size: int) -> Iterator[tuple[int, int]]:
+    """Where a long line is broken: after a space, if there is one."""
+    at, room = 0, size
+    while len(line) - at > room:
+        end = line.rfind(" ", at + room // 2, at + room) + 1 or at + room
+        yield at, end
+        at, room = end, size - _HANG
+    yield at, len(line)
 
 
 class _Drawn(Sequence[Text]):

@@ -104,15 +104,22 @@ class StepsPane(Pane):
         errors = [problem for problem in self.problems(document) if problem.severity == "error"]
         if part.kind == "file":
             state = ("✗ broken", "red") if errors else (dialect_of(document.data) or "", "dim")
-            return spread(text(("● " * document.is_dirty, "yellow"), (part.label, "bold magenta")), text(state), width)
+            room = max(width - 2 * document.is_dirty - len(state[0]) - bool(state[0]), 2)
+            name = part.label if len(part.label) <= room else f"…{part.label[1 - room :]}"  # The end tells most.
+            return spread(text(("● " * document.is_dirty, "yellow"), (name, "bold magenta")), text(state), width)
         lines = document.layout.lines_of(part.address) if errors and part.kind == "step" else ()
         is_wrong = any(
             error.position and error.position.file == document.name and error.position.line - 1 in lines
             for error in errors
         )
+        detail = f"  {one_line(self.masked(part.detail))}"
         label = (one_line(self.masked(part.label)), "" if part.kind == "step" else "cyan")
         return spread(
-            text("  " * part.depth, label, (f"  {one_line(self.masked(part.detail))}", "dim")),
+            text(
+                "  " * part.depth,
+                label,
+                (detail if 2 * part.depth + len(label[0]) + len(detail) < width else "", "dim"),
+            ),
             text(("✗" * is_wrong, "red")),
             width,
         )

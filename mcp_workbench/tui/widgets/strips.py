@@ -57,11 +57,13 @@ class KeyBar(Bar):
         nodes = focused.ancestors_with_self if focused else [self.app]
         is_typing = focused is not None and focused.check_consume_key("a", "a")
         right = [self._part(ACTIONS[0], self.app, "Help")]
-        room = width - right[0][0].cell_len
+        room = width - right[0][0].cell_len - 1
         left: list[Part] = []
         taken: set[str] = set()
-        # In a form, what to do with the whole comes before what to do with a field.
-        for node in sorted(nodes, key=lambda node: {"field": 1, "form": 1, "app": 2}.get(scope_of(node) or "", 0)):
+        # Saving and sending come before what can be done to one step or field.
+        for node in sorted(
+            nodes, key=lambda node: {"edit": -1, "field": 1, "form": 1, "app": 2}.get(scope_of(node) or "", 0)
+        ):
             for action in ACTIONS:
                 is_typed = is_typing and len(action.key_label) == 1
                 if (
