@@ -114,15 +114,30 @@ def test_the_interface_needs_a_terminal():
     assert (result.returncode, "needs a terminal" in result.stderr) == (2, True)
 
 
-def test_headless_watch_runs_again_when_the_collection_changes():
-    text = "steps: [{tool: echo, args: {n: 1}, expect: {path: $.n, equals: %d}}]"
-    collection(text % 2)
-    with subprocess.Popen(
-        [WORKBENCH, "run", "--watch", "test.yaml"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        verdicts = []
-        for line in process.stdout:
-            verdicts += line.split()[:1] if line.startswith(("PASSED", "FAILED")) else []
-            if line.startswith("Watching"):
-                collection(text % 1) if len(verdicts) == 1 else process.send_signal(signal.SIGINT)
-    assert (verdicts[:2], process.returncode) == (["FAILED", "PASSED"], 130)
+@pytest.mark.parametrize(
+    ("flags", "changed", "old", "new"),
+    [
+        ([], "test.yaml", "equals: wanted", "equals: done"),
+        ([], "server.py", 'text("done")', 'text("wanted")'),
+        (["--watch-path", "."], "server.txt", 'text("done")', 'text("wanted")'),
+    ],
+)
+def test_headless_watch_runs_again_after_a_change(flags, changed, old, new):
+    script = write("server.txt" if flags else "server.py", Path(scripted()["args"][1]).read_text())
+    collection(
+        "steps: [{tool: wait, args: {seconds: 0}, expect: {equals: wanted}}]",
+        {"command": sys.executable, "args": [script.name]},
+    )
+    command = [WORKBENCH, "run", "--watch", "test.yaml", *flags]
+    verdicts = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            for line in process.stdout:
+                verdicts += line.split()[:1] if line.startswith(("PASSED", "FAILED")) else []
+                if line.startswith("Watching") and len(verdicts) > 1:
+                    break
+                if line.startswith("Watching"):
+                    Path(changed).write_text(Path(changed).read_text().replace(old, new))
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert (verdicts, process.returncode) == (["FAILED", "PASSED"], 130)

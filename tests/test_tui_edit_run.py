@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from driving import asynchronous, opened
-from support import calls, collection, logged, scripted, survivors, workbench, write
+from support import calls, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.authoring.outline import NEW_STEPS
 from mcp_workbench.collection.editing import data_of
@@ -272,8 +272,11 @@ async def test_watch_runs_again_when_the_servers_source_changes():
         {"command": sys.executable, "args": ["server.py", "--log", "log.jsonl"]},
     )
     async with opened(file=path) as user:
+        await user.press("f2", "home", "enter")
+        await user.connected()
+        explored = user.explore.servers.server.connection
         await user.press("f8")
         assert await user.run("f5") == ["failed"]
         source.write_text(source.read_text().replace('text("done")', 'text("mended")'))
         await user.sees("PASSED")
-    assert sum("pid" in entry for entry in logged()) >= 2
+        await user.until(lambda: user.explore.servers.server.connection not in (None, explored))
