@@ -39,6 +39,7 @@ from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 @click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+@click.option("--strict", is_flag=True, help="Fail a step during which the server breaks the protocol.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
@@ -113,7 +114,7 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
         **{name: flags[name] for name in ("data", "protocols", "jobs", "shard")},
         server=shared.replacement_server(flags["server"]),
         selection=Selection(names("tags"), names("skip_tags"), flags["patterns"]),
-        **{name: flags[name] for name in ("fail_fast", "safe", "snapshot_all", "update_snapshots")},
+        **{name: flags[name] for name in ("fail_fast", "safe", "strict", "snapshot_all", "update_snapshots")},
     )
 
 

@@ -27,6 +27,8 @@ class RunOptions:
     selection: Selection = field(default_factory=Selection)
     fail_fast: bool = False
     safe: bool = False
+    strict: bool = False
+    """A protocol violation fails the step during which it happened."""
     snapshot_all: bool = False
     update_snapshots: bool = False
     data: Path | None = None

@@ -1,0 +1,1 @@
+"""Load tests: scheduling and statistics."""
