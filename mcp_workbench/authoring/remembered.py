@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.folders import config_folder, data_folder, read_stored, write_stored
+from mcp_workbench.core.folders import changing_stored, config_folder, data_folder, read_stored
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, json_equal
 
 _MAX_ENTRIES = 1000
@@ -29,12 +29,11 @@ class Remembered:
 
     def flush(self) -> None:
         if self._changed:
-            stored = read_stored(self._path)
-            kept = {
-                key: value for key, value in as_object(stored.get(self._section)).items() if key not in self._changed
-            }
-            entries = [(key, value) for key, value in (kept | self._changed).items() if value is not None]
-            write_stored(self._path, {**stored, self._section: dict(entries[-_MAX_ENTRIES:])})
+            with changing_stored(self._path) as stored:
+                before = as_object(stored.get(self._section))
+                kept = {key: value for key, value in before.items() if key not in self._changed}
+                entries = [(key, value) for key, value in (kept | self._changed).items() if value is not None]
+                stored[self._section] = dict(entries[-_MAX_ENTRIES:])
             self._changed = {}
 
 

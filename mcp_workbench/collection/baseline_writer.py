@@ -12,6 +12,7 @@ from mcp_workbench.collection.yaml_reader import Parser, read_yaml
 from mcp_workbench.collection.yaml_writer import entry_lines, flow, scalar
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, read_bytes, write_atomically
+from mcp_workbench.core.folders import locked
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 
 
@@ -23,7 +24,12 @@ class _Edit(NamedTuple):
 
 def rewrite_baselines(path: Path, changes: Sequence[tuple[Origin, list[JsonObject]]]) -> None:
     """Each origin is a baseline as the run read it. The file is read again, since another run may have changed it."""
-    data, source = read_bytes(path), changes[0][0].source
+    with locked(path):
+        write_atomically(path, _rewritten(read_bytes(path), changes))
+
+
+def _rewritten(data: bytes, changes: Sequence[tuple[Origin, list[JsonObject]]]) -> bytes:
+    source = changes[0][0].source
     then, now = read_yaml(source), read_yaml(Source(source.name, decode(data, source.name)))
     layout, intended = _Layout(now.source.text), plain(now.value)
     edits: set[_Edit] = set()
@@ -47,7 +53,7 @@ def rewrite_baselines(path: Path, changes: Sequence[tuple[Origin, list[JsonObjec
         message = "the baselines cannot be rewritten without changing something else"
         raise WorkbenchError(message, "Write them out, without anchors and aliases.", changes[0][0].position(key=True))
     mark, encoding = detect_encoding(data)
-    write_atomically(path, mark + text.encode(encoding))
+    return mark + text.encode(encoding)
 
 
 def _has_text(block: JsonObject) -> bool:

@@ -10,7 +10,7 @@ from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.server_format import checked_server, is_url
 from mcp_workbench.connections.host_configs import HostServer, read_config
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.folders import config_folder, read_stored, write_stored
+from mcp_workbench.core.folders import changing_stored, config_folder, read_stored
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.core.text import suggest
 
@@ -67,20 +67,18 @@ def save_server(name: str, entry: JsonObject, *, replace: bool = False) -> None:
         raise WorkbenchError(f"the name '{DEMO}' belongs to the built-in server", "Choose another.")
     if not re.fullmatch(r"[\w@][^\x00-\x1f{}]*(?<! )", name) or is_url(name):
         raise WorkbenchError(f"'{name}' cannot be a server's name", "Start with a letter or a digit.")
-    stored = read_stored(servers_file())
-    servers = stored["servers"] = as_object(stored.get("servers"))
-    if name in servers and not replace:
-        raise WorkbenchError(
-            f"a server named '{name}' is already saved", "Choose another name, or replace it with --force."
-        )
-    servers[name] = entry
-    write_stored(servers_file(), stored)
+    with changing_stored(servers_file()) as stored:
+        servers = stored["servers"] = as_object(stored.get("servers"))
+        if name in servers and not replace:
+            raise WorkbenchError(
+                f"a server named '{name}' is already saved", "Choose another name, or replace it with --force."
+            )
+        servers[name] = entry
 
 
 def remove_server(name: str) -> None:
-    stored = read_stored(servers_file())
-    servers = as_object(stored.get("servers"))
-    if name not in servers:
-        raise WorkbenchError(f"no server named '{name}' is saved", suggest(name, servers, "Saved"))
-    del servers[name]
-    write_stored(servers_file(), stored)
+    with changing_stored(servers_file()) as stored:
+        servers = as_object(stored.get("servers"))
+        if name not in servers:
+            raise WorkbenchError(f"no server named '{name}' is saved", suggest(name, servers, "Saved"))
+        del servers[name]

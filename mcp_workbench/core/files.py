@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import errno
 import io
 import os
 import stat
@@ -11,6 +12,11 @@ from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.text import format_size
 
 MAX_FILE_BYTES = 64_000_000
+
+_WRITE_HINTS: dict[int | None, str] = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, and try again."),
+    errno.EISDIR: "Name a file, not a folder.",
+}
 
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
 _MARKS = (
@@ -82,21 +88,38 @@ def read_text(path: Path) -> str:
 
 def write_atomically(path: Path, content: str | bytes, *, private: bool = False) -> None:
     """Replace the file in one step, keeping its mode and any symbolic link to it."""
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    # A server can send half a surrogate pair, which UTF-8 cannot hold. Its escape means the same in JSON.
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data, private)
+    except OSError as error:
+        hint = _WRITE_HINTS.get(error.errno, "Check the path, and the permissions of the file and its folder.")
+        raise WorkbenchError(f"cannot write {display_path(path)}: {error.strerror}", hint) from None
+
+
+def _replace(target: Path, data: bytes, private: bool) -> None:
+    old = target.stat() if target.exists() else None
+    if old and not os.access(target, os.W_OK):  # Renaming over it would get round its owner's wish.
+        raise PermissionError(errno.EACCES, "the file is read-only")
+    if not target.parent.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        mode = 0o600 if private else 0o666
-        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            if not private and target.exists():
-                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
-            file.write(content.encode() if isinstance(content, str) else content)
+    temporary = target.with_name(f".{target.name[:50]}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(
+            temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if private else 0o666)
+        ) as file:
+            if old and hasattr(os, "chown"):
+                with contextlib.suppress(OSError):  # Only root can, as when a container writes to a mounted folder.
+                    os.chown(temporary, old.st_uid, old.st_gid)
+            if old and not private:
+                temporary.chmod(stat.S_IMODE(old.st_mode))
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(target)
-    except OSError as error:
-        hint = "Check the folder's permissions and the free disk space."
-        raise WorkbenchError(f"cannot write {display_path(path)}: {error.strerror}", hint) from None
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()

@@ -1,6 +1,9 @@
 """Where the workbench keeps things, and the versioned JSON files that it keeps there."""
 
+import contextlib
 import os
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_workbench.core.errors import WorkbenchError
@@ -9,6 +12,8 @@ from mcp_workbench.core.jsonvalue import JsonObject, parse_json, to_json
 
 _APP = "mcp-workbench"
 STORED_FORMAT = 1
+_LOCK_WAIT_S = 30
+_LOCK_FILES = 64
 
 
 def config_folder() -> Path:
@@ -38,8 +43,9 @@ def bundled_folder(name: str) -> Path:
 
 def read_stored(path: Path) -> JsonObject:
     """A stored file's content; empty if there is none. A damaged or newer file is an error, so it is not replaced."""
-    if not path.exists():
-        return {}
+    with contextlib.suppress(OSError):  # Reading says what is wrong.
+        if not path.exists():
+            return {}
     try:
         content = parse_json(read_text(path))
     except ValueError as error:
@@ -49,6 +55,32 @@ def read_stored(path: Path) -> JsonObject:
     if content["format"] > STORED_FORMAT:
         raise WorkbenchError(f"{path} was written by a newer MCP Workbench", "Upgrade to read it.")
     return content
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other instances out between reading a file and writing it back. Locks must not be nested."""
+    from filelock import FileLock, Timeout
+
+    # The lock stands apart, so that none litters a project. Files share a few, so that they do not pile up.
+    name = f"{zlib.crc32(os.fsencode(os.path.realpath(path))) % _LOCK_FILES}.lock"
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(data_folder() / "locks" / name, timeout=_LOCK_WAIT_S))
+        except Timeout:
+            raise WorkbenchError(f"another workbench keeps {path} locked", "End it, and try again.") from None
+        except OSError:
+            pass  # A home that cannot be written must not stop the write itself.
+        yield
+
+
+@contextlib.contextmanager
+def changing_stored(path: Path) -> Iterator[JsonObject]:
+    """The file's content, written back unless the body raises."""
+    with locked(path):
+        content = read_stored(path)
+        yield content
+        write_stored(path, content)
 
 
 def write_stored(path: Path, content: JsonObject) -> None:

@@ -13,7 +13,7 @@ from mcp_workbench.collection.model import Collection, Include, Step
 from mcp_workbench.core.diff import differences
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
-from mcp_workbench.core.folders import STORED_FORMAT, read_stored
+from mcp_workbench.core.folders import STORED_FORMAT, locked, read_stored
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, is_number, to_json
 from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing
@@ -29,10 +29,10 @@ def baseline_path(collection_path: Path) -> Path:
 
 def write_baselines(path: Path, changed: JsonObject) -> None:
     """Read again just before writing, so that the other rows and runs of the file keep theirs."""
-    baselines = {**as_object(read_stored(path).get("snapshots")), **changed}
-    write_atomically(
-        path, to_json({"format": STORED_FORMAT, "snapshots": dict(sorted(baselines.items()))}, indent=2) + "\n"
-    )
+    with locked(path):
+        baselines = {**as_object(read_stored(path).get("snapshots")), **changed}
+        content = {"format": STORED_FORMAT, "snapshots": dict(sorted(baselines.items()))}
+        write_atomically(path, to_json(content, indent=2) + "\n")
 
 
 def step_key(step: Step) -> str:

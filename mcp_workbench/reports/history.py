@@ -20,7 +20,10 @@ def history_folder() -> Path:
 
 def history_files() -> list[Path]:
     """Newest first."""
-    return sorted(history_folder().glob("*.json"), reverse=True)
+    try:
+        return sorted(history_folder().glob("*.json"), reverse=True)
+    except OSError:
+        return []
 
 
 def remember(report: JsonObject) -> None:
