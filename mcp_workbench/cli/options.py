@@ -97,6 +97,7 @@ timeout_option = click.option(
     "--timeout", type=DurationType(), help="The longest silence, in connecting and in each call."
 )
 trace_option = click.option("--trace", is_flag=True, help="Print every frame to standard error.")
+allow_remote_option = click.option("--allow-remote", is_flag=True, help="Allow a host that is not loopback.")
 variable_options = _all(
     click.option(
         "-e",
