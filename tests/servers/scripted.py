@@ -5,7 +5,6 @@ Flags shape how it opens and lists; tool arguments shape each reply.
 
 import argparse
 import base64
-import contextlib
 import json
 import os
 import queue
@@ -15,6 +14,9 @@ import sys
 import threading
 import time
 from pathlib import Path
+
+import scripted_http
+from scripted_http import encoded
 
 MODERN = "2026-07-28"
 META = "io.modelcontextprotocol/"
@@ -30,12 +32,8 @@ parser.add_argument("--stuck-cursor", action="store_true")
 parser.add_argument("--broken-list", action="append", default=[])
 parser.add_argument("--stubborn", action="store_true", help="ignore SIGTERM and the end of input")
 parser.add_argument("--log", help="append every request, and the process ids, to this file")
-parser.add_argument("--http", choices=["json", "stream", "sse"])
-parser.add_argument("--port", type=int, default=0)
-parser.add_argument("--require-header", nargs=2)
-parser.add_argument("--redirect")
-parser.add_argument("--mute-notifications", action="store_true")
 parser.add_argument("--api-key", help="only so that a secret can stand on the command line")
+scripted_http.add_flags(parser)
 flags = parser.parse_args()
 
 READ_ONLY = {"readOnlyHint": True}
@@ -237,10 +235,6 @@ def handle(message, send, headers=None):
             pass
 
 
-def encoded(message):
-    return message if isinstance(message, bytes) else json.dumps(message).encode()
-
-
 def serve_stdio():
     def send(message):
         with lock:
@@ -259,99 +253,11 @@ def serve_stdio():
     time.sleep(100 if flags.stubborn else 0)
 
 
-class Handler:
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    session = os.urandom(8).hex()
-    events = queue.Queue()
-
-    def log_message(self, *arguments):
-        pass
-
-    def respond(self, status, body=b"", content_type="application/json", **headers):
-        self.send_response(status)
-        for name, value in {"Content-Type": content_type, "Content-Length": len(body), **headers}.items():
-            self.send_header(name.replace("_", "-"), str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def open_stream(self):
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Mcp-Session-Id", self.session)
-        self.send_header("Connection", "close")
-        self.end_headers()
-
-    def send_event(self, message):
-        self.wfile.write(b"event: message\r\ndata: " + encoded(message) + b"\r\n\r\n")
-
-    def turned_away(self):
-        if flags.redirect and self.path == "/mcp":
-            self.respond(307, Location=flags.redirect)
-        elif flags.require_header and self.headers.get(flags.require_header[0]) != flags.require_header[1]:
-            self.respond(401, b"who are you?", "text/plain", WWW_Authenticate='Bearer realm="test"')
-        elif not self.path.startswith(("/mcp", "/messages")):
-            self.respond(404, b"<html>Nothing here</html>", "text/html")
-        else:
-            return False
-        return True
-
-    def do_GET(self):
-        if self.turned_away():
-            return
-        if flags.http != "sse":
-            self.respond(405)
-            return
-        Handler.events = events = queue.Queue()
-        self.open_stream()
-        self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
-        with contextlib.suppress(OSError):
-            while True:
-                self.send_event(events.get())
-
-    def do_DELETE(self):
-        self.respond(200)
-
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        params = message.get("params", {})
-        if self.turned_away():
-            return
-        if flags.http == "sse" and self.path != "/messages":
-            self.respond(405)
-        elif params.get("name") == "status":
-            args = params["arguments"]
-            self.respond(
-                args["code"], args.get("body", "").encode(), args.get("type", "text/plain"), **args.get("headers", {})
-            )
-            if args.get("forget_session"):
-                Handler.session = os.urandom(8).hex()
-        elif headers.get("mcp-session-id", self.session) != self.session:
-            self.respond(404)
-        elif flags.http == "sse" or "id" not in message or "method" not in message:
-            time.sleep(100 if flags.mute_notifications else 0)
-            self.respond(202)
-            threading.Thread(target=handle, args=(message, Handler.events.put, headers), daemon=True).start()
-        elif flags.http == "stream":
-            self.open_stream()
-            handle(message, self.send_event, headers)
-        else:
-            sent = []
-            handle(message, sent.append, headers)
-            time.sleep(0 if sent else 100)
-            self.respond(200, encoded(sent[-1]), Mcp_Session_Id=self.session)
-
-
 log({"pid": os.getpid()})
 if flags.stubborn:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
 time.sleep(flags.startup_delay)
 if flags.http:
-    from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer  # Half of the start-up, so only now.
-
-    server = ThreadingHTTPServer(("127.0.0.1", flags.port), type("Handler", (Handler, BaseHTTPRequestHandler), {}))
-    print(f"Serving at http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
-    server.serve_forever()
+    scripted_http.serve(flags, handle)
 else:
     serve_stdio()
