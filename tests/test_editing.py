@@ -104,6 +104,26 @@ def test_any_edit_gives_the_data_that_was_meant_and_keeps_the_rest(old, new, dat
     assert changed.endswith("\nlast: [a,   b]\n")
 
 
+@settings(max_examples=150)
+@given(st.lists(json_values, min_size=2, max_size=4), json_values, st.sampled_from(["\n", "\r\n"]), st.data())
+def test_inserting_deleting_and_moving_leave_every_other_item_and_its_comment(values, new, newline, data):
+    items = [f"# item {n}\n{to_yaml([{'v': value}])}".replace("\n", newline) for n, value in enumerate(values)]
+    text, meant = f"steps:{newline}{''.join(items)}last: 1{newline}", [{"v": value} for value in values]
+    here, there = (data.draw(st.integers(0, len(values) - 1)) for _ in range(2))
+    match data.draw(st.sampled_from(["insert", "delete", "move"])):
+        case "insert":
+            changed = editing.insert_item(text, ("steps", here), {"v": new})
+            meant.insert(here, {"v": new})
+        case "delete":
+            changed = editing.delete(text, ("steps", here))
+            del meant[here], items[here]
+        case _:
+            changed = editing.move_item(text, ("steps", here), ("steps", there))
+            meant.insert(there, meant.pop(here))
+    assert json_equal(editing.data_of(changed), {"steps": meant, "last": 1})
+    assert all(item in changed for item in items)
+
+
 def test_saving_keeps_the_encoding_the_mode_and_a_link():
     real, link = Path("real.yaml"), Path("link.yaml")
     real.write_bytes(codecs.BOM_UTF16_LE + "name: é\r\n".encode("utf-16-le"))

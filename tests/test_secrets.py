@@ -1,17 +1,23 @@
 """A secret shows up nowhere, even when the server echoes it."""
 
 import base64
+import html
 import json
 import os
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import collection, scripted, workbench, write
+from support import collection, run, scripted, workbench, write
 
 from mcp_workbench.core.secrets import Masker, is_credential_name
+from mcp_workbench.engine.results import Report
+from mcp_workbench.reports.github import job_summary
+from mcp_workbench.reports.html import html_report
+from mcp_workbench.reports.json_report import report_json
+from mcp_workbench.reports.junit import junit_xml
 
 SECRET = "hunter2-XYZZY"
 
@@ -130,10 +136,28 @@ def test_ordinary_names(name):
     assert not is_credential_name(name)
 
 
-@given(st.text(max_size=8), st.text(max_size=8))
+AROUND = st.text(st.sampled_from("\"'\\/<&%+=:{} é\n*") | st.characters(codec="utf-8", min_codepoint=1), max_size=5)
+
+
+@settings(max_examples=20)
+@given(AROUND, AROUND)
+def test_any_secret_that_a_server_echoes_in_any_spelling_is_in_no_report(before, after):
+    secret = f"{before}XYZZY{after}".strip()
+    basic = base64.b64encode(f"me:{secret}".encode()).decode()
+    echoed = json.dumps(
+        {"json": json.dumps(secret), "url": f"/?q={quote(secret, safe='')}", "header": f"Basic {basic}"}
+    )
+    text = "secrets: [s]\nsteps: [{tool: echo, args: {a: '{{s}}', b: '{{echoed}}'}, expect: {equals: nope}}]"
+    report = Report([run(text, variables={"s": secret, "echoed": echoed})])
+    for output in (json.dumps(report_json(report)), junit_xml(report), html_report(report), job_summary(report)):
+        assert "*" in output and "XYZZY" not in output and basic not in output
+
+
+@given(AROUND | st.text(max_size=8), AROUND | st.text(max_size=8))
 def test_escaped_and_encoded_spellings_are_masked(before, after):
     secret = f"{before}XYZZY{after}".strip()
     masker = Masker()
     masker.add(secret)
-    for spelling in (secret, json.dumps(secret), json.dumps(json.dumps(secret)), quote(secret, safe=""), repr(secret)):
-        assert "XYZZY" not in masker.text(f"<{spelling}>")
+    for encode in (str, json.dumps, quote, quote_plus, repr, html.escape, lambda text: quote(text, safe="")):
+        for spelling in (encode(secret), json.dumps(encode(secret)), json.dumps(json.dumps(encode(secret)))):
+            assert "XYZZY" not in masker.text(f"<{spelling}>")

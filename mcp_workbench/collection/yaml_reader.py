@@ -12,6 +12,7 @@ import yaml
 from mcp_workbench.collection.source import LINE_BREAK, Map, Origin, Seq, Source, Span
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import Json
+from mcp_workbench.core.text import CURLY_QUOTES_HINT, in_curly_quotes
 
 MAX_NESTING = 100
 MAX_ALIAS_EXPANSION = 1_000_000
@@ -58,7 +59,7 @@ def read_yaml(source: Source, problems: list[Problem] | None = None) -> Origin:
         raise InvalidFileError(in_file_order([*builder.problems, _syntax_problem(error, source)])) from None
     except (yaml.YAMLError, UnicodeError):
         raise InvalidFileError([_unreadable_character(source)]) from None
-    if problems is None and builder.problems:
+    if problems is None and any(problem.severity == "error" for problem in builder.problems):
         raise InvalidFileError(builder.problems)
     if problems is not None:
         problems += builder.problems
@@ -110,6 +111,9 @@ class _Builder:
     def scalar(self, event: Any) -> Json:
         if event.tag in _TEXT_TAGS or (event.style and not event.tag):
             return event.value
+        if in_curly_quotes(event.value):
+            at = self.source.position(event.start_mark.line, event.start_mark.column)
+            self.problems.append(Problem("curly quotes are part of this text", CURLY_QUOTES_HINT, at, "warning"))
         try:
             return plain_scalar(event.value)
         except ValueError:

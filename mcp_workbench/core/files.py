@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from mcp_workbench.core.errors import Position, WorkbenchError
-from mcp_workbench.core.text import format_size
+from mcp_workbench.core.text import CURLY_QUOTES_HINT, format_size, in_curly_quotes
 
 MAX_FILE_BYTES = 64_000_000
 
@@ -131,11 +131,12 @@ def read_env_file(path: Path) -> dict[str, str]:
 
     values = {}
     for binding in parse_stream(io.StringIO(read_text(path), newline=None)):
+        text = binding.original.string
+        at = Position(display_path(path), binding.original.line + text[: len(text) - len(text.lstrip())].count("\n"))
         if binding.error or (binding.key and binding.value is None):
-            text = binding.original.string
-            line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            hint = "Write NAME=value, and close any quotes."
-            raise WorkbenchError("this line sets no variable", hint, Position(display_path(path), line))
+            raise WorkbenchError("this line sets no variable", "Write NAME=value, and close any quotes.", at)
         if binding.key and binding.value is not None:
+            if in_curly_quotes(binding.value) and text.partition("=")[2].lstrip()[0] not in "'\"":
+                raise WorkbenchError(f"the value of {binding.key} is in curly quotes", CURLY_QUOTES_HINT, at)
             values[binding.key] = binding.value
     return values

@@ -2,10 +2,11 @@
 
 import base64
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, is_number
@@ -30,6 +31,15 @@ _SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(\S+)")
 _SOURCE_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]{1,80})["']?\s*[:=]\s*["']?((?:(?!\{\{)[^"',}\]\n])+))""")
 _MISSPELT_CREDENTIAL = re.compile(r"t[oken]{3,5}|p[aswordm]{5,8}|s[ecrt]{4,6}|k[ey]{1,3}")
 _SHORT = 4
+_OTHER_FORMS = {
+    " ": [r"\+"],
+    "/": [r"\\{1,16}+/"],
+    "'": [r"\\{1,16}+'", "&apos;"],
+    '"': ["&quot;"],
+    "&": ["&amp;"],
+    "<": ["&lt;"],
+    ">": ["&gt;"],
+}
 
 
 def is_credential_name(name: str) -> bool:
@@ -100,14 +110,46 @@ def _assigns_credential(match: re.Match[str]) -> bool:
 
 
 def _spellings(secret: str) -> Iterator[str]:
-    raw = secret.encode(errors="replace")
-    escaped = json.dumps(secret)[1:-1]
-    yield from (secret, escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1], repr(secret)[1:-1])
-    yield from (json.dumps(secret, ensure_ascii=False)[1:-1], quote(raw, safe=""), quote(raw), quote_plus(raw))
-    if len(secret) >= 8:
-        yield base64.b64encode(raw).decode().rstrip("=")
+    yield secret
+    if len(secret) >= _SHORT:
+        yield from _base64_spellings(secret.encode(errors="replace"))
     if "\n" in secret:
         yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= 8)
+
+
+def _base64_spellings(raw: bytes) -> Iterator[str]:
+    """Alone, and after other text as in `user:password`, where it may start at any of three offsets."""
+    spellings = [base64.b64encode(raw).decode().rstrip("=")]
+    for offset in range(3):
+        first, last = math.ceil(offset * 4 / 3), (offset + len(raw)) * 4 // 3
+        spellings.append(base64.b64encode(bytes(offset) + raw).decode()[first:last])
+    for spelling in spellings:
+        if len(spelling) >= 6:  # Shorter ones turn up by chance in any image.
+            yield from (spelling, spelling.replace("+", "-").replace("/", "_"))
+
+
+def _pattern(spelling: str) -> str:
+    """Encoders differ in which characters they escape, and how often, so each may take any of its forms."""
+    pattern = re.sub(r"\\+|[^A-Za-z0-9_.-]|\.", _any_form, spelling)
+    # A very short secret is masked only where it stands alone, or it would shred every word.
+    return pattern if len(spelling) >= _SHORT else rf"(?<!\w){pattern}(?!\w)"
+
+
+def _any_form(match: re.Match[str]) -> str:
+    character = match[0][0]
+    if character in ".\\":
+        return r"\." if character == "." else r"(?:\\|(?i:%5c)){1,256}+"
+    # A backslash in the secret has already taken those that follow it.
+    escape = r"\\{0,16}+" if match.string[: match.start()].endswith("\\") else r"\\{1,16}+"
+    units = character.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
+    coded = [
+        "".join(f"{escape}u{unit}" for unit in units),
+        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
+        f"&#0*{ord(character)};|&#x0*{ord(character):x};",
+        *(escape + re.escape(form[1:]) for form in (json.dumps(character)[1:-1], ascii(character)[1:-1]) if form[1:]),
+        *_OTHER_FORMS.get(character, ()),
+    ]
+    return f"(?:(?i:{'|'.join(dict.fromkeys(coded))})|{re.escape(character)})"
 
 
 class Masker:
@@ -137,13 +179,7 @@ class Masker:
         if not self._spellings:
             return text
         if self._pattern is None:
-            # A very short secret is masked only where it stands alone, or it would shred every word.
-            self._pattern = re.compile(
-                "|".join(
-                    re.escape(spelling) if len(spelling) >= _SHORT else rf"(?<!\w){re.escape(spelling)}(?!\w)"
-                    for spelling in sorted(self._spellings, key=len, reverse=True)
-                )
-            )
+            self._pattern = re.compile("|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True))))
         return self._pattern.sub(MASK, text)
 
     def value(self, value: Json) -> Json:

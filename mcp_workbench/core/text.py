@@ -7,6 +7,14 @@ from collections.abc import Iterable
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+CURLY_QUOTES_HINT = "Replace them with straight ones. If they are meant, put straight ones around them."
+
+
+def in_curly_quotes(text: str) -> bool:
+    """As a word processor leaves a value that was typed in quotes."""
+    return len(text) > 1 and text[0] in "“”„‘’" and text[-1] in "“”‘’"
+
+
 def safe(text: str, *, as_json: bool = False) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
 
