@@ -1,19 +1,14 @@
 """Reading a TARGET's lists for the commands that only look at a server."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import err, masker
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.catalog import Catalog, CatalogProblem, read_catalog
-from mcp_workbench.connections.host_configs import parse_lenient_json
+from mcp_workbench.connections.contract_files import contract_target, read_contract
 from mcp_workbench.connections.tap import Frame
-from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_text
-from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.engine.connect import connected
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
@@ -26,13 +21,9 @@ def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
 
 
 def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
-    """From the live server, or from a file that `inspect -o json` wrote."""
-    if target and target.endswith(".json") and os.path.isfile(target):
-        contract = as_object(parse_lenient_json(read_text(Path(target)), target))
-        if not isinstance(contract.get("tools"), list):
-            hint = f"If it is a host's config, run 'workbench servers import {target}' and use a server's name."
-            raise WorkbenchError(f"{target} is not a contract: it has no list of tools", hint)
-        return Catalog.from_json(contract)
+    """From the live server, or from a lock or a file that `inspect -o json` wrote."""
+    if target and not shared.command_line and (stored := contract_target(target)):
+        return read_contract(*stored)
     return run_interruptibly(read_live(shared.required_target(target), RunOptions(**shared.run_options())))
 
 

@@ -1,5 +1,6 @@
 """Finding the collections among the files that the user pointed at."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -10,16 +11,18 @@ from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Include
 from mcp_workbench.collection.step_format import ACTIONS
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_text
+from mcp_workbench.core.files import detect_encoding, read_text
 from mcp_workbench.core.text import nearest
 
 SUFFIXES = (".yaml", ".yml")
+LOCK_KEY = "workbench_lock"
 
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "venv", "site-packages"})
 _TOP_LEVEL_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)
 _KEY = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
 _ACTION_KEY = re.compile(_KEY % "|".join((*ACTIONS, "motif", "list_resources")), re.MULTILINE)
 _RONDO_CALL = _KEY % "tool|resource|motif|list_resources"
+_LOCK_START = re.compile(rf'\s*\{{\s*"{LOCK_KEY}"')
 _KNOWN_KEYS = {*COLLECTION.keys, "version", "env", "keys", "llm"}
 
 
@@ -32,12 +35,23 @@ def yaml_files(folder: Path) -> Iterator[Path]:
                 yield Path(parent, name)
 
 
+def is_lock(path: Path) -> bool:
+    """Whether `workbench lock` wrote the file, whatever it is called."""
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        start = file.read(256)
+        mark, encoding = detect_encoding(start)
+        return _LOCK_START.match(start[len(mark) :].decode(encoding, errors="replace")) is not None
+    return False
+
+
 def is_collection(path: Path) -> bool:
     """Judged from the text alone, and generously: a broken collection must not drop out of a run unseen."""
     try:
         text = read_text(path)
     except WorkbenchError:
         return True
+    if _LOCK_START.match(text):
+        return False
     keys = set(_TOP_LEVEL_KEY.findall(text))
     has_action = bool(_ACTION_KEY.search(text))
     if keys & {"workbench", "rondo"} or path.stem.endswith(".mcp") or not text.strip():

@@ -10,7 +10,7 @@ from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import NoAnswerError, RpcError
 from mcp_workbench.connections.handshake import Identity
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, describe_type
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import schema_problem
@@ -45,6 +45,8 @@ class Catalog:
     identity: Identity
     items: dict[str, list[Json]] = field(default_factory=lambda: {kind: [] for kind in LISTS})
     list_problems: list[CatalogProblem] = field(default_factory=list)
+    incomplete: dict[str, str] = field(default_factory=dict)
+    """The lists that could not be read to their end, and why."""
 
     def named(self, kind: str) -> Iterator[tuple[str, JsonObject]]:
         """Each item with its name or URI. One that has none is called by its place in the list."""
@@ -66,7 +68,8 @@ class Catalog:
         own = self.identity
         identity = Identity(own.protocol, masker.value(own.info), own.capabilities, masker.value(own.instructions))
         problems = [problem._replace(message=masker.text(problem.message)) for problem in self.list_problems]
-        return Catalog(identity, {kind: masker.value(items) for kind, items in self.items.items()}, problems)
+        items = {kind: masker.value(items) for kind, items in self.items.items()}
+        return Catalog(identity, items, problems, masker.value(self.incomplete))
 
     def as_json(self) -> JsonObject:
         return {
@@ -76,6 +79,7 @@ class Catalog:
             "instructions": self.identity.instructions,
             **{LISTS[kind].field: items for kind, items in self.items.items()},
             "problems": [problem._asdict() for problem in self.problems()],
+            **({"incomplete": self.incomplete} if self.incomplete else {}),
         }
 
     @classmethod
@@ -87,7 +91,8 @@ class Catalog:
             contract.get("instructions"),
         )
         lists = {kind: contract.get(listed.field) for kind, listed in LISTS.items()}
-        return cls(identity, {kind: items if isinstance(items, list) else [] for kind, items in lists.items()})
+        incomplete = {kind: str(why) for kind, why in as_object(contract.get("incomplete")).items() if kind in LISTS}
+        return cls(identity, {kind: as_list(items) for kind, items in lists.items()}, incomplete=incomplete)
 
 
 def item_problems(kind: str, item: JsonObject, identity: Identity) -> Iterator[str]:
@@ -149,14 +154,18 @@ async def read_catalog(connection: Connection, timeout: float) -> Catalog:
         declared = LISTS[kind].capability in connection.identity.capabilities
         if not declared and kind != "tools":
             return None
+        is_absent = False
         try:
             warning = await read_list(connection, kind, Call(timeout), catalog.items[kind])
         except RpcError as error:
             # Servers that have resources but no templates commonly leave that method out.
             expected = not declared or (kind == "templates" and error.code == -32601)
+            is_absent = error.code == -32601 and not catalog.items[kind]
             warning = None if expected else f"'{LISTS[kind].method}' failed with {error.message}"
         except NoAnswerError as error:
             warning = error.message
+        if warning and not is_absent:
+            catalog.incomplete[kind] = warning
         if kind == "tools" and not declared and catalog.items[kind]:
             warning = "the server lists tools but does not declare the 'tools' capability, so clients will not ask"
         return CatalogProblem(kind, None, warning) if warning else None

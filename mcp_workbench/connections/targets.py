@@ -10,6 +10,7 @@ from pathlib import Path
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.server_format import is_url
 from mcp_workbench.collection.templates import escape, has_template, split_command
+from mcp_workbench.connections.contract_files import contract_target
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.connections.host_configs import HostServer, project_config, read_config
 from mcp_workbench.connections.saved import DEMO, saved_servers
@@ -36,6 +37,9 @@ def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.en
     saved = saved_servers()
     if target in saved:
         return saved[target].spec(environ)
+    if contract_target(target, folder):
+        hint = f"Name the live server, or a stand-in for it: 'workbench mock {target}' in quotes."
+        raise WorkbenchError(f"{target} names a file of data, and this needs a server that answers", hint)
     settings = parse_target(target)
     try:
         listed = project_servers(folder, environ)

@@ -1,0 +1,78 @@
+"""Reading the files that stand in for a server: a lock, or what `inspect -o json` printed."""
+
+import os
+import re
+from pathlib import Path
+
+from mcp_workbench.collection.discovery import LOCK_KEY, is_lock
+from mcp_workbench.collection.model import DEFAULT_SERVER
+from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.host_configs import parse_lenient_json
+from mcp_workbench.core.errors import Position, WorkbenchError
+from mcp_workbench.core.files import display_path, read_text
+from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, to_json
+from mcp_workbench.core.text import suggest
+
+LOCK_VERSION = 1
+
+_SUFFIXES = (".lock", ".json")
+_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+_REWRITE = "Write it again with 'workbench lock TARGET --force'."
+
+
+def contract_target(target: str, folder: Path = Path()) -> tuple[Path, str | None] | None:
+    """The file and the server that `FILE` or `FILE#SERVER` names, or None for any other TARGET."""
+    if "://" in target:
+        return None
+    name, _, key = target.rpartition("#")
+    for file, server in ((target, None), (name, key)):
+        path = folder / file
+        exists = os.path.isfile(path)
+        if (file.lower().endswith(_SUFFIXES) and (exists or " " not in file)) or (exists and is_lock(path)):
+            return path, server
+    return None
+
+
+def read_contract(path: Path, server: str | None = None) -> Catalog:
+    """One server of a lock or contract file: the one named, or else the first."""
+    catalogs = read_contracts(path)
+    if server and server not in catalogs:
+        raise WorkbenchError(f"{display_path(path)} has no server '{server}'", suggest(server, catalogs))
+    return catalogs[server or next(iter(catalogs))]
+
+
+def read_contracts(path: Path) -> dict[str, Catalog]:
+    """Every server in the file, by its key in the collection. There is at least one."""
+    name, text = display_path(path), read_text(path)
+    if conflict := _CONFLICT.search(text):
+        position = Position(name, text.count("\n", 0, conflict.start()) + 1)
+        raise WorkbenchError("the file has an unresolved merge conflict", _REWRITE, position)
+    document = as_object(parse_lenient_json(text, name))
+    if LOCK_KEY not in document:
+        if not any(isinstance(document.get(listed.field), list) for listed in LISTS.values()):
+            is_config = bool(document.keys() & {"mcpServers", "servers", "mcp"})
+            hint = (
+                f"If it is a host's config, run 'workbench servers import {name}' and use a server's name."
+                if is_config
+                else "'workbench lock TARGET' and 'workbench inspect TARGET -o json' write contracts."
+            )
+            raise WorkbenchError(f"{name} is not a contract: it has no list of tools", hint)
+        return {DEFAULT_SERVER: _catalog(document, name)}
+    if document[LOCK_KEY] != LOCK_VERSION:
+        raise WorkbenchError(
+            f"{name} is a lock of format {to_json(document[LOCK_KEY])}, and this version reads format {LOCK_VERSION}",
+            "Upgrade MCP Workbench.",
+        )
+    if not (servers := as_object(document.get("servers"))):
+        raise WorkbenchError(f"{name} is a lock without servers", _REWRITE)
+    return {key: _catalog(contract, f"{name}#{key}") for key, contract in servers.items()}
+
+
+def _catalog(contract: Json, name: str) -> Catalog:
+    if not isinstance(contract, dict):
+        raise WorkbenchError(f"{name} is {describe_type(contract)}, not a contract", _REWRITE)
+    for listed in LISTS.values():
+        items = contract.get(listed.field)
+        if items is not None and not isinstance(items, list):
+            raise WorkbenchError(f"in {name}, '{listed.field}' is {describe_type(items)}", "Make it a list.")
+    return Catalog.from_json(contract)

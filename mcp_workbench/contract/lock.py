@@ -1,0 +1,67 @@
+"""The lock file: contracts in one spelling, so that its text changes only when they do."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from mcp_workbench.collection.discovery import LOCK_KEY
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.contract_files import LOCK_VERSION
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.core.text import safe
+from mcp_workbench.schema.references import subschemas
+
+DEFAULT_LOCK = "mcp.lock"
+
+_FIRST_KEYS = ("uri", "uriTemplate", "name", "title", "description", "type", "annotations", "inputSchema")
+_UNORDERED_KEYWORDS = ("required", "type", "enum")
+
+
+def lock_path(collection: Collection | None = None) -> Path:
+    """Where the lock is unless the user says otherwise."""
+    path = collection.path if collection else None
+    return path.with_name(f"{path.name}.lock") if path else Path(DEFAULT_LOCK)
+
+
+def lock_text(catalogs: Mapping[str, Catalog]) -> str:
+    """The catalogs, by their servers' keys, must be masked already."""
+    servers = {key: _contract(catalog) for key, catalog in catalogs.items()}
+    return safe(to_json({LOCK_KEY: LOCK_VERSION, "servers": servers}, indent=2), as_json=True) + "\n"
+
+
+def lasting(kind: str, item: JsonObject) -> JsonObject:
+    """An item without what follows a resource's content: its size and its date."""
+    if kind not in ("resources", "templates"):
+        return item
+    kept = {key: value for key, value in item.items() if key not in ("size", "annotations")}
+    annotations = {key: value for key, value in as_object(item.get("annotations")).items() if key != "lastModified"}
+    return {**kept, "annotations": annotations} if annotations else kept
+
+
+def _contract(catalog: Catalog) -> JsonObject:
+    identity = catalog.identity
+    return {
+        # A release that leaves the contract alone leaves the lock alone.
+        "serverInfo": _ordered({key: value for key, value in identity.info.items() if key != "version"}),
+        "protocolVersion": identity.protocol,
+        "capabilities": _ordered(identity.capabilities),
+        "instructions": identity.instructions,
+        **{listed.field: _items(catalog, kind) for kind, listed in LISTS.items()},
+    }
+
+
+def _items(catalog: Catalog, kind: str) -> list[Json]:
+    items = [_ordered(lasting(kind, as_object(item))) for item in catalog.items[kind]]
+    for schema in subschemas([item.get(key) for item in items for key in ("inputSchema", "outputSchema")]):
+        for keyword in _UNORDERED_KEYWORDS:
+            if isinstance(schema.get(keyword), list):
+                schema[keyword].sort(key=to_json)
+    return sorted(items, key=lambda item: str(item.get(LISTS[kind].identifier)))
+
+
+def _ordered(value: Json) -> Json:
+    """A copy with the keys that a reader looks for first, and the rest in alphabetical order."""
+    if isinstance(value, dict):
+        keys = [key for key in _FIRST_KEYS if key in value] + sorted(value.keys() - _FIRST_KEYS)
+        return {key: _ordered(value[key]) for key in keys}
+    return [_ordered(item) for item in value] if isinstance(value, list) else value
