@@ -1,25 +1,174 @@
-"""Serving over HTTP on loopback."""
+"""The one serving layer: any server of the SDK's, in both protocol eras, over stdio or HTTP, until it is stopped."""
 
-import socket
-from collections.abc import Callable
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from mcp_workbench.core.errors import WorkbenchError
+import uvicorn
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.mcpserver import MCPServer
+from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
+from mcp_types import INTERNAL_ERROR
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-LOOPBACK = "127.0.0.1"
+from mcp_workbench.serving.address import PATH, Address
+from mcp_workbench.serving.gate import Gate
+
+AnyServer = Server[Any] | MCPServer[Any]
+
+MAX_BODY_BYTES = 4 * 2**20
+DRAIN_SECONDS = 30.0
+
+_LISTEN = "subscriptions/listen"
+_LAST_WORDS_SECONDS = 0.1
 
 
-def serve_http(app: Any, port: int, on_listening: Callable[[str], None]) -> None:
-    """Port 0 takes a free one. `on_listening` gets the URL once connections are accepted."""
-    import uvicorn
+class Listener:
+    """Serves over stdio, or over HTTP when it has an address. The server's lifespan is entered once either way."""
 
-    try:
-        listener = socket.create_server((LOOPBACK, port))
-    except OSError as error:
-        raise WorkbenchError(
-            f"cannot listen on port {port}: {error.strerror}", "Choose another, or 0 for a free one."
-        ) from None
-    with listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        on_listening(f"http://{LOOPBACK}:{listener.getsockname()[1]}/mcp")
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)).run([listener])
+    def __init__(self, server: AnyServer, address: Address | None, drain_seconds: float = DRAIN_SECONDS) -> None:
+        self._server = server
+        self._address = address
+        self._drain_seconds = drain_seconds
+        self._stopping = asyncio.Event()
+        self._drained = asyncio.Event()
+        self._idle = asyncio.Event()
+        self._idle.set()
+        self._in_flight = 0
+        server.middleware.insert(0, self._admit)
+
+    def stop(self) -> None:
+        """Refuse new requests, and end once those under way are answered or have had their time."""
+        self._stopping.set()
+
+    async def serve(self, on_listening: Callable[[str], None] = lambda url: None) -> None:
+        """`on_listening` gets the URL once connections are accepted."""
+        if self._address is None:
+            await self._serve_stdio()
+        else:
+            await self._serve_http(self._address, on_listening)
+
+    async def _admit(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        if ctx.request_id is None or ctx.method == _LISTEN:
+            return await call_next(ctx)
+        # A request that brings answers is the second half of one that was admitted.
+        if self._stopping.is_set() and "inputResponses" not in (ctx.params or {}):
+            raise MCPError(INTERNAL_ERROR, "The server is shutting down.")
+        self._in_flight += 1
+        self._idle.clear()
+        try:
+            return await call_next(ctx)
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._idle.set()
+
+    @contextlib.contextmanager
+    def _when_drained(self, close: Callable[[], None]) -> Iterator[None]:
+        async def drain() -> None:
+            await self._stopping.wait()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._idle.wait(), self._drain_seconds)
+            await asyncio.sleep(_LAST_WORDS_SECONDS)  # A reply is handed to the transport after its handler returns.
+            self._drained.set()
+            close()
+
+        task = asyncio.create_task(drain())
+        try:
+            yield
+        finally:
+            task.cancel()
+
+    async def _serve_stdio(self) -> None:
+        with self._when_drained(_closable_stdin()):
+            if isinstance(self._server, MCPServer):
+                await self._server.run_stdio_async()
+                return
+            async with stdio_server() as (read, write):
+                await self._server.run(read, write, self._server.create_initialization_options())
+
+    async def _serve_http(self, address: Address, on_listening: Callable[[str], None]) -> None:
+        app = self._server.streamable_http_app(
+            streamable_http_path=PATH,
+            max_request_body_size=MAX_BODY_BYTES,
+            transport_security=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # The gate's job.
+        )
+        web = _WebServer(
+            uvicorn.Config(
+                Gate(_EndingStreams(app, self._drained), address),
+                log_level="critical",
+                lifespan="on",
+                ws="none",
+                proxy_headers=False,
+                server_header=False,
+                timeout_graceful_shutdown=2,
+                ssl_certfile=address.tls_cert,
+                ssl_keyfile=address.tls_key,
+            )
+        )
+        with address.bind() as socket, self._when_drained(web.close):
+            on_listening(address.url(socket.getsockname()[1]))
+            await web.serve([socket])
+
+
+class _WebServer(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Not uvicorn's to handle: it would cut every event stream, and the replies that they are about to carry."""
+        yield
+
+    def close(self) -> None:
+        self.should_exit = True
+
+
+class _EndingStreams:
+    """Ends the streams on which clients wait for news, which would otherwise hold a shutdown up."""
+
+    def __init__(self, app: ASGIApp, ended: asyncio.Event) -> None:
+        self._app = app
+        self._ended = ended
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def receive_until_ended() -> Message:
+            message, ended = asyncio.ensure_future(receive()), asyncio.ensure_future(self._ended.wait())
+            try:
+                await asyncio.wait([message, ended], return_when=asyncio.FIRST_COMPLETED)
+                return message.result() if message.done() else {"type": "http.disconnect"}
+            finally:
+                message.cancel()
+                ended.cancel()
+
+        waits = scope["type"] == "http" and (
+            scope["method"] == "GET" or Headers(scope=scope).get("mcp-method") == _LISTEN
+        )
+        await self._app(scope, receive_until_ended if waits else receive, send)
+
+
+def _closable_stdin() -> Callable[[], None]:
+    """Put a pipe of ours in front of standard input. The SDK reads in a thread, which only an end of file frees."""
+    source = os.dup(0)
+    read_end, write_end = os.pipe()
+    os.dup2(read_end, 0)
+    os.close(read_end)
+
+    def close() -> None:
+        # The number stays taken, so that a late write cannot land in another file.
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), write_end, inheritable=False)
+
+    def copy() -> None:
+        with contextlib.suppress(OSError):
+            while chunk := os.read(source, 2**16):
+                while chunk:
+                    chunk = chunk[os.write(write_end, chunk) :]
+        close()
+
+    threading.Thread(target=copy, name="stdin", daemon=True).start()
+    return close
