@@ -12,6 +12,7 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, warn
 from mcp_workbench.cli.questions import ask_on_terminal
+from mcp_workbench.collection.assignments import parse_assignment
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
@@ -80,7 +81,7 @@ def _step(words: list[str], document: str | None, resource: str | None, prompt: 
         raise click.UsageError("Missing TOOL, --resource or --prompt. 'workbench inspect TARGET' lists them.")
     action = {"tool": words.pop(0)} if prompt is None else {"prompt": prompt}
     arguments = _read_arguments(document) if document is not None else {}
-    return {**action, "args": arguments | dict(options.parse_assignment(word, LooseText) for word in words)}
+    return {**action, "args": arguments | dict(parse_assignment(word, LooseText) for word in words)}
 
 
 def _read_arguments(document: str) -> JsonObject:

@@ -5,10 +5,14 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import click
 
 from mcp_workbench import __version__
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # The summaries stand here so that --help need not import the commands.
 COMMANDS = {
@@ -33,6 +37,7 @@ COMMANDS = {
     "servers": "List, add, remove and import saved servers.",
     "demo": "Serve the built-in demo server.",
     "schema": "Print the collection format as a JSON Schema.",
+    "completion": "Print a script for completion in bash, zsh or fish.",
     "info": "Print versions and folders.",
 }
 
@@ -58,6 +63,20 @@ class Workbench(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:  # Click would print a line, to a pipe that the same Ctrl-C may have closed.
             raise click.Abort from None
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Click's own would import every command, and does not know that a TARGET may stand first."""
+        from click.shell_completion import CompletionItem
+
+        from mcp_workbench.cli.options import complete_target
+
+        if incomplete.startswith("-"):
+            return click.Command.shell_complete(self, ctx, incomplete)
+        commands = [CompletionItem(name, help=words) for name, words in COMMANDS.items() if name.startswith(incomplete)]
+        targets = complete_target(ctx, None, incomplete)
+        return commands + [
+            item for item in targets if not commands or (item.type != "file" and item.value not in COMMANDS)
+        ]
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -5,25 +5,24 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import click
 
 from mcp_workbench.cli.output import masker
-from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.assignments import parse_variables
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import PROTOCOLS, TRANSPORTS
-from mcp_workbench.collection.templates import NAME_PATTERN
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_env_file
-from mcp_workbench.core.jsonvalue import Json, JsonObject, parse_json
+from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import secrets_in_pairs
-from mcp_workbench.core.text import suggest
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_COLLECTION_TARGET = re.compile(r"(.+\.ya?ml)(?:#(.+))?", re.IGNORECASE)
 
 
 class TrailingCommand(click.Command):
@@ -45,6 +44,16 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]
             return parse_duration(value) or self.fail("it must be longer than zero", param, ctx)
         except WorkbenchError as error:
             self.fail(f"{error.message}. {error.hint}", param, ctx)
+
+
+def complete_target(ctx: click.Context, param: click.Parameter | None, incomplete: str) -> list["CompletionItem"]:
+    """The names of servers. When none fits, the shell completes a file's."""
+    from click.shell_completion import CompletionItem
+
+    from mcp_workbench.connections.targets import server_names
+
+    names = [CompletionItem(name) for name in server_names() if name.startswith(incomplete)]
+    return names or [CompletionItem(incomplete, type="file")]
 
 
 class ShardType(click.ParamType):  # type: ignore[type-arg]
@@ -119,20 +128,6 @@ variable_options = _all(
 target_options = _all(adjustment_options, protocol_option, timeout_option, trace_option, variable_options, debug_option)
 
 
-def parse_assignment(text: str, loose: Callable[[str], Json] = str) -> tuple[str, Json]:
-    """`name=text` or `name:=JSON`."""
-    name, equals, value = text.partition("=")
-    if not equals or not name.removesuffix(":"):
-        raise WorkbenchError(f"'{text}' is not an assignment", "Write name=text or name:=JSON.")
-    if not name.endswith(":"):
-        return name, loose(value)
-    try:
-        return name[:-1], parse_json(value)
-    except ValueError as error:
-        hint = f"Put it in single quotes for the shell, or write {name[:-1]}=… for text."
-        raise WorkbenchError(f"the value of '{name[:-1]}' is not JSON: {error}", hint) from None
-
-
 def _pairs(texts: Sequence[str], separators: str, form: str) -> dict[str, str]:
     pairs = {}
     for text in texts:
@@ -173,13 +168,9 @@ class SharedFlags:
 
     def run_options(self) -> JsonObject:
         """The arguments of `RunOptions` that these flags decide."""
-        variables = dict(map(parse_assignment, self.variables))
-        for name in variables:
-            if not re.fullmatch(NAME_PATTERN, name):
-                raise WorkbenchError(f"'{name}' cannot be a variable's name", "Use letters, digits, _ and -.")
         from_files = {name: value for path in self.env_files for name, value in read_env_file(path).items()}
         return {
-            "variables": variables,
+            "variables": parse_variables(self.variables),
             "environment": self.environment,
             "environ": {**os.environ, **from_files},
             "server_overrides": self.overrides(),
@@ -190,26 +181,13 @@ class SharedFlags:
 
     def target(self, text: str | None) -> Collection | None:
         """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""
-        from mcp_workbench.connections.targets import command_settings
+        from mcp_workbench.connections.targets import command_settings, target_collection
 
         if text is not None and self.command_line:
             raise WorkbenchError("there is both a TARGET and a command after --", "Give only one of them.")
         if self.command_line:
             return Collection("", servers={DEFAULT_SERVER: ServerSpec(command_settings(list(self.command_line)))})
-        if text is None:
-            return None
-        named = _COLLECTION_TARGET.fullmatch(text)
-        if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])):
-            return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
-        collection = load(Path(named[1])).valid()
-        key = named[2] or next(iter(collection.servers), "")
-        if key not in collection.servers:
-            what = f"has no server '{key}'" if key else "names no server"
-            raise WorkbenchError(
-                f"{collection.file} {what}", suggest(key, collection.servers) or "Add 'server:' to it."
-            )
-        collection.servers, collection.steps, collection.returns = {key: collection.servers[key]}, [], None
-        return collection
+        return None if text is None else target_collection(text)
 
     def required_target(self, text: str | None) -> Collection:
         if collection := self.target(text):

@@ -1,5 +1,6 @@
 """What a TARGET stands for: the demo, a saved name, a name in `.mcp.json`, a URL or a command line."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -7,7 +8,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import is_url
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.connections.contract_files import contract_target
@@ -16,8 +18,9 @@ from mcp_workbench.connections.host_configs import HostServer, project_config, r
 from mcp_workbench.connections.saved import DEMO, saved_servers
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.core.text import nearest
+from mcp_workbench.core.text import nearest, suggest
 
+_COLLECTION_TARGET = re.compile(r"(.+\.ya?ml)(?:#(.+))?", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):\d+(/\S*)?")
 
@@ -25,6 +28,29 @@ _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):\d+(/\S*)?")
 def demo_spec() -> ServerSpec:
     # -P keeps the working folder's files from shadowing modules.
     return ServerSpec({"command": escape(sys.executable), "args": ["-P", "-m", "mcp_workbench", "demo"]})
+
+
+def target_collection(text: str) -> Collection:
+    """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""
+    named = _COLLECTION_TARGET.fullmatch(text)
+    if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])):
+        return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
+    collection = load(Path(named[1])).valid()
+    key = named[2] or next(iter(collection.servers), "")
+    if key not in collection.servers:
+        what = f"has no server '{key}'" if key else "names no server"
+        raise WorkbenchError(f"{collection.file} {what}", suggest(key, collection.servers) or "Add 'server:' to it.")
+    collection.servers, collection.steps, collection.returns = {key: collection.servers[key]}, [], None
+    return collection
+
+
+def server_names() -> list[str]:
+    """The names that can be a TARGET here, as far as their files can be read."""
+    names = [DEMO]
+    with contextlib.suppress(WorkbenchError):
+        names += saved_servers()
+        names += project_servers(Path.cwd())
+    return sorted(set(names))
 
 
 def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.environ) -> ServerSpec:

@@ -1,0 +1,169 @@
+"""The public Python interface. Import its names from `mcp_workbench`."""
+
+import asyncio
+import io
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from mcp_workbench.collection.server_format import PROTOCOLS
+from mcp_workbench.connections.targets import target_collection
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import read_env_file
+from mcp_workbench.core.jsonvalue import parse_json, to_json
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine import results
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.selection import Selection
+from mcp_workbench.engine.suite import Suite
+from mcp_workbench.reports.console import ConsoleReporter, Verbosity
+from mcp_workbench.reports.json_report import report_json
+from mcp_workbench.reports.problems import problem_lines
+from mcp_workbench.reports.terminal import Terminal
+
+Status: TypeAlias = Literal["passed", "failed", "error", "skipped"]
+PathName: TypeAlias = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    """Each means what the flag of that name means to `workbench run`."""
+
+    server: str | None
+    variables: Mapping[str, Any]
+    environment: str | None
+    env_file: PathName | None
+    data: PathName | None
+    tags: Sequence[str]
+    skip_tags: Sequence[str]
+    protocol: str | None
+    timeout: float | None
+    """In seconds."""
+    jobs: int
+    fail_fast: bool
+    safe: bool
+    strict: bool
+    update_snapshots: bool
+
+
+@dataclass(frozen=True)
+class StepReport:
+    id: str | None
+    name: str
+    file: str
+    line: int | None
+    status: Status
+    handled: bool
+    """It went wrong, but was rescued or ignored."""
+    message: str | None
+    duration_ms: float
+    output: Any = field(repr=False)
+    captures: Mapping[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Report:
+    """True when the run passed. Secrets are masked throughout."""
+
+    status: Status
+    exit_code: int
+    steps: Sequence[StepReport] = field(repr=False)
+    text: str = field(repr=False)
+    """What `workbench run --headless` prints."""
+    json: Mapping[str, Any] = field(repr=False)
+    """What `workbench run -o json` prints."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
+def run(path: PathName, *more_paths: PathName, **options: Unpack[Options]) -> Report:
+    """Run collections: files, or folders searched recursively. It prints nothing and keeps no history.
+
+    A failed step, an invalid file and a server that does not start are all told in the report, and never raised.
+    """
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        raise RuntimeError("an event loop is running here: use 'await mcp_workbench.run_async(...)'")
+    return asyncio.run(run_async(path, *more_paths, **options))
+
+
+async def run_async(path: PathName, *more_paths: PathName, **options: Unpack[Options]) -> Report:
+    """`run`, for asyncio. Cancelling it still runs the `always` steps and stops the servers."""
+    masker, text, started = Masker(), io.StringIO(), time.perf_counter()
+    terminal = Terminal(text)
+    console = ConsoleReporter(terminal, terminal, masker, Verbosity())
+    try:
+        suite = Suite([Path(name) for name in (path, *more_paths)], _run_options(options), console, masker)
+    except WorkbenchError as error:
+        refused = results.RunResult("mcp_workbench.run", "options", problems=list(error.problems))
+        refused.mask(masker)
+        report = results.Report([refused])
+        terminal.print_lines([line for problem in refused.problems for line in problem_lines(problem)])
+    else:
+        running = asyncio.create_task(suite.execute())
+        try:
+            report = await asyncio.shield(running)
+        except asyncio.CancelledError:
+            suite.stop()
+            await running
+            raise
+    console.summarise(report, time.perf_counter() - started)
+    steps = tuple(map(_step_report, report.steps))
+    return Report(report.status.value, int(report.exit_code), steps, text.getvalue(), report_json(report))
+
+
+def _run_options(options: Options) -> RunOptions:
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(Options.__annotations__)}")
+    protocol, timeout, jobs = options.get("protocol"), options.get("timeout"), options.get("jobs", 1)
+    if protocol not in (None, *PROTOCOLS):
+        raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS)}")
+    if jobs < 1 or (timeout is not None and timeout <= 0):
+        raise ValueError("jobs and timeout must be more than zero")
+    server, env_file, data = options.get("server"), options.get("env_file"), options.get("data")
+    return RunOptions(
+        variables=parse_json(to_json(dict(options.get("variables", {})))),
+        environment=options.get("environment"),
+        environ={**os.environ, **(read_env_file(Path(env_file)) if env_file else {})},
+        server=next(iter(target_collection(server).servers.values())) if server else None,
+        server_overrides={"connect_timeout": f"{timeout:f}s"} if timeout else {},
+        protocol=protocol,
+        timeout=timeout,
+        selection=Selection(_names(options.get("tags", ())), _names(options.get("skip_tags", ()))),
+        data=Path(data) if data else None,
+        jobs=jobs,
+        fail_fast=options.get("fail_fast", False),
+        safe=options.get("safe", False),
+        strict=options.get("strict", False),
+        update_snapshots=options.get("update_snapshots", False),
+    )
+
+
+def _names(names: Sequence[str]) -> frozenset[str]:
+    """A type checker takes a lone text for a sequence of letters."""
+    return frozenset([names] if isinstance(names, str) else names)
+
+
+def _step_report(step: results.StepResult) -> StepReport:
+    return StepReport(
+        id=step.id,
+        name=step.name,
+        file=step.file,
+        line=step.line,
+        status=step.status.value,
+        handled=step.handled,
+        message=step.message,
+        duration_ms=step.duration_ms,
+        output=step.output,
+        captures=step.captures or {},
+    )
