@@ -1,5 +1,6 @@
 """`workbench run`"""
 
+import re
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,12 @@ from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
+
+
+def _percent(text: str) -> float:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?%?", text) or float(text.removesuffix("%")) > 100:
+        raise ValueError("write a number from 0 to 100, such as 80")
+    return float(text.removesuffix("%"))
 
 
 @click.command("run", cls=options.TrailingCommand)
@@ -40,6 +47,8 @@ from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
 @click.option("--strict", is_flag=True, help="Fail a step during which the server breaks the protocol.")
+@click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
+@click.option("--min-coverage", type=_percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
@@ -113,6 +122,8 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
         **shared.run_options(),
         **{name: flags[name] for name in ("data", "protocols", "jobs", "shard")},
         server=shared.replacement_server(flags["server"]),
+        coverage=flags["coverage"] or flags["min_coverage"] is not None,
+        min_coverage=flags["min_coverage"],
         selection=Selection(names("tags"), names("skip_tags"), flags["patterns"]),
         **{name: flags[name] for name in ("fail_fast", "safe", "strict", "snapshot_all", "update_snapshots")},
     )

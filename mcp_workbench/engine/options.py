@@ -29,6 +29,9 @@ class RunOptions:
     safe: bool = False
     strict: bool = False
     """A protocol violation fails the step during which it happened."""
+    coverage: bool = False
+    min_coverage: float | None = None
+    """In percent."""
     snapshot_all: bool = False
     update_snapshots: bool = False
     data: Path | None = None

@@ -6,10 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, masked_problem
+
+if TYPE_CHECKING:
+    from mcp_workbench.connections.catalog import Catalog
+    from mcp_workbench.engine.coverage import Coverage
 
 
 class Status(StrEnum):
@@ -128,6 +133,16 @@ class ServerInfo:
     transport: str = ""
 
 
+@dataclass(slots=True)
+class Listed:
+    """What a server offered, for measuring coverage. It is not masked."""
+
+    address: str
+    catalog: "Catalog"
+    gaps: list[str]
+    """Why the catalog may be incomplete."""
+
+
 def timestamp() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
@@ -152,6 +167,8 @@ class RunResult:
     problems: list[Problem] = field(default_factory=list)
     """What is wrong with the file or the run as a whole."""
     interrupted: bool = False
+    listed: dict[str, Listed] = field(default_factory=dict, repr=False)
+    """By server key, and only when coverage is asked for."""
 
     @property
     def title(self) -> str:
@@ -202,6 +219,12 @@ class Report:
     runs: list[RunResult] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     """Those that belong to no single run."""
+    coverage: "Coverage | None" = None
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why coverage fails the command."""
+        return self.coverage.shortfall if self.coverage else None
 
     @property
     def steps(self) -> list[StepResult]:
@@ -209,9 +232,9 @@ class Report:
 
     @property
     def exit_code(self) -> ExitCode:
-        return max((run.exit_code for run in self.runs), default=ExitCode.PASSED)
+        return max([ExitCode.FAILED if self.shortfall else ExitCode.PASSED, *(run.exit_code for run in self.runs)])
 
     @property
     def status(self) -> Status:
-        statuses = {run.status for run in self.runs}
+        statuses = {Status.FAILED if self.shortfall else Status.PASSED, *(run.status for run in self.runs)}
         return next((status for status in (Status.ERROR, Status.FAILED) if status in statuses), Status.PASSED)

@@ -1,5 +1,6 @@
 """One run of one collection."""
 
+import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
@@ -146,6 +147,8 @@ class Run:
             try:
                 if self.scope and not has_errors(result.problems):
                     await self._run_steps(self.scope)
+                    if state.options.coverage:
+                        await self._read_lists(self.scope)
             finally:
                 result.duration_ms = (time.perf_counter() - state.started) * 1000
                 await state.pool.close()
@@ -165,6 +168,20 @@ class Run:
             state.baselines.save(state.masker)
         except WorkbenchError as error:
             self.result.problems += error.problems
+
+    async def _read_lists(self, scope: Scope) -> None:
+        """After the steps, so that asking for coverage cannot change what they see."""
+        state = self._state
+        timeout = state.options.timeout or self.collection.defaults.timeout
+        for key in dict.fromkeys(step.server for step in self.result.steps if step.server and step.sent):
+            reading = asyncio.create_task(state.pool.listed(key, scope, timeout))
+            state.interruptible.add(reading)
+            if self.result.interrupted:
+                reading.cancel()
+            await asyncio.wait([reading])
+            state.interruptible.discard(reading)
+            if not reading.cancelled():
+                self.result.listed[key] = reading.result()
 
     def rehearse(self) -> RunResult:
         """Check everything and start nothing. Every step is skipped."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from mcp_workbench.collection.model import DEFAULT_SERVER, NOWHERE, Collection, ServerSpec
 from mcp_workbench.collection.server_format import HTTP_KEYS, STDIO_KEYS, checked_server
 from mcp_workbench.collection.templates import escape, has_template, split_command
+from mcp_workbench.connections.catalog import Catalog, read_catalog
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.connections.settings import ServerSettings, secrets_in_server
@@ -17,7 +18,7 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import RunResult, ServerInfo
+from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.uses import template_uses
 
@@ -163,6 +164,19 @@ class ServerPool:
         )
         self._run.servers.append(server)
         self._emit(ServerConnected(self._run, server))
+
+    async def listed(self, key: str, scope: Scope, timeout: float) -> Listed:
+        """What a server that was used offers now, and the tools that it offered to the steps."""
+        used = self._borrowed.get(key) or self._slots[key].connection
+        assert used is not None
+        earlier = list((used.known_tools or {}).values())
+        try:
+            catalog = await read_catalog(await self.connection(key, scope), timeout)
+            gaps = list(catalog.incomplete.values())
+        except UnreachableError as error:
+            catalog, gaps = Catalog(used.identity), [f"the lists could not be read: {error.message}"]
+        catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
+        return Listed(used.settings.address, catalog, gaps)
 
     async def close(self) -> None:
         await asyncio.gather(*(slot.connection.close() for slot in self._slots.values() if slot.connection))

@@ -10,10 +10,12 @@ from typing import Literal
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.collection.model import Collection, Include
+from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
+from mcp_workbench.engine.coverage import measure
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.options import RunOptions
@@ -49,6 +51,7 @@ class Suite:
         self._paths, self._options, self._masker = paths, options, masker
         self._listeners = [listener]
         self._running: set[Run] = set()
+        self._catalogs: list[Catalog] = []
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.environ)))
@@ -155,6 +158,8 @@ class Suite:
                 result.mask(self._masker)
         if self._stopped and not any(run.interrupted for run in self.report.runs):
             self.report.runs[-1].interrupted = True
+        if options.coverage:
+            self.report.coverage = measure(self.report.runs, options.min_coverage, self._masker)
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report
@@ -174,6 +179,13 @@ class Suite:
             return await run.execute()
         finally:
             self._running.discard(run)
+            self._share_catalogs(run.result)
+
+    def _share_catalogs(self, result: RunResult) -> None:
+        """A thousand data rows need not hold a thousand copies."""
+        for listed in result.listed.values():
+            self._catalogs += [listed.catalog] * (listed.catalog not in self._catalogs)
+            listed.catalog = self._catalogs[self._catalogs.index(listed.catalog)]
 
 
 def _readable(loaded: Loaded) -> Collection | None:

@@ -11,6 +11,7 @@ from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
+from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.problems import problem_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled, Terminal, indented
 from mcp_workbench.reports.trace import frame_line
@@ -175,10 +176,13 @@ class ConsoleReporter:
     def summarise(self, report: Report, seconds: float) -> None:
         self._print(self._err, [line for warning in report.warnings for line in problem_lines(warning)])
         if not self._verbosity.results:
+            self._print(self._err, problem_lines(Problem(report.shortfall)) if report.shortfall else [])
             return
         steps = report.steps
         failures = [(run, step) for run in report.runs for step in run.failures]
         lines: list[Line] = [[]] if self._chatty or failures else []
+        if report.coverage:
+            lines += coverage_lines(report.coverage, everything=self._verbosity.verbose)
         if self._chatty and failures and (len(steps) > 10 or len(report.runs) > 1):
             lines += [
                 [
@@ -202,9 +206,11 @@ class ConsoleReporter:
             ExitCode.PASSED: Styled("PASSED", "bold green"),
             ExitCode.INTERRUPTED: Styled("INTERRUPTED", "bold yellow"),
         }
+        shortfall = Styled(f"; {report.shortfall}" if report.shortfall else "")
         headline = verdict.get(report.exit_code, Styled("FAILED", "bold red"))
         self._print(
-            self._out, [*lines, [headline, Styled(f"  {summary}"), Styled(f" in {format_duration(seconds)}", "dim")]]
+            self._out,
+            [*lines, [headline, Styled(f"  {summary}"), Styled(f" in {format_duration(seconds)}", "dim"), shortfall]],
         )
 
 

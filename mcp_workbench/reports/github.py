@@ -7,12 +7,15 @@ from pathlib import Path
 
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.text import clip, one_line, plural, safe
+from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, count_statuses
 from mcp_workbench.reports import details
+from mcp_workbench.reports.coverage import coverage_lines, tally_text
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import plain_text
 
 _MAX_MESSAGE = 4000
+_MAX_COVERAGE = 20_000
 _MAX_RUNS = 300
 _MAX_FAILURES = 50  # With these, a summary stays below the 1 MiB that GitHub takes.
 _ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "❌", Status.SKIPPED: "⏭️"}
@@ -20,7 +23,8 @@ _ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "❌", Statu
 
 def annotations(report: Report, workspace: Path) -> str:
     """Workflow commands, a line each. GitHub wants paths from the root of the checkout."""
-    return "".join(dict.fromkeys(line for run in report.runs for line in _annotations(run, workspace)))
+    lines = dict.fromkeys(line for run in report.runs for line in _annotations(run, workspace))
+    return "".join(lines) + (_command("error", report.shortfall, title="Coverage") if report.shortfall else "")
 
 
 def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
@@ -59,6 +63,7 @@ def job_summary(report: Report) -> str:
         cells = (_ICONS[run.status], _code(run.title), _code(run.file), steps, format_duration(run.duration_ms / 1000))
         lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
     lines += _left_out(len(runs) - _MAX_RUNS, "run")
+    lines += _coverage_section(report.coverage) if report.coverage else []
     failures = [(run.title, problem_lines(problem)) for run in runs for problem in run.errors]
     failures += [(f"{run.title}: {step.name}", details.failure_lines(step)) for run in runs for step in run.failures]
     for title, body in failures[:_MAX_FAILURES]:
@@ -66,6 +71,16 @@ def job_summary(report: Report) -> str:
         fence = _backticks(text, 3)
         lines += ["", f"### {_code(title)}", "", f"{fence}text", text, fence]
     return "\n".join([*lines, *_left_out(len(failures) - _MAX_FAILURES, "failure"), "", ""])
+
+
+def _coverage_section(coverage: Coverage) -> list[str]:
+    lines = [
+        "",
+        f"### {_ICONS[Status.FAILED] + ' ' if coverage.shortfall else ''}Coverage: {tally_text(coverage.tally())}",
+    ]
+    text = clip("\n".join(filter(None, (coverage.shortfall, plain_text(coverage_lines(coverage))))), _MAX_COVERAGE)
+    fence = _backticks(text, 3)
+    return [*lines, "", f"{fence}text", safe(text).rstrip(), fence]
 
 
 def _left_out(count: int, noun: str) -> list[str]:

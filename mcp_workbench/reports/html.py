@@ -9,8 +9,10 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
 from mcp_workbench.core.text import clip, one_line, plural, safe
+from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
+from mcp_workbench.reports.coverage import LABELS, server_title, tally_text, unused_groups
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import Line, Styled
 
@@ -38,6 +40,8 @@ def html_report(report: Report) -> str:
     main = _add(_add(page, "body"), "main")
     _add_summary(main, report)
     _add_failures(main, report)
+    if report.coverage:
+        _add_coverage(main, report.coverage)
     legend = "Solid: a step's last attempt. Pale: connecting and retrying. Open a step for its arguments and result."
     _add(_add(main, "h2", text="Timeline"), "small", "dim", legend)
     for number, run in sorted(enumerate(report.runs), key=lambda pair: not pair[1].exit_code):
@@ -74,6 +78,8 @@ def _add_summary(main: Element, report: Report) -> None:
             _add(tile, "span", "dim", "errors" if tone == "error" and count > 1 else tone)
         if count:
             _add(meter, "i", tone, style=f"flex-grow:{count}")
+    if report.shortfall:
+        _add_lines(main, [[Styled(report.shortfall, "red")]])
     for warning in report.warnings:
         _add_lines(main, problem_lines(warning))
 
@@ -96,6 +102,31 @@ def _add_failures(main: Element, report: Report) -> None:
         _add(summary, "a", "place", step.location if step else run.file, href=link)
         problems = [line for problem in run.errors for line in problem_lines(problem)]
         _add_lines(_add(card, "div", "body"), details.failure_lines(step) if step else problems)
+
+
+def _add_coverage(main: Element, coverage: Coverage) -> None:
+    minimum = f"; the minimum is {coverage.minimum:g}%" if coverage.minimum else ""
+    _add(_add(main, "h2", text="Coverage"), "small", "dim", tally_text(coverage.tally()) + minimum)
+    for gap in coverage.gaps:
+        _add_lines(main, [[Styled("Incomplete: ", "yellow"), Styled(gap)]])
+    for server in coverage.servers:
+        card = _add(main, "details", "card passed", open="")
+        summary = _add(card, "summary")
+        _add(summary, "b", "grow", server_title(server))
+        _add(summary, "span", "dim", tally_text(server.tally()))
+        body = _add(card, "div", "body coverage")
+        for kind in KINDS:
+            if (tally := server.tally(kind)).total:
+                _add(body, "span", text=LABELS[kind])
+                _add(_add(body, "span", "track"), "i", style=f"width:{tally.percent}%;min-width:0")
+                _add(body, "span", "time", f"{tally.used:,} of {tally.total:,}")
+        for index, (label, names) in enumerate(unused_groups(server)):
+            if not index:
+                _add(body, "h3", text="Never used")
+            _add(body, "span", "dim", label)
+            chips = _add(body, "span", "chips")
+            for name in names:
+                _add(chips, "span", "chip", name)
 
 
 def _add_run(main: Element, run: RunResult, number: int, *, is_open: bool) -> None:

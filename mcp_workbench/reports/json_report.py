@@ -6,6 +6,7 @@ from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.engine.results import CheckResult, Report, RunResult, ServerInfo, Status, StepResult, count_statuses
+from mcp_workbench.reports.coverage import coverage_from_json, coverage_json
 
 MAX_VALUE_CHARACTERS = 200_000
 
@@ -129,12 +130,14 @@ def report_json(report: Report) -> JsonObject:
         "totals": count_statuses(report.steps),
         "warnings": [problem_json(problem) for problem in report.warnings],
         "runs": [_run_json(run) for run in report.runs],
+        **({"coverage": coverage_json(report.coverage)} if report.coverage else {}),
     }
 
 
 def report_from_json(stored: JsonObject) -> Report:
     """Enough of a stored report to show it again. Raises KeyError, TypeError or ValueError if it is not one."""
-    return Report([_run_from_json(run) for run in stored["runs"]])
+    coverage = coverage_from_json(stored["coverage"]) if "coverage" in stored else None
+    return Report([_run_from_json(run) for run in stored["runs"]], coverage=coverage)
 
 
 def _run_from_json(entry: JsonObject) -> RunResult:

@@ -3,7 +3,9 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mcp_workbench.core.text import one_line, safe
+from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
+from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.details import failure_lines
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import plain_text
@@ -15,6 +17,8 @@ def junit_xml(report: Report) -> str:
     root = Element("testsuites", name="workbench", time=_seconds(sum(run.duration_ms for run in report.runs)))
     for run in report.runs:
         _add_suite(root, run)
+    if report.coverage:
+        _add_coverage(root, report.coverage)
     _add_counts(root)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
@@ -40,6 +44,21 @@ def _add_suite(root: Element, run: RunResult) -> None:
         if step.line:
             case.set("line", str(step.line))
         _add_outcome(case, step)
+    _add_counts(suite)
+
+
+def _add_coverage(root: Element, coverage: Coverage) -> None:
+    suite = SubElement(root, "testsuite", name="Coverage", time="0")
+    properties = SubElement(suite, "properties")
+    for kind in (None, *KINDS):
+        if (tally := coverage.tally(kind)).total:
+            SubElement(properties, "property", name=f"coverage.{kind or 'total'}", value=f"{tally.percent:g}")
+    case = SubElement(suite, "testcase", name="coverage", classname="Coverage", time="0")
+    text = plain_text(coverage_lines(coverage, everything=True))
+    if coverage.shortfall:
+        SubElement(case, "failure", message=safe(one_line(coverage.shortfall, 500))).text = text
+    else:
+        SubElement(case, "system-out").text = text
     _add_counts(suite)
 
 
