@@ -1,7 +1,7 @@
 """From a file to a `Collection`, with every problem of form that it has."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,9 +42,12 @@ class Loaded:
         return self.collection
 
 
-def load(path: Path, text: str | None = None) -> Loaded:
-    """Read a collection. `text` stands in for the file's content, for edits that are not saved yet."""
-    loader = _Loader()
+def load(path: Path, text: str | None = None, read: Callable[[Path], str] = read_text) -> Loaded:
+    """Read a collection. `text` stands in for the file's content, for edits that are not saved yet.
+
+    Every file, included ones too, comes through `read`, which may refuse it.
+    """
+    loader = _Loader(read)
     try:
         collection = loader.load(Path(os.path.abspath(path)), text, ())
     except WorkbenchError as error:
@@ -60,13 +63,14 @@ def from_data(data: JsonObject) -> Collection:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[Path], str]) -> None:
+        self.read = read
         self.problems: list[Problem] = []
         self.includes = 0
 
     def load(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None = None) -> Collection:
         """`context` is the dialect of the including file."""
-        root = read_yaml(Source(display_path(path), read_text(path) if text is None else text), self.problems)
+        root = read_yaml(Source(display_path(path), self.read(path) if text is None else text), self.problems)
         _require_known_format(root)
         # A fragment may be too short to show its format.
         dialect = dialect_of(root.value) or (None if "workbench" in root.value else context)

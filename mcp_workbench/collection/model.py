@@ -137,6 +137,7 @@ class Stream:
     id: str
     steps: "list[Step]"
     needs: list[str] = field(default_factory=list)
+    deadline: float | None = None
     origin: Origin = NOWHERE
 
 

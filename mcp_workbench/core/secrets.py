@@ -162,6 +162,12 @@ class Masker:
     def __len__(self) -> int:
         return len(self._spellings)
 
+    def fork(self) -> "Masker":
+        """One that knows the same secrets, and keeps to itself those that it learns."""
+        forked = Masker()
+        forked._spellings, forked._pattern = set(self._spellings), self._pattern
+        return forked
+
     def add(self, secret: Json) -> None:
         """Learn a secret, or every text and number inside a list or object."""
         if isinstance(secret, dict):

@@ -50,11 +50,9 @@ class UnansweredQuestionError(WorkbenchError):
 class RefusedError(WorkbenchError):
     """`--safe` does not allow the step."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"refused under --safe: {reason}",
-            "Add 'allow_destructive: true' to the step, or leave it out with --skip-tags.",
-        )
+    def __init__(self, reason: str, state: RunState) -> None:
+        wording = state.options.safe_wording
+        super().__init__(f"{wording.opening}: {reason}", wording.hint)
 
 
 def timing(step: Step, place: Place, state: RunState) -> tuple[float, float]:
@@ -121,7 +119,7 @@ class ServerCall:
         if guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
             tools = await known_tools(connection, timeout) if self._target == "tools/call" else {}
             if not is_read_only(tools.get(str(params.get("name")))):
-                raise RefusedError(f"'{self._target}' is not known to be read-only")
+                raise RefusedError(f"'{self._target}' is not known to be read-only", self._state)
         return self._target, params
 
     async def _prepare_tool(self, connection: Connection, timeout: float, guarded: bool, warnings: list[str]) -> None:
@@ -139,7 +137,7 @@ class ServerCall:
             if isinstance(error, ConnectionLostError):
                 raise
             if guarded:
-                raise RefusedError(f"the tools could not be listed ({error.message})") from None
+                raise RefusedError(f"the tools could not be listed ({error.message})", self._state) from None
             warnings.append(f"the call was not prechecked, because the tools could not be listed: {error.message}")
             self._result.args = coerce(self._arguments, {})
 
@@ -151,7 +149,7 @@ class ServerCall:
         if precheck and tool is None:
             raise unknown_tool(self._target, tools)
         if guarded and not is_read_only(tool):
-            raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true")
+            raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true", self._state)
         if step.precheck is None and not precheck:
             return wrong_reasons_to_fail(self._target, tools, self._result.args)
         if tool and precheck == ONLY_REQUIRED:

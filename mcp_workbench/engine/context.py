@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.collection.model import Collection, FromStep, Step
+from mcp_workbench.collection.model import Collection, FromStep, Step, Stream
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, leaves
@@ -101,6 +101,8 @@ class Place(NamedTuple):
     stop_on_failure: bool = False
     cleaning_up: bool = False
     """Inside `always`, where an interruption stops nothing."""
+    due: tuple[float, Stream] | None = None
+    """The event loop's time by which the step must end, and the stream whose deadline that is."""
 
     def enter(self, *keys: str | int, order: int) -> "Place":
         return self._replace(address=self.address + keys, order=(*self.order, order))

@@ -180,7 +180,7 @@ class Flow:
                 self._mark_handled(failures)
         else:
             results += self.skip_all(block.rescue, rescue, "nothing to rescue", aftermath=True)
-        clean_up = inside._replace(stop_on_failure=False, cleaning_up=True).enter("always", order=2)
+        clean_up = inside._replace(stop_on_failure=False, cleaning_up=True, due=None).enter("always", order=2)
         results += await self.run_steps(block.always, clean_up)
         if place.ignore_errors:
             self._mark_handled(_failures(results))
@@ -259,7 +259,7 @@ class Flow:
                     blocked.add(stream.id)
                     reason = f"not run, because stream '{(culprits or failed)[0]}' did not pass"
                     return self.skip_all(stream.steps, here, reason)
-                results = await self.run_steps(stream.steps, here)
+                results = await self.run_steps(stream.steps, _with_deadline(here, stream))
             if _failures(results):
                 failed.append(stream.id)
             return results
@@ -272,6 +272,13 @@ class Flow:
         if place.ignore_errors:
             self._mark_handled(_failures(results))
         return results
+
+
+def _with_deadline(place: Place, stream: Stream) -> Place:
+    if stream.deadline is None:
+        return place
+    due = asyncio.get_running_loop().time() + stream.deadline
+    return place if place.due and place.due[0] < due else place._replace(due=(due, stream))
 
 
 def _loop_items(loop: Json, scope: Scope) -> list[Json]:

@@ -1,6 +1,7 @@
 """Running one step that holds no others: its attempts, its checks and its captures."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
@@ -9,6 +10,7 @@ from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Retr
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.connections.process import describe_exit
+from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_text, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments
@@ -84,7 +86,7 @@ class Leaf:
             state.interruptible.add(task)
         try:
             self._require_what_checks_need()
-            await self._attempts(self._prepare())
+            await (self._attempts(self._prepare()) if self._place.due is None else self._attempts_in_time())
         except WorkbenchError as error:
             record_error(result, error)
         except asyncio.CancelledError:
@@ -96,6 +98,18 @@ class Leaf:
             state.interruptible.discard(task)
         self._publish()
         return state.finish(result)
+
+    async def _attempts_in_time(self) -> None:
+        assert self._place.due is not None
+        due, stream = self._place.due
+        if due > asyncio.get_running_loop().time():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    return await self._attempts(self._prepare())
+        raise WorkbenchError(
+            f"stream '{stream.id}' did not finish within {format_duration(stream.deadline or 0)}",
+            "It was cancelled. Give the stream longer if it needs it.",
+        )
 
     def _require_what_checks_need(self) -> None:
         """A step that is going to be skipped must not act first."""
@@ -117,7 +131,7 @@ class Leaf:
             return self._call.attempt
         if isinstance(action, Exec):
             if state.options.safe and not place.allow_destructive:
-                raise RefusedError("'exec' runs a program")
+                raise RefusedError("'exec' runs a program", state)
             self.result.args = [str(as_text(word)) for word in place.scope.fill(action.words)]
             state.masker.add(list(secrets_in_arguments(self.result.args)))
             return self._exec

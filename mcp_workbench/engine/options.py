@@ -1,15 +1,26 @@
 """What a front end can ask of a run."""
 
 import os
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.connections.call import Answerer
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.selection import Selection
+from mcp_workbench.engine.sharing import SharedConnections
+
+
+class SafeWording(NamedTuple):
+    """How a refusal under `safe` begins, and how it says that it can be lifted."""
+
+    opening: str = "refused under --safe"
+    hint: str = "Add 'allow_destructive: true' to the step, or leave it out with --skip-tags."
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class RunOptions:
     selection: Selection = field(default_factory=Selection)
     fail_fast: bool = False
     safe: bool = False
+    safe_wording: SafeWording = field(default_factory=SafeWording)
     strict: bool = False
     """A protocol violation fails the step during which it happened."""
     coverage: bool = False
@@ -54,3 +66,7 @@ class RunOptions:
     asks: Set[str] = frozenset()
     connections: Mapping[str, Connection] = field(default_factory=dict)
     """Open connections to use, by server key. The run leaves them open."""
+    shared: SharedConnections | None = None
+    """Where to borrow connections that outlast the run, instead of making its own."""
+    admit: Callable[[ServerSettings, Scope], None] | None = None
+    """Sees each server's final settings before it is started or reached, and raises to refuse it."""

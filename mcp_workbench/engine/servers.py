@@ -14,7 +14,7 @@ from mcp_workbench.connections.settings import ServerSettings, secrets_in_server
 from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.connections.targets import resolve_target
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
 from mcp_workbench.engine.options import RunOptions
@@ -85,6 +85,7 @@ class _Slot:
     tap: Tap
     settings: ServerSettings | None = None
     connection: Connection | None = None
+    is_shared: bool = False
     failure: UnreachableError | None = None
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
@@ -102,6 +103,8 @@ class ServerPool:
         self.specs = specs
         self._answers = answers
         self._borrowed = options.connections
+        self._shared = options.shared
+        self._admit = options.admit
         self._masker = masker
         self._run = run
         self._emit = emit
@@ -124,7 +127,15 @@ class ServerPool:
 
     def settle(self, key: str, scope: Scope) -> ServerSettings:
         slot = self._slots[key]
-        slot.settings = slot.settings or settle_server(self.specs[key], scope, self._masker)
+        if slot.settings is None:
+            settings = settle_server(self.specs[key], scope, self._masker)
+            try:
+                if self._admit:
+                    self._admit(settings, scope)
+            except WorkbenchError as error:
+                error.position = error.position or self.specs[key].origin.position()
+                raise
+            slot.settings = settings
         return slot.settings
 
     async def connection(self, key: str, scope: Scope, *, try_again: bool = False) -> Connection:
@@ -148,12 +159,17 @@ class ServerPool:
 
     async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
         again = any(server.key == key for server in self._run.servers)
-        if slot.connection:
-            await slot.connection.close(politely=False)
+        await self._release(slot, politely=False)
         self._emit(ServerStarting(self._run, key))
         slot.failure = None
-        slot.connection = connection = Connection(self.settle(key, scope), slot.tap, self._answers)
-        await connection.open()
+        settings = self.settle(key, scope)
+        if self._shared and not self._is_for_one_run(key):
+            # Its stderr and warnings stay on a tap of its own, since they may be about another run's call.
+            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
+            slot.is_shared = True
+        else:
+            slot.connection = connection = Connection(settings, slot.tap, self._answers)
+            await connection.open()
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             slot.tap.warn(f"the server was {what}; what it held in memory or in its session may be gone")
@@ -179,7 +195,17 @@ class ServerPool:
         return Listed(used.settings.address, catalog, gaps)
 
     async def close(self) -> None:
-        await asyncio.gather(*(slot.connection.close() for slot in self._slots.values() if slot.connection))
+        await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))
+
+    async def _release(self, slot: _Slot, *, politely: bool = True) -> None:
+        if slot.connection and slot.is_shared and self._shared:
+            self._shared.give_back(slot.connection)
+            slot.connection, slot.is_shared = None, False
+        elif slot.connection:
+            await slot.connection.close(politely=politely)
+
+    def _is_for_one_run(self, key: str) -> bool:
+        return any(name in to_json(self.specs[key].settings) for name in ("$tmp", "$uuid", "$now"))
 
     def _frame_listener(self, key: str) -> Callable[[Frame], None]:
         return lambda frame: self._emit(FrameSeen(self._run, key, frame))

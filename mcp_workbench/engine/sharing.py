@@ -1,0 +1,78 @@
+"""Connections that outlive a run, for a process that runs collections again and again."""
+
+import asyncio
+from collections.abc import Set
+from dataclasses import dataclass
+
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.secrets import Masker
+
+MAX_IDLE = 16
+
+
+@dataclass(eq=False)
+class _Entry:
+    settings: ServerSettings
+    answers: Set[str]
+    connection: Connection
+    opening: asyncio.Task[None]
+    users: int = 0
+
+    @property
+    def is_usable(self) -> bool:
+        if not self.opening.done():
+            return True
+        return not self.opening.cancelled() and self.opening.exception() is None and self.connection.lost is None
+
+
+class SharedConnections:
+    """Runs share a connection only if its settings, credentials included, are the same."""
+
+    def __init__(self) -> None:
+        self._entries: list[_Entry] = []
+        """The one borrowed longest ago comes first."""
+        self._closing: set[asyncio.Task[None]] = set()
+
+    async def borrow(self, settings: ServerSettings, answers: Set[str], masker: Masker) -> Connection:
+        """An open connection, to be given back. A lost one is made anew."""
+        for broken in [entry for entry in self._entries if not entry.is_usable]:
+            self._retire(broken)
+        entry = next((item for item in self._entries if (item.settings, item.answers) == (settings, answers)), None)
+        if entry:
+            self._entries.remove(entry)
+        else:
+            connection = Connection(settings, Tap(masker), answers)
+            entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))
+        self._entries.append(entry)
+        entry.users += 1
+        try:
+            await asyncio.shield(entry.opening)  # A caller that gives up must not take the others with it.
+        except BaseException:
+            entry.users -= 1
+            raise
+        return entry.connection
+
+    def give_back(self, connection: Connection) -> None:
+        for entry in self._entries:
+            entry.users -= entry.connection is connection
+        for entry in [entry for entry in self._entries if not entry.users][:-MAX_IDLE]:
+            self._retire(entry)
+
+    async def close(self) -> None:
+        for entry in list(self._entries):
+            self._retire(entry)
+        if self._closing:
+            await asyncio.wait(self._closing)
+
+    def _retire(self, entry: _Entry) -> None:
+        async def close() -> None:
+            entry.opening.cancel()
+            await asyncio.gather(entry.opening, return_exceptions=True)
+            await entry.connection.close()
+
+        self._entries.remove(entry)
+        task = asyncio.create_task(close())
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
