@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 
+from mcp_workbench.collection.editing import data_of
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
@@ -146,3 +147,13 @@ def wait_until(condition):
     """The suite's timeout ends a wait that never would."""
     while not condition():
         time.sleep(0.02)
+
+
+def action_step(index, inputs, env=os.environ, **outputs):
+    """Run one step of the GitHub Action as its runner would."""
+    action = data_of((ROOT / "action.yml").read_text())
+    values = {name: entry["default"] for name, entry in action["inputs"].items()} | inputs | outputs
+    step = action["runs"]["steps"][index]
+    variables = {name: values[re.fullmatch(r"\$\{\{ .*\.([\w-]+) \}\}", text)[1]] for name, text in step["env"].items()}
+    command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
+    return subprocess.run(command, capture_output=True, text=True, env={**env, **variables})

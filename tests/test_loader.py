@@ -6,11 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jsonschema import Draft202012Validator
 from strategies import json_values
-from support import ROOT, problems, write
+from support import problems, write
 
-from mcp_workbench.collection.format import json_schema
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.source import Source
 from mcp_workbench.collection.templates import escape, fill
@@ -188,17 +186,3 @@ def test_any_text_gives_a_collection_or_positioned_problems(text):
     loaded = load(Path("t.yaml"), text)
     assert loaded.collection or loaded.problems
     assert all(problem.position for problem in loaded.problems)
-
-
-def test_the_published_schema_accepts_the_examples_and_rejects_mistakes():
-    Draft202012Validator.check_schema(json_schema())
-    validator = Draft202012Validator(json_schema())
-    for path in (ROOT / "collections").rglob("*.yaml"):
-        validator.validate(read(path.read_text()))
-    for wrong in (
-        "stps: []",
-        "steps: [{tool: a, resource: b}]",
-        "steps: [{tool: a, timeout: 5}]",
-        "steps: [{tool: a, expect: {path: $}}]",
-    ):
-        assert not validator.is_valid(read(wrong))

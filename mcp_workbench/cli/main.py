@@ -74,9 +74,8 @@ class Workbench(click.Group):
             return click.Command.shell_complete(self, ctx, incomplete)
         commands = [CompletionItem(name, help=words) for name, words in COMMANDS.items() if name.startswith(incomplete)]
         targets = complete_target(ctx, None, incomplete)
-        return commands + [
-            item for item in targets if not commands or (item.type != "file" and item.value not in COMMANDS)
-        ]
+        names = [item for item in targets if item.type != "file" and item.value not in COMMANDS]
+        return commands + names or targets
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -34,7 +34,7 @@ def _build_range(values: JsonObject, at: Origin, problems: list[Problem]) -> Jso
 _RANGE = Record(
     {name: Key(_COUNT, f"{words} this many.") for name, words in _BOUNDS.items()},
     _build_range,
-    constraints={"minProperties": 1},
+    constraints={"not": {"propertyNames": {"pattern": "^x-"}}},
     mistakes={"min": "Did you mean 'gte'?", "max": "Did you mean 'lte'?"},
 )
 

@@ -62,7 +62,17 @@ class Text:
         return INVALID
 
     def schema(self) -> JsonObject:
-        return {"type": ["string", "number", "boolean"]} | ({} if self.may_be_blank else {"pattern": r"\S"})
+        if self.pattern is None:
+            return {"type": ["string", "number", "boolean"]} | ({} if self.may_be_blank else {"pattern": r"\S"})
+        samples = {"integer": "1", "number": "1.5", "boolean": "true"}
+        others = [kind for kind, sample in samples.items() if re.fullmatch(self.pattern, sample)]
+        return {"type": ["string", *others], "pattern": _for_editors(self.pattern)}
+
+
+def _for_editors(pattern: str) -> str:
+    r"""They match anywhere in the text, and their \w is ASCII alone. It must stand only inside brackets."""
+    letters = pattern.replace(r"[^\W\d]", r"(?!\d)[\w]").replace(r"\w", r"\w\u0080-\uffff")
+    return "^(?:" + letters.replace(r"\Z", "$") + ")$"
 
 
 @dataclass(frozen=True)
@@ -198,7 +208,8 @@ class MapOf:
         return entries
 
     def schema(self) -> JsonObject:
-        return {"type": "object", "additionalProperties": self.value.schema()}
+        names = {"propertyNames": {"pattern": _for_editors(self.key.pattern)}} if self.key and self.key.pattern else {}
+        return {"type": "object", "additionalProperties": self.value.schema(), **names}
 
 
 @dataclass(frozen=True)
