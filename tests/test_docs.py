@@ -8,6 +8,8 @@ import shutil
 import pytest
 from support import ROOT, WORKBENCH, run, workbench
 
+from mcp_workbench.collection.editing import data_of
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -31,7 +33,24 @@ def test_commands(text):
         assert result.returncode == 0, result.all
 
 
+@pytest.mark.parametrize("text", blocks("yml"))
+def test_other_tools_settings_are_yaml(text):
+    assert isinstance(data_of(text), dict | list)
+
+
+def test_the_python_example(capsys):
+    shutil.copytree(ROOT / "collections", "collections")
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / "ci.md").read_text(), re.DOTALL)[1], {})
+    assert "title" in capsys.readouterr().out
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
