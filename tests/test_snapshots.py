@@ -110,3 +110,14 @@ def test_a_damaged_baseline_file_is_named_and_kept():
     write(BASELINES, "<<<<<<< ours")
     (only,) = run("steps: [{tool: echo, snapshot: true}]", update_snapshots=True).steps
     assert (only.status, "is damaged" in only.message, BASELINES.read_text()) == ("error", True, "<<<<<<< ours")
+
+
+def test_ignored_text_may_vary_while_the_rest_of_it_is_compared():
+    text = "steps: [{id: a, tool: echo, args: '{{args}}', snapshot: {ignore_text: ['k\\d', '(?<=job )\\S+']}}]"
+    run(text, variables={"args": {"k1": "job 12 done", "k2": 1}}, update_snapshots=True)
+    assert baselines() == {"a": {"<ignored>": "job <ignored> done", "<ignored> #2": 1}}
+    assert_passed(run(text, variables={"args": {"k7": "job x9 done", "k8": 1}}))
+    for changed in ({"k7": "job x9 failed", "k8": 1}, {"k7": "job x9 done", "k8": 2}, {"k7": "job x9 done"}):
+        assert statuses(run(text, variables={"args": changed})) == ["failed"]
+    broken = run("steps: [{tool: echo, snapshot: {ignore_text: '(a'}}]")
+    assert "invalid regular expression" in broken.errors[0].message

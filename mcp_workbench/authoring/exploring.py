@@ -143,10 +143,14 @@ def unique_name(wanted: str, taken: set[str]) -> str:
 
 
 def capture_name(call: ExploredCall, path: KeyPath, taken: set[str]) -> str:
+    return variable_name(call.name, path, taken)
+
+
+def variable_name(tool: str, path: KeyPath, taken: set[str]) -> str:
     """`$.id` of `add_note` becomes `note_id`."""
     words = name_words(path)
     if words in ([], ["id"], ["name"], ["result"], ["text"]):
         keys = [key for key in path if isinstance(key, str)]
-        owner = name_words(tuple(keys[:-1]) or (call.name,))[-1:]
+        owner = name_words(tuple(keys[:-1]) or (tool,))[-1:]
         words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
     return unique_name("_".join(words), taken)

@@ -84,6 +84,12 @@ _ANSWERS = Record(
         "sampling": Key(ListOf(Text(may_be_blank=True), one_will_do=True), "What the model says, in turn."),
     }
 )
+_SNAPSHOT = Record(
+    {
+        "ignore": Key(ListOf(Text(), one_will_do=True), "Paths that may change."),
+        "ignore_text": Key(ListOf(Text(), one_will_do=True), "Regular expressions for pieces of text that may change."),
+    }
+)
 _STREAM = Record(
     {
         "id": Key(_ID, "The stream's name.", required=True),
@@ -188,7 +194,7 @@ _MODIFIERS = {
     "expect": Key(ListOf(Named("check", lambda: CHECK), "a check", one_will_do=True), "Checks on the answer."),
     "capture": Key(MapOf(Text(), VARIABLE_NAME), "Variables to set, each from a path."),
     "snapshot": Key(
-        ByType(Flag(), mapping=Record({"ignore": Key(ListOf(Text(), one_will_do=True), "Paths that may change.")})),
+        ByType(Flag(), mapping=_SNAPSHOT),
         "Compares the output with a stored baseline.",
     ),
     "baseline": Key(BASELINE, "The answer's content blocks, compared under --snapshot and rewritten here by -u."),

@@ -171,6 +171,12 @@ class _Linter:
             list(path_uses(path, place, problems))
             if count == len(problems) and parse_path(path).root != "output":
                 problems.append(place.problem("a snapshot holds only the output", "Start the path with $."))
+        for index, pattern in enumerate(as_object(step.snapshot).get("ignore_text", ())):
+            try:
+                compile_pattern(pattern)
+            except WorkbenchError as error:
+                hint = "Put a backslash before any of ( ) [ ] { } . * + ? that is meant literally."
+                problems.append(at.child("snapshot", "ignore_text", index).problem(error.message, hint))
         known.variables.update(step.capture)
         if step.id:
             if first := known.all_ids.get(step.id):

@@ -15,12 +15,16 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import STORED_FORMAT, locked, read_stored
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, is_number, to_json
+from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing
+from mcp_workbench.engine.operators import compile_pattern
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.results import CheckResult, Status
 
 IGNORED = "<ignored>"
+
+_MAX_PATTERN_SECONDS = 5.0
 
 
 def baseline_path(collection_path: Path) -> Path:
@@ -102,6 +106,8 @@ class Snapshots:
         result.line = step.origin.child("snapshot").line
         try:
             known, baseline = key in self._baselines, self._baselines.get(key)
+            if patterns := as_object(step.snapshot).get("ignore_text"):
+                output, baseline = _without_text([output, baseline], patterns)
         except WorkbenchError as error:
             result.status, result.message, result.hint = Status.ERROR, error.message, error.hint
             return result
@@ -119,7 +125,7 @@ class Snapshots:
             result.message = f"the output differs from its snapshot at {listing(changed, 4)}"
             result.hint = (
                 "If the change is right, accept it with --update-snapshots. "
-                "If it always varies, list it under 'ignore'."
+                "If it always varies, list it under 'ignore', or a piece of it under 'ignore_text'."
             )
             if self._has_twin(step):
                 result.hint += " Another step is just like this one. Give it an 'id', to keep their baselines apart."
@@ -145,6 +151,32 @@ class Snapshots:
     def save(self, masker: Masker) -> None:
         if self._changed and self._path:
             write_baselines(self._path, masker.value(self._changed))
+
+
+def _without_text(value: Json, patterns: Sequence[str]) -> Json:
+    """A copy with `IGNORED` in place of every match, in keys too."""
+    expressions = [compile_pattern(pattern) for pattern in patterns]
+
+    def in_text(text: str) -> str:
+        # A baseline that was written with these patterns must come out as it is.
+        pieces = text.split(IGNORED)
+        for expression in expressions:
+            marked = (expression.sub(lambda match: IGNORED if match[0] else "", piece) for piece in pieces)
+            pieces = [part for piece in marked for part in piece.split(IGNORED)]
+        return IGNORED.join(pieces)
+
+    def walk(item: Json) -> Json:
+        if not isinstance(item, dict):
+            return in_text(item) if isinstance(item, str) else list(map(walk, item)) if isinstance(item, list) else item
+        members: JsonObject = {}
+        for key, member in item.items():
+            name = in_text(key)
+            members[f"{name} #{len(members) + 1}" if name in members else name] = walk(member)
+        return members
+
+    hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify the pattern."
+    with processor_limit(_MAX_PATTERN_SECONDS, WorkbenchError("a pattern of 'ignore_text' takes too long", hint)):
+        return walk(value)
 
 
 def _differ_in_secrets(baseline: Json, output: Json) -> bool:
