@@ -18,6 +18,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_env_file
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import secrets_in_pairs
+from mcp_workbench.engine.selection import Selection
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -106,6 +107,17 @@ timeout_option = click.option(
     "--timeout", type=DurationType(), help="The longest silence, in connecting and in each call."
 )
 trace_option = click.option("--trace", is_flag=True, help="Print every frame to standard error.")
+server_option = click.option(
+    "--server", metavar="TARGET", shell_complete=complete_target, help="Replace the default server."
+)
+selection_options = _all(
+    click.option("--tags", multiple=True, metavar="A,B", help="Run only steps with one of these tags."),
+    click.option("--skip-tags", multiple=True, metavar="A,B", help="Leave out steps with one of these tags."),
+    click.option(
+        "-k", "patterns", multiple=True, metavar="PATTERN", help="Run only steps whose id, name or tool contains this."
+    ),
+)
+safe_option = click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
 allow_remote_option = click.option("--allow-remote", is_flag=True, help="Allow a host that is not loopback.")
 variable_options = _all(
     click.option(
@@ -126,6 +138,15 @@ variable_options = _all(
     ),
 )
 target_options = _all(adjustment_options, protocol_option, timeout_option, trace_option, variable_options, debug_option)
+
+
+def selection(flags: dict[str, Any]) -> Selection:
+    """What `selection_options` choose."""
+
+    def names(key: str) -> frozenset[str]:
+        return frozenset(name.strip() for text in flags[key] for name in text.split(","))
+
+    return Selection(names("tags"), names("skip_tags"), flags["patterns"])
 
 
 def _pairs(texts: Sequence[str], separators: str, form: str) -> dict[str, str]:

@@ -16,7 +16,6 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
-from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 
@@ -36,16 +35,12 @@ def _percent(text: str) -> float:
 @options.output_option("json", "junit")
 @options.variable_options
 @options.data_option
-@click.option("--server", metavar="TARGET", help="Replace the default server.")
-@click.option("--tags", multiple=True, metavar="A,B", help="Run only steps with one of these tags.")
-@click.option("--skip-tags", multiple=True, metavar="A,B", help="Leave out steps with one of these tags.")
-@click.option(
-    "-k", "patterns", multiple=True, metavar="PATTERN", help="Run only steps whose id, name or tool contains this."
-)
+@options.server_option
+@options.selection_options
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once.")
 @click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
-@click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+@options.safe_option
 @click.option("--strict", is_flag=True, help="Fail a step during which the server breaks the protocol.")
 @click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
 @click.option("--min-coverage", type=_percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage.")
@@ -112,9 +107,6 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
 
 
 def _run_options(flags: dict[str, Any]) -> RunOptions:
-    def names(key: str) -> frozenset[str]:
-        return frozenset(name.strip() for text in flags[key] for name in text.split(","))
-
     # A lone revision is an ordinary pin, which holds for a single run too.
     flags["protocol"] = flags["protocols"][0] if len(flags["protocols"]) == 1 else None
     shared = options.SharedFlags.take(flags)
@@ -124,7 +116,7 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
         server=shared.replacement_server(flags["server"]),
         coverage=flags["coverage"] or flags["min_coverage"] is not None,
         min_coverage=flags["min_coverage"],
-        selection=Selection(names("tags"), names("skip_tags"), flags["patterns"]),
+        selection=options.selection(flags),
         **{name: flags[name] for name in ("fail_fast", "safe", "strict", "snapshot_all", "update_snapshots")},
     )
 

@@ -118,6 +118,11 @@ class DataRows:
         )
 
 
+def server_variables(collection: Collection, options: RunOptions) -> set[str]:
+    """The variables that the servers' settings are made from."""
+    return _feeding(_named_in(_server_settings(collection, options)), collection)
+
+
 def _label(cells: JsonObject) -> tuple[str, bool]:
     """As many cells as fit, and whether that is all. None is cut short: half a secret can no longer be masked."""
     parts: list[str] = []

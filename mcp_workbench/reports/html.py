@@ -1,53 +1,37 @@
-"""One page that needs no other file and runs no script. It is built as a tree, so text can never become markup."""
+"""The HTML report of a run."""
 
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element
 
-from mcp_workbench import __version__
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
-from mcp_workbench.core.text import clip, one_line, plural, safe
+from mcp_workbench.core.text import clip, one_line, plural
 from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import LABELS, server_title, tally_text, unused_groups
+from mcp_workbench.reports.page import add, add_lines, finish_page, start_page
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import Line, Styled
 
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _MAX_VALUE = 20_000
 _MAX_NOTICES = 50
 _OPEN_FAILURES = 10
 _OPEN_RUNS = 5
 
 
-def _add(parent: Element, tag: str, classes: str = "", text: str = "", **attributes: str) -> Element:
-    element = SubElement(parent, tag, {"class": classes} if classes else {}, **attributes)
-    element.text = safe(text)
-    return element
-
-
 def html_report(report: Report) -> str:
-    page = Element("html", lang="en")
-    head = _add(page, "head")
-    _add(head, "meta", charset="utf-8")
-    SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": _POLICY})
-    _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
-    _add(head, "title", text=f"{_verdict(report)} · MCP Workbench")
-    _add(head, "style", text=files(__package__).joinpath("report.css").read_text(encoding="utf-8"))
-    main = _add(_add(page, "body"), "main")
+    page, main = start_page(_verdict(report))
     _add_summary(main, report)
     _add_failures(main, report)
     if report.coverage:
         _add_coverage(main, report.coverage)
     legend = "Solid: a step's last attempt. Pale: connecting and retrying. Open a step for its arguments and result."
-    _add(_add(main, "h2", text="Timeline"), "small", "dim", legend)
+    add(add(main, "h2", text="Timeline"), "small", "dim", legend)
     for number, run in sorted(enumerate(report.runs), key=lambda pair: not pair[1].exit_code):
         _add_run(main, run, number, is_open=bool(run.exit_code) or len(report.runs) <= _OPEN_RUNS)
-    _add(main, "footer", text=f"MCP Workbench {__version__}")
-    return f"<!doctype html>\n{tostring(page, encoding='unicode', method='html')}\n"
+    return finish_page(page, main)
 
 
 def _verdict(report: Report) -> str:
@@ -59,29 +43,29 @@ def _tone(step: StepResult) -> str:
 
 
 def _add_mark(parent: Element, status: Status) -> None:
-    _add(parent, "span", "mark", details.MARKS[status].text, title=status.value)
+    add(parent, "span", "mark", details.MARKS[status].text, title=status.value)
 
 
 def _add_summary(main: Element, report: Report) -> None:
-    header = _add(main, "header", "failed" if report.exit_code else "passed")
-    heading = _add(header, "div")
-    _add(heading, "p", "product", "MCP Workbench")
-    _add(heading, "h1", text=_verdict(report))
+    header = add(main, "header", "failed" if report.exit_code else "passed")
+    heading = add(header, "div")
+    add(heading, "p", "product", "MCP Workbench")
+    add(heading, "h1", text=_verdict(report))
     started = min((run.started_at for run in report.runs), default="")[:19].replace("T", " ")
-    _add(heading, "p", "dim", f"{plural(len(report.runs), 'run')} · {started} UTC · exit code {report.exit_code:d}")
+    add(heading, "p", "dim", f"{plural(len(report.runs), 'run')} · {started} UTC · exit code {report.exit_code:d}")
     tones = [_tone(step) for step in report.steps]
-    tiles, meter = _add(header, "div", "tiles"), _add(header, "div", "meter")
+    tiles, meter = add(header, "div", "tiles"), add(header, "div", "meter")
     for tone in ("passed", "failed", "error", "handled", "skipped"):
         if (count := tones.count(tone)) or tone in ("passed", "failed"):
-            tile = _add(tiles, "div", tone if count else "skipped")
-            _add(tile, "b", text=f"{count:,}")
-            _add(tile, "span", "dim", "errors" if tone == "error" and count > 1 else tone)
+            tile = add(tiles, "div", tone if count else "skipped")
+            add(tile, "b", text=f"{count:,}")
+            add(tile, "span", "dim", "errors" if tone == "error" and count > 1 else tone)
         if count:
-            _add(meter, "i", tone, style=f"flex-grow:{count}")
+            add(meter, "i", tone, style=f"flex-grow:{count}")
     if report.shortfall:
-        _add_lines(main, [[Styled(report.shortfall, "red")]])
+        add_lines(main, [[Styled(report.shortfall, "red")]])
     for warning in report.warnings:
-        _add_lines(main, problem_lines(warning))
+        add_lines(main, problem_lines(warning))
 
 
 def _add_failures(main: Element, report: Report) -> None:
@@ -92,92 +76,92 @@ def _add_failures(main: Element, report: Report) -> None:
         if step is None or (step.fails_run and not step.is_aftermath)
     ]
     if found:
-        _add(main, "h2", text="Failures")
+        add(main, "h2", text="Failures")
     for count, (run, link, step) in enumerate(found):
-        card = _add(main, "details", "card failure failed", **({"open": ""} if count < _OPEN_FAILURES else {}))
-        summary = _add(card, "summary")
+        card = add(main, "details", "card failure failed", **({"open": ""} if count < _OPEN_FAILURES else {}))
+        summary = add(card, "summary")
         _add_mark(summary, step.status if step else Status.ERROR)
-        _add(summary, "b", text=one_line(step.name) if step else "Could not run")
-        _add(summary, "span", "dim grow", run.title)
-        _add(summary, "a", "place", step.location if step else run.file, href=link)
+        add(summary, "b", text=one_line(step.name) if step else "Could not run")
+        add(summary, "span", "dim grow", run.title)
+        add(summary, "a", "place", step.location if step else run.file, href=link)
         problems = [line for problem in run.errors for line in problem_lines(problem)]
-        _add_lines(_add(card, "div", "body"), details.failure_lines(step) if step else problems)
+        add_lines(add(card, "div", "body"), details.failure_lines(step) if step else problems)
 
 
 def _add_coverage(main: Element, coverage: Coverage) -> None:
     minimum = f"; the minimum is {coverage.minimum:g}%" if coverage.minimum else ""
-    _add(_add(main, "h2", text="Coverage"), "small", "dim", tally_text(coverage.tally()) + minimum)
+    add(add(main, "h2", text="Coverage"), "small", "dim", tally_text(coverage.tally()) + minimum)
     for gap in coverage.gaps:
-        _add_lines(main, [[Styled("Incomplete: ", "yellow"), Styled(gap)]])
+        add_lines(main, [[Styled("Incomplete: ", "yellow"), Styled(gap)]])
     for server in coverage.servers:
-        card = _add(main, "details", "card passed", open="")
-        summary = _add(card, "summary")
-        _add(summary, "b", "grow", server_title(server))
-        _add(summary, "span", "dim", tally_text(server.tally()))
-        body = _add(card, "div", "body coverage")
+        card = add(main, "details", "card passed", open="")
+        summary = add(card, "summary")
+        add(summary, "b", "grow", server_title(server))
+        add(summary, "span", "dim", tally_text(server.tally()))
+        body = add(card, "div", "body coverage")
         for kind in KINDS:
             if (tally := server.tally(kind)).total:
-                _add(body, "span", text=LABELS[kind])
-                _add(_add(body, "span", "track"), "i", style=f"width:{tally.percent}%;min-width:0")
-                _add(body, "span", "time", f"{tally.used:,} of {tally.total:,}")
+                add(body, "span", text=LABELS[kind])
+                add(add(body, "span", "track"), "i", style=f"width:{tally.percent}%;min-width:0")
+                add(body, "span", "time", f"{tally.used:,} of {tally.total:,}")
         for index, (label, names) in enumerate(unused_groups(server)):
             if not index:
-                _add(body, "h3", text="Never used")
-            _add(body, "span", "dim", label)
-            chips = _add(body, "span", "chips")
+                add(body, "h3", text="Never used")
+            add(body, "span", "dim", label)
+            chips = add(body, "span", "chips")
             for name in names:
-                _add(chips, "span", "chip", name)
+                add(chips, "span", "chip", name)
 
 
 def _add_run(main: Element, run: RunResult, number: int, *, is_open: bool) -> None:
-    card = _add(main, "details", f"card {run.status.value}", id=f"run-{number}", **({"open": ""} if is_open else {}))
-    summary = _add(card, "summary")
+    card = add(main, "details", f"card {run.status.value}", id=f"run-{number}", **({"open": ""} if is_open else {}))
+    summary = add(card, "summary")
     _add_mark(summary, run.status)
-    _add(summary, "b", text=run.collection_name)
+    add(summary, "b", text=run.collection_name)
     if run.variant:
-        _add(summary, "span", "chip", run.variant)
-    _add(summary, "span", "place grow", run.file)
-    _add(summary, "span", "dim", details.totals_text(count_statuses(run.steps)))
-    _add(summary, "span", "time", format_duration(run.duration_ms / 1000))
+        add(summary, "span", "chip", run.variant)
+    add(summary, "span", "place grow", run.file)
+    add(summary, "span", "dim", details.totals_text(count_statuses(run.steps)))
+    add(summary, "span", "time", format_duration(run.duration_ms / 1000))
     for server in run.servers:
-        _add(card, "p", "server dim", details.server_text(server))
+        add(card, "p", "server dim", details.server_text(server))
     if run.problems:
-        _add_lines(_add(card, "div", "body"), [line for problem in run.problems for line in problem_lines(problem)])
+        add_lines(add(card, "div", "body"), [line for problem in run.problems for line in problem_lines(problem)])
     for index, step in enumerate(run.steps):
-        _add_step(_add(card, "details", f"step {_tone(step)}", id=f"step-{number}-{index}"), step, run.duration_ms)
+        _add_step(add(card, "details", f"step {_tone(step)}", id=f"step-{number}-{index}"), step, run.duration_ms)
 
 
 def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
-    summary = _add(row, "summary")
+    summary = add(row, "summary")
     _add_mark(summary, step.status)
-    name = _add(summary, "span", "name")
+    name = add(summary, "span", "name")
     if step.stream:
-        _add(name, "span", "chip", step.stream)
-    _add(name, "span", text=one_line(step.name))
+        add(name, "span", "chip", step.stream)
+    add(name, "span", text=one_line(step.name))
     notes = [plural(step.attempts, "attempt") * (step.attempts > 1), "handled" * step.handled]
     notes += [one_line(step.message or "") * (step.status is Status.SKIPPED), "warning" * bool(step.warnings)]
-    _add(name, "span", "dim", ", ".join(filter(None, notes)))
-    track = _add(summary, "span", "track")
+    add(name, "span", "dim", ", ".join(filter(None, notes)))
+    track = add(summary, "span", "track")
     if step.elapsed_ms and total_ms:
         end = step.started_ms + step.elapsed_ms
         for classes, length in (("whole", step.elapsed_ms), ("last", min(step.duration_ms, step.elapsed_ms))):
             place = f"left:min({(end - length) / total_ms:.2%},100% - 3px);width:{length / total_ms:.2%}"
-            _add(track, "i", classes, style=place)
+            add(track, "i", classes, style=place)
         track.set("title", f"from {format_duration(step.started_ms / 1000)} to {format_duration(end / 1000)}")
-    _add(summary, "span", "time", details.step_duration(step))
-    body = _add(row, "div", "body")
-    _add(body, "p", "place", f"{step.location} · {step.type} {one_line(step.target)}")
+    add(summary, "span", "time", details.step_duration(step))
+    body = add(row, "div", "body")
+    add(body, "p", "place", f"{step.location} · {step.type} {one_line(step.target)}")
     if verdicts := _verdict_lines(step):
-        _add_lines(body, verdicts)
-    panels = _add(body, "div", "panels")
+        add_lines(body, verdicts)
+    panels = add(body, "div", "panels")
     for title, value in _values(step):
-        panel = _add(panels, "div")
-        _add(panel, "h3", text=title)
-        _add(panel, "pre", text=_shown(value))
+        panel = add(panels, "div")
+        add(panel, "h3", text=title)
+        add(panel, "pre", text=_shown(value))
     if step.result is not None and step.result != step.output:
-        raw = _add(body, "details", "raw")
-        _add(raw, "summary", text="Raw result")
-        _add(raw, "pre", text=_shown(step.result))
+        raw = add(body, "details", "raw")
+        add(raw, "summary", text="Raw result")
+        add(raw, "pre", text=_shown(step.result))
 
 
 def _verdict_lines(step: StepResult) -> list[Line]:
@@ -215,11 +199,3 @@ def _shown(value: Json) -> str:
         text = to_json(value, indent=2)
     cut = f"\n[{len(text) - _MAX_VALUE:,} more characters cut]" if len(text) > _MAX_VALUE else ""
     return clip(text, _MAX_VALUE) + cut
-
-
-def _add_lines(parent: Element, lines: list[Line]) -> None:
-    block = _add(parent, "pre")
-    for line in lines:
-        for part in line:
-            _add(block, "span", part.style, part.text)
-        _add(block, "span", text="\n")
