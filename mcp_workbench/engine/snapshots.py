@@ -93,6 +93,11 @@ class Snapshots:
         base = re.sub(r" #\d+$", "", self._step_keys[step])
         return f"{base} #2" in self._step_keys.values()
 
+    def start_over(self, row_label: str | None) -> None:
+        """For another run of the same steps, which is held against the same baselines."""
+        self._row_label = row_label
+        self._uses.clear()
+
     def key(self, step: Step, turns: Sequence[str]) -> str:
         """Asked for once each time the step runs."""
         key = self._step_keys[step] + "".join(f" [{label}]" for label in (*turns, self._row_label) if label)
