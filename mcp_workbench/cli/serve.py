@@ -1,0 +1,67 @@
+"""`workbench serve`"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.cli import options
+from mcp_workbench.cli.listening import listen_options, run_server, take_address
+from mcp_workbench.cli.output import masker, print_problem
+from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.core.errors import Problem
+from mcp_workbench.core.text import listing
+from mcp_workbench.engine.options import RunOptions
+
+
+@click.command("serve", cls=options.TrailingCommand)
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="FILE...")
+@click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+@click.option(
+    "--timeout",
+    "call_timeout",
+    type=options.DurationType(),
+    default="2m",
+    show_default=True,
+    help="The longest that a call may take, with its wait for a turn.",
+)
+@click.option(
+    "--max-concurrent",
+    type=click.IntRange(1),
+    default=8,
+    show_default=True,
+    metavar="N",
+    help="How many calls run at once. The others wait.",
+)
+@options.variable_options
+@click.option("--server", metavar="TARGET", shell_complete=options.complete_target, help="Replace the default server.")
+@options.adjustment_options
+@options.protocol_option
+@listen_options
+@options.debug_option
+def command(
+    paths: Sequence[Path], safe: bool, call_timeout: float, max_concurrent: int, server: str | None, **flags: Any
+) -> None:
+    """Serve each collection as one tool. A folder stands for the collections in it.
+
+    A collection's 'params' are the tool's arguments, and its 'return' is the result. A parameter that -e sets is
+    not offered to callers.
+    """
+    address = take_address(flags)
+    masker.add(address and address.token)
+    shared = options.SharedFlags.take(flags)
+    run_options = RunOptions(**shared.run_options(), server=shared.replacement_server(server), safe=safe)
+    import_sdk()
+    from mcp_workbench.serving.collection_tools import CollectionTools, Limits, load_tools
+
+    collections, warnings = load_tools(paths, run_options, masker)
+    for warning in warnings:
+        print_problem(warning)
+
+    def log(name: str, problem: Problem) -> None:
+        print_problem(replace(problem, message=f"{name}: {problem.message}"))
+
+    tools = CollectionTools(run_options, Limits(call_timeout, max_concurrent), masker, log)
+    run_server(tools.server(collections), address, listing(collections))
