@@ -210,3 +210,19 @@ def test_a_loop_that_never_waits_can_be_stopped():
 def test_stopping_ends_any_wait(kind, waiting):
     result = stopped_at(kind, f"steps: [{{block: [{waiting}, {{sleep: 1h}}], always: [{{exec: 'true'}}]}}]")
     assert (result.exit_code, statuses(result)[1:]) == (130, ["skipped", "passed"])
+
+
+def test_a_stream_ends_at_its_deadline_and_still_cleans_up():
+    result = run("""
+        steps:
+          - parallel:
+              - id: slow
+                deadline: 50ms
+                steps:
+                  - block: [{sleep: 1h, ignore_errors: true}, {tool: echo}]
+                    always: [{sleep: 100ms}]
+              - {id: quick, deadline: 1h, steps: [{sleep: 100ms}]}
+    """)
+    assert statuses(result) == ["error", "error", "passed", "passed"]
+    assert result.steps[0].message == result.steps[1].message == "stream 'slow' did not finish within 50ms"
+    assert not result.steps[1].sent

@@ -94,6 +94,7 @@ _STREAM = Record(
     {
         "id": Key(_ID, "The stream's name.", required=True),
         "needs": Key(ListOf(_ID, one_will_do=True), "The streams that must pass before this one starts."),
+        "deadline": Key(Duration(may_be_zero=False), "The longest that its steps may take together."),
         "steps": Key(_SOME_STEPS, "The stream's steps.", required=True),
     },
     lambda values, at, problems: model.Stream(**values, origin=at),
