@@ -16,7 +16,7 @@ _HINTS = {
     "idempotentHint": "idempotent",
     "openWorldHint": "open world",
 }
-_HEADINGS = {"tools": "Tools", "prompts": "Prompts", "resources": "Resources", "templates": "Resource templates"}
+HEADINGS = {"tools": "Tools", "prompts": "Prompts", "resources": "Resources", "templates": "Resource templates"}
 
 
 def badges(item: JsonObject) -> list[str]:
@@ -35,7 +35,7 @@ def overview_lines(catalog: Catalog, width: int, *, schemas: bool) -> list[Line]
     lines = [[Styled(server_title(catalog), "bold"), Styled(f"  protocol {identity.protocol}", "dim")]]
     lines.append([Styled(f"capabilities: {', '.join(identity.capabilities) or 'none'}", "dim")])
     lines += _wrapped(as_text(identity.instructions or ""), width, "dim")
-    for kind, heading in _HEADINGS.items():
+    for kind, heading in HEADINGS.items():
         whole_list = [problem.message for problem in problems if problem.list == kind and problem.name is None]
         if catalog.items[kind] or whole_list or kind == "tools":
             lines += [

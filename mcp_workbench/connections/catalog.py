@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -120,7 +120,13 @@ def item_problems(kind: str, item: JsonObject, identity: Identity) -> Iterator[s
             yield f"in its {key}, the reference '{reference}' leads nowhere"
 
 
-async def read_list(connection: Connection, kind: str, call: Call, items: list[Json]) -> str | None:
+async def read_list(
+    connection: Connection,
+    kind: str,
+    call: Call,
+    items: list[Json],
+    on_page: Callable[[JsonObject], None] | None = None,
+) -> str | None:
     """Add every page to `items`, which keeps the earlier pages if a later one fails. Returns a warning, if any."""
     listed = LISTS[kind]
     params: JsonObject = {}
@@ -135,6 +141,8 @@ async def read_list(connection: Connection, kind: str, call: Call, items: list[J
                 raise NoAnswerError(
                     f"the answer to '{listed.method}' has no list named '{listed.field}'", "See --trace."
                 )
+            if on_page:
+                on_page(result)
             if str(cursor) not in seen or page != previous:
                 items += page
             if cursor is None or (cursor == "" and (not page or "" in seen)):

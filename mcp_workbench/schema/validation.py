@@ -62,12 +62,14 @@ class SchemaValidator:
         except (AttributeError, TypeError, ValueError) as error:
             raise UnusableSchemaError(schema_problem(schema) or str(error)) from None
 
-    def violations(self, value: Json) -> list[Violation]:
+    def violations(self, value: Json, part: Json = None) -> list[Violation]:
+        """With `part`, against that schema inside this one, whose references still start from the root."""
         from referencing.exceptions import Unresolvable
 
         found: dict[Violation, None] = {}
         try:
-            for error in self._validator.iter_errors(value):
+            validator = self._validator if part is None else self._validator.evolve(schema=part)
+            for error in validator.iter_errors(value):
                 found.update(dict.fromkeys(_explain(error)))
                 if len(found) >= _MAX_VIOLATIONS:
                     break

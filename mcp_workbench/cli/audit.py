@@ -1,0 +1,133 @@
+"""`workbench audit`"""
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.cli import options
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, masker, out, print_document, print_json
+from mcp_workbench.cli.probing import frame_printer
+from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.contract_files import contract_target, read_contract
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
+from mcp_workbench.contract.audit.findings import Audit
+from mcp_workbench.contract.audit.rule import Severity
+from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.secrets import MASK
+from mcp_workbench.engine.connect import connected
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.reports.audit import audit_json, audit_lines, rule_lines
+from mcp_workbench.reports.audit_markdown import audit_markdown
+from mcp_workbench.reports.sarif import audit_sarif
+
+_SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNORECASE)
+
+
+@click.command("audit", cls=options.TrailingCommand)
+@click.argument("target", required=False, shell_complete=options.complete_target)
+@click.option("--ignore", multiple=True, metavar="RULE[:NAME]", help="Drop a rule's findings, or those about one item.")
+@click.option("--only", multiple=True, metavar="RULE", help="Check only this rule, and list all its findings.")
+@click.option("--fail-on", type=click.Choice(["error", "warning"]), default="error", help="What makes it exit with 1.")
+@click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Fail above this context cost.")
+@click.option("--rules", "list_rules", is_flag=True, help="List the rules.")
+@click.option("-v", "--verbose", is_flag=True, help="List every finding, and every tool's cost.")
+@options.output_option("json", "markdown", "sarif")
+@options.target_options
+def command(
+    target: str | None,
+    ignore: Sequence[str],
+    only: Sequence[str],
+    fail_on: Severity,
+    max_tokens: int | None,
+    list_rules: bool,
+    verbose: bool,
+    output: str,
+    **flags: Any,
+) -> ExitCode:
+    """Find the faults in TARGET's contract, and what it costs in context. No tool is called.
+
+    TARGET may also be a lock, or what 'inspect -o json' printed.
+    """
+    if list_rules:
+        _print_rules(output)
+        return ExitCode.PASSED
+    shared = options.SharedFlags.take(flags)
+    wanted = AuditOptions(_entries(ignore), _entries(only), max_tokens, fail_on)
+    if stored := contract_target(target) if target and not shared.command_line else None:
+        audit = audit_catalog(read_contract(*stored), masker, wanted)
+    else:
+        audit = run_interruptibly(_audit_live(shared.required_target(target), shared, wanted))
+    if output == "json":
+        print_json(audit_json(audit))
+    elif output == "markdown":
+        print_document(audit_markdown(audit, _redacted_target(target, shared)))
+    elif output == "sarif":
+        print_json(audit_sarif(audit, stored[0] if stored else _source_file(target, shared)))
+    else:
+        width = min(out.width, 120)
+        out.print_lines(audit_lines(audit, width, all_findings=verbose or bool(only), all_tools=verbose))
+    return ExitCode.PASSED if audit.passed else ExitCode.FAILED
+
+
+def _print_rules(output: str) -> None:
+    if output == "json":
+        keys = ("id", "severity", "summary", "fix", "live")
+        print_json({"rules": [{key: getattr(rule, key) for key in keys} for rule in RULES.values()]})
+    else:
+        out.print_lines(rule_lines(list(RULES.values()), min(out.width, 140)))
+
+
+def _entries(values: Sequence[str]) -> list[str]:
+    return [entry.strip() for value in values for entry in value.split(",") if entry.strip()]
+
+
+async def _audit_live(collection: Collection, shared: options.SharedFlags, wanted: AuditOptions) -> Audit:
+    run_options, trace = RunOptions(**shared.run_options()), frame_printer(shared.trace)
+    spec = next(iter(effective_servers(collection, run_options).values()))
+
+    def connect(hear: Callable[[Frame], None]) -> AbstractAsyncContextManager[Connection]:
+        def on_frame(frame: Frame) -> None:
+            hear(frame)
+            if trace:
+                trace(frame)
+
+        return connected(spec, scope, masker, on_frame)
+
+    with TemporaryFolder() as temporary:
+        scope = opening_scope(collection, run_options, masker, temporary)
+        err.status("" if trace else "connecting…")
+        try:
+            return await audit_server(connect, run_options.timeout or DEFAULT_TIMEOUT, wanted)
+        finally:
+            err.status("")
+
+
+def _redacted_target(target: str | None, shared: options.SharedFlags) -> list[str]:
+    """The report may be published, so it has no value of a header or variable, whether or not that looks secret."""
+    words = [masker.text(target)] if target else []
+    for flag, pairs in (("-H", shared.headers), ("--server-env", shared.server_env), ("-e", shared.variables)):
+        words += [word for pair in pairs for word in (flag, re.sub(r"(?s)(:=|=|: ?).*", rf"\1{MASK}", pair))]
+    words += [word for path in shared.env_files for word in ("--env-file", str(path))]
+    for flag, value in (("-E", shared.environment), ("--transport", shared.transport), ("--protocol", shared.protocol)):
+        words += [flag, value] if value else []
+    return [*words, "--", *map(masker.text, shared.command_line)] if shared.command_line else words
+
+
+def _source_file(target: str | None, shared: options.SharedFlags) -> Path | None:
+    """The script or collection that the TARGET names."""
+    words = [*shared.command_line, (target or "").partition("#")[0]]
+    with contextlib.suppress(ValueError):
+        words += shlex.split(target or "")
+    return next((Path(word) for word in words if _SOURCE.fullmatch(word) and os.path.isfile(word)), None)

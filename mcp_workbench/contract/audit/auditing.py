@@ -1,0 +1,142 @@
+"""Running the rules over a contract, a connection or a server."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import TypeAlias
+
+from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import NoAnswerError
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.contract.audit import behaviour, descriptions, hidden, names, safety, schemas
+from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.observing import Observed, observe, observe_again
+from mcp_workbench.contract.audit.rule import NOUNS, Common, Fault, Rule, Severity, Subject
+from mcp_workbench.contract.cost import cost_of
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.jsonvalue import as_text, format_path
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import clip, one_line, safe, suggest
+
+Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextManager[Connection]]
+
+RULES = {
+    rule.id: rule
+    for module in (hidden, names, schemas, safety, descriptions, behaviour)
+    for rule in vars(module).values()
+    if isinstance(rule, Rule)
+}
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    ignore: Sequence[str] = ()
+    """Each is RULE, or RULE:NAME for some items only, where NAME may hold a `*`."""
+    only: Sequence[str] = ()
+    max_tokens: int | None = None
+    fail_on: Severity = "error"
+
+    def __post_init__(self) -> None:
+        for name in (*(entry.partition(":")[0] for entry in self.ignore), *self.only):
+            if name not in RULES:
+                hint = suggest(name, RULES) or ""
+                raise WorkbenchError(f"there is no rule '{name}'", f"{hint} 'workbench audit --rules' lists them.")
+
+    def checks(self, rule: Rule) -> bool:
+        if rule is descriptions.token_budget:  # It has a flag of its own.
+            return self.max_tokens is not None
+        return not self.only or rule.id in self.only
+
+    def ignores(self, finding: Finding) -> bool:
+        entries = (entry.partition(":") for entry in self.ignore)
+        patterns = (pattern.replace("[", "[[]") or "*" for rule, _, pattern in entries if rule == finding.rule)
+        return any(fnmatchcase(finding.name or "", pattern) for pattern in patterns)
+
+
+_DEFAULTS = AuditOptions()
+
+
+def audit_catalog(
+    catalog: Catalog, masker: Masker, options: AuditOptions = _DEFAULTS, observed: Observed | None = None
+) -> Audit:
+    """Give it the catalog unmasked. It takes some milliseconds a tool."""
+    subject = Subject(catalog, observed or Observed(), masker, options.max_tokens)
+    wanted = [rule for rule in RULES.values() if options.checks(rule)]
+    rules = [rule for rule in wanted if observed or not rule.live]
+    found = dict.fromkeys(_finding(rule, fault, masker) for rule in rules for fault in rule.check(subject))
+    findings = sorted((item for item in found if not options.ignores(item)), key=lambda item: item.severity)
+    notes = [
+        f"Only some of the {kind} were checked: {_shown(why, masker, 200)}" for kind, why in catalog.incomplete.items()
+    ]
+    if rules != wanted:
+        notes.append("The rules that need a running server were not checked.")
+    cost, info = cost_of(catalog), catalog.identity.info
+    title = " ".join(as_text(info[key]) for key in ("name", "version") if info.get(key))
+    return Audit(
+        server=_shown(title, masker, 100) or "Unnamed server",
+        protocol=_shown(catalog.identity.protocol, masker, 40),
+        counts={kind: len(items) for kind, items in catalog.items.items()},
+        cost=replace(cost, tools=[size._replace(name=masker.text(size.name)) for size in cost.tools]),
+        rules=rules,
+        findings=findings,
+        ignored=len(found) - len(findings),
+        max_tokens=options.max_tokens,
+        fail_on=options.fail_on,
+        notes=notes,
+    )
+
+
+async def audit_connection(
+    connection: Connection, timeout: float, options: AuditOptions = _DEFAULTS, earlier: Iterable[Frame] = ()
+) -> Audit:
+    """For a connection that is open and stays so. `earlier` are its frames so far, which show a banner on stdout."""
+    observed = Observed()
+    for frame in earlier:
+        observed.hear(frame)
+    connection.tap.listeners.append(observed.hear)
+    try:
+        catalog = await observe(connection, timeout, observed)
+    finally:
+        connection.tap.listeners.remove(observed.hear)
+    return audit_catalog(catalog, connection.tap.masker, options, observed)
+
+
+async def audit_server(connect: Connect, timeout: float, options: AuditOptions = _DEFAULTS) -> Audit:
+    """The fullest audit: it sees the server start and end, and connects a second time to compare the orders."""
+    observed, notes = Observed(), []
+    async with connect(observed.hear) as connection:
+        catalog = await observe(connection, timeout, observed)
+    masker, order = connection.tap.masker, behaviour.unstable_order
+    if observed.orderable() and options.checks(order) and order.id not in options.ignore:
+        try:
+            async with connect(lambda frame: None) as again:
+                await observe_again(again, timeout, observed)
+        except NoAnswerError as error:
+            notes.append(f"The order on a second connection was not checked: {_shown(error.message, masker, 200)}")
+    audit = audit_catalog(catalog, masker, options, observed)
+    audit.notes += notes
+    return audit
+
+
+def _finding(rule: Rule, fault: Fault, masker: Masker) -> Finding:
+    item = fault.item
+    inside = masker.value(list(fault.inside)) if fault.inside else []
+    where = item.kind if item.name is None else f"{NOUNS[item.kind]} {_shown(item.name, masker, 200)}"
+    return Finding(
+        rule=rule.id,
+        severity=fault.severity or rule.severity,
+        where=f"{where}: {_shown(format_path(inside, ''), masker, 300)}" if inside else where,
+        message=_shown(fault.message, masker, 600),
+        fix=rule.fix,
+        kind=item.kind,
+        name=masker.value(item.name),
+        path=safe(revealed(format_path([*item.path, *inside]))),
+        common=fault.common and Common(*(_shown(text, masker, 600) for text in fault.common)),
+    )
+
+
+def _shown(text: str, masker: Masker, limit: int) -> str:
+    return clip(one_line(safe(revealed(masker.text(text))), limit + 1), limit)

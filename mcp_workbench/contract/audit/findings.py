@@ -1,0 +1,76 @@
+"""What an audit found. All of it is masked, and its invisible characters are spelt out."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from mcp_workbench.contract.audit.rule import Common, Rule, Severity
+from mcp_workbench.contract.cost import Cost
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: str
+    severity: Severity
+    where: str
+    message: str
+    fix: str
+    kind: str
+    """A key of `Catalog.items`, or "server"."""
+    name: str | None
+    """As `Catalog.named` gives it, masked but otherwise unchanged. None for a whole list, and for the server."""
+    path: str
+    """The JSONPath of the evidence in `inspect -o json`."""
+    common: Common | None = None
+
+
+class Group(NamedTuple):
+    """The findings of one rule and severity."""
+
+    rule: Rule
+    severity: Severity
+    findings: list[Finding]
+
+    def repeats(self) -> list[list[Finding]]:
+        """Those that say the same of different items or parameters, together. The commonest come first."""
+        alike: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
+        for finding in self.findings:
+            alike[finding.kind, (finding.common or finding).message].append(finding)
+        return sorted(alike.values(), key=lambda findings: -len(findings))
+
+
+@dataclass
+class Audit:
+    server: str
+    protocol: str
+    counts: dict[str, int]
+    """How many items each list has."""
+    cost: Cost
+    rules: list[Rule]
+    """Those that were checked."""
+    findings: list[Finding]
+    """Errors first."""
+    ignored: int = 0
+    max_tokens: int | None = None
+    fail_on: Severity = "error"
+    notes: list[str] = field(default_factory=list)
+    """What could not be checked."""
+
+    @property
+    def totals(self) -> Counter[str]:
+        return Counter(finding.severity for finding in self.findings)
+
+    @property
+    def passed(self) -> bool:
+        return not (self.findings if self.fail_on == "warning" else self.totals["error"])
+
+    def about(self, kind: str, name: str | None) -> list[Finding]:
+        return [finding for finding in self.findings if (finding.kind, finding.name) == (kind, name)]
+
+    def groups(self) -> list[Group]:
+        rules = {rule.id: rule for rule in self.rules}
+        groups: dict[tuple[str, str], Group] = {}
+        for finding in self.findings:
+            empty = Group(rules[finding.rule], finding.severity, [])
+            groups.setdefault((finding.rule, finding.severity), empty).findings.append(finding)
+        return list(groups.values())

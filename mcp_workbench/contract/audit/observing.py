@@ -1,0 +1,138 @@
+"""Watching how a live server lists and answers. No tool is called, no resource read and no prompt got."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mcp_workbench.connections.call import Call
+from mcp_workbench.connections.catalog import LISTS, Catalog, read_list
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import NoAnswerError, RpcError
+from mcp_workbench.connections.tap import Frame
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+
+METHOD_NOT_FOUND = -32601
+
+_REPEATS = 2
+_MAX_REMARKS = 1000
+
+
+@dataclass
+class Listing:
+    """One reading of one list."""
+
+    kind: str
+    items: list[Json] = field(default_factory=list)
+    pages: list[JsonObject] = field(default_factory=list)
+    endless: str | None = None
+    """Why the reading was given up, if the pages never ended."""
+    failure: RpcError | NoAnswerError | None = None
+    reconnected: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self.endless or self.failure)
+
+
+@dataclass
+class Observed:
+    listings: dict[str, list[Listing]] = field(default_factory=dict)
+    unserved: dict[str, str] = field(default_factory=dict)
+    """By capability, how the request for it failed."""
+    stray_lines: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def hear(self, frame: Frame) -> None:
+        if frame.kind in ("stdout", "warning"):
+            is_stray = frame.kind == "stdout" or frame.text.startswith("stray text on stdout")
+            remarks = self.stray_lines if is_stray else self.warnings
+            if len(remarks) < _MAX_REMARKS:
+                remarks.append(frame.text)
+
+    def orderable(self) -> list[str]:
+        """The lists whose order is worth reading again."""
+        return [kind for kind, (first, *_) in self.listings.items() if first.is_complete and len(first.items) > 1]
+
+
+async def observe(connection: Connection, timeout: float, observed: Observed) -> Catalog:
+    capabilities = connection.identity.capabilities
+    kinds = [kind for kind, listed in LISTS.items() if kind == "tools" or listed.capability in capabilities]
+    catalog = Catalog(connection.identity)
+    for listing in await asyncio.gather(*(_read(connection, kind, timeout) for kind in kinds)):
+        observed.listings[listing.kind] = [listing]
+        catalog.items[listing.kind] = listing.items
+    if connection.lost:
+        raise connection.lost
+    # A subscription that is served never answers. One that is refused has been by the time the lists are read again.
+    listening = asyncio.create_task(_listen(connection, observed))
+    try:
+        await asyncio.sleep(0)
+        for kind in [kind for kind, (first,) in observed.listings.items() if first.is_complete] * _REPEATS:
+            if observed.listings[kind][-1].is_complete and not connection.lost:
+                observed.listings[kind].append(await _read(connection, kind, timeout))
+    finally:
+        listening.cancel()
+        await asyncio.wait([listening])
+    for capability, method, params in _harmless_requests(catalog):
+        if not connection.lost and (failure := await _failure(connection, method, params, Call(timeout))):
+            observed.unserved[capability] = failure
+    return catalog
+
+
+async def observe_again(connection: Connection, timeout: float, observed: Observed) -> None:
+    """On a new connection. An order that comes from a hash set holds for as long as the process lives."""
+    for kind in observed.orderable():
+        listing = await _read(connection, kind, timeout)
+        listing.reconnected = True
+        observed.listings[kind].append(listing)
+
+
+async def _read(connection: Connection, kind: str, timeout: float) -> Listing:
+    listing = Listing(kind)
+    try:
+        listing.endless = await read_list(connection, kind, Call(timeout), listing.items, listing.pages.append)
+    except (RpcError, NoAnswerError) as error:
+        listing.failure = error
+    return listing
+
+
+async def _listen(connection: Connection, observed: Observed) -> None:
+    capabilities = connection.identity.capabilities
+    names = [name for name in ("tools", "prompts", "resources") if as_object(capabilities.get(name)).get("listChanged")]
+    if connection.identity.is_modern and names:
+        params = {"notifications": {f"{name}ListChanged": True for name in names}}
+        if (failure := await _failure(connection, "subscriptions/listen", params, Call())) and not connection.lost:
+            observed.unserved[f"{names[0]}.listChanged"] = failure
+
+
+def _harmless_requests(catalog: Catalog) -> Iterator[tuple[str, str, JsonObject]]:
+    """For each declared capability that has no list, a request that shows whether it is served."""
+    capabilities, is_legacy = catalog.identity.capabilities, not catalog.identity.is_modern
+    if "logging" in capabilities and is_legacy:
+        yield "logging", "logging/setLevel", {"level": "debug"}
+    if as_object(capabilities.get("resources")).get("subscribe") and is_legacy and catalog.items["resources"]:
+        yield "resources.subscribe", "resources/subscribe", {"uri": next(catalog.named("resources"))[0]}
+    if "completions" in capabilities and (completable := next(_completable(catalog), None)):
+        reference, argument = completable
+        yield "completions", "completion/complete", {"ref": reference, "argument": {"name": argument, "value": ""}}
+
+
+def _completable(catalog: Catalog) -> Iterator[tuple[JsonObject, Json]]:
+    for name, prompt in catalog.named("prompts"):
+        for argument in as_list(prompt.get("arguments")):
+            yield {"type": "ref/prompt", "name": name}, as_object(argument).get("name")
+    for uri, _ in catalog.named("templates"):
+        if variable := uri.partition("{")[2].partition("}")[0].partition(",")[0].strip("+#./;?&*"):
+            yield {"type": "ref/resource", "uri": uri}, variable
+
+
+async def _failure(connection: Connection, method: str, params: JsonObject, call: Call) -> str | None:
+    """Any answer but "method not found" shows that something serves the method."""
+    try:
+        async with call.timed(f"'{method}'"):
+            await connection.send(method, params, call)
+    except RpcError as error:
+        return f"'{method}' failed with {error.message}" if error.code == METHOD_NOT_FOUND else None
+    except NoAnswerError as error:
+        return f"'{method}' failed: {error.message}"
+    return None

@@ -1,0 +1,86 @@
+"""An audit as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+from mcp_workbench import __version__
+from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.rule import Rule
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path, read_text
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.reports.audit import cost_json, subject_text
+from mcp_workbench.reports.markdown import escape
+
+_SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+
+
+def audit_sarif(audit: Audit, file: Path | None = None) -> JsonObject:
+    """Code scanning shows a result only in a file: `file`, which should be the one that declares the tools."""
+    source = _Source(file, audit.server)
+    ids = [rule.id for rule in audit.rules]
+    notes = [{"level": "note", "message": {"text": _inert(note)}} for note in audit.notes]
+    run = {
+        "tool": {"driver": {"name": "MCP Workbench", "version": __version__, "rules": list(map(_rule, audit.rules))}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "results": [_result(finding, ids.index(finding.rule), source) for finding in audit.findings],
+        "properties": {"server": audit.server, "cost": cost_json(audit.cost)},
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+class _Source:
+    def __init__(self, file: Path | None, server: str) -> None:
+        path = Path(display_path(file)) if file else None
+        self.uri = path.as_uri() if path and path.is_absolute() else quote(path.as_posix() if path else "", safe="/")
+        self.uri = self.uri or re.sub(r"[^A-Za-z0-9]+", "-", server).strip("-") or "server"
+        try:
+            self._text = read_text(file) if file else ""
+        except WorkbenchError:  # It may be a program.
+            self._text = ""
+        self.line_of = cache(self._line_of)
+
+    def _line_of(self, name: str | None) -> int:
+        """Where an item seems to be declared."""
+        word = re.escape(name or "")
+        guesses = (rf"""(?:name|uri|uriTemplate)["']?\s*[:=]\s*["']{word}["']""", rf"\b(?:def|fn|func) {word}\b")
+        for guess in (*guesses, rf"""["']{word}["']""") if name else ():
+            if found := re.search(guess, self._text):
+                return self._text.count("\n", 0, found.start()) + 1
+        return 1
+
+
+def _rule(rule: Rule) -> JsonObject:
+    return {
+        "id": rule.id,
+        "shortDescription": {"text": _inert(rule.summary)},
+        "help": {"text": _inert(rule.fix)},
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
+    message = f"{subject_text(finding)}: {finding.message}"
+    identity = "\n".join((finding.rule, finding.where, finding.message))
+    place = {"artifactLocation": {"uri": source.uri}, "region": {"startLine": source.line_of(finding.name)}}
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": {"text": _inert(message), "markdown": _without_placeholders(escape(message))},
+        "locations": [{"physicalLocation": place, "logicalLocations": [{"fullyQualifiedName": finding.where}]}],
+        "partialFingerprints": {"finding/v1": hashlib.sha256(identity.encode()).hexdigest()[:32]},
+        "properties": {"path": finding.path},
+    }
+
+
+def _inert(text: str) -> str:
+    """Even in SARIF's plain text, [text](address) is a link and {0} a placeholder."""
+    return _without_placeholders(re.sub(r"\\(?=[\\\[\]])|[\[\]]", r"\\\g<0>", text))
+
+
+def _without_placeholders(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
