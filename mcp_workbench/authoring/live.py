@@ -8,11 +8,13 @@ from enum import StrEnum
 from pathlib import Path
 
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection, ServerSpec
+from mcp_workbench.connections import signing_in
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.catalog import Catalog, read_catalog
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.requests import request
 from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.subscriptions import Subscriptions
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
@@ -32,6 +34,10 @@ class State(StrEnum):
     FAILED = "failed"
 
 
+def _not_connected() -> WorkbenchError:
+    return WorkbenchError("the server is not connected", "Connect to it first.")
+
+
 class LiveServer:
     def __init__(self, name: str, source: str, spec: ServerSpec | None, masker: Masker) -> None:
         self.name, self.source, self.spec = name, source, spec
@@ -48,6 +54,10 @@ class LiveServer:
         """As of the last attempt to connect."""
         self.tap = Tap(masker)
         self.on_change: Callable[[LiveServer], None] = lambda server: None
+        self.on_resource_updated: Callable[[LiveServer, str], None] = lambda server, uri: None
+        """Gets the URI of a resource that was subscribed to, or of one below it. Updates may come in floods."""
+        self._subscriptions: Subscriptions | None = None
+        self._last_connection: Connection | None = None
         self._temporary = TemporaryFolder()
         self._owner: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
@@ -60,10 +70,58 @@ class LiveServer:
     def is_local(self) -> bool:
         return self.settings is not None and bool(self.settings.argv)
 
+    @property
+    def needs_sign_in(self) -> bool:
+        """Whether connecting, or a call since, has failed in a way that signing in would mend."""
+        return bool(self._last_connection and self._last_connection.sign_in_needed)
+
+    @property
+    def is_signed_in(self) -> bool:
+        """It reads a file, and is false before the first attempt to connect."""
+        with contextlib.suppress(WorkbenchError):
+            return self.settings is not None and signing_in.is_signed_in(self.settings)
+        return False
+
+    async def sign_in(self, options: RunOptions, on_url: Callable[[str], object], *, browser: bool = True) -> None:
+        """Hand `on_url` the address to visit, wait for the person, then start connecting. Cancel it to give up."""
+        because = self._last_connection.sign_in_needed if self._last_connection else None
+        await signing_in.sign_in(self._settle(options), self.tap, on_url, browser=browser, because=because)
+        await self.connect(options)
+
+    async def sign_out(self, options: RunOptions) -> str:
+        """Disconnect, and delete the tokens. Returns what to tell the user."""
+        settings = self._settle(options)
+        await self.disconnect()
+        return await signing_in.sign_out(settings, self.tap)
+
+    @property
+    def can_subscribe(self) -> bool:
+        return self._subscriptions is not None and self._subscriptions.offers_resources
+
+    @property
+    def subscribed(self) -> frozenset[str]:
+        """The URIs. They end with the connection."""
+        return self._subscriptions.uris if self._subscriptions else frozenset()
+
+    async def subscribe(self, uri: str) -> None:
+        if self._subscriptions is None:
+            raise _not_connected()
+        await self._subscriptions.subscribe(uri, DEFAULT_TIMEOUT)
+
+    async def unsubscribe(self, uri: str) -> None:
+        if self._subscriptions:
+            await self._subscriptions.unsubscribe(uri, DEFAULT_TIMEOUT)
+
+    async def set_log_level(self, level: str) -> None:
+        """One of `LOG_LEVELS`, for as long as the connection lasts."""
+        if self.connection is None or self.state is not State.CONNECTED:
+            raise _not_connected()
+        await self.connection.set_log_level(level)
+
     async def connect(self, options: RunOptions) -> None:
         """Start connecting, afresh if it is connected. `on_change` tells how it goes."""
         await self.disconnect()
-        self.error = None
+        self.error = self._last_connection = None
         self._set(State.CONNECTING)
         self._owner = asyncio.create_task(self._live(options))
 
@@ -79,21 +137,26 @@ class LiveServer:
         self.state = state
         self.on_change(self)
 
+    def _settle(self, options: RunOptions) -> ServerSettings:
+        if self.spec is None:
+            raise WorkbenchError("its settings cannot be read", "Mend them where they are written.")
+        collection = self.collection or Collection("")
+        environment = options.environment if options.environment in collection.environments else None
+        scope = opening_scope(collection, replace(options, environment=environment), self.tap.masker, self._temporary)
+        self.settings = settle_server(self.spec, scope, self.tap.masker)
+        return self.settings
+
     async def _live(self, options: RunOptions) -> None:
         connection = None
         try:
-            if self.spec is None:
-                raise WorkbenchError("its settings cannot be read", "Mend them where they are written.")
-            collection = self.collection or Collection("")
-            environment = options.environment if options.environment in collection.environments else None
-            scope = opening_scope(
-                collection, replace(options, environment=environment), self.tap.masker, self._temporary
-            )
-            self.settings = settle_server(self.spec, scope, self.tap.masker)
-            self.connection = connection = Connection(self.settings, self.tap, EVERY_QUESTION)
-            connection.on_lost = connection.on_list_changed = self._wake.set
+            connection = Connection(self._settle(options), self.tap, EVERY_QUESTION)
+            self.connection = self._last_connection = connection
+            connection.on_lost = self._wake.set
             await connection.open_to_look()
-            connection.watch_lists()
+            self._subscriptions = Subscriptions(
+                connection, self._wake.set, lambda uri: self.on_resource_updated(self, uri)
+            )
+            self._subscriptions.watch_lists()
             while connection.lost is None:
                 self._wake.clear()
                 catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
@@ -113,7 +176,9 @@ class LiveServer:
             self.error = error
             self._set(State.FAILED)
         finally:
-            self.connection = None
+            if self._subscriptions:
+                self._subscriptions.close()
+            self.connection = self._subscriptions = None
             if connection:
                 await connection.close()
             self._temporary.close()

@@ -5,19 +5,26 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcp_workbench.collection.server_format import AUTH, AUTH_TYPES, HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
+from mcp_workbench.collection.server_format import AUTH, AUTH_TYPES, GRANTS, HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
 from mcp_workbench.connections.host_configs import parse_lenient_json, servers_in
 from mcp_workbench.connections.targets import parse_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 
 _TRANSPORT_TITLES = {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}
-_SECRET_KEYS = ("token", "key", "password")
+_SECRET_KEYS = ("token", "key", "password", "client_secret")
+
+_NOT_TEXT: dict[str, JsonObject] = {
+    "grant": {"type": "string", "enum": list(GRANTS)},
+    "allow_http": {"type": "boolean"},
+    "scopes": {"type": "array", "items": {"type": "string"}},
+}
 
 
 def _auth_schema() -> JsonObject:
     def member(key: str) -> JsonObject:
-        return {"type": "string", "description": AUTH.keys[key].description, "writeOnly": key in _SECRET_KEYS}
+        shape = _NOT_TEXT.get(key) or {"type": "string", "writeOnly": key in _SECRET_KEYS}
+        return {**shape, "description": AUTH.keys[key].description}
 
     return {
         "oneOf": [
@@ -39,7 +46,7 @@ def server_schema() -> JsonObject:
     branches = []
     for transport, title in _TRANSPORT_TITLES.items():
         own = STDIO_KEYS if transport == "stdio" else HTTP_KEYS
-        members = {key: published[key] for key in (*own, "protocol", "roots", "connect_timeout")}
+        members = {key: published[key] for key in (*own, "protocol", "log_level", "roots", "connect_timeout")}
         members |= {"transport": {"const": "sse"}} if transport == "sse" else {}
         required = [own[0], *(["transport"] if transport == "sse" else [])]
         branches.append({"type": "object", "title": title, "properties": members, "required": required})

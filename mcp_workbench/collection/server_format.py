@@ -24,6 +24,9 @@ MODERN_REVISION = "2026-07-28"
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 PROTOCOLS = ("auto", MODERN_REVISION, *HANDSHAKE_REVISIONS)
 TRANSPORTS = ("stdio", "http", "sse")
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+CLIENT_CREDENTIALS = "client_credentials"
+GRANTS = ("authorization_code", CLIENT_CREDENTIALS)
 STDIO_KEYS = ("command", "args", "cwd", "env", "inherit_env")
 HTTP_KEYS = ("url", "headers", "auth", "ca_file")
 
@@ -32,10 +35,22 @@ AUTH_TYPES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "bearer": (("token",), ()),
     "api_key": (("key",), ("header",)),
     "basic": (("username", "password"), ()),
+    "oauth": (
+        (),
+        (
+            *("scopes", "client_id", "client_secret", "issuer", "grant"),
+            *("redirect_uri", "client_metadata_url", "resource", "allow_http"),
+        ),
+    ),
 }
 
 _ANY_TEXT = Text(may_be_blank=True)
 _HEADER_NAME = Text(r"[\w!#$%&'*+.^`|~-]+", "A header's name has no spaces or colons.")
+_ISSUER_HINT = "Add the URL of the authorization server that knows the client; the secret goes nowhere else."
+
+
+def _text_like(pattern: str, hint: str) -> Text:
+    return Text(pattern + r"|.*\{\{.*", hint)
 
 
 def _build_auth(values: JsonObject, at: Origin, problems: list[Problem]) -> JsonObject:
@@ -45,7 +60,18 @@ def _build_auth(values: JsonObject, at: Origin, problems: list[Problem]) -> Json
     problems += [at.problem(f"{kind} auth needs '{key}'", takes) for key in needed if key not in at.value]
     for key in values.keys() - {"type", *needed, *optional}:
         problems.append(at.child(key).problem(f"'{key}' does not belong to {kind} auth", takes, key=True))
+    if kind == "oauth":
+        _check_oauth(values, at, problems)
     return values
+
+
+def _check_oauth(values: JsonObject, at: Origin, problems: list[Problem]) -> None:
+    if values.get("grant") == CLIENT_CREDENTIALS and "client_secret" not in at.value:
+        problems.append(at.child("grant").problem("client credentials need 'client_secret'", "Add it."))
+    if "client_secret" in at.value:
+        for key, hint in (("client_id", "Add the ID that came with the secret."), ("issuer", _ISSUER_HINT)):
+            if key not in at.value:
+                problems.append(at.child("client_secret").problem(f"'client_secret' needs '{key}'", hint, key=True))
 
 
 AUTH = Record(
@@ -56,6 +82,30 @@ AUTH = Record(
         "header": Key(_HEADER_NAME, "The header that carries the key. Default: X-API-Key."),
         "username": Key(Text(), "The user's name."),
         "password": Key(_ANY_TEXT, "The user's password."),
+        "scopes": Key(ListOf(Text(), one_will_do=True), "The scopes to ask for. Default: those that the server names."),
+        "client_id": Key(Text(), "A client that is already registered. Default: one is registered at sign-in."),
+        "client_secret": Key(Text(), "That client's secret."),
+        "issuer": Key(
+            _text_like(r"https?://\S+", "Write the authorization server's URL."),
+            "The authorization server. Default: the one that the server names.",
+        ),
+        "grant": Key(
+            OrTemplate(Choice(GRANTS)),
+            "Default: a client with a secret uses its own credentials, unless someone has signed in.",
+        ),
+        "redirect_uri": Key(
+            _text_like(
+                r"http://(127\.0\.0\.1|localhost|\[::1\]):[0-9]+(/[^\s{}#]*)?",
+                "It must be on this machine and have a port, like http://127.0.0.1:8765/callback.",
+            ),
+            "The client's registered redirect URI.",
+        ),
+        "client_metadata_url": Key(
+            _text_like(r"https://[^\s/]+/\S+", "It must start with https:// and have a path."),
+            "Your Client ID Metadata Document, for authorization servers that take one.",
+        ),
+        "resource": Key(Text(), "What the token is for. Default: the server's URL."),
+        "allow_http": Key(Flag(), "Send tokens over plain HTTP to hosts other than this machine."),
     },
     _build_auth,
     constraints={
@@ -126,6 +176,9 @@ SERVER_MAPPING = Record(
         "ca_file": Key(Text(), "A PEM file of the certificates to trust."),
         "transport": Key(OrTemplate(Choice(TRANSPORTS)), "Pins the transport instead of detecting it."),
         "protocol": Key(OrTemplate(Choice(PROTOCOLS)), "Pins the protocol revision. Default: auto."),
+        "log_level": Key(
+            OrTemplate(Choice((*LOG_LEVELS, "none"))), "The least severe logs to ask the server for. Default: debug."
+        ),
         "roots": Key(ListOf(Text()), "Folders to offer to the server."),
         "connect_timeout": Key(OrTemplate(Duration(may_be_zero=False)), "How long connecting may take. Default: 60s."),
     },

@@ -7,7 +7,13 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcp_workbench.connections.call import MAX_NOTIFICATIONS, QUESTION_KINDS, Call, Question
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.connections.errors import (
+    HttpStatusError,
+    NoAnswerError,
+    RpcError,
+    SignInNeededError,
+    UnreachableError,
+)
 from mcp_workbench.connections.handshake import (
     META,
     Handshake,
@@ -37,16 +43,18 @@ class Connection:
         self.transport = ""
         self.known_tools: dict[str, JsonObject] | None = None
         self.on_lost: Callable[[], None] = lambda: None
-        self.on_list_changed: Callable[[], None] = lambda: None
+        self.on_notification: Callable[[str, JsonObject], None] = lambda method, params: None
+        self.log_level = settings.log_level
+        self.sign_in_needed: SignInNeededError | None = None
+        """The last failure that signing in would mend, in opening or in any request."""
         self._capabilities: JsonObject = {kind: {} for kind in sorted(answers)}
         if settings.roots is not None:
             self._capabilities["roots"] = {}
-        self._meta = {**modern_meta(self._capabilities), f"{META}logLevel": "debug"}
+        self._meta = modern_meta(self._capabilities)
         self._session: Session | None = None
         self._handshake: Handshake | None = None
         self._calls: list[Call] = []
         self._by_progress_token: dict[object, Call] = {}
-        self._subscription: asyncio.Task[None] | None = None
         self.question_turn = asyncio.Lock()
 
     @property
@@ -63,13 +71,13 @@ class Connection:
             await self.close(politely=False)
             if not isinstance(failure, NoAnswerError):
                 raise
+            if isinstance(failure, SignInNeededError):
+                self.sign_in_needed = failure
             stderr = failure.stderr or self.tap.stderr_since(stderr_start)
             raise UnreachableError(failure.message, failure.hint, stderr) from None
         self.tap.publish("note", f"connected over {self.transport}, protocol {self.identity.protocol}")
 
     async def close(self, *, politely: bool = True) -> None:
-        if self._subscription:
-            self._subscription.cancel()
         if self._session:
             await self._session.close(politely=politely)
 
@@ -90,7 +98,8 @@ class Connection:
         except HttpStatusError as refusal:
             if settings.transport and refusal.status in (200, *_NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
                 parts = urlsplit(settings.url)
-                self.settings = replace(settings, url=parts._replace(path=f"{_path(settings.url)}/sse").geturl())
+                url = parts._replace(path=f"{_path(settings.url)}/sse").geturl()
+                self.settings = replace(settings, url=url, target="")
             elif refusal.status not in _NOT_THIS_TRANSPORT:
                 raise
             self.tap.publish("note", f"trying the {second} transport")
@@ -104,7 +113,7 @@ class Connection:
         await self.close(politely=False)
         self.transport = transport
         self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice)
-        self._handshake = Handshake(session, self.settings.protocol, self._capabilities)
+        self._handshake = Handshake(session, self.settings, self._capabilities)
         await session.open(self._start_clock)
         try:
             self.identity = await self._handshake.run(opening)
@@ -141,13 +150,24 @@ class Connection:
         )
         return NoAnswerError(f"the server gave {message}", hint, self.tap.stderr_since(stderr_start))
 
+    def next_id(self) -> int:
+        assert self._session is not None, "open the connection first"
+        return self._session.next_id()
+
     async def send(
-        self, method: str, params: JsonObject, call: Call, headers: dict[str, str] | None = None
+        self,
+        method: str,
+        params: JsonObject,
+        call: Call,
+        headers: dict[str, str] | None = None,
+        request_id: int | None = None,
     ) -> JsonObject:
         """One request and its raw result. The caller keeps the time."""
         assert self._session is not None, "open the connection first"
-        request_id = self._session.next_id()
+        request_id = request_id or self._session.next_id()
         meta = dict(self._meta) if self.identity.is_modern else {}
+        if meta and self.log_level != "none":
+            meta[f"{META}logLevel"] = self.log_level
         if method in REPORTS_PROGRESS:
             meta["progressToken"] = request_id
         meta |= as_object(params.get("_meta"))
@@ -158,25 +178,20 @@ class Connection:
         self._calls.append(call)
         try:
             return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
+        except SignInNeededError as error:
+            self.sign_in_needed = error
+            raise
         finally:
             self._calls.remove(call)
             self._by_progress_token.pop(token, None)
 
-    def watch_lists(self) -> None:
-        """Have `on_list_changed` called. Before 2026-07-28, servers tell without being asked."""
-        capabilities = self.identity.capabilities
-        lists = [
-            name for name in ("tools", "prompts", "resources") if as_object(capabilities.get(name)).get("listChanged")
-        ]
-
-        async def listen() -> None:
-            with contextlib.suppress(NoAnswerError, RpcError):
-                await self.send(
-                    "subscriptions/listen", {"notifications": {f"{name}ListChanged": True for name in lists}}, Call()
-                )
-
-        if self.identity.is_modern and lists and self._subscription is None:
-            self._subscription = asyncio.create_task(listen())
+    async def set_log_level(self, level: str) -> None:
+        """From 2026-07-28 on, each request carries it."""
+        if not self.identity.is_modern:
+            call = Call()
+            async with call.timed("'logging/setLevel'"):
+                await self.send("logging/setLevel", {"level": level}, call)
+        self.log_level = level
 
     async def answer(self, method: str, params: JsonObject, call: Call | None) -> JsonObject | None:
         """The reply to something that the server asks of the client, or None if there is none."""
@@ -185,7 +200,10 @@ class Connection:
         if method == "roots/list" and self.settings.roots is not None:
             return {"roots": [{"uri": root.as_uri(), "name": root.name} for root in self.settings.roots]}
         if method in QUESTION_KINDS and call is not None:
-            return await call.ask(Question(QUESTION_KINDS[method], params))
+            question = Question(QUESTION_KINDS[method], params)
+            if (answer := await call.ask(question)) and question.kind == "elicitation":
+                question.answer = _with_defaults(answer, params)
+            return question.answer
         return None
 
     async def _answer(self, method: str, params: JsonObject) -> JsonObject:
@@ -204,9 +222,19 @@ class Connection:
             for call in self._calls:
                 if len(call.logs) < MAX_NOTIFICATIONS:
                     call.logs.append(params)
-        elif method.endswith("/list_changed"):
-            self.known_tools = None
-            self.on_list_changed()
+        else:
+            if method.endswith("/list_changed"):
+                self.known_tools = None
+            self.on_notification(method, params)
+
+
+def _with_defaults(answer: JsonObject, params: JsonObject) -> JsonObject:
+    """A form that is accepted has the defaults in the fields that were left alone."""
+    if answer.get("action") != "accept" or params.get("mode") == "url":
+        return answer
+    fields = as_object(as_object(params.get("requestedSchema")).get("properties"))
+    defaults = {name: field["default"] for name, field in fields.items() if as_object(field).get("default") is not None}
+    return {**answer, "content": defaults | as_object(answer.get("content"))}
 
 
 def _path(url: str) -> str:

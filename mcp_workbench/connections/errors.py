@@ -1,6 +1,6 @@
 """The ways in which talking to a server goes wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
@@ -17,9 +17,25 @@ class NoAnswerError(WorkbenchError):
 
 
 class HttpStatusError(NoAnswerError):
-    def __init__(self, message: str, hint: str | None, status: int) -> None:
+    def __init__(self, message: str, hint: str | None, status: int, retry_after: float | None = None) -> None:
         super().__init__(message, hint)
         self.status = status
+        self.retry_after = retry_after
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status in (408, 429) or self.status >= 500
+
+
+class SignInNeededError(HttpStatusError):
+    """Signing in with OAuth, or doing so again, is what would help."""
+
+    exit_code = ExitCode.UNREACHABLE
+
+    def __init__(self, message: str, hint: str, status: int, challenge: Mapping[str, str] | None = None) -> None:
+        super().__init__(message, hint, status)
+        self.challenge = challenge or {}
+        """The parameters of the server's WWW-Authenticate header."""
 
 
 class ConnectionLostError(NoAnswerError):

@@ -7,8 +7,9 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
 from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.connections.errors import NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError, UnreachableError
 from mcp_workbench.connections.session import Session
+from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.wire import PROBE
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
@@ -21,6 +22,7 @@ _PROBE_PATIENCE = 0.6
 _HANDSHAKE_PATIENCE = 1.0
 _BLIND_PATIENCE = 10.0
 _UNSUPPORTED_VERSION = -32022
+_ELICITATION_MODES_SINCE = "2025-11-25"
 
 Opening: TypeAlias = Literal["probe", "initialize", "discover"]
 
@@ -46,11 +48,18 @@ class Identity:
         return self.protocol == MODERN_REVISION
 
 
+def _declared(capabilities: JsonObject, revision: str) -> JsonObject:
+    """An empty `elicitation` means forms only."""
+    if capabilities.get("elicitation") == {} and revision >= _ELICITATION_MODES_SINCE:
+        return {**capabilities, "elicitation": {"form": {}, "url": {}}}
+    return capabilities
+
+
 def modern_meta(capabilities: JsonObject) -> JsonObject:
     return {
         f"{META}protocolVersion": MODERN_REVISION,
         f"{META}clientInfo": CLIENT_INFO,
-        f"{META}clientCapabilities": {**capabilities, "extensions": {f"{META}tasks": {}}},
+        f"{META}clientCapabilities": {**_declared(capabilities, MODERN_REVISION), "extensions": {f"{META}tasks": {}}},
     }
 
 
@@ -67,9 +76,10 @@ def routing_headers(protocol: str, method: str, params: JsonObject) -> dict[str,
 
 
 class Handshake:
-    def __init__(self, session: Session, protocol: str, capabilities: JsonObject) -> None:
+    def __init__(self, session: Session, settings: ServerSettings, capabilities: JsonObject) -> None:
         self._session = session
-        self._protocol = protocol
+        self._protocol = settings.protocol
+        self._log_level = settings.log_level
         self._capabilities = capabilities
         self.phase = "opening the connection"
 
@@ -81,7 +91,7 @@ class Handshake:
                 return await self._finish(await self._initialize())
             return await self._probe()
         except RpcError as refusal:
-            supported = as_list(as_object(refusal.error.get("data")).get("supported"))
+            supported = _supported(refusal)
             offer = f" It speaks {', '.join(map(str, supported))}." if supported else ""
             hint = (
                 "Its log should say why." if self._protocol == "auto" else "Remove 'protocol' to let the server choose."
@@ -108,6 +118,11 @@ class Handshake:
                 return probe.result()
             if self._session.wire.lost and self._session.link.transport == "stdio":
                 raise StartOver("initialize")
+            refusal = probe.exception() if probe.done() else None
+            turned_away = isinstance(refusal, HttpStatusError) and refusal.status in (401, 403, 429)
+            if refusal and turned_away and isinstance(initialize.exception(), RpcError):
+                # A modern server refuses `initialize` as a matter of course; this is what stood in the way.
+                raise refusal
             return await self._finish(initialize.result())
         finally:
             for task in filter(None, (probe, initialize)):
@@ -125,7 +140,13 @@ class Handshake:
     async def _discover(self) -> Identity:
         self.phase = f"'{PROBE}'"
         params = {"_meta": modern_meta(self._capabilities)}
-        result = await self._session.request(PROBE, params, routing_headers(MODERN_REVISION, PROBE, params))
+        headers = routing_headers(MODERN_REVISION, PROBE, params)
+        try:
+            result = await self._session.request(PROBE, params, headers)
+        except RpcError as refusal:
+            if refusal.code != _UNSUPPORTED_VERSION or MODERN_REVISION not in _supported(refusal):
+                raise
+            result = await self._session.request(PROBE, params, headers)  # As in the middle of an upgrade.
         versions = as_list(result.get("supportedVersions"))
         if MODERN_REVISION not in versions:
             offer = ", ".join(map(str, versions)) or "no revision"
@@ -139,11 +160,12 @@ class Handshake:
         self.phase = "'initialize'"
         offered = HANDSHAKE_REVISIONS[0] if self._protocol == "auto" else self._protocol
         for revision in HANDSHAKE_REVISIONS[HANDSHAKE_REVISIONS.index(offered) :]:
-            params = {"protocolVersion": revision, "capabilities": self._capabilities, "clientInfo": CLIENT_INFO}
+            capabilities = _declared(self._capabilities, revision)
+            params = {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": CLIENT_INFO}
             try:
                 return self._accept(await self._session.request("initialize", params, {}))
             except RpcError as refusal:
-                supported = as_list(as_object(refusal.error.get("data")).get("supported"))
+                supported = _supported(refusal)
                 if self._protocol == "auto" and refusal.code == _UNSUPPORTED_VERSION and MODERN_REVISION in supported:
                     return await self._discover()
                 # A server should counter with a revision of its own, but some only refuse.
@@ -168,14 +190,18 @@ class Handshake:
             return identity
         headers = routing_headers(identity.protocol, "", {})
         await self._session.notify("notifications/initialized", headers)
-        if "logging" in identity.capabilities:
+        if "logging" in identity.capabilities and self._log_level != "none":
             # Logs are a courtesy: a server that declares them and cannot deliver still gets tested.
             with contextlib.suppress(TimeoutError, RpcError, NoAnswerError):
                 async with asyncio.timeout(_HANDSHAKE_PATIENCE):
-                    await self._session.request("logging/setLevel", {"level": "debug"}, headers)
+                    await self._session.request("logging/setLevel", {"level": self._log_level}, headers)
         if self._session.wire.lost:
             raise self._session.wire.lost
         return identity
+
+
+def _supported(refusal: RpcError) -> list[Json]:
+    return as_list(as_object(refusal.error.get("data")).get("supported"))
 
 
 def _succeeded(task: asyncio.Task[Identity]) -> bool:

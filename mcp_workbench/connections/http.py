@@ -1,25 +1,25 @@
 """Streamable HTTP and HTTP+SSE: the SDK's transports, on a client that shows the wire what they hide."""
 
 import asyncio
-import contextlib
-import ssl
-import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from mcp_workbench import __version__
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, UnreachableError
+from mcp_workbench.connections.http_bodies import BodyReader, EventReader, Reader, WatchedStream
+from mcp_workbench.connections.http_client import new_client
 from mcp_workbench.connections.http_diagnosis import network_failure, status_failure
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.stdio import LineSplitter
+from mcp_workbench.connections.signing_in import is_signed_in
 from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES, Wire, envelope_fault
+from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
 
-_MAX_ERROR_BODY = 1 << 20
-_DRAIN_SECONDS = 0.05
+if TYPE_CHECKING:
+    from mcp_workbench.connections.oauth import RequestAuth
+
 _ACKNOWLEDGE_SECONDS = 3.0
 _OVERDUE = "workbench.overdue"
 _REQUEST_ID = "workbench.request_id"
@@ -31,6 +31,7 @@ class HttpLink:
         self.transport = transport
         self._settings = settings
         self._wire = wire
+        self._auth: RequestAuth | None = None
 
     async def start(self) -> None:
         """There is nothing to start."""
@@ -46,7 +47,7 @@ class HttpLink:
         from mcp.client.sse import sse_client
         from mcp.client.streamable_http import streamable_http_client
 
-        url, size = self._settings.url, MAX_MESSAGE_BYTES
+        url, size = self._settings.url, None  # The size is limited before the SDK sees an event.
         try:
             if self.transport == "sse":
                 async with sse_client(url, httpx_client_factory=self._client, max_sse_event_size=size) as streams:
@@ -63,26 +64,46 @@ class HttpLink:
             self._wire.lose(network_failure(group, url))
 
     def _client(self, headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
-        try:
-            verify = ssl.create_default_context(cafile=self._settings.ca_file) if self._settings.ca_file else True
-        except OSError as error:
-            message = f"cannot read the certificates in {self._settings.ca_file}: {error.strerror}"
-            raise UnreachableError(message, "'ca_file' must be a PEM file.") from None
-        all_headers = httpx2.Headers({"User-Agent": f"mcp-workbench/{__version__}", "Accept-Encoding": "identity"})
-        all_headers.update(self._settings.headers)
-        return httpx2.AsyncClient(
-            headers=all_headers,
-            verify=verify,
+        self._auth = self._oauth()
+        client = new_client(
+            self._settings.ca_file,
+            auth=self._auth,
             timeout=None,  # Each step has its own.
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
+        client.headers.update(self._settings.headers)
+        return client
+
+    def _oauth(self) -> "RequestAuth | None":
+        """A sign-in to the URL also serves settings that say nothing about credentials."""
+        settings = self._settings
+        try:
+            if settings.oauth is None and (settings.has_own_authorization or not is_signed_in(settings)):
+                return None
+            from mcp_workbench.connections.oauth import OAuthClient, RequestAuth
+
+            return RequestAuth(OAuthClient(settings, self._wire.tap), self._on_oauth_failure)
+        except WorkbenchError as error:
+            raise UnreachableError(error.message, error.hint) from None
+
+    def _on_oauth_failure(self, request: httpx2.Request, failure: NoAnswerError) -> None:
+        if request.method == "POST":
+            self._refuse(_request_id(as_object(parse_json(request.content.decode()))), failure)
+        elif self.transport == "sse":
+            self._wire.lose(failure)
+
+    def _refuse(self, request_id: int | None, failure: NoAnswerError) -> None:
+        if request_id:
+            self._wire.fail(request_id, failure)
+        else:
+            self._wire.tap.warn(f"a notification or an answer was refused: {failure.message}")
 
     async def _on_request(self, request: httpx2.Request) -> None:
         if request.method == "POST" and _REQUEST_ID not in request.extensions:
             text = (await request.aread()).decode()
             message = as_object(parse_json(text))
-            request.extensions[_REQUEST_ID] = message.get("id") if "method" in message else None
+            request.extensions[_REQUEST_ID] = _request_id(message)
             self._wire.tap.publish("sent", text, message, message.get("method"))
             if request.extensions[_REQUEST_ID] is None:
                 # The SDK sends nothing else until this is acknowledged, and no step's timeout covers it.
@@ -101,14 +122,18 @@ class HttpLink:
         if status >= 300:
             self._wire.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
         if status < 300 and content_type == "text/event-stream":
-            self._watch(response, _EventReader(lambda data: self._wire.receive(data, request_id)), request_id)
+            self._watch(response, EventReader(lambda data: self._wire.receive(data, request_id)), request_id)
         elif status < 300 and content_type == "application/json" and request_id and self.transport == "http":
-            self._watch(response, _BodyReader(lambda data: self._wire.receive(data, request_id)), request_id)
-        elif not self._is_routine(response, request_id):
-            await self._on_refusal(response, request_id)
+            self._watch(response, BodyReader(lambda data: self._wire.receive(data, request_id)), request_id)
+        else:
+            self._watch(response, None, request_id)
+            if not self._is_routine(response, request_id):
+                await self._on_refusal(response, request_id)
 
     def _is_routine(self, response: httpx2.Response, request_id: int | None) -> bool:
         request = response.request
+        if self._auth and self._auth.answers(response):
+            return True  # The request is sent again with a new token, or `_on_oauth_failure` hears why not.
         if response.has_redirect_location:
             target = request.url.join(response.headers["location"])
             same_origin = (target.scheme, target.host, target.port) == (
@@ -123,7 +148,6 @@ class HttpLink:
         return request.method != "POST" or (request_id is None and response.is_success)
 
     async def _on_refusal(self, response: httpx2.Response, request_id: int | None) -> None:
-        self._watch(response, None, request_id)
         try:
             body = await response.aread()
         except httpx2.HTTPError:
@@ -136,28 +160,35 @@ class HttpLink:
         elif error and error.get("id") == request_id and request_id and status not in _NOT_ABOUT_THE_REQUEST:
             self._wire.receive(body, request_id)
         else:
-            failure = status_failure(response, self._wire.tap.excerpt(body.decode(errors="replace"), 200))
+            excerpt = self._wire.tap.excerpt(body.decode(errors="replace"), 200)
+            failure = status_failure(response, excerpt, self._settings)
             if self.transport == "sse":  # The SDK's transport sends nothing more after a refusal.
                 self._wire.lose(failure)
-            elif request_id:
-                self._wire.fail(request_id, failure)
             else:
-                self._wire.tap.warn(f"a notification or an answer was refused: {failure.message}")
+                self._refuse(request_id, failure)
 
-    def _watch(self, response: httpx2.Response, reader: "_Reader | None", request_id: int | None) -> None:
-        def too_large() -> None:
-            message = f"the server sent a message of more than {MAX_MESSAGE_BYTES >> 20} MiB"
-            self._wire.fail(request_id, NoAnswerError(message, "Have it page or link to large results."))
+    def _watch(self, response: httpx2.Response, reader: Reader | None, request_id: int | None) -> None:
+        wire = self._wire
 
         def answered() -> bool:
-            waiting = self._wire.waiting.get(request_id or 0)
+            waiting = wire.waiting.get(request_id or 0)
             return request_id is not None and (
-                waiting.reply is not None if waiting else request_id not in self._wire.abandoned
+                waiting.reply is not None if waiting else request_id not in wire.abandoned
             )
 
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        compressed = response.headers.get("content-encoding") in ("gzip", "deflate")
-        response.stream = _WatchedStream(response.stream, reader, compressed, too_large, answered)
+        def fail(failure: NoAnswerError) -> None:
+            if self.transport == "sse":  # All replies share this one stream.
+                wire.lose(ConnectionLostError(failure.message, failure.hint))
+            elif request_id:
+                wire.fail(request_id, failure)
+            else:
+                wire.tap.warn(failure.message)
+
+        response.stream = WatchedStream(response, reader, MAX_MESSAGE_BYTES, fail, answered)
+
+
+def _request_id(message: JsonObject) -> int | None:
+    return message.get("id") if "method" in message else None
 
 
 def _rpc_error_in(body: bytes) -> JsonObject | None:
@@ -166,97 +197,3 @@ def _rpc_error_in(body: bytes) -> JsonObject | None:
     except ValueError:
         return None
     return message if envelope_fault(message) is None and message.get("error") else None
-
-
-class _BodyReader:
-    """A body that is one message."""
-
-    def __init__(self, deliver: Callable[[bytes], object]) -> None:
-        self._deliver = deliver
-        self._pieces: list[bytes] = []
-        self.pending_size = 0
-
-    def feed(self, data: bytes) -> None:
-        self._pieces.append(data)
-        self.pending_size += len(data)
-
-    def finish(self) -> None:
-        self._deliver(b"".join(self._pieces))
-
-
-class _EventReader:
-    """A stream of server-sent events, each `message` event being one message."""
-
-    def __init__(self, deliver: Callable[[bytes], object]) -> None:
-        self._deliver = deliver
-        self._lines = LineSplitter()
-        self._data: list[bytes] = []
-        self._event = b""
-
-    @property
-    def pending_size(self) -> int:
-        return self._lines.pending_size + sum(map(len, self._data))
-
-    def feed(self, data: bytes) -> None:
-        for line in self._lines.feed(data):
-            name, _, value = line.removesuffix(b"\r").partition(b":")
-            if name == b"data":
-                self._data.append(value.removeprefix(b" "))
-            elif name == b"event":
-                self._event = value.strip()
-            elif not line.strip():
-                if any(self._data) and self._event in (b"", b"message"):
-                    self._deliver(b"\n".join(self._data))
-                self._data, self._event = [], b""
-
-    def finish(self) -> None:
-        self.feed(b"\n\n")
-
-
-_Reader = _BodyReader | _EventReader
-
-
-class _WatchedStream(httpx2.AsyncByteStream):
-    """Passes a body on to the SDK after showing it to a reader. Without one, it only limits the size."""
-
-    def __init__(
-        self,
-        stream: httpx2.AsyncByteStream,
-        reader: _Reader | None,
-        compressed: bool,
-        too_large: Callable[[], None],
-        answered: Callable[[], bool],
-    ) -> None:
-        self._stream = stream
-        self._chunks = aiter(stream)
-        self._reader = reader
-        self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
-        self._too_large = too_large
-        self._answered = answered
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._chunks:
-            size += len(chunk)
-            if self._reader is None:
-                if size > _MAX_ERROR_BODY:
-                    return
-            else:
-                self._reader.feed(self._inflater.decompress(chunk, MAX_MESSAGE_BYTES + 1) if self._inflater else chunk)
-                if self._reader.pending_size > MAX_MESSAGE_BYTES:
-                    self._too_large()
-                    return
-            yield chunk
-        if self._reader:
-            self._reader.finish()
-
-    async def aclose(self) -> None:
-        try:
-            if isinstance(self._reader, _EventReader) and self._answered():
-                # The SDK stops reading at the reply. Reading on to the end lets the connection be used again.
-                with contextlib.suppress(TimeoutError, httpx2.HTTPError, RuntimeError):
-                    async with asyncio.timeout(_DRAIN_SECONDS):
-                        async for _ in self._chunks:
-                            pass
-        finally:
-            await self._stream.aclose()

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from mcp_workbench.connections.call import Call, UnansweredError
+from mcp_workbench.connections.catalog import known_tools
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import NoAnswerError, RpcError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number
@@ -12,6 +13,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number
 MAX_INPUT_ROUNDS = 10
 
 _TASK_TTL_MS = 3_600_000
+_HEADER_MISMATCH = -32020
 _FINISHED = ("completed", "failed", "cancelled")
 
 
@@ -32,7 +34,25 @@ async def request(
 async def _modern_request(
     connection: Connection, method: str, params: JsonObject, call: Call, tool: JsonObject | None
 ) -> JsonObject:
-    headers = _parameter_headers(tool, params) if tool and connection.transport != "stdio" else None
+    if tool is None or connection.transport == "stdio":
+        return await _with_input(connection, method, params, call, {})
+    headers = _checked_headers(tool, params)
+    try:
+        return await _with_input(connection, method, params, call, headers)
+    except RpcError as refusal:
+        if refusal.code != _HEADER_MISMATCH:
+            raise
+        # The tool has not run. Its annotations may have changed since it was listed.
+        with contextlib.suppress(RpcError):
+            tool = (await known_tools(connection, call.timeout, refresh=True)).get(tool.get("name", ""), tool)
+        if (latest := _checked_headers(tool, params)) == headers:
+            raise
+        return await _with_input(connection, method, params, call, latest)
+
+
+async def _with_input(
+    connection: Connection, method: str, params: JsonObject, call: Call, headers: dict[str, str]
+) -> JsonObject:
     additions: JsonObject = {}
     for round_number in range(MAX_INPUT_ROUNDS + 1):
         result = await connection.send(method, {**params, **additions}, call, headers)
@@ -53,7 +73,18 @@ async def _modern_request(
     )
 
 
-def _parameter_headers(tool: JsonObject, params: JsonObject) -> dict[str, str]:
+def _checked_headers(tool: JsonObject, params: JsonObject) -> dict[str, str]:
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    if fault := find_invalid_x_mcp_header(tool.get("inputSchema")):
+        raise NoAnswerError(
+            f"'{tool.get('name')}' was not called, since clients must reject it over HTTP: {fault}",
+            "Mend the x-mcp-header annotation in its inputSchema.",
+        )
+    return parameter_headers(tool, params)
+
+
+def parameter_headers(tool: JsonObject, params: JsonObject) -> dict[str, str]:
     from mcp.shared.inbound import find_invalid_x_mcp_header, mcp_param_headers, x_mcp_header_map
 
     schema = tool.get("inputSchema")

@@ -21,6 +21,27 @@ _ALWAYS_INHERITED = (
 
 
 @dataclass(frozen=True)
+class OAuthSettings:
+    scopes: Sequence[str] | None = None
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    issuer: str | None = None
+    grant: str | None = None
+    redirect_uri: str | None = None
+    client_metadata_url: str | None = None
+    resource: str | None = None
+    allow_http: bool = False
+
+    @classmethod
+    def from_mapping(cls, auth: JsonObject) -> "OAuthSettings":
+        keys: JsonObject = {key: value.strip() if isinstance(value, str) else value for key, value in auth.items()}
+        del keys["type"]
+        if "scopes" in keys:
+            keys["scopes"] = " ".join(keys["scopes"]).split()
+        return cls(**keys)
+
+
+@dataclass(frozen=True)
 class ServerSettings:
     argv: Sequence[str] = ()
     cwd: Path | None = None
@@ -32,6 +53,10 @@ class ServerSettings:
     protocol: str = "auto"
     roots: Sequence[Path] | None = None
     connect_timeout: float = 60.0
+    oauth: OAuthSettings | None = None
+    log_level: str = "debug"
+    target: str = field(default="", compare=False)
+    """What a command line would call it, if that is known."""
 
     @classmethod
     def from_mapping(cls, keys: JsonObject, folder: Path, environ: Mapping[str, str]) -> "ServerSettings":
@@ -41,9 +66,8 @@ class ServerSettings:
             return Path(os.path.abspath(folder / os.path.expanduser(path)))
 
         argv = [_program(keys["command"], folder), *keys.get("args", [])] if "command" in keys else []
-        headers = {name: value.strip() for name, value in keys.get("headers", {}).items()} | _auth_header(
-            keys.get("auth", {})
-        )
+        auth = keys.get("auth", {})
+        headers = {name: value.strip() for name, value in keys.get("headers", {}).items()} | _auth_header(auth)
         for name in (name for name, value in headers.items() if not re.fullmatch(r"[\t\x20-\x7e]*", value)):
             message = f"the header {name} holds a line break or a character outside ASCII"
             raise WorkbenchError(message, "Check its value for copy-and-paste leftovers.")
@@ -58,6 +82,14 @@ class ServerSettings:
             protocol=keys.get("protocol", "auto"),
             roots=[located(root) for root in keys["roots"]] if "roots" in keys else None,
             connect_timeout=parse_duration(keys.get("connect_timeout", "60s")),
+            oauth=OAuthSettings.from_mapping(auth) if auth.get("type") == "oauth" else None,
+            log_level=keys.get("log_level", "debug"),
+        )
+
+    @property
+    def has_own_authorization(self) -> bool:
+        return any(name.lower() == "authorization" for name in self.headers) or bool(
+            re.match(r"\w+://[^/?#]*@", self.url)
         )
 
     @property
@@ -69,7 +101,7 @@ class ServerSettings:
 def secrets_in_server(keys: JsonObject) -> Iterator[str]:
     """The secret values in a server mapping."""
     auth = keys.get("auth") or {}
-    yield from (auth[key] for key in ("token", "key", "password") if auth.get(key))
+    yield from (auth[key] for key in ("token", "key", "password", "client_secret") if auth.get(key))
     if auth.get("type") == "basic":
         yield _auth_header(auth)["Authorization"].removeprefix("Basic ")
     yield from secrets_in_pairs(keys.get("env", {}))

@@ -1,0 +1,54 @@
+"""`workbench login`"""
+
+from typing import Any
+
+import click
+
+from mcp_workbench.cli import options
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, masker, out
+from mcp_workbench.cli.probing import frame_printer, read_live
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, has_browser, sign_in
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.text import one_line, plural
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers, settle_server
+from mcp_workbench.reports.terminal import Styled
+
+
+def settled(collection: Collection, run_options: RunOptions) -> tuple[ServerSettings, Tap]:
+    spec = next(iter(effective_servers(collection, run_options).values()))
+    tap = Tap(masker)
+    if printer := frame_printer(run_options.trace):
+        tap.listeners.append(printer)
+    with TemporaryFolder() as temporary:
+        return settle_server(spec, opening_scope(collection, run_options, masker, temporary), masker), tap
+
+
+@click.command("login")
+@click.argument("target", shell_complete=options.complete_target)
+@click.option("--scope", "scopes", multiple=True, help="A scope to ask for besides the usual ones.")
+@click.option("--no-browser", is_flag=True, help="Only print the address to visit.")
+@options.target_options
+def command(target: str, scopes: tuple[str, ...], no_browser: bool, **flags: Any) -> None:
+    """Sign in to TARGET with OAuth. Every later command uses the sign-in, and keeps it fresh."""
+    shared = options.SharedFlags.take(flags)
+    collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
+    settings, tap = settled(collection, run_options)
+    browser = has_browser() and not no_browser
+
+    def show(url: str) -> None:
+        err.print("Sign in in your browser. If none opens, visit:" if browser else "To sign in, visit:")
+        err.print(f"\n  {masker.text(url)}\n")
+        err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
+
+    timeout = shared.timeout or SIGN_IN_SECONDS
+    signed_in = run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
+    what = "Signed in" if signed_in.is_stored else "The client's own credentials need no sign-in, and work"
+    granted = f", with {' '.join(signed_in.scopes)}" if signed_in.scopes else ""
+    out.print(Styled(f"✓ {what}", "green"), one_line(masker.text(f" at {signed_in.issuer}{granted}"), 1000))
+    catalog = run_interruptibly(read_live(collection, run_options))
+    out.print(Styled("✓ Connected", "green"), f", with {plural(len(catalog.items['tools']), 'tool')}")

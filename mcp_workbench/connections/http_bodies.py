@@ -1,0 +1,167 @@
+"""Reading HTTP bodies on their way to the SDK: messages are taken out of them, and their size is limited."""
+
+import asyncio
+import codecs
+import contextlib
+import zlib
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TypeAlias
+
+import httpx2
+
+from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError
+
+_MAX_ERROR_BODY = 1 << 20
+_INFLATED_CHUNK = 1 << 20
+_DRAIN_SECONDS = 0.05
+
+Deliver: TypeAlias = Callable[[bytes], object]
+
+
+class BodyReader:
+    """A body that is one message."""
+
+    def __init__(self, deliver: Deliver) -> None:
+        self._deliver = deliver
+        self._pieces: list[bytes] = []
+        self.pending_size = 0
+
+    def feed(self, data: bytes, limit: int) -> bool:
+        """Whether the message is still within the limit."""
+        self._pieces.append(data)
+        self.pending_size += len(data)
+        return self.pending_size <= limit
+
+    def finish(self) -> None:
+        body, self._pieces, self.pending_size = b"".join(self._pieces), [], 0
+        self._deliver(body)
+
+
+class EventReader:
+    """A stream of server-sent events, each `message` event being one message."""
+
+    def __init__(self, deliver: Deliver) -> None:
+        self._deliver = deliver
+        self._line = bytearray()
+        self._data = bytearray()
+        self._event = b""
+        self._first_line = True
+        self._after_return = False
+        self.is_resumable = False
+
+    @property
+    def pending_size(self) -> int:
+        return len(self._line) + len(self._data)
+
+    def feed(self, data: bytes, limit: int) -> bool:
+        """Whether every message is within the limit. A line ends at CR, LF or both."""
+        if self._after_return:
+            data = data.removeprefix(b"\n")
+        self._after_return = data.endswith(b"\r")
+        for piece in data.splitlines(keepends=True):
+            self._line += piece.rstrip(b"\r\n")
+            if self.pending_size > limit + len(b"data: "):
+                return False
+            if piece.endswith((b"\r", b"\n")):
+                line, self._line = bytes(self._line), bytearray()
+                self._take(line.removeprefix(codecs.BOM_UTF8) if self._first_line else line)
+                self._first_line = False
+        return True
+
+    def _take(self, line: bytes) -> None:
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            self._data += value.removeprefix(b" ") + b"\n"
+        elif name == b"event":
+            self._event = value.strip()
+        elif name == b"id" and value.strip():
+            self.is_resumable = True
+        elif not line:
+            data, event, self._data, self._event = bytes(self._data[:-1]), self._event, bytearray(), b""
+            if data and event in (b"", b"message"):
+                self._deliver(data)
+
+    def finish(self) -> None:
+        """An event without its closing blank line is dropped, as every client must."""
+
+
+Reader: TypeAlias = BodyReader | EventReader
+
+
+class WatchedStream(httpx2.AsyncByteStream):
+    """Passes a body on after showing it to a reader. Without one, it only cuts the body short."""
+
+    def __init__(
+        self,
+        response: httpx2.Response,
+        reader: Reader | None,
+        limit: int,
+        fail: Callable[[NoAnswerError], None],
+        answered: Callable[[], bool],
+    ) -> None:
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        self._stream = response.stream
+        self._chunks = aiter(self._stream)
+        # The body is inflated here, piece by piece; the client would do it without any limit.
+        self._encoding = response.headers.pop("content-encoding", "").strip().lower().removeprefix("identity")
+        self._inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
+        self._reader = reader
+        self._limit = limit
+        self._fail = fail
+        self._answered = answered
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        reader, size = self._reader, 0
+        try:
+            async for chunk in self._chunks:
+                for piece in self._inflated(chunk) if self._encoding else (chunk,):
+                    size += len(piece)
+                    if reader is None and size > _MAX_ERROR_BODY:
+                        return
+                    if reader and not reader.feed(piece, self._limit):
+                        self._fail(too_large(self._limit))
+                        return
+                    yield piece
+        except zlib.error:
+            if reader:
+                message = f"the server's response is not readable as its Content-Encoding, '{self._encoding[:40]}'"
+                self._fail(NoAnswerError(message, "The request asked for no compression; gzip works too."))
+            return
+        except httpx2.TransportError:
+            self._report_cut(size)
+            raise
+        if reader:
+            reader.finish()
+            if reader.pending_size:
+                self._report_cut(size)
+
+    def _inflated(self, data: bytes) -> Iterator[bytes]:
+        while piece := self._inflater.decompress(data, _INFLATED_CHUNK):
+            yield piece
+            data = self._inflater.unconsumed_tail
+
+    def _report_cut(self, size: int) -> None:
+        reader = self._reader
+        if isinstance(reader, BodyReader):
+            hint = "The server's log should say why; a proxy in between may have cut it."
+            self._fail(ConnectionLostError(f"the server's response was cut off after {size:,} bytes", hint))
+        elif reader and reader.pending_size and not reader.is_resumable:
+            hint = "The server or a proxy cut it, or the event lacks the blank line that must end it."
+            self._fail(ConnectionLostError("the server's stream ended in the middle of an event", hint))
+
+    async def aclose(self) -> None:
+        try:
+            if isinstance(self._reader, EventReader) and self._answered():
+                # The SDK stops reading at the reply. Reading on to the end lets the connection be used again.
+                with contextlib.suppress(TimeoutError, httpx2.HTTPError, RuntimeError):
+                    async with asyncio.timeout(_DRAIN_SECONDS):
+                        async for _ in self._chunks:
+                            pass
+        finally:
+            await self._stream.aclose()
+
+
+def too_large(limit: int) -> NoAnswerError:
+    return NoAnswerError(
+        f"the server sent a message of more than {limit >> 20} MiB", "Have it page or link to large results."
+    )

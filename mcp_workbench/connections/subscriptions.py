@@ -1,0 +1,127 @@
+"""Hearing of changes to a server's lists and resources, in either era."""
+
+import asyncio
+from collections.abc import Callable
+
+from mcp_workbench.connections.call import Call
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError
+from mcp_workbench.connections.handshake import META
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
+
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30.0
+
+
+class Subscriptions:
+    def __init__(
+        self, connection: Connection, on_lists: Callable[[], None], on_resource: Callable[[str], None]
+    ) -> None:
+        """`on_resource` gets a URI, which may lie below the one that was subscribed to."""
+        self._connection = connection
+        self._on_lists = on_lists
+        self._on_resource = on_resource
+        self._lists: asyncio.Task[None] | None = None
+        self._resources: dict[str, asyncio.Task[None] | None] = {}
+        self._on_acknowledged: dict[str, Callable[[JsonObject], None]] = {}
+        connection.on_notification = self._notice
+
+    @property
+    def uris(self) -> frozenset[str]:
+        return frozenset(self._resources)
+
+    @property
+    def offers_resources(self) -> bool:
+        return self._declares("resources", "subscribe")
+
+    def watch_lists(self) -> None:
+        """Before 2026-07-28, servers tell without being asked."""
+        wanted = {f"{name}ListChanged": True for name in ("tools", "prompts", "resources") if self._declares(name)}
+        if self._connection.identity.is_modern and wanted and self._lists is None:
+            self._lists = asyncio.create_task(self._listen(wanted, self._on_lists, None))
+
+    async def subscribe(self, uri: str, timeout: float) -> None:
+        """Returns once the server has agreed."""
+        if not self.offers_resources:
+            raise WorkbenchError("the server does not offer subscriptions to resources", "Read it again instead.")
+        if uri in self._resources:
+            return
+        call = Call(timeout)
+        self._resources[uri] = None
+        try:
+            async with call.timed(f"subscribing to {uri}"):
+                if not self._connection.identity.is_modern:
+                    await self._connection.send("resources/subscribe", {"uri": uri}, call)
+                    return
+                agreed: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
+                listening = self._listen({"resourceSubscriptions": [uri]}, lambda: self._on_resource(uri), agreed)
+                self._resources[uri] = asyncio.create_task(listening)
+                if uri not in as_list((await agreed).get("resourceSubscriptions")):
+                    raise NoAnswerError(f"the server declined the subscription to {uri}", "Read it again instead.")
+        except BaseException:
+            self._drop(uri)
+            raise
+
+    async def unsubscribe(self, uri: str, timeout: float) -> None:
+        if uri in self._resources:
+            self._drop(uri)
+            if not self._connection.identity.is_modern:
+                call = Call(timeout)
+                async with call.timed("'resources/unsubscribe'"):
+                    await self._connection.send("resources/unsubscribe", {"uri": uri}, call)
+
+    def close(self) -> None:
+        for task in filter(None, (self._lists, *self._resources.values())):
+            task.cancel()
+        self._resources.clear()
+
+    def _drop(self, uri: str) -> None:
+        if task := self._resources.pop(uri, None):
+            task.cancel()
+
+    def _declares(self, capability: str, feature: str = "listChanged") -> bool:
+        return bool(as_object(self._connection.identity.capabilities.get(capability)).get(feature))
+
+    async def _listen(
+        self, wanted: JsonObject, on_gap: Callable[[], None], agreed: asyncio.Future[JsonObject] | None
+    ) -> None:
+        """Keep a stream open. Nothing is replayed after a break, so `on_gap` must assume a change."""
+        connection, loop = self._connection, asyncio.get_running_loop()
+        pause, is_first = _FIRST_PAUSE, True
+
+        def acknowledged(honoured: JsonObject) -> None:
+            if agreed and not agreed.done():
+                agreed.set_result(honoured)
+            if not is_first:
+                on_gap()
+
+        while connection.lost is None:
+            request_id, started = connection.next_id(), loop.time()
+            self._on_acknowledged[str(request_id)] = acknowledged
+            failure: WorkbenchError = NoAnswerError("the server ended the subscription at once")
+            try:
+                await connection.send("subscriptions/listen", {"notifications": wanted}, Call(), None, request_id)
+            except (NoAnswerError, RpcError) as error:
+                failure = error
+            finally:
+                self._on_acknowledged.pop(str(request_id), None)
+            if agreed and not agreed.done():
+                agreed.set_exception(failure)
+                return
+            if isinstance(failure, RpcError) or (isinstance(failure, HttpStatusError) and not failure.may_pass):
+                connection.tap.warn(f"changes are not followed: 'subscriptions/listen' gave {failure.message}")
+                return
+            pause = _FIRST_PAUSE if loop.time() - started > _LONGEST_PAUSE else pause
+            await asyncio.sleep(pause)
+            pause, is_first = min(pause * 2, _LONGEST_PAUSE), False
+
+    def _notice(self, method: str, params: JsonObject) -> None:
+        if method == "notifications/subscriptions/acknowledged":
+            request_id = str(as_object(params.get("_meta")).get(f"{META}subscriptionId"))
+            if acknowledged := self._on_acknowledged.pop(request_id, None):
+                acknowledged(as_object(params.get("notifications")))
+        elif method.endswith("/list_changed"):
+            self._on_lists()
+        elif method == "notifications/resources/updated" and self._resources and isinstance(params.get("uri"), str):
+            self._on_resource(params["uri"])
