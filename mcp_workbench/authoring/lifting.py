@@ -56,7 +56,7 @@ def _secrets_at(path: KeyPath, text: str, previous: str) -> Iterator[tuple[str, 
         return
     in_server = bool(path) and path[0] in ("server", "servers")
     if isinstance(name, str) and "auth" in path[:-1] and in_server:
-        if name in ("token", "key", "password") and text:
+        if name in ("token", "key", "password", "client_secret") and text:
             yield text, f"MCP_{name}"
     elif (
         isinstance(name, str)

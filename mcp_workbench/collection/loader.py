@@ -129,13 +129,14 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
     if isinstance(root.value.get("servers"), dict):
         places |= {name: root.child("servers", name) for name in root.value["servers"]}
     settings = {DEFAULT_SERVER: values.get("server", {}), **values.get("servers", {})}
+    folder = path.parent if path else Path.cwd()
     direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps")
     collection = Collection(
         name=values.get("name", path.stem.removesuffix(".mcp") if path else ""),
         path=path,
         origin=root,
         servers={
-            name: ServerSpec(settings.get(name, {}), path.parent if path else Path.cwd(), at)
+            name: ServerSpec(settings.get(name, {}), folder, at, key=name if len(places) > 1 else None)
             for name, at in places.items()
         },
         returns=values.get("return"),

@@ -28,6 +28,16 @@ class ServerSpec:
     folder: Path = field(default_factory=Path.cwd)
     origin: Origin = NOWHERE
     overrides: JsonObject = field(default_factory=dict)
+    key: str | None = None
+    """Its name in a file that has several."""
+
+    @property
+    def target(self) -> str:
+        """What a command line would call it; empty if nothing would."""
+        if isinstance(self.settings, str) and "{{" not in self.settings:
+            return self.settings
+        file = self.origin.source.name
+        return f"{file}#{self.key}" if file and self.key else file
 
 
 @dataclass(slots=True)
