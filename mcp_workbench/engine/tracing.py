@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp_workbench import __version__
 from mcp_workbench.core.errors import Problem
-from mcp_workbench.core.folders import bundled_folder
+from mcp_workbench.core.folders import extra_hint
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine import events
@@ -32,10 +32,8 @@ def start_tracing(environ: Mapping[str, str], masker: Masker, report: Report) ->
     try:
         return Tracer(environ, masker, report)
     except ImportError:
-        project = bundled_folder("collections").parent
-        path = project if (project / "pyproject.toml").exists() else "PATH/TO/mcp-workbench"
         message = "an OTLP endpoint is set, but no spans are exported without the 'otel' extra"
-        hint = f"Install it from the project's folder: pip install '{path}[otel]'"
+        hint = extra_hint("otel")
     except ValueError as error:
         message, hint = f"no spans are exported: {error}", "Check the OTEL_ variables."
     report.warnings.append(Problem(masker.text(message), hint, severity="warning"))
