@@ -159,8 +159,9 @@ def test_auth(http_server, auth, header):
 
 
 def test_an_sse_url_may_lack_its_last_part():
-    source = (SERVERS / "scripted.py").read_text().replace('("/mcp", "/messages")', '("/v1/sse", "/messages")')
-    with serving([*scripted_argv()[:2], str(write("sse.py", source)), "--http", "sse"]) as url:
+    for file in SERVERS.glob("scripted*.py"):
+        write(file.name, file.read_text().replace('("/mcp", "/messages")', '("/v1/sse", "/messages")'))
+    with serving([*scripted_argv()[:2], "scripted.py", "--http", "sse"]) as url:
         for ending, expected in (("/v1", "p"), ("/v1/", "p"), ("/v1/sse", "p"), ("/v2", "e")):
             server = {"transport": "sse", "url": "{{env.URL}}"}
             path = orchestra(DATA, top=f"env: {{URL: '{url.replace('/mcp', ending)}'}}", server=server)

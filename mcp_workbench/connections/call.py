@@ -9,13 +9,14 @@ from typing import Literal, TypeAlias
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.core.durations import format_duration
-from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text
+from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
 
 QUESTION_KINDS: dict[str, Literal["elicitation", "sampling"]] = {
     "elicitation/create": "elicitation",
     "sampling/createMessage": "sampling",
 }
 MAX_NOTIFICATIONS = 10_000
+MAX_NOTIFICATION_CHARACTERS = 20_000_000
 
 
 @dataclass(slots=True)
@@ -62,6 +63,9 @@ class Call:
     progress: list[JsonObject] = field(default_factory=list)
     logs: list[JsonObject] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)
+    left_out: int = 0
+    """How many notifications came after there was no room for more."""
+    _characters_kept: int = 0
     _clock: asyncio.Timeout | None = None
     _ends_at: float = 0.0
     _open_questions: int = 0
@@ -92,13 +96,24 @@ class Call:
 
     def report_progress(self, report: JsonObject) -> None:
         self.heard()
-        if len(self.progress) < MAX_NOTIFICATIONS:
-            self.progress.append(report)
+        self._keep(self.progress, report)
         if self.on_progress:
             self.on_progress(report)
 
+    def report_log(self, entry: JsonObject) -> None:
+        self._keep(self.logs, entry)
+
+    def _keep(self, kept: list[JsonObject], params: JsonObject) -> None:
+        if len(kept) < MAX_NOTIFICATIONS and self._characters_kept < MAX_NOTIFICATION_CHARACTERS:
+            self._characters_kept += len(to_json(params))
+            kept.append(params)
+        else:
+            self.left_out += 1
+
     async def ask(self, question: Question) -> JsonObject | None:
         """The clocks stand still while a person thinks."""
+        if len(self.questions) >= MAX_NOTIFICATIONS:
+            return None
         self.questions.append(question)
         if self.answerer is None:
             return None

@@ -44,6 +44,9 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._stopping: asyncio.Task[None] | None = None
         self.exited = asyncio.Event()
         self.stdout_closed = asyncio.Event()
+        self.write_refused = asyncio.Event()
+        """It was written to after it had closed its input."""
+        self.bytes_written = 0
         self._outputs_closed = asyncio.Event()
 
     async def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
@@ -104,21 +107,29 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def write(self, data: bytes) -> None:
         """Never blocks: what a process does not read stays buffered."""
         if stdin := self._stdin:
+            self.bytes_written += len(data)
             stdin.write(data)
+        if self._stdin is None:
+            self.write_refused.set()
+
+    @property
+    def bytes_buffered(self) -> int:
+        return stdin.get_write_buffer_size() if (stdin := self._stdin) else 0
 
     def close_input(self) -> None:
         if stdin := self._stdin:
             stdin.close()
 
-    def has_read_input(self) -> bool | None:
-        """Whether the process has taken all that we wrote, or None where the system does not tell."""
+    def bytes_read(self) -> int | None:
+        """How much the process has taken of what we wrote, or None where the system does not tell."""
         if sys.platform != "linux" or not (stdin := self._stdin):
             return None
         import fcntl
         import termios
 
         with contextlib.suppress(OSError):
-            return not any(fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4)))
+            in_pipe = fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4))
+            return self.bytes_written - self.bytes_buffered - int.from_bytes(in_pipe, sys.byteorder)
         return None
 
     async def last_output(self) -> None:

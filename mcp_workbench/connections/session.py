@@ -12,7 +12,7 @@ from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.stdio import StdioLink
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.connections.wire import PROBE, Waiting, Wire
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
 
 if TYPE_CHECKING:
     from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
@@ -71,7 +71,7 @@ class Session:
             raise self.wire.lost or ConnectionLostError("the connection is not open")
         request_id = request_id or self.next_id()
         cause: Exception | None = None
-        waiting = Waiting(method, asyncio.timeout(None))
+        waiting = Waiting(method, asyncio.timeout(None), as_object(params.get("_meta")).get("progressToken"))
         try:
             async with waiting.abort:
                 self.wire.waiting[request_id] = waiting
@@ -84,6 +84,7 @@ class Session:
             cause = error
         finally:
             self.wire.waiting.pop(request_id, None)
+            self.wire.tap.remember_violations(waiting.violations)
             if waiting.reply is None:
                 self.wire.abandoned.add(request_id)
         if waiting.reply is None:
@@ -92,9 +93,9 @@ class Session:
             raise RpcError(waiting.reply["error"])
         return waiting.reply["result"]  # type: ignore[no-any-return]
 
-    async def notify(self, method: str, headers: dict[str, str]) -> None:
+    async def notify(self, method: str, headers: dict[str, str], params: JsonObject | None = None) -> None:
         if self._dispatcher:
-            await self._dispatcher.notify(method, None, {"headers": headers})
+            await self._dispatcher.notify(method, params, {"headers": headers})
 
     def _unexplained(self, cause: Exception | None) -> NoAnswerError:
         if cause is not None and cause.__cause__ is not None:

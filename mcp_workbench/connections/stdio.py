@@ -1,6 +1,7 @@
 """The stdio transport. Unlike the SDK's, it keeps stray output and exit codes, and ends the whole process group."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from mcp_workbench.connections.errors import ConnectionLostError, UnreachableError
 from mcp_workbench.connections.process import ChildProcess, describe_exit, happens_within
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES, Wire
+from mcp_workbench.connections.wire import Wire
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from mcp.shared.message import SessionMessage
 
 _EXIT_GRACE = 1.0
+_STALLED_SECONDS = 0.1
 _MAX_STDERR_LINE = 64 * 1024
+_MAX_UNREAD_ANSWERS = 16 << 20
 
 
 class LineSplitter:
@@ -36,8 +39,11 @@ class LineSplitter:
             self.pending_size += len(rest)
         return lines
 
+    def peek(self) -> bytes:
+        return b"".join(self._pieces)
+
     def flush(self) -> bytes:
-        rest = b"".join(self._pieces)
+        rest = self.peek()
         self._pieces.clear()
         self.pending_size = 0
         return rest
@@ -55,6 +61,8 @@ class StdioLink:
         self._inbox: asyncio.Queue[JsonObject] = asyncio.Queue()
         self._watchers: list[asyncio.Task[None]] = []
         self._has_spoken = False
+        self._unread_answers = 0
+        self._last_output = 0.0
         self._stderr_start = wire.tap.stderr_count
 
     async def start(self) -> None:
@@ -62,7 +70,7 @@ class StdioLink:
             await self._process.start(self._settings.argv, self._settings.cwd or Path.cwd(), self._settings.env)
         except WorkbenchError as error:
             raise UnreachableError(error.message, error.hint) from None
-        ends = (self._process.exited, self._process.stdout_closed)
+        ends = (self._process.exited, self._process.stdout_closed, self._process.write_refused)
         self._watchers = [asyncio.create_task(self._report_end(end)) for end in ends]
 
     @asynccontextmanager
@@ -71,7 +79,8 @@ class StdioLink:
         yield stream, stream
 
     def is_listening(self) -> bool | None:
-        return self._process.has_read_input()
+        read = self._process.bytes_read()
+        return None if read is None else read == self._process.bytes_written
 
     async def stop(self, *, politely: bool) -> None:
         for watcher in self._watchers:
@@ -82,7 +91,30 @@ class StdioLink:
     def _write(self, message: JsonObject) -> None:
         text = to_json(message, compact=True)
         self._wire.tap.publish("sent", text, message, message.get("method"))
-        self._process.write(text.encode() + b"\n")
+        data = text.encode() + b"\n"
+        self._process.write(data)
+        if "method" not in message:
+            self._limit_unread_answers(len(data))
+        elif waiting := self._wire.waiting.get(message.get("id", 0)):
+            waiting.written_until = self._process.bytes_written
+        elif message["method"] == "notifications/cancelled":
+            self._explain_silence(message.get("params", {}).get("requestId"))
+
+    def _limit_unread_answers(self, size: int) -> None:
+        """The server decides how many answers there are, so they must not pile up without end."""
+        self._unread_answers = self._unread_answers + size if self._process.bytes_buffered else 0
+        if self._unread_answers - size > _MAX_UNREAD_ANSWERS:
+            message = "the server keeps sending requests, but does not read the answers"
+            self._wire.lose(ConnectionLostError(message, "--trace shows what it sends."))
+
+    def _explain_silence(self, request_id: Any) -> None:
+        waiting, read = self._wire.waiting.get(request_id), self._process.bytes_read()
+        if waiting is None or waiting.failure:
+            return
+        if read is not None and read < waiting.written_until:
+            self._wire.tap.warn(f"the server is not reading its standard input: it never took '{waiting.method}'")
+        elif self._stdout.pending_size and time.perf_counter() - self._last_output > _STALLED_SECONDS:
+            self._wire.unfinished_line(self._stdout.peek().strip().decode(errors="replace"))
 
     def _on_output(self, descriptor: int, data: bytes) -> None:
         if descriptor == 2:
@@ -91,16 +123,23 @@ class StdioLink:
             if self._stderr.pending_size > _MAX_STDERR_LINE:
                 self._on_stderr(self._stderr.flush())
         elif self._wire.lost is None:
+            self._last_output = time.perf_counter()
             for line in self._stdout.feed(data):
-                self._on_stdout(line)
-            if self._stdout.pending_size > MAX_MESSAGE_BYTES:
-                self._stdout.flush()
-                message = f"the server sent a line of more than {MAX_MESSAGE_BYTES >> 20} MiB"
-                self._wire.lose(ConnectionLostError(message, "Have it page or link to large results."))
+                if self._fits(len(line)):
+                    self._on_stdout(line)
+            self._fits(self._stdout.pending_size)
+
+    def _fits(self, size: int) -> bool:
+        """A line that is too long may never end, so the connection does."""
+        if size > self._wire.max_message_bytes:
+            self._stdout.flush()
+            failure = self._wire.too_large()
+            self._wire.lose(ConnectionLostError(failure.message, failure.hint))
+        return self._wire.lost is None
 
     def _on_stdout(self, line: bytes) -> None:
         line = line.strip().removeprefix(b"\xef\xbb\xbf")
-        if line and (message := self._wire.receive(line)):
+        for message in self._wire.receive(line) if line else ():
             self._has_spoken = True
             self._inbox.put_nowait(message)
 
@@ -111,7 +150,7 @@ class StdioLink:
     def _flush(self) -> None:
         self._on_stderr(self._stderr.flush())
         if rest := self._stdout.flush().strip():
-            self._wire.tap.stray_stdout(rest.decode(errors="replace"))
+            self._wire.unfinished_line(rest.decode(errors="replace"))
 
     async def _report_end(self, end: asyncio.Event) -> None:
         await end.wait()
@@ -119,7 +158,8 @@ class StdioLink:
         await self._process.last_output()
         self._flush()
         stderr = self._wire.tap.stderr_since(self._stderr_start)
-        what = describe_exit(self._process.exit_code) if exited else "closed its standard output"
+        closed = "input" if end is self._process.write_refused else "output"
+        what = describe_exit(self._process.exit_code) if exited else f"closed its standard {closed}"
         if stderr:
             hint = "The end of its stderr should say why."
         elif self._has_spoken:

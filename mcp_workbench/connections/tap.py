@@ -2,12 +2,12 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.core.text import clip, one_line
+from mcp_workbench.core.text import clip, one_line, plural
 
 FrameKind: TypeAlias = Literal["sent", "received", "stderr", "stdout", "warning", "note"]
 
@@ -26,6 +26,14 @@ class Frame(NamedTuple):
     method: str | None = None
     """For a reply, the method that it answers."""
     latency: float | None = None
+    violations: Sequence[str] = ()
+    """How a message, or a line of stray stdout, breaks the protocol. These are masked."""
+
+
+class Findings(NamedTuple):
+    warnings: list[str]
+    violations: list[str]
+    """The warnings that are breaches of the protocol."""
 
 
 class Tap:
@@ -34,7 +42,8 @@ class Tap:
         self.listeners: list[Callable[[Frame], None]] = []
         self.stderr_count = 0
         self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[str, bool] = {}
+        self._left_out = 0
 
     def publish(
         self,
@@ -43,9 +52,10 @@ class Tap:
         message: JsonObject | None = None,
         method: str | None = None,
         latency: float | None = None,
+        violations: Sequence[str] = (),
     ) -> None:
         for listener in self.listeners:
-            listener(Frame(kind, text, time.time(), message, method, latency))
+            listener(Frame(kind, text, time.time(), message, method, latency, violations))
 
     def excerpt(self, text: str, limit: int = 160) -> str:
         """The start of a server's text, for a message."""
@@ -64,22 +74,35 @@ class Tap:
         lines = [clip(self.masker.text(line), _STDERR_LINE_LENGTH) for line in list(self._stderr)[-written:]]
         return lines if written == len(lines) else [f"… {written - len(lines):,} earlier lines", *lines]
 
-    def stray_stdout(self, line: str) -> None:
-        self.publish("stdout", line)
-        self._remember(
-            f"stray text on stdout, which is for protocol messages only (log to stderr): {self.excerpt(line)}"
-        )
-
     def warn(self, warning: str) -> None:
         self.publish("warning", warning)
-        self._remember(warning)
+        self._remember(warning, is_violation=False)
+
+    def violation(self, violation: str) -> None:
+        """A breach of the protocol that belongs to no frame."""
+        self.publish("warning", violation)
+        self.remember_violations([violation])
+
+    def remember_violations(self, violations: Sequence[str]) -> None:
+        """For those that were published with their frame."""
+        for violation in violations:
+            self._remember(violation, is_violation=True)
+
+    def take_findings(self) -> Findings:
+        """What nobody has reported yet."""
+        if not self._warnings:
+            return Findings([], [])
+        warnings, self._warnings = self._warnings, {}
+        left_out, self._left_out = self._left_out, 0
+        more = [f"{plural(left_out, 'more warning')} left out; --trace shows all"] if left_out else []
+        return Findings([*warnings, *more], [warning for warning, is_violation in warnings.items() if is_violation])
 
     def take_warnings(self) -> list[str]:
-        """The warnings that nobody has reported yet."""
-        warnings = list(self._warnings)
-        self._warnings.clear()
-        return warnings
+        return self.take_findings().warnings
 
-    def _remember(self, warning: str) -> None:
-        if len(self._warnings) < _MAX_WARNINGS:
-            self._warnings[warning] = None
+    def _remember(self, warning: str, *, is_violation: bool) -> None:
+        # Counted apart, so that a flood of one sort cannot hide the other.
+        if warning in self._warnings or sum(sort is is_violation for sort in self._warnings.values()) < _MAX_WARNINGS:
+            self._warnings[warning] = is_violation
+        else:
+            self._left_out += 1

@@ -12,28 +12,53 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.core.jsonvalue import Json, JsonObject, describe_type, parse_json
+from mcp_workbench.connections.frame_checks import FrameChecks
+from mcp_workbench.connections.frame_rules import Fault
+from mcp_workbench.connections.tap import FrameKind, Tap
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, describe_type, is_number, parse_json, to_json
+from mcp_workbench.core.text import format_size
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 PROBE = "server/discover"
 
 _ID = re.compile(r'"id"\s*:\s*"?([0-9]{1,18})')
-_FIX_THE_REPLY = "Fix the server's reply; --trace shows it."
+_QUOTES_A_REQUEST = re.compile(r'^(?!\s*[{\[]\s*["{])(?!.*"(?:result|error)").*"method"')
+_OF_A_REPLY = ("jsonrpc", "result", "error")
+_HEAD = 2000
+_FIX_IT = "Fix the server's reply; --trace shows it."
+_LOG_TO_STDERR = "Stdout is for protocol messages only. Make the server log to stderr."
 
 
 @dataclass(slots=True)
 class Waiting:
     method: str
     abort: asyncio.Timeout
+    progress_token: Json = None
     started: float = field(default_factory=time.perf_counter)
     reply: JsonObject | None = None
     failure: NoAnswerError | None = None
+    violations: list[str] = field(default_factory=list)
+    """Held until the caller wakes, so that they go to its step and not to another that runs beside it."""
+    written_until: int = 0
+    """On stdio, where the request ends in all that was written to the server."""
+    _progress: Json = None
+
+    def progress_faults(self, params: JsonObject) -> list[Fault]:
+        token, progress, before = params.get("progressToken"), params.get("progress"), self._progress
+        if type(self.progress_token) is int and token == str(self.progress_token):
+            return [Fault(("params", "progressToken"), "must be the integer that was sent", to_json(token))]
+        if token == self.progress_token and is_number(progress):
+            self._progress = progress
+            if before is not None and progress <= before:
+                return [Fault(("params", "progress"), "must grow with each notification", f"{progress} after {before}")]
+        return []
 
 
 class Wire:
-    def __init__(self, tap: Tap) -> None:
+    def __init__(self, tap: Tap, max_message_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self.tap = tap
+        self.max_message_bytes = max_message_bytes
+        self._checks = FrameChecks(tap)
         self.waiting: dict[int, Waiting] = {}
         self.abandoned: set[int] = set()
         self.last_id = 0
@@ -56,64 +81,119 @@ class Wire:
                 self.fail(request_id, failure)
             self.on_lost()
 
-    def receive(self, data: bytes, reply_to: int | None = None) -> JsonObject | None:
-        """The message, if it is well-formed. `reply_to` is the request that the transport says it belongs to."""
+    def too_large(self) -> NoAnswerError:
+        limit = self.max_message_bytes
+        size = format_size(limit) if limit % (1 << 20) else f"{limit >> 20} MiB"
+        hint = "Have it page or link to large results, or raise 'max_message_size' in the server's settings."
+        return NoAnswerError(f"the server sent a message of more than {size}", hint)
+
+    def receive(self, data: bytes, reply_to: int | None = None) -> list[JsonObject]:
+        """The messages to act on. `reply_to` is the request that the transport says the data belongs to."""
         try:
             text = data.decode()
             message = parse_json(text)
         except ValueError as error:
             reason = "it is not valid UTF-8" if isinstance(error, UnicodeError) else f"it is not valid JSON ({error})"
             self._unreadable(data.decode(errors="replace"), reason, reply_to)
-            return None
+            return []
         if fault := envelope_fault(message):
+            if self._is_allowed_batch(message):
+                return [self._call(to_json(member, compact=True), member) for member in message]
             self._unreadable(text, fault, reply_to, message)
-            return None
-        if "method" in message:
-            self.tap.publish("received", text, message, message["method"])
-            return message  # type: ignore[no-any-return]
-        return self._match_reply(text, message, reply_to)
+            return []
+        return [self._call(text, message)] if "method" in message else self._match_reply(text, message, reply_to)
 
-    def _match_reply(self, text: str, message: JsonObject, reply_to: int | None) -> JsonObject | None:
+    def _is_allowed_batch(self, message: Json) -> bool:
+        """One revision has batches. Replies come in one only if the requests did, and ours never do."""
+        revision = self._checks.revision
+        if not (revision and revision.allows_batches and isinstance(message, list) and message):
+            return False
+        return all(envelope_fault(member) is None and "method" in member for member in message)
+
+    def _call(self, text: str, message: JsonObject) -> JsonObject:
+        """A notification, or a request of the server's own."""
+        violations, about = self._checks.of_call(message), None
+        if message["method"] == "notifications/progress":
+            params = as_object(message.get("params"))
+            about = self.waiting.get(_own_id(params.get("progressToken")) or 0)
+            if about and not violations:
+                violations = self._checks.worded(about.progress_faults(params), "'notifications/progress'")
+        self.tap.publish("received", text, message, message["method"], violations=violations)
+        if about:
+            about.violations = about.violations or violations
+        else:
+            self.tap.remember_violations(violations)
+        return message
+
+    def _match_reply(self, text: str, message: JsonObject, reply_to: int | None) -> list[JsonObject]:
         request_id = _own_id(message.get("id"))
         if message.get("id") is None:
             # Old servers refuse the probe without an id. Any other such error may be about a notification.
             request_id = reply_to or next((key for key, item in self.waiting.items() if item.method == PROBE), None)
         waiting = self.waiting.get(request_id or 0)
         if waiting and waiting.reply is None:
-            waiting.reply = message
-            self.tap.publish("received", text, message, waiting.method, time.perf_counter() - waiting.started)
-            return {**message, "id": request_id}
-        self.tap.publish("received", text, message)
+            latency = time.perf_counter() - waiting.started
+            violations = self._checks.of_reply(message, waiting.method)
+            waiting.reply, waiting.violations = message, waiting.violations + violations
+            self.tap.publish("received", text, message, waiting.method, latency, violations)
+            return [{**message, "id": request_id}]
         if request_id in self.abandoned:
             self.abandoned.discard(request_id)
+            self.tap.publish("received", text, message)
+        elif message.get("id") is None:
+            self.tap.publish("received", text, message)
+            self.tap.warn(f"the server sent an error that names no request: {self.tap.excerpt(text)}")
         elif request_id and 0 < request_id <= self.last_id:
-            self.tap.warn(f"the server answered request {request_id} twice")
+            self._flag("received", text, f"the server answered request {request_id} twice", message)
         else:
             complaint = f"the server sent a reply whose id matches no request: {self.tap.excerpt(text)}"
-            self.tap.warn(complaint)
+            self._flag("received", text, complaint, message)
             self.fail(reply_to, NoAnswerError(complaint, "A reply must carry the id of its request."))
-        return None
+        return []
 
     def _unreadable(self, text: str, reason: str, reply_to: int | None, message: Json = None) -> None:
-        start = text.find("{")
-        meant_as_reply = '"jsonrpc"' in text or (isinstance(message, dict) and "id" in message)
-        if reply_to is None and meant_as_reply and not (isinstance(message, dict) and "method" in message):
-            named = [_own_id(message.get("id"))] if isinstance(message, dict) else map(int, _ID.findall(text))
-            reply_to = next((request_id for request_id in named if request_id in self.waiting), None)
-        if reply_to is None and not meant_as_reply:
-            self.tap.stray_stdout(text)
-            return
-        if message is None and start > 0 and '"jsonrpc"' in text and not text.lstrip().startswith(("[", "{")):
-            complaint = f"stray text on stdout is glued to the front of a message: {self.tap.excerpt(text[:start])}"
-            hint = "Stdout is for protocol messages only. Make the server log to stderr."
+        is_prefixed = message is None and not text.lstrip().startswith(("[", "{"))
+        if isinstance(message, dict):
+            is_reply = "method" not in message and "id" in message and not message.keys().isdisjoint(_OF_A_REPLY)
+            is_message = is_reply or "jsonrpc" in message
+            named = [_own_id(message.get("id"))] if is_reply else []
         else:
-            complaint, hint = (
-                f"the server sent an unreadable message: {reason}: {self.tap.excerpt(text)}",
-                _FIX_THE_REPLY,
+            # A log line that quotes our request has its id too, but is no reply to it.
+            is_message = '"jsonrpc"' in text and ("{" in text) and not _QUOTES_A_REQUEST.search(text[:_HEAD])
+            ends = text if len(text) <= 2 * _HEAD else f"{text[:_HEAD]} {text[-_HEAD:]}"
+            named = [int(number) for number in _ID.findall(ends)] if is_message else []
+        if reply_to is None and not is_message:
+            self.stray_stdout(text)
+            return
+        if is_prefixed and is_message:
+            front = self.tap.excerpt(text[: text.find("{")])
+            complaint, hint = f"stray text on stdout is glued to the front of a message: {front}", _LOG_TO_STDERR
+        else:
+            complaint, hint = f"the server sent an unreadable message: {reason}: {self.tap.excerpt(text)}", _FIX_IT
+        self._flag("received", text, complaint)
+        self.fail(reply_to or next((key for key in named if key in self.waiting), None), NoAnswerError(complaint, hint))
+
+    def stray_stdout(self, line: str) -> None:
+        if line == "{":
+            complaint = "JSON on stdout is spread over several lines, but a message must be one line (do not indent it)"
+        elif line[:15].lower() == "content-length:":
+            complaint = "the server writes Content-Length headers on stdout, but a message must be one bare line"
+        else:
+            complaint = (
+                f"stray text on stdout, which is for protocol messages only (log to stderr): {self.tap.excerpt(line)}"
             )
-        self.tap.publish("received", text)
-        self.tap.warn(complaint)
-        self.fail(reply_to, NoAnswerError(complaint, hint))
+        self._flag("stdout", line, complaint)
+
+    def unfinished_line(self, line: str) -> None:
+        """The server has fallen silent, or ended, in the middle of a line."""
+        if line.startswith("{"):
+            self._flag("stdout", line, f"a message on stdout lacks its line end: {self.tap.excerpt(line)}")
+        else:
+            self.stray_stdout(line)
+
+    def _flag(self, kind: FrameKind, text: str, violation: str, message: JsonObject | None = None) -> None:
+        self.tap.publish(kind, text, message, violations=[violation])
+        self.tap.remember_violations([violation])
 
 
 def _own_id(value: Json) -> int | None:

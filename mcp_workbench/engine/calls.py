@@ -77,6 +77,8 @@ class ServerCall:
         self._tool: JsonObject | None = None
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
+        self.violations: list[str] = []
+        """How the server broke the protocol, in any attempt."""
         result.args = self._arguments
 
     async def attempt(self) -> Answer:
@@ -98,7 +100,12 @@ class ServerCall:
             result.progress, result.logs = call.progress, call.logs
             result.questions = [question.as_json() for question in call.questions]
             result.stderr = tap.stderr_since(stderr_start)
-            result.warnings = list(dict.fromkeys([*result.warnings, *tap.take_warnings(), *warnings]))
+            if call.left_out:
+                flood = f"the server flooded the step with notifications: the last {call.left_out:,} were not kept"
+                warnings.append(f"{flood}, and checks on 'logs' or 'progress' do not see them")
+            found = tap.take_findings()
+            self.violations += found.violations
+            result.warnings = list(dict.fromkeys([*result.warnings, *found.warnings, *warnings]))
 
     async def _prepare(self, connection: Connection, timeout: float, warnings: list[str]) -> tuple[str, JsonObject]:
         guarded = self._state.options.safe and not self._place.allow_destructive

@@ -51,6 +51,14 @@ def record_error(result: StepResult, error: WorkbenchError) -> None:
         result.is_aftermath = isinstance(error, StillUnreachableError)
 
 
+def fail_for_violations(result: StepResult, violations: list[str]) -> None:
+    """`--strict`. A step that went wrong anyway keeps its own reason, and a later attempt makes up for nothing."""
+    if violations and not result.went_wrong:
+        result.status, result.message = Status.FAILED, violations[0]
+        result.hint = "Without --strict, this is a warning. --trace shows what the server sent."
+        result.warnings = [warning for warning in result.warnings if warning != violations[0]]
+
+
 def withhold(step: Step, place: Place, absent: Absent, *, overwrite: bool) -> None:
     """Mark what the step would have set, so that the steps that need it can say why they cannot run."""
     scope = place.scope
@@ -96,6 +104,8 @@ class Leaf:
             result.status, result.message, result.exit_code = Status.ERROR, "interrupted", ExitCode.INTERRUPTED
         finally:
             state.interruptible.discard(task)
+        if state.options.strict and self._call:
+            fail_for_violations(result, self._call.violations)
         self._publish()
         return state.finish(result)
 

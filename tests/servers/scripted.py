@@ -17,6 +17,7 @@ from pathlib import Path
 
 import scripted_http
 from scripted_http import encoded
+from scripted_stdio import abuse
 
 MODERN = "2026-07-28"
 META = "io.modelcontextprotocol/"
@@ -29,6 +30,7 @@ parser.add_argument("--banner", default="")
 parser.add_argument("--lists", help="a JSON file with tools, prompts, resources or resourceTemplates to list instead")
 parser.add_argument("--page-size", type=int, default=100_000)
 parser.add_argument("--stuck-cursor", action="store_true")
+parser.add_argument("--endless", choices=["same", "new"], help="every page has a new cursor, and such items")
 parser.add_argument("--broken-list", action="append", default=[])
 parser.add_argument("--stubborn", action="store_true", help="ignore SIGTERM and the end of input")
 parser.add_argument("--log", help="append every request, and the process ids, to this file")
@@ -50,6 +52,7 @@ TYPED = {
     "$defs": {"Point": {"type": "object", "properties": {"x": {"type": "number"}}}},
 }
 NAMES = ["reply", "raw", "wait", "crash", "ask", "env", "count", "barrier", "spawn", "grow", "task", "status", "big"]
+NAMES += ["abuse"]
 LISTS = {
     "tools": [
         {"name": "echo", "inputSchema": {"type": "object"}, "annotations": READ_ONLY},
@@ -120,6 +123,9 @@ def call_tool(request, send, headers):
             data = base64.b64decode(args["base64"]) if "base64" in args else args["line"].encode()
             send(data.replace(b"$ID", str(request["id"]).encode()))
             raise Silence
+        case "abuse":
+            abuse(request, **args)
+            raise Silence
         case "wait":
             for step in range(args.get("steps", 1)):
                 time.sleep(args["seconds"])
@@ -175,6 +181,9 @@ def page(field, cursor):
     if flags.stuck_cursor:
         return {field: LISTS[field], "nextCursor": "a"}
     start = int(cursor or 0)
+    if flags.endless:
+        items = LISTS[field] if flags.endless == "same" else [{"name": f"{start}", "uri": f"test://{start}"}]
+        return {field: items, "nextCursor": str(start + 1)}
     end = start + flags.page_size
     return {field: LISTS[field][start:end], **({"nextCursor": str(end)} if end < len(LISTS[field]) else {})}
 
@@ -222,13 +231,22 @@ def result_for(request, send, headers):
     raise Refusal({"code": -32601, "message": "Method not found"})
 
 
+def completed(request, result):
+    """With what the modern revision adds to every result, unless a test has dictated it."""
+    if flags.revision != MODERN or "result" in request.get("params", {}).get("arguments", {}):
+        return result
+    cacheable = request["method"] in (*LIST_METHODS, "server/discover", "resources/read")
+    return {"resultType": "complete", **({"ttlMs": 0, "cacheScope": "private"} if cacheable else {}), **result}
+
+
 def handle(message, send, headers=None):
     log({**message, "headers": headers})
     if "method" not in message:
-        answers[message["id"]].put(message)
+        answers.get(message["id"], queue.Queue()).put(message)
     elif "id" in message:
         try:
-            send({"jsonrpc": "2.0", "id": message["id"], "result": result_for(message, send, headers)})
+            result = completed(message, result_for(message, send, headers))
+            send({"jsonrpc": "2.0", "id": message["id"], "result": result})
         except Refusal as refusal:
             send({"jsonrpc": "2.0", "id": message["id"], "error": refusal.args[0]})
         except Silence:
