@@ -47,8 +47,11 @@ def test_inspect_hides_nothing_and_its_json_can_stand_in_for_the_server():
     assert (contract["tools"], len(contract["resources"]), len(contract["resourceTemplates"])) == (tools, 3, 3)
     assert {(problem["list"], problem["name"]) for problem in contract["problems"]} == {
         ("prompts", None),
+        ("server", None),
         *(("tools", name) for name in ("dangling", "odd", "invalid", "#5")),
     }
+    (violation,) = (problem["message"] for problem in contract["problems"] if problem["list"] == "server")
+    assert violation.endswith("description must be text, but is 5")
     shown = workbench("inspect", "-v", write("contract.json", result.stdout)).stdout
     assert "problem: in its inputSchema, the reference '#/$defs/Gone' leads nowhere" in shown
     assert "inputSchema: {" in shown

@@ -149,7 +149,7 @@ def test_strict_is_not_undone_by_a_retry_an_expected_error_or_a_flood_of_other_w
 
 
 def test_a_violation_goes_to_its_own_step_among_parallel_ones():
-    streams = {"bad": [NULL_FLAG] * 20, "good": [{"tool": "echo"}] * 20}
+    streams = [{"id": "bad", "steps": [{**NULL_FLAG, "ignore_errors": True}] * 20}, {"id": "good", "steps": [{"tool": "echo"}] * 20}]
     result = run(steps({"tool": "echo"}, {"parallel": streams}), strict=True)
     assert {(step.stream, step.status) for step in result.steps[1:]} == {("bad", "failed"), ("good", "passed")}
 
@@ -180,7 +180,12 @@ def test_a_violation_reaches_the_console_the_trace_and_every_report_without_a_se
 
 
 def test_real_lists_raise_no_alarm():
-    fields = {"tools": "tools", "prompts": "prompts", "resources": "resources", "resources/templates": "resourceTemplates"}
+    fields = {
+        "tools": "tools",
+        "prompts": "prompts",
+        "resources": "resources",
+        "resources/templates": "resourceTemplates",
+    }
     for name, contract in contracts().items():
         for method, field in fields.items():
             rule = revision_named(contract["protocolVersion"]).results[f"{method}/list"]

@@ -29,6 +29,7 @@ EVERYTHING = """
 def assert_only_the_last_step_fails(result):
     assert [(step.name, step.message) for step in result.steps[:-1] if step.status != "passed"] == []
     assert (statuses(result)[-1], result.exit_code) == ("failed", 1)
+    assert [warning for step in result.steps for warning in step.warnings if "violation" in warning] == []
 
 
 def test_everything_over_stdio():
@@ -46,12 +47,13 @@ def test_everything_over_http(mode, path, transport):
 
 def test_everything_runs_a_required_task_to_its_result():
     text = "steps: [{tool: simulate-research-query, args: {topic: tides}, expect: {contains: tides}}]"
-    assert_passed(run(text, stdio(node_server("everything"))))
+    assert_passed(run(text, stdio(node_server("everything")), strict=True))
 
 
 @pytest.mark.parametrize("revision", ["2025-06-18", "2025-03-26", "2024-11-05"])
 def test_everything_in_older_revisions(revision):
-    result = run("steps: [{tool: echo, args: {message: x}}]", stdio(node_server("everything"), protocol=revision))
+    server = stdio(node_server("everything"), protocol=revision)
+    result = run("steps: [{tool: echo, args: {message: x}}]", server, strict=True)
     assert_passed(result)
     assert result.servers[0].protocol == revision
 
@@ -90,7 +92,7 @@ def test_time_through_the_command():
             expect: {path: $.target.datetime, contains: "%s"}
     """
     server = stdio([sys.executable, "-m", "mcp_server_time"])
-    passed = workbench("run", "--headless", collection(text % "T21:30", server))
+    passed = workbench("run", "--headless", "--strict", collection(text % "T21:30", server))
     assert (passed.returncode, "2026-07-28" in passed.stdout) == (0, True)
     assert workbench("run", "--headless", collection(text % "T20:30", server)).returncode == 1
 
@@ -107,4 +109,4 @@ def test_the_demo_over_http(protocol):
           - {tool: clear_notes, answers: {elicitation: {content: {confirm: true}}}, expect: {equals: {deleted: 2}}}
     """
     with serving([WORKBENCH, "demo", "--http", "0"]) as url:
-        assert statuses(run(text, url, protocol=protocol)) == ["passed"] * 4 + ["error", "passed"]
+        assert statuses(run(text, url, protocol=protocol, strict=True)) == ["passed"] * 4 + ["error", "passed"]

@@ -1,6 +1,8 @@
 """Reading a TARGET's lists for the commands that only look at a server."""
 
+import re
 from collections.abc import Callable
+from itertools import filterfalse
 
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
@@ -14,6 +16,9 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.reports.trace import frame_line
+
+# The catalog finds these violations too, and names the tool.
+_TOLD_FOR_THE_ITEM = re.compile(r"'tools/list': result\.tools\[\d+\]( |\.(name|inputSchema|outputSchema)\b)")
 
 
 def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
@@ -39,5 +44,6 @@ async def read_live(collection: Collection, options: RunOptions) -> Catalog:
                     raise connection.lost
         finally:
             err.status("")
-    catalog.list_problems += [CatalogProblem("server", None, warning) for warning in connection.tap.take_warnings()]
+    warnings = filterfalse(_TOLD_FOR_THE_ITEM.search, connection.tap.take_warnings())
+    catalog.list_problems += [CatalogProblem("server", None, warning) for warning in warnings]
     return catalog

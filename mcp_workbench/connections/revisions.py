@@ -225,7 +225,7 @@ class Revision:
         )
         kinds = ("string", "number", "integer", "boolean", *(["array"] if self.name >= _WITH_TASKS else []))
         fields = map_of(record({"type": one_of(*kinds)}))
-        schema = record({"type": one_of("object"), "properties": fields}, required=_TEXTS)
+        schema = record({"type": one_of("object"), "properties": fields}, required=_TEXTS, **{"$schema": TEXT})
         form = record({"message": TEXT, "requestedSchema": schema}, mode=one_of("form", "url"))
         url = record({"message": TEXT, "url": TEXT} | ({} if self.is_modern else {"elicitationId": TEXT}))
         return {

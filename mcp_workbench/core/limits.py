@@ -2,24 +2,58 @@
 
 import contextlib
 import signal
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from mcp_workbench.core.jsonvalue import Json, leaves
+
+BASE_SECONDS = 2.0
+SECONDS_PER_VALUE = 0.0005
+
+_AGAIN_SECONDS = 0.1
+_Result = TypeVar("_Result")
+
+
+class OutOfTime(Exception):
+    pass
 
 
 @contextlib.contextmanager
 def processor_limit(seconds: float, error: Exception) -> Iterator[None]:
-    """Raise `error` in the body once it has used this much processor time. It needs POSIX and the main thread."""
-    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-        yield
-        return
+    """Raise `error` in the body once it has used this much processor time. Inside another limit, that one holds.
+
+    Only a signal can stop a regular expression, so this needs POSIX and the main thread; any greenlet of it will do.
+    """
 
     def give_up(number: int, frame: object) -> None:
         raise error
 
-    previous = signal.signal(signal.SIGVTALRM, give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    previous = None
+    if hasattr(signal, "setitimer") and not signal.getitimer(signal.ITIMER_VIRTUAL)[1]:
+        with contextlib.suppress(ValueError):
+            previous = signal.signal(signal.SIGVTALRM, give_up)
+    if previous is None:
+        yield
+        return
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _AGAIN_SECONDS)  # Again, in case a library swallows the error.
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
+
+
+def in_proportion(value: Json, work: Callable[[], _Result]) -> _Result:
+    """Do work on a value in processor time that suits its size, or raise `OutOfTime`.
+
+    Measuring a value is slow, so that is done only when the work has outrun what any value gets.
+    """
+    try:
+        with processor_limit(BASE_SECONDS, OutOfTime()):
+            return work()
+    except OutOfTime:
+        allowance = SECONDS_PER_VALUE * sum(1 for _ in leaves(value))
+        if allowance <= BASE_SECONDS:
+            raise
+    with processor_limit(allowance, OutOfTime()):
+        return work()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_workbench.collection.model import Collection, Include, ServerAction, Step
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Include, ServerAction, Step
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
@@ -14,9 +14,10 @@ from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted
 from mcp_workbench.engine.flow import Flow
+from mcp_workbench.engine.leaf import fail_for_violations
 from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import RunResult, timestamp
+from mcp_workbench.engine.results import RunResult, StepResult, timestamp
 from mcp_workbench.engine.scope import Scope, unknown_environment
 from mcp_workbench.engine.servers import ServerPool, effective_servers
 from mcp_workbench.engine.snapshots import Snapshots
@@ -163,11 +164,27 @@ class Run:
         state = self._state
         place = Place(self.collection, scope, scope, ("steps",), stop_on_failure=state.options.fail_fast)
         await Flow(state).run_steps(self.collection.steps, place)
+        self._report_late_violations()
         try:
             state.snapshots.save(state.masker)
             state.baselines.save(state.masker)
         except WorkbenchError as error:
             self.result.problems += error.problems
+
+    def _report_late_violations(self) -> None:
+        """There is no step left to carry them. Under --strict they get one, so that every report shows a failure."""
+        state = self._state
+        for key, violations in state.pool.unreported_violations().items():
+            name = "after the last call" + ("" if key == DEFAULT_SERVER else f" to '{key}'")
+            if state.options.strict:
+                last = (len(self.collection.steps),)
+                late = StepResult(name, "protocol", file=self.collection.file, order=last, warnings=violations)
+                fail_for_violations(late, violations)
+                state.finish(late)
+            else:
+                self.result.problems += [
+                    Problem(state.masker.text(f"{name}: {violation}"), severity="warning") for violation in violations
+                ]
 
     async def _read_lists(self, scope: Scope) -> None:
         """After the steps, so that asking for coverage cannot change what they see."""

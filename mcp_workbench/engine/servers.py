@@ -194,6 +194,11 @@ class ServerPool:
         catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
         return Listed(used.settings.address, catalog, gaps)
 
+    def unreported_violations(self) -> dict[str, list[str]]:
+        """By server: those that came after its last step."""
+        found = {key: slot.tap.take_findings().violations for key, slot in self._slots.items()}
+        return {key: violations for key, violations in found.items() if violations}
+
     async def close(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.text import clip, one_line, plural, safe
 from mcp_workbench.engine.coverage import Coverage
-from mcp_workbench.engine.results import Report, RunResult, Status, count_statuses
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines, tally_text
 from mcp_workbench.reports.problems import problem_lines
@@ -17,6 +17,7 @@ from mcp_workbench.reports.terminal import plain_text
 _MAX_MESSAGE = 4000
 _MAX_COVERAGE = 20_000
 _MAX_RUNS = 300
+_MAX_WARNINGS = 20
 _MAX_FAILURES = 50  # With these, a summary stays below the 1 MiB that GitHub takes.
 _ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "❌", Status.SKIPPED: "⏭️"}
 
@@ -42,6 +43,16 @@ def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
         line = next((check.line for check in step.checks if not check.passed and check.line), step.line)
         text = plain_text(details.failure_lines(step)).removeprefix(f"{step.file}:{line}: ")
         yield _command("error", text, **place(step.file, line), title=one_line(f"{run.title}: {step.name}"))
+    for warning, step in list(_first_with_each_warning(run.steps).items())[:_MAX_WARNINGS]:
+        yield _command("warning", warning, **place(step.file, step.line), title=one_line(f"{run.title}: {step.name}"))
+
+
+def _first_with_each_warning(steps: list[StepResult]) -> dict[str, StepResult]:
+    first: dict[str, StepResult] = {}
+    for step in steps:
+        for warning in step.warnings:
+            first.setdefault(warning, step)
+    return first
 
 
 def _command(kind: str, message: str, **properties: object) -> str:
@@ -70,7 +81,14 @@ def job_summary(report: Report) -> str:
         text = clip(plain_text(body), _MAX_MESSAGE)
         fence = _backticks(text, 3)
         lines += ["", f"### {_code(title)}", "", f"{fence}text", text, fence]
-    return "\n".join([*lines, *_left_out(len(failures) - _MAX_FAILURES, "failure"), "", ""])
+    lines += _left_out(len(failures) - _MAX_FAILURES, "failure")
+    return "\n".join([*lines, *_warning_section(report), "", ""])
+
+
+def _warning_section(report: Report) -> list[str]:
+    warned = list(_first_with_each_warning(report.steps).items())
+    items = [f"- {_code(step.location)} {_code(warning, 600)}" for warning, step in warned[:_MAX_WARNINGS]]
+    return ["", "### Warnings", "", *items, *_left_out(len(warned) - _MAX_WARNINGS, "warning")] if warned else []
 
 
 def _coverage_section(coverage: Coverage) -> list[str]:
@@ -91,6 +109,6 @@ def _backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
-    text = safe(one_line(text))
+def _code(text: str, limit: int = 200) -> str:
+    text = safe(one_line(text, limit))
     return f"{_backticks(text, 1)} {text} {_backticks(text, 1)}"

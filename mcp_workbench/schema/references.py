@@ -67,19 +67,25 @@ def merge(base: JsonObject, overlay: JsonObject) -> JsonObject:
     return merged
 
 
-def resolve(schema: Json, root: Json, _seen: tuple[str, ...] = ()) -> JsonObject:
+def resolve(schema: Json, root: Json) -> JsonObject:
     """The schema with its own `$ref` and `allOf` folded in. A reference that leads nowhere is left in place."""
+    return _resolve(schema, root, set(), ())
+
+
+def _resolve(schema: Json, root: Json, folded: set[str], trail: tuple[str, ...]) -> JsonObject:
+    """Each reference is folded in once. That is all it can add, and `allOf` would repeat it exponentially often."""
     resolved = as_object(schema)
     reference = resolved.get("$ref")
-    if isinstance(reference, str) and reference not in _seen and len(_seen) < _MAX_HOPS:
-        target = follow(reference, root)
-        if target is not None:
-            _seen = (*_seen, reference)
-            resolved = merge(resolve(target, root, _seen), _without(resolved, "$ref"))
+    if isinstance(reference, str) and reference not in trail and len(trail) < _MAX_HOPS:
+        if reference in folded:
+            resolved = _without(resolved, "$ref")
+        elif (target := follow(reference, root)) is not None:
+            folded.add(reference)
+            resolved = merge(_resolve(target, root, folded, (*trail, reference)), _without(resolved, "$ref"))
     if isinstance(parts := resolved.get("allOf"), list):
         combined: JsonObject = {}
         for part in parts:
-            combined = merge(combined, resolve(part, root, _seen))
+            combined = merge(combined, _resolve(part, root, folded, trail))
         resolved = merge(combined, _without(resolved, "allOf"))
     return resolved
 

@@ -18,6 +18,7 @@ def write(data, times=1, descriptor=1):
 
 def abuse(request, how, times=1, text="", then="reply"):
     """Afterwards it may `reply`, `hang` without reading, `reply and hang`, `exit`, or just `listen`."""
+    reply = line(id=request["id"], result={"content": [], "resultType": "complete"})
     match how:
         case "write":
             write(text.replace("$ID", str(request["id"])).encode(), times)
@@ -28,7 +29,7 @@ def abuse(request, how, times=1, text="", then="reply"):
         case "pings":
             write(line(id=text, method="ping"), times)
         case "after_file":
-            write(line(id=request["id"], result={"content": []}))
+            write(reply)
             while not os.path.exists("go"):
                 time.sleep(0.01)
             write(text.encode())
@@ -36,7 +37,7 @@ def abuse(request, how, times=1, text="", then="reply"):
         case "close_input":
             os.close(0)
     if then.startswith("reply"):
-        write(line(id=request["id"], result={"content": []}))
+        write(reply)
     if then == "exit":
         sys.exit(4)
     if then.endswith("hang"):
