@@ -54,6 +54,15 @@ class UnansweredError(NoAnswerError):
     """The call cannot go on without an answer that nobody gave."""
 
 
+class TimedOutError(NoAnswerError):
+    def __init__(self, message: str, *, was_busy: bool) -> None:
+        """A call that `was_busy` gave signs of life until its deadline."""
+        super().__init__(
+            message, f"It was cancelled. Raise '{'deadline' if was_busy else 'timeout'}' if it needs longer."
+        )
+        self.was_busy = was_busy
+
+
 @dataclass(eq=False, slots=True)
 class Call:
     timeout: float = DEFAULT_TIMEOUT
@@ -82,9 +91,9 @@ class Call:
         except TimeoutError:
             if (clock.when() or 0) >= self._ends_at - 0.001:
                 message = f"{what} did not finish within its deadline of {format_duration(self.deadline)}"
-                raise NoAnswerError(message, "It was cancelled. Raise 'deadline' if it needs longer.") from None
+                raise TimedOutError(message, was_busy=True) from None
             message = f"{what} timed out: no answer or progress for {format_duration(self.timeout)}"
-            raise NoAnswerError(message, "It was cancelled. Raise 'timeout' if it needs longer.") from None
+            raise TimedOutError(message, was_busy=False) from None
         finally:
             self._clock = None
 
