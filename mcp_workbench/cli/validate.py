@@ -9,6 +9,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import masker, out, print_json, print_problem
 from mcp_workbench.collection.loader import load
+from mcp_workbench.connections.contract_files import contract_target, stand_ins
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
@@ -31,7 +32,9 @@ from mcp_workbench.reports.terminal import Styled
 def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None, output: str, **flags: Any) -> ExitCode:
     """Report every problem in collections, as FILE:LINE:COLUMN. No server starts without --live."""
     shared = options.SharedFlags.take(flags)
-    run_options = RunOptions(**shared.run_options(), server=shared.replacement_server(server), data=flags["data"])
+    contract = server if server and contract_target(server) else None
+    replacement = None if contract else shared.replacement_server(server)
+    run_options = RunOptions(**shared.run_options(), server=replacement, data=flags["data"])
     files = {file: load(file) for file in files_to_run(paths, run_options)}
     if not files:
         raise WorkbenchError(
@@ -46,12 +49,13 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
     for file, (first, *more_rows) in rows.items():
         loaded = files[file]
         problems = static_problems_of_rows(loaded, rows[file], masker)
-        if live and loaded.collection and not has_errors(problems):
+        if (live or contract) and loaded.collection and not has_errors(problems):
             from mcp_workbench.cli.interrupts import run_interruptibly
             from mcp_workbench.cli.probing import frame_printer
 
+            stored = stand_ins(contract, list(loaded.collection.servers)) if contract else {}
             more, unreachable = run_interruptibly(
-                live_problems(loaded.collection, first, masker, frame_printer(shared.trace), more_rows)
+                live_problems(loaded.collection, first, masker, frame_printer(shared.trace), more_rows, stored)
             )
             problems += more
             code = max(code, ExitCode.UNREACHABLE if unreachable else code)

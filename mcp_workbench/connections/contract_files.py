@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from mcp_workbench.collection.discovery import LOCK_KEY, is_lock
@@ -39,6 +40,17 @@ def read_contract(path: Path, server: str | None = None) -> Catalog:
     if server and server not in catalogs:
         raise WorkbenchError(f"{display_path(path)} has no server '{server}'", suggest(server, catalogs))
     return catalogs[server or next(iter(catalogs))]
+
+
+def stand_ins(target: str, keys: Sequence[str]) -> dict[str, Catalog]:
+    """What `--server FILE` replaces, of a collection's servers: the default one, and any others that a lock has."""
+    if (stored := contract_target(target)) is None:
+        return {}
+    default = keys[0] if keys else DEFAULT_SERVER
+    if stored[1]:
+        return {default: read_contract(*stored)}
+    catalogs = read_contracts(stored[0])
+    return {key: catalogs[key] for key in keys if key in catalogs} or {default: next(iter(catalogs.values()))}
 
 
 def read_contracts(path: Path) -> dict[str, Catalog]:

@@ -7,7 +7,7 @@ from mcp_workbench.collection.discovery import LOCK_KEY
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.contract_files import LOCK_VERSION
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, is_number, to_json
 from mcp_workbench.core.text import safe
 from mcp_workbench.schema.references import subschemas
 
@@ -52,11 +52,19 @@ def _contract(catalog: Catalog) -> JsonObject:
 
 def _items(catalog: Catalog, kind: str) -> list[Json]:
     items = [_ordered(lasting(kind, as_object(item))) for item in catalog.items[kind]]
-    for schema in subschemas([item.get(key) for item in items for key in ("inputSchema", "outputSchema")]):
+    for item in items:
+        item.update({key: sorted_sets(item[key]) for key in ("inputSchema", "outputSchema") if key in item})
+    return sorted(items, key=lambda item: (str(item.get(LISTS[kind].identifier)), to_json(item)))
+
+
+def sorted_sets(schema: Json) -> Json:
+    """A copy in which the lists whose order means nothing are sorted."""
+    copy = _ordered(schema)
+    for inner in subschemas(copy):
         for keyword in _UNORDERED_KEYWORDS:
-            if isinstance(schema.get(keyword), list):
-                schema[keyword].sort(key=to_json)
-    return sorted(items, key=lambda item: str(item.get(LISTS[kind].identifier)))
+            if isinstance(inner.get(keyword), list):
+                inner[keyword].sort(key=lambda value: (0, value, "") if is_number(value) else (1, 0, to_json(value)))
+    return copy
 
 
 def _ordered(value: Json) -> Json:

@@ -14,11 +14,13 @@ from mcp_workbench.schema.coercion import coerce
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
 
 
-def steps_by_server(steps: Sequence[Step], default: str) -> Iterator[tuple[str, Step]]:
+def steps_by_server(
+    steps: Sequence[Step], default: str, actions: tuple[type, ...] = (ToolCall, PromptGet)
+) -> Iterator[tuple[str, Step]]:
     for step in steps:
-        if isinstance(step.action, ToolCall | PromptGet):
+        if isinstance(step.action, actions):
             yield step.server or default, step
-        yield from steps_by_server([child for _, child in step.children()], step.server or default)
+        yield from steps_by_server([child for _, child in step.children()], step.server or default, actions)
 
 
 def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Catalog], scope: Scope) -> list[Problem]:
@@ -26,18 +28,21 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
     # Values are known beforehand only in the file itself, and only for variables that no step sets again.
     own = {step for address, step in collection.walk() if "include" not in address}
     for key, step in steps_by_server(collection.steps, default):
-        if key not in catalogs or has_template(step.target) or _may_be_wrong_on_purpose(step):
-            continue
-        if isinstance(step.action, ToolCall):
-            problems += _tool_problems(
-                step, step.action, dict(catalogs[key].named("tools")), scope if step in own else None
-            )
-        elif isinstance(step.action, PromptGet):
-            problems += _prompt_problems(step, step.action, dict(catalogs[key].named("prompts")))
+        if key in catalogs and not may_be_wrong_on_purpose(step):
+            problems += step_problems(step, catalogs[key], scope if step in own else None)
     return problems
 
 
-def _may_be_wrong_on_purpose(step: Step) -> bool:
+def step_problems(step: Step, catalog: Catalog, scope: Scope | None) -> Iterator[Problem]:
+    if has_template(step.target):
+        return
+    if isinstance(step.action, ToolCall):
+        yield from _tool_problems(step, step.action, dict(catalog.named("tools")), scope)
+    elif isinstance(step.action, PromptGet):
+        yield from _prompt_problems(step, step.action, dict(catalog.named("prompts")))
+
+
+def may_be_wrong_on_purpose(step: Step) -> bool:
     """A precheck that is off for the whole file says nothing about one step."""
     if step.precheck:
         return False

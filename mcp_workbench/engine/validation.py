@@ -1,7 +1,7 @@
 """Everything that `validate` finds: in the file alone, and against its live servers."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from mcp_workbench.collection.loader import Loaded
@@ -79,13 +79,14 @@ async def live_problems(
     masker: Masker,
     on_frame: Callable[[Frame], None] | None = None,
     more_rows: Sequence[RunOptions] = (),
+    stored: Mapping[str, Catalog] | None = None,
 ) -> tuple[list[Problem], bool]:
-    """The problems, and whether a server was unreachable. The servers are those that `options` gives."""
+    """The problems, and whether a server was unreachable. `stored` contracts stand in for their servers."""
     specs = effective_servers(collection, options)
     default = next(iter(specs), DEFAULT_SERVER)
     answers = {kind for _, step in collection.walk() for kind in step.answers}
     problems: list[Problem] = []
-    catalogs: dict[str, Catalog] = {}
+    catalogs = dict(stored or {})
     unreachable = False
     with TemporaryFolder() as temporary:
         try:
@@ -93,7 +94,7 @@ async def live_problems(
         except WorkbenchError as error:
             return list(error.problems), False
         needed = {default, *(key for key, _ in steps_by_server(collection.steps, default))}
-        for key, spec in ((key, spec) for key, spec in specs.items() if key in needed):
+        for key, spec in ((key, spec) for key, spec in specs.items() if key in needed - catalogs.keys()):
             try:
                 async with connected(spec, scopes[0][1], masker, on_frame, answers) as connection:
                     catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)

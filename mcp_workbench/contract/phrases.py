@@ -1,0 +1,50 @@
+"""Saying how a value or a text changed, so that the difference itself is in sight."""
+
+import re
+
+from mcp_workbench.core.jsonvalue import Json, to_json
+from mcp_workbench.core.text import clip
+
+UNPROVED = "; this cannot be proved compatible"
+
+_WIDTH = 160
+_CONTEXT_WORDS = 3
+_WORD = re.compile(r"\s*\S+|\s+")
+
+
+def shown(value: Json) -> str:
+    """As JSON, with invisible characters spelt out."""
+    text = clip(to_json(value), _WIDTH)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def transition(subject: str, old: str | None, new: str | None) -> str:
+    """None stands for not there."""
+    if old is None:
+        return f"{subject} is now {new}"
+    return f"{subject} is no longer {old}" if new is None else f"{subject} changed from {old} to {new}"
+
+
+def rewording(subject: str, old: Json, new: Json) -> str:
+    if old is None or new is None:
+        return f"gained {subject} {shown(new)}" if old is None else f"lost {subject} {shown(old)}"
+    if isinstance(old, str) and isinstance(new, str):
+        old, new = _where_they_differ(old, new)
+    return transition(subject, shown(old), shown(new))
+
+
+def _shared_start(first: list[str], second: list[str]) -> int:
+    differing = (index for index, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
+    return next(differing, min(len(first), len(second)))
+
+
+def _where_they_differ(old: str, new: str) -> tuple[str, str]:
+    first, second = _WORD.findall(old), _WORD.findall(new)
+    head = _shared_start(first, second)
+    tail = _shared_start(first[head:][::-1], second[head:][::-1])
+    head, tail = (count - _CONTEXT_WORDS if count > 2 * _CONTEXT_WORDS else 0 for count in (head, tail))
+
+    def excerpt(words: list[str]) -> str:
+        return "…" * bool(head) + "".join(words[head : len(words) - tail]) + "…" * bool(tail)
+
+    return excerpt(first), excerpt(second)

@@ -1,0 +1,337 @@
+"""Every way in which two schemas differ, each with whether it lets fewer values through, or more.
+
+The answer errs one way only: an effect that is claimed may be absent, but one that is not claimed is absent.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+from operator import or_
+from typing import TypeAlias
+
+from mcp_workbench.contract.alternatives import TYPES, Alternative, Conjunction, Note, Opaque, Unfolder
+from mcp_workbench.contract.keywords import Document, Likeness, TooIntricate
+from mcp_workbench.contract.limits_diff import (
+    Difference,
+    Effect,
+    Wildcard,
+    all_values,
+    effect_of,
+    enumeration_differences,
+    limit_differences,
+    listed,
+    note_differences,
+)
+from mcp_workbench.contract.lock import sorted_sets
+from mcp_workbench.contract.phrases import UNPROVED, transition
+from mcp_workbench.core.jsonvalue import Json, json_equal, to_json
+from mcp_workbench.core.text import nearest
+
+_MAX_WORK = 200_000
+_MAX_DIFFERENCES = 200
+_MAX_NAME_PATTERNS = 6
+_MAX_RENAME_PAIRS = 400
+_LOSES = Effect.NARROWS | Effect.CLAIMS
+
+_Pair: TypeAlias = tuple[object, ...]
+
+
+def schema_differences(old: Json, new: Json, *, arguments: bool = False) -> list[Difference]:
+    """`arguments` says that the value is an object whatever the schemas say, and that its members are parameters."""
+    if json_equal(old, new):
+        return []
+    documents = Document(old), Document(new)
+    reason = documents[0].obstacle or documents[1].obstacle
+    if reason is None:
+        try:
+            return _Comparison(*documents).run(arguments)
+        except (TooIntricate, RecursionError, OverflowError) as error:
+            reason = str(error) if isinstance(error, TooIntricate) else "it is too large or too deeply nested"
+    try:
+        # Where references may not mean what they seem to, all that they could reach must be alike too.
+        if documents[0].obstacle or documents[1].obstacle:
+            if json_equal(sorted_sets(old), sorted_sets(new)):
+                return []
+        elif _Comparison(*documents).likeness(wording=True).of_schemas(old, new):
+            return []
+        elif _Comparison(*documents).likeness().of_schemas(old, new):
+            return [Difference(Effect.NONE, "the wording of the schema changed", "wording")]
+    except (TooIntricate, RecursionError):
+        pass
+    return [Difference(Effect.BOTH, "the schema changed", reason=f"{UNPROVED}, because {reason}")]
+
+
+def _total(differences: Iterable[Difference]) -> Effect:
+    return reduce(or_, (difference.effect for difference in differences), Effect.NONE)
+
+
+class _Comparison:
+    def __init__(self, old: Document, new: Document) -> None:
+        self._work = 0
+        self._old, self._new = Unfolder(old, self._spend), Unfolder(new, self._spend)
+        self._known: dict[_Pair, list[Difference] | None] = {}
+        self._assumed: dict[_Pair, Effect] = {}
+
+    def run(self, arguments: bool) -> list[Difference]:
+        """A pair that is met inside itself is assumed to be equal, and compared again until the assumption holds."""
+        roots = [self._old.document.root], [self._new.document.root]
+        while True:
+            self._known = {}
+            found = self._values(*roots, only="object" if arguments else None, is_root=True)
+            actual = {pair: effect | _total(self._known[pair] or ()) for pair, effect in self._assumed.items()}
+            if actual == self._assumed:
+                break
+            self._assumed = actual
+        told = _total(difference for difference in found if difference.topic != "recursion")
+        return [difference for difference in found if difference.topic != "recursion" or difference.effect not in told]
+
+    def likeness(self, *, wording: bool = False) -> Likeness:
+        return Likeness(self._old.document, self._new.document, self._spend, wording=wording)
+
+    def _spend(self) -> None:
+        self._work += 1
+        if self._work > _MAX_WORK:
+            raise TooIntricate("it has too many combinations to compare")
+
+    def _values(
+        self, old: Conjunction, new: Conjunction, only: str | None = None, *, is_root: bool = False
+    ) -> list[Difference]:
+        if all(schema is True for schema in (*old, *new)):
+            return []
+        before = [one for one in self._old.alternatives(old) if only in (None, one.type)]
+        after = [one for one in self._new.alternatives(new) if only in (None, one.type)]
+        old_types, new_types = {one.type for one in before}, {one.type for one in after}
+        found = []
+        if effect := effect_of(old_types - new_types, new_types - old_types):
+            found.append(Difference(effect, _type_change(before, after)))
+        for name in (name for name in TYPES if name in old_types & new_types):
+            olds, news = (_of_type(name, side, alone=old_types & new_types == {name}) for side in (before, after))
+            found += self._union(olds, news, is_root)
+        return _capped(list(dict.fromkeys(found)))
+
+    def _union(self, olds: list[Alternative], news: list[Alternative], is_root: bool) -> Iterator[Difference]:
+        """Each alternative is told against its nearest counterpart, unless another one makes up for the change."""
+        table = {
+            (old, new): [*self._pair(old, new, is_root), *note_differences(old.notes, new.notes)]
+            for old in olds
+            for new in news
+        }
+        if len(table) == 1:
+            yield from table[olds[0], news[0]]
+            return
+        effects = {pair: _total(differences) for pair, differences in table.items()}
+        kept = {old for (old, _), effect in effects.items() if not effect & _LOSES} | _spread_over(olds, news)
+        known = {new for (_, new), effect in effects.items() if Effect.WIDENS not in effect} | _spread_over(news, olds)
+        unpaired = {*olds, *news}
+        for old, new in sorted(table, key=lambda pair: _distance(table[pair])):
+            if {old, new} <= unpaired:
+                unpaired -= {old, new}
+                made_up = (_LOSES if old in kept else Effect.NONE) | effect_of(False, new in known)
+                for difference in table[old, new]:
+                    effect = difference.effect if difference.topic == "removal" else difference.effect & ~made_up
+                    if effect or difference.topic != "recursion":
+                        yield replace(difference, effect=effect)
+        repeated = {one for pair, differences in table.items() if not differences for one in pair}
+        for one in (one for one in (*olds, *news) if one in unpaired and one not in repeated):
+            if one in olds:
+                yield Difference(effect_of(one not in kept, False), f"an alternative was removed: {_summary(one)}")
+            else:
+                yield Difference(effect_of(False, one not in known), f"an alternative was added: {_summary(one)}")
+
+    def _pair(self, old: Alternative, new: Alternative, is_root: bool) -> list[Difference]:
+        self._spend()
+        if old.is_plain and new.is_plain and (old.is_enumeration or new.is_enumeration):
+            return list(enumeration_differences(old, new))
+        found = [*limit_differences(old, new), *self._opaque(old.opaque, new.opaque)]
+        if old.type not in ("object", "array"):
+            return found
+        is_record = bool(old.names) or is_root
+        pair = (old.type, is_record, _identity(old), _identity(new))
+        if pair not in self._known:
+            self._known[pair] = None
+            inside = self._members(old, new, is_record) if old.type == "object" else self._items(old, new)
+            self._known[pair] = _capped(list(inside))
+        if (inner := self._known[pair]) is not None:
+            return found + inner
+        effect = self._assumed.setdefault(pair, Effect.NONE)
+        return found + [Difference(effect, "it changed with the schema that it refers to", "recursion")] * bool(effect)
+
+    def _opaque(self, olds: Sequence[Opaque], news: Sequence[Opaque]) -> Iterator[Difference]:
+        alike = [(old, new) for old in olds for new in news if self.likeness().of_rules(old.rules, new.rules)]
+        lost = [old for old in olds if not any(old is one for one, _ in alike)]
+        gained = [new for new in news if not any(new is one for _, one in alike)]
+        for keyword in dict.fromkeys(rule.keyword for rule in (*lost, *gained)):
+            was, now = ([rule for rule in side if rule.keyword == keyword] for side in (lost, gained))
+            what = "changed" if was and now else "was added" if now else "was removed"
+            yield Difference(effect_of(now, was), f"{_opaque_name((now or was)[0])} {what}", reason=UNPROVED)
+        for old, new in alike:
+            if old.keyword != "oneOf" and not self.likeness(wording=True).of_rules(old.rules, new.rules):
+                yield Difference(Effect.NONE, f"the wording under '{old.keyword}' changed", "wording")
+
+    def _items(self, old: Alternative, new: Alternative) -> Iterator[Difference]:
+        leading = max(map(len, ([], *old.all("prefixItems"), *new.all("prefixItems"))))
+        for index in range(leading + 1):
+            key = index if index < leading else Wildcard("[*]")
+            for difference in self._values(old.item(index), new.item(index)):
+                if index < min(old.max_size, new.max_size) or difference.topic == "wording":
+                    yield difference.under(key)
+
+    def _members(self, old: Alternative, new: Alternative, is_record: bool) -> Iterator[Difference]:
+        removed = [name for name in old.names if name not in new.names]
+        added = [name for name in new.names if name not in old.names]
+        renamed = self._renames(old, new, removed, added)
+        for name in {**old.names, **old.required, **new.names, **new.required}:
+            if name in removed:
+                message = f"renamed to '{renamed[name]}'" if name in renamed else "removed"
+                yield Difference(Effect.BOTH, message, "removal", (name,))
+            elif name in added:
+                addition = self._addition(old, new, name, is_record)
+                if name not in renamed.values():
+                    yield addition.under(name)
+            else:
+                yield from (difference.under(name) for difference in self._kept_member(old, new, name))
+        yield from self._other_members(old, new)
+        for difference in self._values(old.all("propertyNames"), new.all("propertyNames"), only="string"):
+            yield replace(difference, message=f"for the names of its members: {difference.message}")
+
+    def _kept_member(self, old: Alternative, new: Alternative, name: str) -> Iterator[Difference]:
+        was_required, is_required = name in old.required, name in new.required
+        if was_required != is_required:
+            yield Difference(
+                effect_of(is_required, was_required), "is now required" if is_required else "is now optional"
+            )
+        for difference in self._values(old.member(name), new.member(name)):
+            is_unused = was_required and difference.topic == "default" and not difference.place
+            yield replace(difference, topic="note") if is_unused else difference
+
+    def _addition(self, old: Alternative, new: Alternative, name: str, is_record: bool) -> Difference:
+        effect = _total(self._values(old.member(name), new.member(name)))
+        is_unnamed = is_record and name not in old.required and not self._may_mention(old, name)
+        if effect & _LOSES and is_unnamed and self._was_anything(old.member(name)):
+            effect = Effect.CLAIMS
+        was_open = bool(self._old.alternatives(old.member(name)))
+        reason = "where other values were allowed under that name" if was_open else "to an object that was closed"
+        was_required, is_required = name in old.required, name in new.required
+        return Difference(
+            effect | effect_of(is_required and not was_required, was_required and not is_required),
+            f"added, {'required' if is_required else 'optional'}",
+            "addition",
+            reason=f", {reason}",
+            reason_for=effect,
+        )
+
+    def _may_mention(self, old: Alternative, name: str) -> bool:
+        """Whether a rule that is not taken apart could be about this member."""
+        text = "".join(to_json(rule.rules) for rule in old.opaque)
+        return to_json(name) in (to_json(self._old.document.root) if '"$ref"' in text else text)
+
+    def _was_anything(self, schemas: Conjunction) -> bool:
+        return not any(self._old.document.rules(schema) for schema in schemas)
+
+    def _renames(self, old: Alternative, new: Alternative, removed: list[str], added: list[str]) -> dict[str, str]:
+        """A guess that only shapes the message: with the same rules, and a like name or no other candidate."""
+        renamed: dict[str, str] = {}
+        for name in removed if len(removed) * len(added) <= _MAX_RENAME_PAIRS else ():
+            free = [other for other in added if other not in renamed.values()]
+            alike = [other for other in free if not _total(self._values(old.member(name), new.member(other)))]
+            if match := (alike[0] if len(alike) == len(removed) == 1 else nearest(name, alike)):
+                renamed[name] = match
+        return renamed
+
+    def _other_members(self, old: Alternative, new: Alternative) -> Iterator[Difference]:
+        """A name that neither schema lists may match any set of the patterns."""
+        patterns = sorted(old.name_patterns | new.name_patterns)
+        if len(patterns) > _MAX_NAME_PATTERNS:
+            raise TooIntricate(f"an object has more than {_MAX_NAME_PATTERNS} patternProperties")
+        told = Effect.NONE
+        for matched in (group for size in range(len(patterns) + 1) for group in combinations(patterns, size)):
+            before, after = old.other_member(matched), new.other_member(matched)
+            was_open, is_open = bool(self._old.alternatives(before)), bool(self._new.alternatives(after))
+            if was_open != is_open and not matched:
+                message = f"members that it does not name are {'now' if is_open else 'no longer'} allowed"
+                found = [Difference(effect_of(was_open, is_open), message)]
+            else:
+                key = Wildcard("".join(f"[/{pattern}/]" for pattern in matched) or ".*")
+                found = [difference.under(key) for difference in self._values(before, after)]
+            yield from (difference for difference in found if len(matched) < 2 or difference.effect not in told)
+            told |= _total(found)
+
+
+def _identity(alternative: Alternative) -> frozenset[int]:
+    return frozenset(map(id, (*alternative.parts, *(rule.rules for rule in alternative.opaque))))
+
+
+def _of_type(name: str, alternatives: list[Alternative], *, alone: bool) -> list[Alternative]:
+    """Null goes without the notes that it shares, which an optional value may carry inside its union or outside."""
+    chosen = [one for one in alternatives if one.type == name]
+    if name != "null" or alone:
+        return chosen
+    shared: set[Note] = {note for one in alternatives if one.type != name for note in one.notes}
+    return [replace(one, notes=tuple(note for note in one.notes if note not in shared)) for one in chosen]
+
+
+def _spread_over(alternatives: list[Alternative], others: list[Alternative]) -> set[Alternative]:
+    """Those whose every value one of the others accepts."""
+    return {
+        one
+        for one in alternatives
+        if (values := all_values(one)) is not None
+        and all(any(other.surely_accepts(*entry) for other in others) for entry in values.items())
+    }
+
+
+def _distance(differences: list[Difference]) -> tuple[int, int]:
+    """A constant that gave way to another is a discriminator, so its pair is the least likely."""
+    lost, gained = (
+        {one.place for one in differences if one.message.startswith(start)} for start in ("can no longer", "can now")
+    )
+    return len(lost & gained), sum(3 if difference.effect else 1 for difference in differences)
+
+
+def _capped(differences: list[Difference]) -> list[Difference]:
+    """A definition that is used in many places multiplies its differences. No effect is lost."""
+    if len(differences) <= _MAX_DIFFERENCES:
+        return differences
+    rest = dict.fromkeys((one.effect, one.topic) for one in differences[_MAX_DIFFERENCES:])
+    more = [Difference(effect, "there are more changes than can be listed", topic) for effect, topic in rest]
+    return differences[:_MAX_DIFFERENCES] + more
+
+
+def _type_name(alternative: Alternative) -> str:
+    return "integer" if alternative.is_integer else alternative.type
+
+
+def _type_change(before: list[Alternative], after: list[Alternative]) -> str:
+    def names(alternatives: list[Alternative]) -> str:
+        found = dict.fromkeys(_type_name(one) for name in TYPES for one in alternatives if one.type == name)
+        return "any" if found.keys() >= set(TYPES) else " or ".join(found)
+
+    if not before or not after:
+        return "is now allowed" if after else "is no longer allowed"
+    return transition("the type", names(before), names(after))
+
+
+def _summary(alternative: Alternative) -> str:
+    if alternative.values:
+        return listed(list(alternative.values))
+    if alternative.type != "object" or not alternative.names:
+        return _type_name(alternative)
+    tags = {
+        name: to_json(schema["const"])
+        for properties in alternative.all("properties")
+        for name, schema in properties.items()
+        if isinstance(schema, dict) and "const" in schema
+    }
+    return f"an object with {listed([f'{name} {tags[name]}' if name in tags else name for name in alternative.names])}"
+
+
+def _opaque_name(rule: Opaque) -> str:
+    match rule.keyword:
+        case "$ref":
+            return f"the reference '{rule.rules['$ref']}', which cannot be followed,"
+        case "oneOf":
+            return "a 'oneOf' whose branches may overlap"
+        case "invalid":
+            return f"an invalid {listed([repr(keyword) for keyword in rule.rules['invalid']])}"
+    return f"the rule '{rule.keyword}'"
