@@ -149,7 +149,10 @@ def test_strict_is_not_undone_by_a_retry_an_expected_error_or_a_flood_of_other_w
 
 
 def test_a_violation_goes_to_its_own_step_among_parallel_ones():
-    streams = [{"id": "bad", "steps": [{**NULL_FLAG, "ignore_errors": True}] * 20}, {"id": "good", "steps": [{"tool": "echo"}] * 20}]
+    streams = [
+        {"id": "bad", "steps": [{**NULL_FLAG, "ignore_errors": True}] * 20},
+        {"id": "good", "steps": [{"tool": "echo"}] * 20},
+    ]
     result = run(steps({"tool": "echo"}, {"parallel": streams}), strict=True)
     assert {(step.stream, step.status) for step in result.steps[1:]} == {("bad", "failed"), ("good", "passed")}
 

@@ -15,7 +15,29 @@ from mcp_workbench.collection.step_format import ACTIONS, STEP
 from mcp_workbench.core.jsonvalue import to_json
 
 VALUES = [
-    *(None, True, 0, 1, 2, -1, 1.5, "", " ", "a", "é", "a b", "1a", "env", "1s", "0s", "{{a}}", "http://h", "sse"),
+    *(
+        None,
+        True,
+        0,
+        1,
+        2,
+        -1,
+        1.5,
+        "",
+        " ",
+        "a",
+        "é",
+        "a b",
+        "1a",
+        "env",
+        "1s",
+        "0s",
+        "{{a}}",
+        "http://h",
+        "sse",
+        "stdio",
+    ),
+    "client_credentials",
     *([], ["a"], [None], {}, {"a": "a"}, {"a b": "a"}, {"x-a": 1}),
 ]
 STEPS = [{"tool": "a"}]
@@ -29,7 +51,7 @@ ACTION_VALUES = {
 # What a record needs before one more key can be tried in it.
 BASES = {
     "command": [{"command": "a"}, {"url": "http://h"}],
-    "token": [{"type": "bearer", "token": "a"}, {"type": "api_key", "key": "a"}],
+    "token": [{"type": "bearer", "token": "a"}, {"type": "api_key", "key": "a"}, {"type": "oauth"}],
     "equals": [{"path": "$", "equals": 1}, {}],
     "needs": [{"id": "a", "steps": STEPS}],
     "required": [{"name": "a"}],

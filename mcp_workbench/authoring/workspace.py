@@ -44,6 +44,7 @@ class Workspace:
         """Why some servers could not be listed."""
         self.drafts, self.preferences = drafts(), preferences()
         self.on_server_change: Callable[[LiveServer], None] = lambda server: None
+        self.on_resource_updated: Callable[[LiveServer, str], None] = lambda server, uri: None
         self._given: list[LiveServer] = []
         masker.add(list(secrets_in_pairs(options.environ)))
 
@@ -136,6 +137,7 @@ class Workspace:
     def _server(self, name: str, source: str, spec: ServerSpec | None) -> LiveServer:
         server = LiveServer(name, source, spec, self.masker)
         server.on_change = lambda changed: self.on_server_change(changed)
+        server.on_resource_updated = lambda changed, uri: self.on_resource_updated(changed, uri)
         server.tap.listeners.append(lambda frame: self.note_frame(name, frame))
         return server
 

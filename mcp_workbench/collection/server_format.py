@@ -116,7 +116,10 @@ AUTH = Record(
                 "propertyNames": {"anyOf": [{"enum": ["type", *needed, *optional]}, {"pattern": "^x-"}]},
             }
             for kind, (needed, optional) in AUTH_TYPES.items()
-        ]
+        ],
+        "dependentRequired": {"client_secret": ["client_id", "issuer"]},
+        "if": {"properties": {"grant": {"const": CLIENT_CREDENTIALS}}, "required": ["grant"]},
+        "then": {"required": ["client_secret"]},
     },
 )
 
@@ -187,7 +190,16 @@ SERVER_MAPPING = Record(
         "oneOf": [
             {"required": ["command"], "propertyNames": {"not": {"enum": list(HTTP_KEYS)}}},
             {"required": ["url"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
-        ]
+        ],
+        "dependentSchemas": {
+            "command": {"properties": {"transport": {"not": {"enum": ["http", "sse"]}}}},
+            "url": {
+                "properties": {
+                    "url": {"type": "string", "pattern": r"^[Hh][Tt][Tt][Pp][Ss]?://[^/]|\{\{"},
+                    "transport": {"not": {"const": "stdio"}},
+                }
+            },
+        },
     },
     mistakes={"type": "Did you mean 'transport'?", "timeout": "Did you mean 'connect_timeout'?"},
 )

@@ -251,7 +251,8 @@ STEP: Record = Record(
         "oneOf": [
             {"required": [kind], "propertyNames": {"anyOf": [{"enum": sorted(allowed)}, {"pattern": "^x-"}]}}
             for kind, allowed in _ALLOWED.items()
-        ]
+        ],
+        "dependentSchemas": {"include": {"properties": {"include": {"not": {"type": "string", "pattern": r"\{\{"}}}}},
     },
     mistakes={
         **dict.fromkeys(("arguments", "input"), "Did you mean 'args'?"),

@@ -65,7 +65,7 @@ async def sign_in(
     async def visit(short_url: str) -> None:
         on_url(steps.url)
         if browser and has_browser():
-            _open_browser(short_url)
+            open_browser(short_url)
 
     steps = SignInSteps((settings.oauth or OAuthSettings()).client_id, " ".join(scopes).split())
     client = OAuthClient(settings, tap, as_person=True, steps=steps)
@@ -118,7 +118,7 @@ def _require_url(settings: ServerSettings) -> None:
         raise WorkbenchError("OAuth is for servers with a URL, and this is a program", "Give it credentials in 'env'.")
 
 
-def _open_browser(url: str) -> None:
+def open_browser(url: str) -> None:
     """In a process of its own: a browser may write to the terminal, or not return until it is closed."""
 
     def run() -> None:

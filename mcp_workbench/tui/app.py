@@ -91,7 +91,7 @@ class WorkbenchApp(Shell):
         # The engine counts on a new task not starting until its creator yields.
         asyncio.get_running_loop().set_task_factory(None)
         workspace, opening, self._all_panes = self.workspace, self.opening, list(self.query(Pane))
-        workspace.on_server_change = self._server_changed
+        workspace.on_server_change, workspace.on_resource_updated = self._server_changed, self.explore.resource_updated
         self.runs.keeps_history, self.runs.given_paths = opening.keeps_history, opening.run
         document = workspace.document(opening.file) if opening.file else None
         self.explore.last_file = document.path if document else None
@@ -109,6 +109,7 @@ class WorkbenchApp(Shell):
 
     async def on_unmount(self) -> None:
         self.workspace.on_server_change = lambda server: None
+        self.workspace.on_resource_updated = lambda server, uri: None
         if self._watcher:
             self._watcher.cancel()
         await self.workspace.close()

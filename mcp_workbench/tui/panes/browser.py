@@ -135,6 +135,8 @@ class BrowserPane(Pane):
             return item
         if item.problems:
             remark = ("✗ invalid", "red")
+        elif item.kind == "resources" and item.name in item.server.subscribed:
+            remark = ("● live", "green")
         elif item.kind != "tools":
             remark = (item.kind[:-1] if self.filter.value else "", "dim")
         elif as_object(item.definition.get("annotations")).get("destructiveHint") is True and not is_read_only(

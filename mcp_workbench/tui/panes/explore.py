@@ -19,6 +19,7 @@ from mcp_workbench.connections.call import Question
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
+from mcp_workbench.core.text import listing
 from mcp_workbench.engine import events
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.reports.details import MARKS
@@ -27,6 +28,7 @@ from mcp_workbench.tui.base import Area, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.save_step import SaveStepDialog
+from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.browser import BrowserPane, Item
 from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
 from mcp_workbench.tui.panes.request import RequestPane
@@ -36,6 +38,8 @@ from mcp_workbench.tui.saving import export_secrets, save_document
 
 _FIRST_FILE = "tests.mcp.yaml"
 _PREVIEW_DELAY = 0.08
+_UPDATE_DELAY = 0.25  # Updates may come in floods.
+_MAX_UPDATES = 100
 
 
 class ExploreView(Area):
@@ -51,6 +55,7 @@ class ExploreView(Area):
         self._awaited: LiveServer | None = None
         """The server whose list gets the focus once it is connected."""
         self._preview: Timer | None = None
+        self._updated: set[tuple[LiveServer, str]] = set()
 
     def compose(self) -> ComposeResult:
         yield Vertical(self.servers, self.browser, classes="side")
@@ -130,6 +135,57 @@ class ExploreView(Area):
             call.precheck = False
         await self._perform(call)
 
+    def _resource(self) -> tuple[LiveServer, str] | None:
+        """The resource that is open. A template stands for the one that it last read."""
+        item, call = self.browser.item if self.browser.has_focus_within else self.request.item, self.result.call
+        if item and item.kind == "resources":
+            return item.server, item.name
+        if item and call and call.result and item.kind == "templates" and self._item_of(call) is item:
+            return item.server, call.result.target
+        return None
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        resource = self._resource()
+        return action != "subscribe" or (resource is not None and resource[0].can_subscribe)
+
+    @in_background
+    async def action_subscribe(self) -> None:
+        resource = self._resource()
+        assert resource is not None
+        server, uri = resource
+        shell(self).let_keys_through()
+        if uri in server.subscribed:
+            await server.unsubscribe(uri)
+            shell(self).tell(f"No longer following {uri}")
+        else:
+            await server.subscribe(uri)
+            if not self._shows(server, uri) and not self.running:
+                await self._perform(ExploredCall(server, "resources", uri, {}))
+            shell(self).tell(f"Following {uri}; s stops")
+        self.browser.rows.refresh()
+
+    def _shows(self, server: LiveServer, uri: str) -> bool:
+        call = self.result.call
+        step = call.result if call and call.server is server else None
+        return step is not None and step.type == "resource" and step.target == uri
+
+    def resource_updated(self, server: LiveServer, uri: str) -> None:
+        if not self._updated:
+            self.set_timer(_UPDATE_DELAY, lambda: shell(self).attempt(self._show_updates()))
+        if len(self._updated) < _MAX_UPDATES or self._shows(server, uri):
+            self._updated.add((server, uri))
+
+    async def _show_updates(self) -> None:
+        updated, self._updated, call = self._updated, set(), self.result.call
+        is_shown = any(self._shows(*resource) for resource in updated)
+        if call and is_shown and self.running:
+            for resource in updated:  # The answer on its way may be older than the change.
+                self.resource_updated(*resource)
+        elif call and is_shown and not (call.checks or call.captures):  # Those were pinned on what is shown.
+            await self._perform(call)
+        else:
+            shell(self).tell(f"Changed: {listing(sorted(uri for _, uri in updated), 3)}")
+
     async def _perform(self, call: ExploredCall) -> None:
         workspace, turn = self.workspace, asyncio.Lock()
 
@@ -161,8 +217,13 @@ class ExploreView(Area):
             for dialog in dialogs:  # The server may have answered, or died, with a question still open.
                 dialog.cancel()
         call.record(run)
-        workspace.remember(call)
+        if call not in workspace.calls:
+            workspace.remember(call)
         self.result.show(call)
+        if call.server.needs_sign_in and call.result and not call.result.answered:
+            question = Confirm("Sign in", f"{call.server.name} wants you to sign in for this.", "Sign in", "Not now")
+            if await shell(self).ask(question) == "Sign in":
+                await sign_in(shell(self), call.server)
 
     @in_background
     async def action_reopen(self) -> None:

@@ -181,7 +181,11 @@ class RunView(Area):
         is_past = self.suite is None and self._shown_report is not self.report
         elapsed = format_duration(time.monotonic() - self._started if self.suite else self.seconds)
         right = f"past run, {self.model.roots[0].run.started_at[:16].replace('T', ' ')} UTC" if is_past else elapsed
-        return [(text(self.verdict(), "  ", progress, summary), None)], [(text((right, "dim")), None)]
+        left = text(self.verdict(), "  ", progress, summary)
+        if coverage := self._shown_report.coverage if self._shown_report else None:
+            words = coverage.shortfall or f"coverage {coverage.tally().percent:g}%"
+            left = text(left, (f"; {words}", "red" if coverage.shortfall else ""))
+        return [(left, None)], [(text((right, "dim")), None)]
 
     def _draw(self, index: int, width: int) -> Text:
         row = self._shown[index]

@@ -10,6 +10,7 @@ from textual.message import Message
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.overview import server_title
 from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.collection.server_format import LOG_LEVELS
 from mcp_workbench.connections.directory import masked_address
 from mcp_workbench.connections.saved import DEMO, remove_server
 from mcp_workbench.core.errors import WorkbenchError
@@ -20,8 +21,9 @@ from mcp_workbench.reports.problems import problem_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Confirm
+from mcp_workbench.tui.dialogs.basic import Choose, Confirm
 from mcp_workbench.tui.dialogs.server import ServerDialog
+from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.messages import EditRequested
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
@@ -57,6 +59,7 @@ def server_lines(server: LiveServer) -> list[Line]:
         lines += [
             fact("server", server_title(catalog)),
             fact("protocol", f"{identity.protocol} over {server.connection.transport}"),
+            *([fact("signed in", "yes; o signs out")] if server.is_signed_in else []),
             fact("capabilities", ", ".join(identity.capabilities) or "none"),
             fact(
                 "offers",
@@ -74,6 +77,8 @@ def server_lines(server: LiveServer) -> list[Line]:
         State.CONNECTED: "/ finds a tool.",
         State.FAILED: "r tries again; e edits the settings; ^G shows the traffic.",
     }[server.state]
+    if server.needs_sign_in:
+        return [[Styled("This server wants you to sign in. Press i.", "bold cyan")], [], *lines]
     return [*lines, [], [Styled(next_key, "cyan")]]
 
 
@@ -115,6 +120,8 @@ class ServersPane(Pane):
             if is_up and server.catalog
             else server.source
             if server.state is State.IDLE
+            else "sign in"
+            if server.needs_sign_in
             else server.state
         )
         name = text(STATE_MARKS[server.state], " ", (one_line(server.name), "bold" if is_up else ""))
@@ -132,7 +139,9 @@ class ServersPane(Pane):
             self.action_connect()
 
     def action_connect(self) -> None:
-        if self.server.state in (State.IDLE, State.FAILED):
+        if self.server.state is State.FAILED and self.server.needs_sign_in:
+            self.action_sign_in()
+        elif self.server.state in (State.IDLE, State.FAILED):
             self.action_restart()
         self.post_message(self.Picked(self.server, wants_to_use=True))
 
@@ -145,6 +154,39 @@ class ServersPane(Pane):
     @in_background
     async def action_disconnect(self) -> None:
         await self.server.disconnect()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if not self._servers:
+            return False
+        match action:
+            case "sign_in":
+                return self.server.needs_sign_in
+            case "sign_out":
+                return self.server.is_signed_in
+            case "log_level":
+                return self.server.state is State.CONNECTED
+        return True
+
+    @in_background
+    async def action_sign_in(self) -> None:
+        self.post_message(self.Picked(self.server, wants_to_use=True))
+        await sign_in(shell(self), self.server)
+
+    @in_background
+    async def action_sign_out(self) -> None:
+        shell(self).let_keys_through()
+        shell(self).tell(await self.server.sign_out(self.workspace.options))
+
+    @in_background
+    async def action_log_level(self) -> None:
+        server = self.server
+        level = server.connection.log_level if server.connection else None
+        current = LOG_LEVELS.index(level) if level in LOG_LEVELS else 0
+        question = Choose("The least severe logs to send", [(name, "") for name in LOG_LEVELS], current)
+        if (index := await shell(self).ask(question)) is not None:
+            shell(self).let_keys_through()
+            await server.set_log_level(LOG_LEVELS[index])
+            shell(self).tell(f"Logs of level {LOG_LEVELS[index]} and above show in the traffic (^G)")
 
     def action_add(self) -> None:
         self._enter_server(ServerDialog())

@@ -16,7 +16,7 @@ from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, shell
 from mcp_workbench.tui.dialogs.basic import Read
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import chopped, spread, text
+from mcp_workbench.tui.widgets.text import chopped, spread, text, wrapped
 
 _SUMMARISED = 20_000
 
@@ -58,6 +58,9 @@ class TrafficPane(Pane):
             FRAME_MARKS[frame.kind],
             " ",
         )
+        if frame.violations:
+            broken = text(("✗ " + one_line(masker.text(frame.violations[0]), 400), "yellow"))
+            return text(head, (f"{one_line(frame.method)} " if frame.method else "", "bold"), broken)
         if message is None or len(frame.text) > _SUMMARISED:
             body = text((f"{frame.method} " if frame.method else "", "bold"), one_line(masker.text(frame.text), 400))
         elif frame.method == "notifications/message":
@@ -88,7 +91,12 @@ class TrafficPane(Pane):
         masker = self.workspace.masker
         whole = to_json(masker.value(frame.message), indent=2) if frame.message else masker.text(frame.text)
         title = f"{server}: {frame.kind} {frame.method or ''}"
-        self.app.push_screen(Read(title, lambda width: chopped(whole, width), "json" if frame.message else None))
+        violations = [text(("✗ " + masker.text(violation), "yellow")) for violation in frame.violations]
+
+        def lay_out(width: int) -> list[Text | str]:
+            return [*wrapped(violations, width), *chopped(whole, width)]
+
+        self.app.push_screen(Read(title, lay_out, "json" if frame.message else None))
 
     def action_copy(self) -> None:
         shell(self).copy(masked_frame_text(self.frames[self.rows.cursor][1], self.workspace.masker), "the frame")
