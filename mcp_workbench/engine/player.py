@@ -1,0 +1,143 @@
+"""One collection played again and again, over connections that stay open."""
+
+import contextlib
+import copy
+import time
+from collections import deque
+from typing import Protocol
+
+from mcp_workbench.collection.model import Collection, ToolCall
+from mcp_workbench.connections.catalog import known_tools
+from mcp_workbench.connections.errors import NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying
+from mcp_workbench.engine.flow import Flow
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.precheck import Validators
+from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope, secret_names, server_keys
+from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.servers import ServerPool, _Slot, effective_servers
+from mcp_workbench.engine.snapshots import Snapshots
+
+# A server that is listed anew has new schemas, and the validators of the old ones would pile up.
+_PLAYS_PER_VALIDATOR = 200
+_PLAYS_WITH_SECRETS_KEPT = 20
+
+
+class Observer(Protocol):
+    def connected(self, milliseconds: float, failure: UnreachableError | None) -> None: ...
+
+    def called(self, step: StepResult, milliseconds: float, *, repeated: bool) -> None:
+        """One attempt that reached a server is over. `repeated` says that another follows."""
+
+
+class _LastingPool(ServerPool):
+    observer: Observer
+    lists_tools = False
+    timeout = 0.0
+
+    def forget_failures(self) -> None:
+        for slot in self._slots.values():
+            slot.failure = None
+
+    async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
+        started = time.perf_counter()
+        try:
+            await super()._connect(key, slot, scope)
+        except UnreachableError as failure:
+            self.observer.connected((time.perf_counter() - started) * 1000, failure)
+            raise
+        if self.lists_tools and slot.connection:
+            with contextlib.suppress(NoAnswerError, RpcError):  # The step that needs the list reports this.
+                await known_tools(slot.connection, self.timeout)
+        self.observer.connected((time.perf_counter() - started) * 1000, None)
+
+
+class Player:
+    """The collection must have passed `Run.check`."""
+
+    def __init__(self, collection: Collection, options: RunOptions, masker: Masker, observer: Observer) -> None:
+        self._collection, self._lasting_masker, self._observer = collection, masker, observer
+        self._temporary = TemporaryFolder()
+        self._opening = opening_scope(collection, options, masker, self._temporary)
+        self._earlier_maskers: deque[Masker] = deque(maxlen=_PLAYS_WITH_SECRETS_KEPT)
+        self._plays = 0
+        steps = [step for _, step in collection.walk()]
+        result = RunResult(collection.name, collection.file)
+        answers = {kind for step in steps for kind in step.answers}
+        self._pool = pool = _LastingPool(
+            effective_servers(collection, options), answers, options, masker, result, self._on_event
+        )
+        pool.observer, pool.timeout = observer, options.timeout or collection.defaults.timeout
+        pool.lists_tools = any(isinstance(step.action, ToolCall) for step in steps)
+        chosen = None if options.selection.is_everything else options.selection.choose(collection)
+        snapshots = Snapshots(
+            collection, update=False, row_label=None, secrets_pending=lambda: bool(self._state.secret_sources)
+        )
+        self._state: RunState = RunState(
+            options, result, self._on_event, copy.deepcopy(masker), pool, snapshots, chosen, secret_names(collection)
+        )
+        self._secret_sources = {
+            step
+            for step in steps
+            if self._state.secret_names.intersection(step.assigned_names) and (chosen is None or step in chosen)
+        }
+        captured = {name for step in steps for name in step.assigned_names}
+        keys = dict.fromkeys(server_keys(collection.steps, pool.default, chosen))
+        self._certain_servers = [key for key in keys if not pool.waits_for(key, captured)]
+
+    @property
+    def servers(self) -> list[ServerInfo]:
+        return self._state.result.servers
+
+    async def connect(self) -> None:
+        """The other servers are connected to when a step first needs them."""
+        for key in self._certain_servers:
+            await self._pool.connection(key, self._opening)
+
+    async def play(self, row: RunOptions) -> list[StepResult]:
+        """Run the steps once, with fresh variables. A server that was unreachable is tried again."""
+        state, collection = self._state, self._collection
+        self._start_over(row)
+        scope = self._opening.sibling(collection.folder)
+        scope.start(collection, row.environment, row.variables)
+        for name in state.secret_names:
+            state.masker.add(scope.variables.get(name))
+        await Flow(state).run_steps(collection.steps, Place(collection, scope, scope, ("steps",)))
+        return state.result.steps
+
+    def masked(self, text: str) -> str:
+        """Also without the secrets that the last plays captured."""
+        for masker in (self._state.masker, *self._earlier_maskers, self._lasting_masker):
+            text = masker.text(text)
+        return text
+
+    def stop(self) -> None:
+        """Cancel the steps in flight. `always` steps still run, and `play` returns as usual."""
+        self._state.interrupt()
+
+    async def close(self) -> None:
+        with self._temporary:
+            await self._pool.close()
+
+    def _start_over(self, row: RunOptions) -> None:
+        state = self._state
+        self._plays += 1
+        self._pool.forget_failures()
+        state.result.steps = []
+        state.secret_sources = set(self._secret_sources)
+        state.snapshots.start_over(row.row_label)
+        if self._plays % _PLAYS_PER_VALIDATOR == 0:
+            state.validators = Validators()
+        # Each play may capture new secrets. One masker for all would grow, and slow down, without end.
+        if len(state.masker) != len(self._lasting_masker):
+            self._earlier_maskers.append(state.masker)
+            state.masker = copy.deepcopy(self._lasting_masker)
+
+    def _on_event(self, event: RunEvent) -> None:
+        if isinstance(event, StepFinished | StepRetrying) and (step := event.step).server and step.sent:
+            repeated = isinstance(event, StepRetrying)
+            self._observer.called(step, step.duration_ms, repeated=repeated)
+            step.sent = not repeated  # The next attempt may not get as far as sending.

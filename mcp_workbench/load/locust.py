@@ -1,0 +1,176 @@
+"""A Locust user that plays a collection. Importing Locust patches the standard library: only a locustfile may."""
+
+try:
+    import gevent
+    from locust import User, task
+    from locust.env import Environment
+    from locust.exception import StopUser
+except ModuleNotFoundError as missing:
+    raise ModuleNotFoundError(
+        "Locust is not installed beside MCP Workbench. Run: python -m pip install locust", name=missing.name
+    ) from None
+
+import asyncio
+import concurrent.futures
+import functools
+import itertools
+import logging
+import os
+from collections.abc import Coroutine, Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.jsonvalue import Json
+from mcp_workbench.core.secrets import Masker, masked_problem
+from mcp_workbench.core.text import one_line, safe
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.player import Player
+from mcp_workbench.engine.results import StepResult
+from mcp_workbench.load.causes import cause_of
+from mcp_workbench.load.generator import PAUSE_WHEN_UNREACHABLE, warm_up
+from mcp_workbench.load.plan import Script, read_script
+from mcp_workbench.reports.problems import problem_lines
+from mcp_workbench.reports.terminal import plain_text
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger(__name__)
+
+
+class StepFailedError(Exception):
+    """Its message is the cause alone, since Locust keeps a row for each message."""
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for the process, in a greenlet: a thread can run only one, and all greenlets share a thread."""
+    warm_up()
+    loop = asyncio.new_event_loop()
+    gevent.spawn(loop.run_forever)
+    return loop
+
+
+def _start(work: Coroutine[Any, Any, Result]) -> concurrent.futures.Future[Result]:
+    return asyncio.run_coroutine_threadsafe(work, _loop())
+
+
+class _Shared:
+    """What the users of one class have in common, in one process."""
+
+    def __init__(self, script: Script, worker: int, workers: int) -> None:
+        self.script = script
+        self.users: Iterator[int] = itertools.count(worker, workers)
+        self.iterations: Iterator[int] = itertools.count(worker, workers)
+        self.names = {address: safe(script.masker.text(step.label)) for address, step in script.steps().items()}
+        self.logged: set[tuple[str, str]] = set()
+
+
+class CollectionUser(User):
+    """Each user has its own connections, and plays the whole collection as its one task."""
+
+    abstract = True
+
+    collection: ClassVar[str | os.PathLike[str]] = ""
+    variables: ClassVar[Mapping[str, Json]] = {}
+    collection_environment: ClassVar[str | None] = None
+    data: ClassVar[str | os.PathLike[str] | None] = None
+    workers: ClassVar[int] = 1
+    """With it, no two workers take the same rows of `data`."""
+    allow_remote: ClassVar[bool] = False
+
+    _shared: ClassVar[dict[tuple[type, str | None], _Shared]] = {}
+
+    def __init__(self, environment: Environment) -> None:
+        super().__init__(environment)
+        self._player: Player | None = None
+        self._work: concurrent.futures.Future[Any] | None = None
+        self._playing: concurrent.futures.Future[None] | None = None
+        self._attempts: list[tuple[StepResult, float, bool]] = []
+
+    def on_start(self) -> None:
+        masker = Masker()
+        try:
+            self._common = common = self._read(masker)
+            self._number = next(common.users)
+            self._player = common.script.player(self._number, self)
+            self._work = _start(self._player.connect())
+            self._work.result()
+        except UnreachableError:
+            pass  # It is counted, and each iteration tries again.
+        except WorkbenchError as error:
+            lines = [line for problem in error.problems for line in problem_lines(masked_problem(problem, masker))]
+            _log.error("%s", plain_text(lines))
+            self._fire("collection", str(self.collection), None, StepFailedError(masker.text(error.message)))
+            raise StopUser from None
+
+    @task
+    def play(self) -> None:
+        self._playing = _start(self._iterate())
+        self._playing.result()
+
+    def on_stop(self) -> None:
+        if self._player:
+            # Locust may kill this greenlet too, so the whole of it is left to the loop.
+            _start(self._close(self._player)).result()
+
+    def connected(self, milliseconds: float, failure: UnreachableError | None) -> None:
+        self._fire(
+            "connect", "connect", milliseconds, failure and self._error("connect", "connection", failure.message)
+        )
+
+    def called(self, step: StepResult, milliseconds: float, *, repeated: bool) -> None:
+        self._attempts.append((step, milliseconds, repeated))
+
+    def _read(self, masker: Masker) -> _Shared:
+        key = type(self), self.host
+        if key not in self._shared:
+            if not self.collection:
+                raise WorkbenchError(f"{type(self).__name__} names no collection", 'Set collection = "FILE" in it.')
+            options = RunOptions(
+                dict(self.variables),
+                self.collection_environment,
+                server=ServerSpec(self.host) if self.host else None,
+                data=Path(self.data) if self.data else None,
+            )
+            script = read_script(Path(self.collection), options, masker, allow_remote=self.allow_remote)
+            worker = max(getattr(self.environment.runner, "worker_index", 0), 0)
+            self._shared.setdefault(key, _Shared(script, worker, self.workers))
+        return self._shared[key]
+
+    async def _iterate(self) -> None:
+        assert self._player is not None
+        common, self._attempts = self._common, []
+        steps = await self._player.play(common.script.row(self._number, next(common.iterations)))
+        unsent = [(step, None, False) for step in steps if _counts_as_failure(step) and not (step.server and step.sent)]
+        for step, milliseconds, repeated in (*self._attempts, *unsent):
+            name, failed = common.names[step.address], _counts_as_failure(step) and not repeated
+            error = self._error(name, cause_of(step), step.message or "") if failed else None
+            self._fire(step.type, name, None if step.exit_code is ExitCode.INTERRUPTED else milliseconds, error)
+        if any(step.went_wrong and step.exit_code is ExitCode.UNREACHABLE for step in steps):
+            await asyncio.sleep(PAUSE_WHEN_UNREACHABLE)
+
+    async def _close(self, player: Player) -> None:
+        player.stop()
+        if self._work:
+            self._work.cancel()
+        if self._playing:
+            await asyncio.wait([asyncio.wrap_future(self._playing)])
+        await player.close()
+
+    def _error(self, name: str, cause: str, message: str) -> StepFailedError:
+        if self._player and (name, cause) not in self._common.logged:
+            self._common.logged.add((name, cause))
+            _log.warning("%s in %s: %s", cause, name, safe(one_line(self._player.masked(message), 300)))
+        return StepFailedError(cause)
+
+    def _fire(self, kind: str, name: str, milliseconds: float | None, error: Exception | None) -> None:
+        self.environment.events.request.fire(
+            request_type=kind, name=name, response_time=milliseconds, response_length=0, exception=error, context={}
+        )
+
+
+def _counts_as_failure(step: StepResult) -> bool:
+    return step.fails_run and not step.is_aftermath and step.exit_code is not ExitCode.INTERRUPTED
