@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from support import (
+    ROOT,
     WORKBENCH,
     calls,
     collection,
@@ -299,4 +300,7 @@ def test_locust_plays_a_collection_with_a_master_and_two_workers():
 
 def test_a_missing_locust_says_how_to_get_it():
     code = "import sys; sys.modules['gevent'] = None; import mcp_workbench.load.locust"
-    assert "pip install locust" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert (
+        f"pip install '{ROOT}[locust]'"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )

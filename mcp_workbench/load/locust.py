@@ -6,9 +6,9 @@ try:
     from locust.env import Environment
     from locust.exception import StopUser
 except ModuleNotFoundError as missing:
-    raise ModuleNotFoundError(
-        "Locust is not installed beside MCP Workbench. Run: python -m pip install locust", name=missing.name
-    ) from None
+    from mcp_workbench.core.folders import extra_hint
+
+    raise ModuleNotFoundError(f"Locust is not installed. {extra_hint('locust')}", name=missing.name) from None
 
 import asyncio
 import concurrent.futures
