@@ -12,9 +12,7 @@ from mcp_workbench.authoring.suggestions import name_words
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import VALUE_NAMES, Collection, Defaults
 from mcp_workbench.connections.call import Answerer
-from mcp_workbench.connections.directory import masked_address
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, to_json
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import RunOptions
@@ -98,15 +96,6 @@ class ExploredCall:
         """The same call through `workbench call`, masked."""
         server, result = self.server, self.result
         assert result is not None
-        if server.collection and server.collection.path:
-            target = display_path(server.collection.path) + (
-                f"#{server.key}" if len(server.collection.servers) > 1 else ""
-            )
-        elif server.source in ("built in", "saved", "imported", "project"):
-            target = server.name
-        else:
-            written = server.spec.settings if server.spec else ""
-            target = written if isinstance(written, str) else masked_address(written)
         what = {"tool": [], "prompt": ["--prompt"], "resource": ["--resource"]}[result.type]
         arguments = as_object(result.args)
         if all(re.fullmatch(r"\w[\w.-]*", name) for name in arguments):
@@ -120,7 +109,7 @@ class ExploredCall:
         words = [
             "workbench",
             "call",
-            target,
+            server.target,
             *what,
             result.target,
             *pairs,

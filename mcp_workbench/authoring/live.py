@@ -12,11 +12,13 @@ from mcp_workbench.connections import signing_in
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.catalog import Catalog, read_catalog
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.directory import masked_address
 from mcp_workbench.connections.requests import request
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.subscriptions import Subscriptions
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.connect import EVERY_QUESTION
@@ -65,6 +67,16 @@ class LiveServer:
     @property
     def id(self) -> str:
         return f"{self.source}: {self.name}"
+
+    @property
+    def target(self) -> str:
+        """What a command line would call it. It may hold a secret."""
+        if self.collection and self.collection.path:
+            return display_path(self.collection.path) + (f"#{self.key}" if len(self.collection.servers) > 1 else "")
+        if self.source in ("built in", "saved", "imported", "project"):
+            return self.name
+        written = self.spec.settings if self.spec else ""
+        return written if isinstance(written, str) else masked_address(written)
 
     @property
     def is_local(self) -> bool:

@@ -227,22 +227,11 @@ class Promotion:
         """The text with the server in it, and the key that a step needs to reach it."""
         assert server.spec is not None
         data = editing.data_of(text)
-        present = {"default": data["server"]} if "server" in data else as_object(data.get("servers"))
-        ours = written_server(server.spec, document.path.parent)
-        spellings = [
-            ours,
-            server.name,
-            lifted({"server": ours}, literal_secrets_in({"server": ours}, self.environ))["server"],
-        ]
-        written_here = server.collection is not None and server.collection.path == document.path
-        for index, (key, settings) in enumerate(present.items()):
-            if (
-                (written_here and key == server.key)
-                or settings in spellings
-                or _spelled_out(settings, document.path.parent) == ours
-            ):
-                return text, key if index else None
-        if server.collection and not written_here:  # Its settings and the arguments may use that file's variables.
+        present, ours = _servers_in(data), written_server(server.spec, document.path.parent)
+        if key := key_of_server(server, document, self.environ, data):
+            return text, None if key == next(iter(present)) else key
+        # Its settings and the arguments may use the variables of the file that it comes from.
+        if server.collection and server.collection.path != document.path:
             for name, value in server.collection.vars.items():
                 if name not in as_object(data.get("vars")):
                     text = editing.set_value(text, ("vars", name), value)
@@ -254,9 +243,30 @@ class Promotion:
         return editing.set_value(text, ("servers", key), ours), key
 
 
-def _spelled_out(settings: Json, folder: Path) -> Json:
+def _servers_in(data: JsonObject) -> JsonObject:
+    return {"default": data["server"]} if "server" in data else as_object(data.get("servers"))
+
+
+def key_of_server(
+    server: LiveServer, document: Document, environ: Mapping[str, str], data: JsonObject | None = None
+) -> str | None:
+    """Its key in the document, however it is spelled there. `data` stands in for the document's own."""
+    folder, present = document.path.parent, _servers_in(data or document.data or {})
+    if server.collection and server.collection.path == document.path and server.key in present:
+        return server.key
+    ours = _spelled_out(server.spec, folder) if server.spec else None
+    if ours is None:
+        return None
+    spellings = [ours, server.name, lifted({"server": ours}, literal_secrets_in({"server": ours}, environ))["server"]]
+    for key, settings in present.items():
+        if settings in spellings or _spelled_out(ServerSpec(settings, folder), folder) == ours:
+            return key
+    return None
+
+
+def _spelled_out(spec: ServerSpec, folder: Path) -> Json:
     try:
-        return written_server(ServerSpec(settings, folder), folder) if isinstance(settings, str | dict) else None
+        return written_server(spec, folder) if isinstance(spec.settings, str | dict) else None
     except WorkbenchError:
         return None
 

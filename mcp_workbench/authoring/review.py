@@ -1,0 +1,169 @@
+"""What is known of a connected server without writing a test: its audit, its changes and its coverage."""
+
+import contextlib
+import os
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.promoting import key_of_server
+from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.collection.discovery import is_lock
+from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
+from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.contract_files import read_contracts
+from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.contract.audit.auditing import audit_catalog, audit_server
+from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.broken_steps import broken_steps
+from mcp_workbench.contract.changes import Change
+from mcp_workbench.contract.diff import diff_catalogs
+from mcp_workbench.contract.lock import lock_path, lock_text
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import display_path, write_atomically
+from mcp_workbench.engine.connect import EVERY_QUESTION
+from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection, uses_in_run
+from mcp_workbench.engine.results import Report
+from mcp_workbench.engine.scope import Scope
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The contract that changes are counted from."""
+
+    name: str
+    catalog: Catalog
+
+
+class Review:
+    """Of one catalog. When the server lists something else, it gets a new review."""
+
+    def __init__(self, server: LiveServer, catalog: Catalog, workspace: Workspace) -> None:
+        self.server, self.catalog, self._workspace = server, catalog, workspace
+        self.audit: Audit | None = None
+        self.baseline: Baseline | None = None
+        self.lock_problem: WorkbenchError | None = None
+        self.changes: list[Change] = []
+        self.uses: list[Use] = []
+        self._findings: dict[tuple[str, str | None], list[Finding]] = {}
+        self._changes: dict[tuple[str, str | None], list[Change]] = {}
+        self._used: set[tuple[str, str]] = set()
+
+    @cached_property
+    def masked_catalog(self) -> Catalog:
+        return self.catalog.masked(self._workspace.masker)
+
+    def findings_about(self, kind: str, name: str) -> list[Finding]:
+        return self._findings.get((kind, name), [])
+
+    def changes_to(self, kind: str, name: str) -> list[Change]:
+        return self._changes.get((kind, name), [])
+
+    def is_untested(self, kind: str, name: str) -> bool:
+        return kind in ("tools", "prompts") and (kind[:-1], name) not in self._used
+
+    def run_audit(self) -> None:
+        """It must run on the main thread, where a pattern that never ends can be stopped."""
+        self._take_audit(audit_catalog(self.catalog, self._workspace.masker))
+
+    async def run_live_audit(self) -> None:
+        """On connections of its own, since it changes the log level and subscribes."""
+        settings = self.server.settings
+        assert settings is not None
+
+        @contextlib.asynccontextmanager
+        async def connect(on_frame: Callable[[Frame], None]) -> AsyncIterator[Connection]:
+            connection = Connection(settings, Tap(self._workspace.masker), EVERY_QUESTION)
+            connection.tap.listeners.append(on_frame)
+            try:
+                await connection.open_to_look()
+                yield connection
+            finally:
+                await connection.close()
+
+        self._take_audit(await audit_server(connect, self._workspace.options.timeout or DEFAULT_TIMEOUT))
+
+    def _take_audit(self, audit: Audit) -> None:
+        self.audit, self._findings = audit, defaultdict(list)
+        for finding in audit.findings:
+            self._findings[finding.kind, finding.name].append(finding)
+
+    def collections(self) -> Iterator[tuple[Collection, str]]:
+        """The open collections that use this server, and its key in each."""
+        for document in self._workspace.documents.values():
+            collection = document.loaded.collection
+            if collection and (key := key_of_server(self.server, document, self._workspace.options.environ)):
+                yield collection, key
+
+    def count_uses(self, report: Report | None) -> None:
+        """The steps as they are written, and what the last run made of their loops and templates."""
+        self.uses = []
+        for collection, key in self.collections():
+            self.uses += uses_in_collection(collection, key)
+            for run in report.runs if report else ():
+                self.uses += uses_in_run(run, key) if run.file == collection.file else ()
+        self._used = {(use.type, use.name) for use in self.uses}
+
+    def coverage(self) -> ServerCoverage:
+        return coverage_of(self.masked_catalog, self.uses)
+
+    def _locks(self) -> Iterator[tuple[Path, str | None]]:
+        own = self.server.collection
+        yield from [(lock_path(own), self.server.key)] if own and own.path else ()
+        yield from ((lock_path(collection), key) for collection, key in self.collections())
+        yield lock_path(), None
+
+    def default_lock(self) -> Path:
+        """The one that holds this server, or else the one that `workbench lock` would write."""
+        holding = (path for path, _ in self._locks() if self.baseline and self.baseline.name == display_path(path))
+        return next(holding, lock_path(self.server.collection))
+
+    def compare_with_lock(self) -> None:
+        self.lock_problem = baseline = None
+        for path, key in self._locks():
+            try:
+                locked = read_contracts(path) if os.path.isfile(path) else {}
+            except WorkbenchError as error:
+                self.lock_problem = error
+                break
+            if found := key or self._namesake_in(locked):
+                baseline = Baseline(display_path(path), locked[found]) if found in locked else None
+                if baseline:
+                    break
+        self.compare(baseline)
+
+    def _namesake_in(self, locked: dict[str, Catalog]) -> str | None:
+        """A folder's `mcp.lock` may be another server's."""
+        name = self.masked_catalog.identity.info.get("name")
+        return next((key for key, catalog in locked.items() if catalog.identity.info.get("name") == name), None)
+
+    def compare(self, baseline: Baseline | None) -> None:
+        self.baseline, self._changes = baseline, defaultdict(list)
+        old = baseline.catalog.masked(self._workspace.masker) if baseline else None
+        self.changes = diff_catalogs(old, self.masked_catalog) if old else []
+        for change in self.changes:
+            self._changes[change.kind, change.name].append(change)
+
+    def broken_steps(self) -> list[Change]:
+        """Not masked."""
+        found = []
+        for collection, key in self.collections():
+            scope = Scope(Path.cwd(), self._workspace.options.environ, lambda: "{{$tmp}}")
+            found += broken_steps(collection, {key: self.catalog}, scope, {key: self.changes} if self.baseline else {})
+        return found
+
+    def write_lock(self, path: Path) -> None:
+        """The other servers of a collection's lock stay as they are."""
+        for kind, reason in self.catalog.incomplete.items():
+            raise WorkbenchError(f"the {kind} could not all be read: {reason}", "The lock would lack them.")
+        key = next(
+            (key for place, key in self._locks() if key and os.path.abspath(place) == os.path.abspath(path)), None
+        )
+        others = read_contracts(path) if key and os.path.isfile(path) and is_lock(path) else {}
+        write_atomically(path, lock_text({**others, key or DEFAULT_SERVER: self.masked_catalog}))
+        self.lock_problem = None
+        self.compare(Baseline(display_path(path), self.masked_catalog))
