@@ -43,7 +43,7 @@ def cost_of(catalog: Catalog) -> Cost:
         part: sum(estimate_tokens(tool[key]) for _, tool in named if tool.get(key)) for key, part in _PARTS.items()
     }
     rest = sum(size.tokens for size in tools) - sum(parts.values())
-    return Cost(tools, instructions, {**parts, "instructions": instructions.tokens, "the rest": rest})
+    return Cost(tools, instructions, {**parts, "instructions": instructions.tokens, "names and metadata": rest})
 
 
 def _size(name: str, value: Json) -> Size:

@@ -18,6 +18,7 @@ _SHOWN_REPEATS = 6
 _SHOWN_NAMES = 6
 _SHOWN_PARAMETERS = 10
 _SHOWN_TOOLS = 10
+_NO_BREAK = "\xa0"
 _BAR = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -76,16 +77,17 @@ def _repeat_lines(findings: list[Finding], width: int, everything: bool) -> list
         if everything:
             body = [_labelled(f"{name}: ", ", ".join(owners), width - 2, "bold") for name, owners in parameters.items()]
             return [*head, *indented([line for lines in body for line in lines], 2)]
-        places = (
-            f"{name} ({owners[0] if len(owners) == 1 else plural(len(owners), NOUNS[first.kind])})"
-            for name, owners in parameters.items()
-        )
+        places = (_place(name, owners, NOUNS[first.kind]) for name, owners in parameters.items())
         return [*head, *indented(_wrapped(listing(places, _SHOWN_PARAMETERS), width - 2, "dim"), 2)]
     if len(names) == 1:
         return _labelled(f"{subject_text(first)}: ", first.message, width, "cyan")
     shown = listing(names, len(names) if everything or len(names) <= _SHOWN_NAMES + 1 else _SHOWN_NAMES)
     head = _labelled(f"{plural(len(names), NOUNS[first.kind])}: ", first.message, width, "cyan")
     return [*head, *indented(_wrapped(shown, width - 2, "dim"), 2)]
+
+
+def _place(parameter: str, owners: list[str], noun: str) -> str:
+    return f"{parameter} ({owners[0] if len(owners) == 1 else plural(len(owners), noun)})".replace(" ", _NO_BREAK)
 
 
 def cost_lines(cost: Cost, width: int, *, limit: int | None = _SHOWN_TOOLS) -> list[Line]:
@@ -147,7 +149,7 @@ def cost_text(cost: Cost) -> str:
 
 
 def parts_text(cost: Cost) -> str:
-    ranked = sorted(cost.parts.items(), key=lambda part: (part[0] == "the rest", -part[1]))
+    ranked = sorted(cost.parts.items(), key=lambda part: -part[1])
     return ", ".join(f"{name} {tokens / cost.tokens:.0%}" for name, tokens in ranked if tokens * 200 > cost.tokens)
 
 
@@ -183,4 +185,5 @@ def _wrapped(text: str, width: int, style: str = "") -> list[Line]:
 
 
 def _wrap(text: str, width: int, hanging: str = "") -> list[str]:
-    return textwrap.wrap(text, max(width, 30), subsequent_indent=hanging, break_on_hyphens=False)
+    lines = textwrap.wrap(text, max(width, 30), subsequent_indent=hanging, break_on_hyphens=False)
+    return [line.replace(_NO_BREAK, " ") for line in lines]

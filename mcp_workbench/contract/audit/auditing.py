@@ -66,6 +66,9 @@ def audit_catalog(
     subject = Subject(catalog, observed or Observed(), masker, options.max_tokens)
     wanted = [rule for rule in RULES.values() if options.checks(rule)]
     rules = [rule for rule in wanted if observed or not rule.live]
+    if not rules:
+        needs = "a running server" if wanted else "--max-tokens"
+        raise WorkbenchError(f"nothing can be checked without {needs}", "Give that, or choose another rule.")
     found = dict.fromkeys(_finding(rule, fault, masker) for rule in rules for fault in rule.check(subject))
     findings = sorted((item for item in found if not options.ignores(item)), key=lambda item: item.severity)
     notes = [

@@ -115,12 +115,15 @@ def _members(schema: JsonObject) -> JsonObject:
 
 
 def _explains_itself(schema: Json, root: Json, depth: int = 0) -> bool:
-    """By a description, by listing its values, or by what it holds."""
+    """By a description, by its values or format, or by what it holds. A switch's name says what it switches."""
 
     def explained(branch: JsonObject) -> bool:
         if _description(branch) or choices(branch) or "$ref" in branch:  # A dangling reference has its own rule.
             return True
-        if branch_type(branch) == "array":
+        kind = branch_type(branch)
+        if kind == "boolean" or (kind == "string" and "format" in branch) or branch.get("examples"):
+            return True
+        if kind == "array":
             return depth < _MAX_NESTING and _explains_itself(item_schema(branch, 0), root, depth + 1)
         return any(_description(resolve(member, root)) for member in _members(branch).values())
 
