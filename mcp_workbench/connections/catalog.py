@@ -10,7 +10,7 @@ from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import NoAnswerError, RpcError
 from mcp_workbench.connections.handshake import Identity
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import schema_problem
@@ -131,7 +131,7 @@ async def read_list(
     listed = LISTS[kind]
     params: JsonObject = {}
     seen: dict[str, None] = {}
-    previous = None
+    previous, size = None, 0
     async with call.timed(f"'{listed.method}'"):
         while len(seen) < MAX_PAGES:
             result = await connection.send(listed.method, params, call)
@@ -143,12 +143,19 @@ async def read_list(
                 )
             if on_page:
                 on_page(result)
-            if str(cursor) not in seen or page != previous:
+            is_repeat = bool(page) and page == previous
+            if not is_repeat or cursor is None:
                 items += page
             if cursor is None or (cursor == "" and (not page or "" in seen)):
                 return None
             if str(cursor) in seen:
-                return f"'{listed.method}' repeats the cursor {cursor!r}, so the list may be incomplete"
+                shown = connection.tap.excerpt(repr(cursor))
+                return f"'{listed.method}' repeats the cursor {shown}, so the list may be incomplete"
+            if is_repeat:
+                return f"'{listed.method}' gives the same page for a new cursor, so the list may be incomplete"
+            size += len(to_json([page, cursor], compact=True))
+            if size > connection.settings.max_message_bytes:
+                return f"the pages of '{listed.method}' add up to more than 'max_message_size'; the rest were not read"
             seen[str(cursor)] = None
             params, previous = {"cursor": cursor}, page
     return f"'{listed.method}' has more than {MAX_PAGES:,} pages; the rest were not read"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcp_workbench.connections.call import MAX_NOTIFICATIONS, QUESTION_KINDS, Call, Question
+from mcp_workbench.connections.call import QUESTION_KINDS, Call, Question
 from mcp_workbench.connections.errors import (
     HttpStatusError,
     NoAnswerError,
@@ -220,8 +220,7 @@ class Connection:
                 call.report_progress(params)
         elif method == "notifications/message":
             for call in self._calls:
-                if len(call.logs) < MAX_NOTIFICATIONS:
-                    call.logs.append(params)
+                call.report_log(params)
         else:
             if method.endswith("/list_changed"):
                 self.known_tools = None

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import httpx2
 
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError
+from mcp_workbench.connections.wire import too_large
 
 _MAX_ERROR_BODY = 1 << 20
 _INFLATED_CHUNK = 1 << 20
@@ -159,9 +160,3 @@ class WatchedStream(httpx2.AsyncByteStream):
                             pass
         finally:
             await self._stream.aclose()
-
-
-def too_large(limit: int) -> NoAnswerError:
-    return NoAnswerError(
-        f"the server sent a message of more than {limit >> 20} MiB", "Have it page or link to large results."
-    )

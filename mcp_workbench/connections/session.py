@@ -30,7 +30,7 @@ class Session:
         on_request: Callable[[str, JsonObject], Awaitable[JsonObject]],
         on_notification: Callable[[str, JsonObject], None],
     ) -> None:
-        self.wire = Wire(tap)
+        self.wire = Wire(tap, settings.max_message_bytes)
         self.link = _link(settings, transport, self.wire)
         self.on_lost: Callable[[], None] = lambda: None
         self._url = settings.url

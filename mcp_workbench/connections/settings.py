@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
+from mcp_workbench.core.sizes import parse_size
 
 _ALWAYS_INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
@@ -53,6 +55,7 @@ class ServerSettings:
     protocol: str = "auto"
     roots: Sequence[Path] | None = None
     connect_timeout: float = 60.0
+    max_message_bytes: int = MAX_MESSAGE_BYTES
     oauth: OAuthSettings | None = None
     log_level: str = "debug"
     target: str = field(default="", compare=False)
@@ -82,6 +85,7 @@ class ServerSettings:
             protocol=keys.get("protocol", "auto"),
             roots=[located(root) for root in keys["roots"]] if "roots" in keys else None,
             connect_timeout=parse_duration(keys.get("connect_timeout", "60s")),
+            max_message_bytes=parse_size(keys["max_message_size"]) if "max_message_size" in keys else MAX_MESSAGE_BYTES,
             oauth=OAuthSettings.from_mapping(auth) if auth.get("type") == "oauth" else None,
             log_level=keys.get("log_level", "debug"),
         )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from mcp_workbench.connections.errors import ConnectionLostError, UnreachableError
 from mcp_workbench.connections.process import ChildProcess, describe_exit, happens_within
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.wire import Wire
+from mcp_workbench.connections.wire import Wire, too_large
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 
@@ -133,7 +133,7 @@ class StdioLink:
         """A line that is too long may never end, so the connection does."""
         if size > self._wire.max_message_bytes:
             self._stdout.flush()
-            failure = self._wire.too_large()
+            failure = too_large(self._wire.max_message_bytes)
             self._wire.lose(ConnectionLostError(failure.message, failure.hint))
         return self._wire.lost is None
 

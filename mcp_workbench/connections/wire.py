@@ -81,12 +81,6 @@ class Wire:
                 self.fail(request_id, failure)
             self.on_lost()
 
-    def too_large(self) -> NoAnswerError:
-        limit = self.max_message_bytes
-        size = format_size(limit) if limit % (1 << 20) else f"{limit >> 20} MiB"
-        hint = "Have it page or link to large results, or raise 'max_message_size' in the server's settings."
-        return NoAnswerError(f"the server sent a message of more than {size}", hint)
-
     def receive(self, data: bytes, reply_to: int | None = None) -> list[JsonObject]:
         """The messages to act on. `reply_to` is the request that the transport says the data belongs to."""
         try:
@@ -194,6 +188,12 @@ class Wire:
     def _flag(self, kind: FrameKind, text: str, violation: str, message: JsonObject | None = None) -> None:
         self.tap.publish(kind, text, message, violations=[violation])
         self.tap.remember_violations([violation])
+
+
+def too_large(limit: int) -> NoAnswerError:
+    size = format_size(limit) if limit % (1 << 20) else f"{limit >> 20} MiB"
+    hint = "Have it page or link to large results, or raise 'max_message_size' in the server's settings."
+    return NoAnswerError(f"the server sent a message of more than {size}", hint)
 
 
 def _own_id(value: Json) -> int | None:

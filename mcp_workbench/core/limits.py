@@ -10,6 +10,7 @@ from mcp_workbench.core.jsonvalue import Json, leaves
 BASE_SECONDS = 2.0
 SECONDS_PER_VALUE = 0.0005
 
+_CHARACTERS_PER_VALUE = 1000
 _AGAIN_SECONDS = 0.1
 _Result = TypeVar("_Result")
 
@@ -52,7 +53,7 @@ def in_proportion(value: Json, work: Callable[[], _Result]) -> _Result:
         with processor_limit(BASE_SECONDS, OutOfTime()):
             return work()
     except OutOfTime:
-        allowance = SECONDS_PER_VALUE * sum(1 for _ in leaves(value))
+        allowance = SECONDS_PER_VALUE * sum(1 + len(str(leaf)) / _CHARACTERS_PER_VALUE for _, leaf in leaves(value))
         if allowance <= BASE_SECONDS:
             raise
     with processor_limit(allowance, OutOfTime()):

@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, describe_type, format_path, to_json
-from mcp_workbench.core.limits import processor_limit
+from mcp_workbench.core.limits import OutOfTime, in_proportion
 from mcp_workbench.core.text import nearest, suggest
 from mcp_workbench.schema.references import subschemas
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
     from jsonschema.protocols import Validator
-
-MAX_PATTERN_SECONDS = 0.5
 
 _MAX_VIOLATIONS = 20
 _ANNOTATIONS = {"$schema", "$anchor", "$comment", "title", "description", "default", "examples", "definitions"}
@@ -58,7 +56,7 @@ class SchemaValidator:
             raise UnusableSchemaError(f"a schema must be an object, not {describe_type(schema)}")
         try:
             # With a registry of its own, jsonschema does not fetch remote references.
-            self._validator = _with_bounded_patterns(_dialect(schema))(schema, registry=Registry())
+            self._validator = _naming_slow_patterns(_dialect(schema))(schema, registry=Registry())
         except (AttributeError, TypeError, ValueError) as error:
             raise UnusableSchemaError(schema_problem(schema) or str(error)) from None
 
@@ -66,31 +64,39 @@ class SchemaValidator:
         """With `part`, against that schema inside this one, whose references still start from the root."""
         from referencing.exceptions import Unresolvable
 
-        found: dict[Violation, None] = {}
         try:
             validator = self._validator if part is None else self._validator.evolve(schema=part)
-            for error in validator.iter_errors(value):
-                found.update(dict.fromkeys(_explain(error)))
-                if len(found) >= _MAX_VIOLATIONS:
-                    break
-        except UnusableSchemaError:
-            raise
+            return in_proportion(value, lambda: _first_violations(validator, value))
+        except OutOfTime as overrun:
+            culprit = overrun.args[0] if overrun.args else "checking against it"
+            hint = "Look for a repeat inside a repeat, such as (a+)+, or for references that multiply."
+            raise UnusableSchemaError(f"{culprit} takes too long", hint) from None
         except Unresolvable as error:
             raise UnusableSchemaError(f"the reference '{error.ref}' leads nowhere") from None
         except Exception as error:  # An invalid schema can make a keyword raise anything.
             raise UnusableSchemaError(schema_problem(self._validator.schema) or str(error)) from None
-        return list(found)
+
+
+def _first_violations(validator: "Validator", value: Json) -> list[Violation]:
+    found: dict[Violation, None] = {}
+    for error in validator.iter_errors(value):
+        found.update(dict.fromkeys(_explain(error)))
+        if len(found) >= _MAX_VIOLATIONS:
+            break
+    return list(found)
 
 
 @cache
-def _with_bounded_patterns(dialect: "type[Validator]") -> "type[Validator]":
+def _naming_slow_patterns(dialect: "type[Validator]") -> "type[Validator]":
     from jsonschema.validators import extend
 
-    unbounded = dialect.VALIDATORS["pattern"]
+    plain = dialect.VALIDATORS["pattern"]
 
     def pattern(validator: Json, expression: Json, instance: Json, schema: Json) -> "list[ValidationError]":
-        with processor_limit(MAX_PATTERN_SECONDS, UnusableSchemaError(f"the pattern {expression} takes too long")):
-            return list(unbounded(validator, expression, instance, schema))
+        try:
+            return list(plain(validator, expression, instance, schema))
+        except OutOfTime:
+            raise OutOfTime(f"the pattern {expression}") from None
 
     return extend(dialect, {"pattern": pattern})  # type: ignore[no-any-return, no-untyped-call]
 
