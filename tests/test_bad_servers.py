@@ -55,7 +55,7 @@ def test_a_server_that_closes_its_input_is_not_waited_for():
 def test_death_ends_every_call_in_flight_and_shows_the_half_that_was_written():
     waiting = {"tool": "wait", "args": {"seconds": 100}, "timeout": "1h"}
     dying = abuse("write", text=REPLY[:30], then="exit")
-    result = run(steps(ECHO, {"parallel": [{"steps": [waiting]}, {"steps": [dying]}]}))
+    result = run(steps(ECHO, {"parallel": [{"id": "a", "steps": [waiting]}, {"id": "b", "steps": [dying]}]}))
     assert [step.message for step in result.steps[1:]] == ["the server exited with code 4"] * 2
     (warning,) = (warning for step in result.steps for warning in step.warnings)
     assert warning.startswith('a message on stdout lacks its line end: {"jsonrpc"')
@@ -165,7 +165,7 @@ def test_a_schema_that_takes_exponential_time_is_given_up_wherever_it_stands(cul
     server = listing({"name": "echo", "inputSchema": schema, "outputSchema": schema})
     call = {"tool": "echo", "args": {BAIT: "{{bait}}"}, "expect": {"schema": schema, "not": True}}
     outcome = run(steps(call), server, variables={"bait": BAIT}).steps[0]
-    assert outcome.status == "error"
+    assert outcome.status == "failed"
     for text in (outcome.message, *outcome.warnings):
         assert f"{culprit} takes too long" in text
     assert [re.search(r"\w+Schema", warning)[0] for warning in outcome.warnings] == ["inputSchema", "outputSchema"]
@@ -181,7 +181,7 @@ def test_a_large_value_gets_the_time_that_it_needs(monkeypatch):
 def test_a_filter_that_takes_exponential_time_is_given_up(impatient):
     call = {"tool": "echo", "args": {"a": [{"s": BAIT}]}, "expect": {"path": "$.a[?(@.s =~ '^(a+)+$')]", "length": 0}}
     outcome = run(steps(call)).steps[0]
-    assert (outcome.status, "takes too long" in outcome.message) == ("error", True)
+    assert (outcome.status, "takes too long" in outcome.message) == ("failed", True)
 
 
 HOSTILE = "<<\x1b]0;title\x07\x9b2J\x00\r]]><b>\u202e\ud800\n::error::forged>>"

@@ -35,7 +35,8 @@ def publish(report: Report, output: str, report_dir: Path | None, *, keep: bool)
         from mcp_workbench.reports.html import html_report
 
         try:
-            write_atomically(report_dir / f"{report.runs[0].run_id}.json", to_json(document, indent=2) + "\n")
+            text = safe(to_json(document, indent=2), as_json=True)
+            write_atomically(report_dir / f"{report.runs[0].run_id}.json", text + "\n")
             write_atomically(report_dir / "junit.xml", junit)
             write_atomically(report_dir / "report.html", html_report(report))
         except WorkbenchError as error:

@@ -19,6 +19,7 @@ from mcp_workbench.collection.source import Origin, plain
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.errors import InvalidFileError, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject
+from mcp_workbench.core.sizes import SIZE_PATTERN
 
 MODERN_REVISION = "2026-07-28"
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -184,6 +185,10 @@ SERVER_MAPPING = Record(
         ),
         "roots": Key(ListOf(Text()), "Folders to offer to the server."),
         "connect_timeout": Key(OrTemplate(Duration(may_be_zero=False)), "How long connecting may take. Default: 60s."),
+        "max_message_size": Key(
+            OrTemplate(Text(SIZE_PATTERN, "Write a size such as 200MB or 1GiB.")),
+            "The largest message that is accepted. Default: 64MiB.",
+        ),
     },
     _build_server,
     constraints={

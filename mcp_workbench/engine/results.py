@@ -163,7 +163,8 @@ class RunResult:
     completed_at: str = field(default_factory=timestamp)
     duration_ms: float = 0.0
     servers: list[ServerInfo] = field(default_factory=list)
-    steps: list[StepResult] = field(default_factory=list)
+    # On its way out, asyncio.run takes the repr of what it returns, which for large results takes seconds.
+    steps: list[StepResult] = field(default_factory=list, repr=False)
     problems: list[Problem] = field(default_factory=list)
     """What is wrong with the file or the run as a whole."""
     interrupted: bool = False
