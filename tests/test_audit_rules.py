@@ -157,16 +157,17 @@ LIVE_TRIPS = [
     ("unstable-order", "order-by-request", "'warmth' before 'light', and after it when asked again"),
     ("unstable-order", "order-by-start", "'light' before 'warmth', and after it on a new connection"),
     ("stray-stdout", "banner", '"ready"'),
-    ("stray-stdout", "glued-banner", "ready"),
-    ("stray-stdout", "farewell", '"bye"'),
+    ("stray-stdout", "glued-banner", '"ready"'),
     ("unserved-capability", "no-prompts/list", "'prompts/list' failed with error -32601"),
     ("unserved-capability", "no-logging/setLevel", "declares 'logging'"),
     ("unserved-capability", "no-completion/complete", "declares 'completions'"),
     ("unserved-capability", "no-resources/subscribe", "declares 'resources.subscribe'"),
     ("unserved-capability", "no-subscriptions/listen modern", "declares 'tools.listChanged'"),
-    ("unserved-capability", "dies-on-logging/setLevel", "exited with code 5"),
+    ("unserved-capability", "dies-on-resources/subscribe", "exited with code 5"),
     ("undeclared-capability", "undeclared", "lists 3 tools without declaring"),
     ("protocol-fault", "answers-twice", "twice"),
+    ("protocol-fault", "null-title", "tools[0].title must be left out"),
+    ("root-not-object", "untyped-schema", "inputSchema has no type"),
 ]
 # fmt: on
 

@@ -19,6 +19,10 @@ CAPABILITIES = {"tools": {"listChanged": True}, "prompts": {}, "resources": {"su
 CAPABILITIES |= {"logging": {}, "completions": {}}
 if fault == "undeclared":
     del CAPABILITIES["tools"]
+if fault == "null-title":
+    TOOLS[0]["title"] = None
+if fault == "untyped-schema":
+    TOOLS[0]["inputSchema"] = {}
 if fault == "order-by-start":
     TOOLS = TOOLS[::-1] if Path("started").exists() else TOOLS
 if fault == "one-start" and Path("started").exists():
@@ -76,5 +80,3 @@ for request in map(json.loads, sys.stdin):
     outcome = {"error": {"code": -32601, "message": "Method not found"}} if result is None else {"result": result}
     for _ in range(2 if fault == "answers-twice" and method == "prompts/list" else 1):
         print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
-if fault == "farewell":
-    print("bye")

@@ -108,7 +108,7 @@ async def audit_connection(
 
 
 async def audit_server(connect: Connect, timeout: float, options: AuditOptions = _DEFAULTS) -> Audit:
-    """The fullest audit: it sees the server start and end, and connects a second time to compare the orders."""
+    """The fullest audit: it sees the server start, and connects a second time to compare the orders."""
     observed, notes = Observed(), []
     async with connect(observed.hear) as connection:
         catalog = await observe(connection, timeout, observed)

@@ -1,5 +1,6 @@
 """Rules about what a running server did while it was observed."""
 
+import re
 from collections.abc import Iterator
 
 from mcp_workbench.connections.catalog import LISTS
@@ -8,6 +9,13 @@ from mcp_workbench.contract.audit.observing import METHOD_NOT_FOUND, Listing
 from mcp_workbench.contract.audit.rule import SERVER, Fault, Subject, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural
+
+# The other rules take a null for a field that was left out, so that is told here.
+_HAS_ITS_OWN_RULE = re.compile(
+    r"/list': result\.(?!.*but is null)(?:nextCursor|(?:tools|prompts|resources|resourceTemplates)(?: |\[\d+\]"
+    r"(?: |\.(?:name|uri|title|description|mimeType|(?:in|out)putSchema"
+    r"|arguments(?: |\S+name)|annotations(?: |\S+Hint)))))"
+)
 
 
 def _names(kind: str, items: Json) -> list[str]:
@@ -38,16 +46,14 @@ def _page_flaws(subject: Subject, listing: Listing) -> Iterator[str]:
     listed = LISTS[listing.kind]
     if listing.endless:
         yield one_line(subject.masker.text(listing.endless))
-    first_seen: dict[str, int] = {}
     for number, page in enumerate(listing.pages, 1):
         cursor = page.get("nextCursor")
         if not isinstance(cursor, str | None):
             yield f"the cursor on page {number} of '{listed.method}' is {describe_type(cursor)}, not text"
         if cursor == "" and number == len(listing.pages):
             yield f"'{listed.method}' ends with an empty cursor, which clients may follow for ever"
-        for name in _names(listing.kind, page.get(listed.field)):
-            if first_seen.setdefault(name, number) != number and cursor != "":
-                yield f"pages {first_seen[name]} and {number} of '{listed.method}' both hold '{name}'"
+    for name, (first, second) in listing.overlaps().items():
+        yield f"pages {first} and {second} of '{listed.method}' both hold '{name}'"
     if listing.failure and listing.pages:
         yield f"page {len(listing.pages) + 1} of '{listed.method}' {_why(subject, listing)}"
 
@@ -78,7 +84,7 @@ def unstable_order(subject: Subject) -> Iterator[Fault]:
     live=True,
 )
 def stray_stdout(subject: Subject) -> Iterator[Fault]:
-    if lines := list(dict.fromkeys(subject.observed.stray_lines)):
+    if lines := subject.observed.stray_lines:
         others = f", and {plural(len(lines) - 1, 'other line')}" if len(lines) > 1 else ""
         yield Fault(SERVER, f"it wrote to stdout: {subject.quote(lines[0], 160)}{others}")
 
@@ -120,11 +126,14 @@ def undeclared_capability(subject: Subject) -> Iterator[Fault]:
 
 
 @rule(
-    "warning",
-    summary="A message of the server's breaks the protocol",
+    "error",
+    summary="A message breaks the protocol in a way that no other rule names",
     fix="Correct the message; --trace shows it.",
     live=True,
 )
 def protocol_fault(subject: Subject) -> Iterator[Fault]:
-    for warning in dict.fromkeys(subject.observed.warnings):
-        yield Fault(SERVER, one_line(subject.masker.text(warning), 400))
+    faults = [Fault(SERVER, text) for text in subject.observed.violations if not _HAS_ITS_OWN_RULE.search(text)]
+    faults += [Fault(SERVER, text, severity="warning") for text in subject.observed.warnings]
+    # Each list is read several times, and the complaints differ only in their numbers.
+    kinds = {re.sub(r"\d+", "", fault.message): fault for fault in reversed(faults)}
+    yield from reversed(kinds.values())

@@ -58,8 +58,9 @@ def duplicate_name(subject: Subject) -> Iterator[Fault]:
     namesakes: defaultdict[tuple[str, str | None], list[Item]] = defaultdict(list)
     for item in subject.items():
         namesakes[item.kind, item.name].append(item)
-    for items in namesakes.values():
-        if len(items) > 1:
+    overlapping = {kind: first.overlaps() for kind, (first, *_) in subject.observed.listings.items()}
+    for (kind, name), items in namesakes.items():
+        if len(items) > 1 and name not in overlapping.get(kind, ()):  # That is a fault of the pages.
             yield Fault(items[1], f"it is listed {len(items)} times")
 
 

@@ -33,6 +33,18 @@ class Listing:
     def is_complete(self) -> bool:
         return not (self.endless or self.failure)
 
+    def overlaps(self) -> dict[str, tuple[int, int]]:
+        """The items that came again, unchanged, on a later page: by name, the numbers of both pages."""
+        listed, found = LISTS[self.kind], dict[str, tuple[int, int]]()
+        first_seen: dict[str, tuple[int, Json]] = {}
+        for number, page in enumerate(self.pages, 1):
+            for item in page[listed.field]:
+                if isinstance(name := as_object(item).get(listed.identifier), str):
+                    earlier, original = first_seen.setdefault(name, (number, item))
+                    if earlier != number and original == item:
+                        found.setdefault(name, (earlier, number))
+        return found
+
 
 @dataclass
 class Observed:
@@ -40,18 +52,29 @@ class Observed:
     unserved: dict[str, str] = field(default_factory=dict)
     """By capability, how the request for it failed."""
     stray_lines: list[str] = field(default_factory=list)
+    violations: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def hear(self, frame: Frame) -> None:
-        if frame.kind in ("stdout", "warning"):
-            is_stray = frame.kind == "stdout" or frame.text.startswith("stray text on stdout")
-            remarks = self.stray_lines if is_stray else self.warnings
-            if len(remarks) < _MAX_REMARKS:
-                remarks.append(frame.text)
+        if frame.kind == "stdout":
+            _remark(self.stray_lines, frame.text)
+        elif frame.kind == "warning":
+            _remark(self.warnings, frame.text)
+        else:
+            for violation in frame.violations:
+                if violation.startswith("stray text on stdout"):  # It is glued to the front of this message.
+                    _remark(self.stray_lines, frame.text.partition("{")[0])
+                else:
+                    _remark(self.violations, violation)
 
     def orderable(self) -> list[str]:
         """The lists whose order is worth reading again."""
         return [kind for kind, (first, *_) in self.listings.items() if first.is_complete and len(first.items) > 1]
+
+
+def _remark(remarks: list[str], text: str) -> None:
+    if len(remarks) < _MAX_REMARKS and text not in remarks:
+        remarks.append(text)
 
 
 async def observe(connection: Connection, timeout: float, observed: Observed) -> Catalog:
@@ -73,7 +96,7 @@ async def observe(connection: Connection, timeout: float, observed: Observed) ->
     finally:
         listening.cancel()
         await asyncio.wait([listening])
-    for capability, method, params in _harmless_requests(catalog):
+    for capability, method, params in _harmless_requests(catalog, connection.log_level):
         if not connection.lost and (failure := await _failure(connection, method, params, Call(timeout))):
             observed.unserved[capability] = failure
     return catalog
@@ -105,11 +128,11 @@ async def _listen(connection: Connection, observed: Observed) -> None:
             observed.unserved[f"{names[0]}.listChanged"] = failure
 
 
-def _harmless_requests(catalog: Catalog) -> Iterator[tuple[str, str, JsonObject]]:
+def _harmless_requests(catalog: Catalog, log_level: str) -> Iterator[tuple[str, str, JsonObject]]:
     """For each declared capability that has no list, a request that shows whether it is served."""
     capabilities, is_legacy = catalog.identity.capabilities, not catalog.identity.is_modern
-    if "logging" in capabilities and is_legacy:
-        yield "logging", "logging/setLevel", {"level": "debug"}
+    if "logging" in capabilities and is_legacy and log_level != "none":
+        yield "logging", "logging/setLevel", {"level": log_level}
     if as_object(capabilities.get("resources")).get("subscribe") and is_legacy and catalog.items["resources"]:
         yield "resources.subscribe", "resources/subscribe", {"uri": next(catalog.named("resources"))[0]}
     if "completions" in capabilities and (completable := next(_completable(catalog), None)):
