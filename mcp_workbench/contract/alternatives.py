@@ -18,8 +18,8 @@ from mcp_workbench.contract.keywords import Document, TooIntricate
 from mcp_workbench.core.jsonvalue import Json, JsonObject, has_type, to_json
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.schema.references import follow
-from mcp_workbench.schema.validation import MAX_PATTERN_SECONDS
 
+MAX_PATTERN_SECONDS = 0.5
 TYPES = ("string", "number", "boolean", "array", "object", "null")
 SIZES = {"string": "Length", "array": "Items", "object": "Properties"}
 
