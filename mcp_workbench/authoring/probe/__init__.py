@@ -1,0 +1,1 @@
+"""Calling tools with generated arguments, to find bugs without a test."""

@@ -1,0 +1,97 @@
+"""What counts as a bug in the answer to one call."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mcp_workbench.authoring.probe.cases import Case
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, leaves
+from mcp_workbench.engine.precheck import Validators, output_fault
+from mcp_workbench.engine.values import Answer, result_fault
+from mcp_workbench.schema.validation import UnusableSchemaError
+
+INTERNAL_ERROR = -32603
+# A frame as Python, JavaScript, the JVM, .NET, Go and Ruby write it. Quotes may be escaped, in JSON.
+STACK_TRACE = (
+    r'Traceback \(most recent call last\)|File \\?"[^"\n]+", line \d+, in '
+    r"|(?:\n|\\n)\s*at [^\n]{1,300}(?::\d+:\d+|\.(?:java|kt|scala):\d+|:line \d+)|goroutine \d+ \[|\.rb:\d+:in "
+)
+# What a runtime says of an exception that nobody planned for. The first is all that the Python SDK tells.
+UNPLANNED = (
+    r"^Error executing tool \S+$|(?i:\binternal (?:server )?error\b)"
+    r"|\b(?:Type|Key|Index|Attribute|Name|Reference|ZeroDivision|Recursion|Overflow|UnboundLocal|Assertion)Error\b"
+    r"|Null(?:Pointer|Reference)Exception|nil pointer|'NoneType' object|object has no attribute|index out of range"
+    r"|unsupported operand type|Cannot read propert|is not a function|is not iterable|Maximum call stack"
+)
+
+_SEARCHED = 100_000
+_TRACE_START = 200
+
+
+class Kind(StrEnum):
+    CRASH = "crash"
+    HANG = "hang"
+    STACK_TRACE = "stack-trace"
+    INTERNAL_ERROR = "internal-error"
+    MALFORMED_ANSWER = "malformed-answer"
+    OUTPUT_SCHEMA = "output-schema"
+    INVALID_ACCEPTED = "invalid-accepted"
+
+
+FIXES = {
+    Kind.CRASH: "Catch the failure in the handler, and answer with isError.",
+    Kind.HANG: "Answer, refuse, or report progress. If the tool is only slow, raise --timeout.",
+    Kind.STACK_TRACE: "Log the trace, and answer with a message that tells the caller what to change.",
+    Kind.INTERNAL_ERROR: "Handle this input, or refuse it with isError and a message that says why.",
+    Kind.MALFORMED_ANSWER: "Answer with a well-formed result; --trace shows what was sent.",
+    Kind.OUTPUT_SCHEMA: "Return what the outputSchema promises, or correct the schema.",
+    Kind.INVALID_ACCEPTED: "Validate the arguments and refuse these, or loosen the inputSchema.",
+}
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: Kind
+    message: str
+    cause: str = ""
+    """Alike for faults of a kind that are likely to be one bug."""
+    evidence: str = ""
+    error_path: KeyPath = ()
+    """Where in a JSON-RPC error's data a stack trace stands."""
+
+
+def fault_in(answer: Answer, case: Case, tool: JsonObject, validators: Validators) -> Fault | None:
+    result, error, text = (answer.values[name] for name in ("result", "error", "text"))
+    if result is not None and (flaw := result_fault("tools/call", result)):
+        return Fault(Kind.MALFORMED_ANSWER, flaw, flaw)
+    for path, leaked in [((), text), *leaves((error or {}).get("data"), ("data",))]:
+        found = re.search(STACK_TRACE, leaked[:_SEARCHED]) if isinstance(leaked, str) else None
+        # Further down in a success, a trace is likely to be content, such as a log or a bug report.
+        if found and (answer.is_error or found.start() < _TRACE_START):
+            frames = re.findall(r"line \d+|:\d+:\d+|:\d+\)", leaked[:_SEARCHED])
+            return Fault(Kind.STACK_TRACE, "the answer holds a stack trace", " ".join(frames), leaked, path)
+    if error and error.get("code") == INTERNAL_ERROR:
+        return Fault(Kind.INTERNAL_ERROR, f"the server answered with error {INTERNAL_ERROR}", gist(text), text)
+    if answer.is_error:
+        unplanned = re.search(UNPLANNED, text[:_SEARCHED])
+        return unplanned and Fault(
+            Kind.INTERNAL_ERROR, "the tool failed with an unhandled exception", unplanned[0], text
+        )
+    if case.must_be_refused:
+        reasons = "; ".join(each.describe("") if each.path else f"args {each.message}" for each in case.violations[:3])
+        place = format_path(key for key in case.violations[0].path if isinstance(key, str))
+        return Fault(Kind.INVALID_ACCEPTED, f"the call succeeded, although {reasons}", place)
+    return _output_fault(tool, result, validators)
+
+
+def _output_fault(tool: JsonObject, result: Json, validators: Validators) -> Fault | None:
+    try:
+        flaw = output_fault(tool, result, validators)
+    except UnusableSchemaError:  # It says nothing about the answer; `audit` reports it.
+        return None
+    return Fault(Kind.OUTPUT_SCHEMA, flaw, re.sub(r"\[\d+\]|, but is .*|;.*", "", flaw)) if flaw else None
+
+
+def gist(message: str) -> str:
+    """The start of a message, without the parts that are likely to echo the arguments."""
+    return " ".join(re.findall(r"[A-Za-z]{2,30}\b", re.split(r"""['"]|:(?!.*:)""", message[:200] + " ")[0])[:6])

@@ -1,0 +1,76 @@
+"""What a front end asks of a probe, and what comes of it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mcp_workbench.authoring.probe.cases import Case
+from mcp_workbench.authoring.probe.faults import Fault
+from mcp_workbench.core.errors import ExitCode, Problem
+from mcp_workbench.core.jsonvalue import JsonObject
+
+
+@dataclass(frozen=True)
+class ProbeOptions:
+    seed: int = 0
+    max_calls: int = 2000
+    max_time: float = 120.0
+    timeout: float = 5.0
+    """A call that is silent for this long hangs."""
+    allow: Sequence[str] = ()
+    """Tools to call although they are not marked read-only."""
+    only: Sequence[str] = ()
+    allow_remote: bool = False
+
+
+@dataclass
+class Finding:
+    """Its fault is masked."""
+
+    tool: str
+    case: Case
+    fault: Fault
+    reproduced: bool = False
+    after: Sequence[tuple[str, JsonObject]] = ()
+    """The calls that must go before it, when it does not show on a fresh server."""
+    questions: frozenset[str] = frozenset()
+
+
+@dataclass
+class ProbedTool:
+    name: str
+    calls: Counter[str] = field(default_factory=Counter)
+    """By the kind of case."""
+    succeeded: int = 0
+    skipped: str | None = None
+    """Why it was not called."""
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class ProbeReport:
+    options: ProbeOptions
+    server: JsonObject = field(default_factory=dict)
+    tools: list[ProbedTool] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    restarts: int = 0
+    seconds: float = 0.0
+    activity: str = "connecting"
+    ended_by: Literal["max-calls", "max-time", "interrupt", "lost-server"] | None = None
+    """None if every case was tried."""
+
+    @property
+    def calls(self) -> int:
+        return sum(tool.calls.total() for tool in self.tools)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.ended_by == "interrupt":
+            return ExitCode.INTERRUPTED
+        if self.findings:
+            return ExitCode.FAILED
+        if self.ended_by == "lost-server":
+            return ExitCode.UNREACHABLE
+        return ExitCode.PASSED if self.calls else ExitCode.INVALID

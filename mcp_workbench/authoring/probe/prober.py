@@ -1,0 +1,287 @@
+"""One probe of one server: which tools, in what order, within which bounds."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import repeat
+
+from mcp_workbench.authoring.probe.cases import Case, Cases, in_turns
+from mcp_workbench.authoring.probe.drawing import draw, require_extra
+from mcp_workbench.authoring.probe.faults import Fault, Kind
+from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
+from mcp_workbench.authoring.probe.shrinking import Shrinker
+from mcp_workbench.authoring.probe.subject import Outcome, Subject
+from mcp_workbench.collection.model import DEFAULT_TIMEOUT
+from mcp_workbench.connections.catalog import known_tools
+from mcp_workbench.connections.errors import NoAnswerError
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
+from mcp_workbench.core.loopback import require_loopback
+from mcp_workbench.core.secrets import masked_problem
+from mcp_workbench.core.text import listing
+from mcp_workbench.engine.precheck import is_read_only, unknown_tool
+from mcp_workbench.schema.references import dangling_references
+from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
+
+NOT_READ_ONLY = "not marked read-only"
+
+_RANDOM_CASES = 30
+_MAX_ALIKE = 5
+_MAX_LEAD_UP = 200
+# Each of these costs a restart, and a hang its timeout too: how many a tool may cause, and how many a shrinking.
+_TOLERATED = {Kind.CRASH: 6, Kind.HANG: 3}
+_SHRINKING = {Kind.CRASH: 12, Kind.HANG: 3}
+
+
+class _OutOfCallsError(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class _Tool:
+    definition: JsonObject
+    cases: Cases
+    record: ProbedTool
+    has_base: bool = False
+    faults: list[tuple[Fault, KeyPath]] = field(default_factory=list)
+    deadly_places: set[KeyPath] = field(default_factory=set)
+    is_given_up: bool = False
+
+    def has_shown(self, fault: Fault, place: KeyPath) -> bool:
+        """Crashes, hangs and bare errors look alike whatever their cause, so another parameter is another bug."""
+        places = {at[:1] for known, at in self.faults if _alike(fault, known)}
+        if place and fault.kind in (Kind.CRASH, Kind.HANG, Kind.INTERNAL_ERROR):
+            return not places.isdisjoint({(), place[:1]})
+        return bool(places)
+
+    def note(self, text: str) -> None:
+        self.record.notes += [text] * (text not in self.record.notes)
+
+
+class Probe:
+    """`await execute()`. The listener is given the report as it stands, before each call and after each finding.
+
+    The probe opens a connection of its own. `stop` ends it early, and `execute` then returns what was found so far.
+    """
+
+    def __init__(
+        self,
+        settings: ServerSettings,
+        tap: Tap,
+        options: ProbeOptions,
+        listener: Callable[[ProbeReport], None] = lambda report: None,
+    ) -> None:
+        require_extra()
+        if not options.allow_remote:
+            require_loopback(settings.url, "probing sends many malformed calls")
+        self.report = ProbeReport(options)
+        self._options, self._tap, self._listener = options, tap, listener
+        self._subject = Subject(settings, tap, options.timeout)
+        self._tools: dict[str, _Tool] = {}
+        self._work: asyncio.Task[None] | None = None
+        self._started = time.monotonic()
+
+    def stop(self) -> None:
+        self.report.ended_by = "interrupt"
+        if self._work:
+            self._work.cancel()
+
+    async def execute(self) -> ProbeReport:
+        report = self.report
+        self._work = work = asyncio.create_task(self._probe())
+        if report.ended_by:
+            work.cancel()
+        try:
+            await asyncio.wait([work])
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+            await self._subject.close(politely=report.ended_by is None)
+        if not work.cancelled():
+            work.result()
+        for tool in self._tools.values():
+            if not tool.record.calls:
+                tool.record.skipped = tool.record.skipped or "the probe ended before its turn"
+            elif not tool.record.succeeded:
+                tool.note(
+                    "no call succeeded, so little of it was reached; working 'examples' in its schema lead further"
+                )
+        report.warnings += [Problem(warning, severity="warning") for warning in self._tap.take_warnings()]
+        report.warnings = [masked_problem(warning, self._tap.masker) for warning in report.warnings]
+        self._tell("done")
+        return report
+
+    def _tell(self, activity: str) -> None:
+        self.report.activity, self.report.seconds = activity, time.monotonic() - self._started
+        self.report.restarts = max(self._subject.starts - 1, 0)
+        self._listener(self.report)
+
+    async def _probe(self) -> None:
+        self._tell("connecting")
+        connection = await self._subject.connection()
+        self.report.server = self._tap.masker.value(connection.identity.info)
+        self._choose(await known_tools(connection, max(self._options.timeout, DEFAULT_TIMEOUT)))
+        tools = list(self._tools.values())
+        self._started = time.monotonic()
+        drawing = asyncio.create_task(draw([tool.cases.schema for tool in tools], _RANDOM_CASES, self._options.seed))
+        try:
+            async with asyncio.timeout(self._options.max_time):
+                await self._try_all({tool: self._planned(tool, tool.cases.plausible) for tool in tools})
+                self._tell("generating arguments")
+                drawn = list(zip(tools, await drawing, strict=True))
+                for tool in (tool for tool, values in drawn if not values):
+                    tool.note("no random arguments could be generated from its schema")
+                await self._try_all(
+                    {tool: self._planned(tool, partial(tool.cases.valid, values)) for tool, values in drawn}
+                )
+            for tool in tools:
+                if not tool.has_base:
+                    tool.record.skipped = tool.record.skipped or "no valid arguments were found that name no real host"
+        except _OutOfCallsError:
+            self.report.ended_by = "max-calls"
+        except TimeoutError:
+            self.report.ended_by = "max-time"
+        except NoAnswerError as error:
+            self.report.ended_by = "lost-server"
+            self.report.warnings.append(
+                Problem(f"the probe cannot go on: {error.message}", error.hint, None, "warning")
+            )
+        finally:
+            drawing.cancel()
+            await asyncio.gather(drawing, return_exceptions=True)
+
+    def _choose(self, listed: dict[str, JsonObject]) -> None:
+        options = self._options
+        for name in (*options.allow, *options.only):
+            if name not in listed:
+                raise unknown_tool(name, listed)
+        for name, definition in listed.items():
+            if options.only and name not in options.only:
+                continue
+            record, schema = ProbedTool(self._tap.masker.text(name)), definition.get("inputSchema")
+            self.report.tools.append(record)
+            if not is_read_only(definition) and name not in options.allow:
+                record.skipped = NOT_READ_ONLY
+            elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
+                record.skipped = "its inputSchema is unusable; 'workbench audit' says why"
+            else:
+                self._tools[name] = _Tool(definition, Cases(schema), record)
+        if not self._tools:
+            raise _nothing_to_probe(self.report.tools)
+
+    def _planned(self, tool: _Tool, valid: Callable[[], list[Case]]) -> Iterator[Case]:
+        """The valid cases; and the edges around the first one that a tool gets."""
+        try:
+            cases = valid()
+            yield from tool.cases.fresh(cases)
+            if cases and not tool.has_base:
+                tool.has_base = True
+                yield from tool.cases.fresh(tool.cases.around(cases[0]))
+        except UnusableSchemaError as error:
+            reason = self._tap.masker.text(f"its inputSchema is unusable: {error.message}")
+            if tool.record.calls:
+                tool.note(reason)
+            else:
+                tool.record.skipped = reason
+
+    async def _try_all(self, plans: dict[_Tool, Iterable[Case]]) -> None:
+        for tool, case in in_turns(zip(repeat(tool), cases, strict=False) for tool, cases in plans.items()):
+            if tool.is_given_up or (case.place and case.place in tool.deadly_places):
+                continue
+            outcome = await self._call(tool, case, "probing")
+            if outcome.was_slow:
+                tool.deadly_places.add(case.place)
+                tool.note("a call was cancelled because it went on reporting progress")
+            if outcome.fault:
+                await self._follow_up(tool, Finding(tool.record.name, case, outcome.fault, questions=outcome.questions))
+
+    async def _call(self, tool: _Tool, case: Case, doing: str) -> Outcome:
+        if self.report.calls >= self._options.max_calls:
+            raise _OutOfCallsError
+        self._tell(f"{doing} {tool.record.name}")
+        await self._subject.connection()
+        tool.record.calls[case.kind] += 1
+        outcome = await self._subject.call(tool.definition, case)
+        tool.record.succeeded += outcome.succeeded
+        return outcome
+
+    async def _follow_up(self, tool: _Tool, finding: Finding) -> None:
+        """The finding is in the report from the start, so that a limit or an interruption does not lose it."""
+        fault, findings = finding.fault, self.report.findings
+        is_known = tool.has_shown(fault, finding.case.place)
+        tool.faults.append((fault, finding.case.place))
+        if fault.kind is Kind.HANG:
+            tool.deadly_places.add(finding.case.place)
+        if sum(known.kind is fault.kind for known, _ in tool.faults) == _TOLERATED.get(fault.kind):
+            tool.is_given_up = True
+            tool.note(f"it was not probed to the end, because a {fault.kind} came {_TOLERATED[fault.kind]} times")
+        others = [other for other in findings if (other.tool, other.fault.kind) == (finding.tool, fault.kind)]
+        if is_known:
+            return
+        if len(others) == _MAX_ALIKE:
+            tool.note(f"it has more findings of the kind {fault.kind} than the {_MAX_ALIKE} that are shown")
+            return
+        findings.append(finding)
+        history = self._subject.history[:-1]
+        finding.reproduced = await self._shows(tool, finding.case, fault, "repeating") is not None
+        if finding.reproduced:
+            await self._shrink(tool, finding)
+        elif fault.kind in _TOLERATED:
+            await self._find_lead_up(tool, finding, history)
+        if any(other.case.args == finding.case.args for other in others):
+            findings.remove(finding)
+        elif fault.kind is Kind.HANG and not finding.reproduced:  # The machine may have been busy.
+            findings.remove(finding)
+            tool.faults.pop()
+            tool.note("a call timed out, but not when it was repeated")
+        self._tell(f"probing {tool.record.name}")
+
+    async def _shows(self, tool: _Tool, case: Case, fault: Fault, doing: str) -> Fault | None:
+        seen = (await self._call(tool, case, doing)).fault
+        return seen if seen and _alike(seen, fault) else None
+
+    async def _shrink(self, tool: _Tool, finding: Finding) -> None:
+        async def still_fails(args: JsonObject) -> bool:
+            case = tool.cases.make(args, None if finding.case.kind == "valid" else finding.case.place)
+            # Arguments that are wrong in a new way would show another bug.
+            if case.args != args or not set(case.violations) <= set(finding.case.violations):
+                return False
+            if fault := await self._shows(tool, case, finding.fault, "shrinking a finding in"):
+                finding.case, finding.fault = case, fault
+            return fault is not None
+
+        with contextlib.suppress(UnusableSchemaError):
+            await Shrinker(finding.case.args, still_fails, _SHRINKING.get(finding.fault.kind, 100)).shrink()
+
+    async def _find_lead_up(self, tool: _Tool, finding: Finding, history: list[tuple[JsonObject, Case]]) -> None:
+        """A server that needs earlier calls to fail gets the last one again, then the tool's own, then all."""
+        own = [call for call in history if call[0] is tool.definition]
+        choices = [history[-1:], own[-_MAX_LEAD_UP:], history[-_MAX_LEAD_UP:]]
+        for lead_up in (calls for index, calls in enumerate(choices) if calls and calls not in choices[:index]):
+            await self._subject.close(politely=False)
+            for definition, case in lead_up:
+                await self._call(self._tools[definition["name"]], case, "repeating")
+            if await self._shows(tool, finding.case, finding.fault, "repeating"):
+                finding.reproduced = True
+                finding.after = [(definition["name"], case.args) for definition, case in lead_up]
+                return
+
+
+def _alike(one: Fault, other: Fault) -> bool:
+    return (one.kind, one.cause) == (other.kind, other.cause)
+
+
+def _nothing_to_probe(tools: list[ProbedTool]) -> WorkbenchError:
+    if guarded := [tool.name for tool in tools if tool.skipped == NOT_READ_ONLY]:
+        return WorkbenchError(
+            f"there is nothing to probe: readOnlyHint is not true for {listing(guarded)}",
+            f"Name the tools that may be called with any arguments, as in --allow {guarded[0]}.",
+        )
+    if tools:
+        return WorkbenchError("there is nothing to probe: no tool has a usable inputSchema", "See 'workbench audit'.")
+    return WorkbenchError("there is nothing to probe: the server lists no tools")

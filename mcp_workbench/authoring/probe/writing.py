@@ -1,0 +1,192 @@
+"""A probe's findings as lines of text, as JSON, and as a collection that fails until the server is mended."""
+
+from collections.abc import Mapping
+
+from mcp_workbench.authoring.exploring import unique_name
+from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.probe.faults import FIXES, INTERNAL_ERROR, STACK_TRACE, UNPLANNED, Kind
+from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeReport
+from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
+from mcp_workbench.authoring.probe.subject import ANSWERS
+from mcp_workbench.collection.model import FORMAT_VERSION
+from mcp_workbench.collection.templates import escape
+from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
+from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.folders import STORED_FORMAT
+from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import clip, listing, one_line, plural
+from mcp_workbench.reports.json_report import problem_json
+from mcp_workbench.reports.problems import hint_lines, quoted_lines
+from mcp_workbench.reports.terminal import Line, Styled, indented
+
+_CASE_KINDS = ("valid", "boundary", "invalid")
+_ENDINGS = {
+    "max-calls": "It stopped at --max-calls, with cases left to try.",
+    "max-time": "It stopped at --max-time, with cases left to try.",
+    "lost-server": "It stopped early, because the server was no longer available.",
+}
+_EVIDENCE_LINES = 8
+
+
+def progress_text(report: ProbeReport) -> str:
+    counts = f"{plural(report.calls, 'call')} · {plural(len(report.findings), 'finding')}"
+    return f"{counts} · {report.seconds:.0f}s · {one_line(report.activity)}…"
+
+
+def _abridged(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_abridged, value[:5]), *([f"… {len(value):,} items"] if len(value) > 5 else [])]
+    return f"{value[:20]}… {len(value):,} characters" if isinstance(value, str) and len(value) > 80 else value
+
+
+def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
+    fault = finding.fault
+    args = clip(to_json(_abridged(masker.value(finding.case.args))), 600)
+    evidence = fault.evidence.splitlines()
+    if len(evidence) > _EVIDENCE_LINES:
+        evidence = [*evidence[:3], "…", *evidence[4 - _EVIDENCE_LINES :]]
+    remarks = [
+        *([f"It shows only after {plural(len(finding.after), 'earlier call')}."] if finding.after else []),
+        *([] if finding.reproduced else ["It was seen only once."]),
+    ]
+    body = [
+        [Styled(one_line(fault.message, 400))],
+        [Styled(f"{finding.case.kind} args: ", "dim"), Styled(args)],
+        *quoted_lines("stderr" if fault.kind is Kind.CRASH else "answer", [clip(line, 200) for line in evidence]),
+        *([Styled(remark, "yellow")] for remark in remarks),
+        *hint_lines(FIXES[fault.kind]),
+    ]
+    return [[Styled(f"✗ {fault.kind}", "bold red"), Styled(f"  {one_line(finding.tool)}", "bold")], *indented(body, 4)]
+
+
+def _tool_lines(tool: ProbedTool, findings: int, width: int) -> list[Line]:
+    mark = Styled("✗", "bold red") if findings else Styled("✓", "green") if tool.succeeded else Styled("?", "yellow")
+    kinds = ", ".join(f"{tool.calls[kind]:,} {kind}" for kind in _CASE_KINDS)
+    facts = f"{plural(tool.calls.total(), 'call')} ({kinds}), {tool.succeeded:,} succeeded"
+    line = [Styled("  "), mark, Styled(f" {one_line(tool.name):<{width}}  "), Styled(facts, "dim")]
+    return [line, *([Styled(f"      {one_line(note, 300)}", "yellow")] for note in tool.notes)]
+
+
+def report_lines(report: ProbeReport, masker: Masker) -> list[Line]:
+    title = one_line(" ".join(str(report.server.get(key) or "") for key in ("name", "version"))) or "the server"
+    lines = [[Styled(f"Probe of {title}", "bold"), Styled(f"  seed {report.options.seed}", "dim")]]
+    called = [tool for tool in report.tools if tool.calls]
+    width = min(max((len(tool.name) for tool in called), default=0), 40)
+    for tool in called:
+        lines += _tool_lines(tool, sum(finding.tool == tool.name for finding in report.findings), width)
+    for reason in dict.fromkeys(tool.skipped for tool in report.tools if tool.skipped):
+        names = listing(one_line(tool.name) for tool in report.tools if tool.skipped == reason)
+        advice = "; --allow TOOL adds one" if reason == NOT_READ_ONLY else ""
+        lines.append([Styled("  - ", "yellow"), Styled(names), Styled(f"  skipped: {reason}{advice}", "dim")])
+    for finding in ordered(report):
+        lines += [[], *finding_lines(finding, masker)]
+    verdicts = {
+        ExitCode.PASSED: Styled("PASSED", "bold green"),
+        ExitCode.INTERRUPTED: Styled("INTERRUPTED", "bold yellow"),
+    }
+    totals = (
+        f"{plural(len(report.findings), 'finding')} in {plural(report.calls, 'call')} to {plural(len(called), 'tool')}"
+    )
+    restarts = f", with {plural(report.restarts, 'restart')}," if report.restarts else ""
+    summary = [Styled(f"  {totals}"), Styled(f"{restarts} in {format_duration(report.seconds)}", "dim")]
+    ending = [[Styled(_ENDINGS[report.ended_by], "yellow")]] if report.ended_by in _ENDINGS else []
+    return [*lines, [], *ending, [verdicts.get(report.exit_code, Styled("FAILED", "bold red")), *summary]]
+
+
+def ordered(report: ProbeReport) -> list[Finding]:
+    """The gravest first."""
+    return sorted(report.findings, key=lambda finding: list(Kind).index(finding.fault.kind))
+
+
+def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
+    return {
+        "format": STORED_FORMAT,
+        "status": {ExitCode.PASSED: "passed", ExitCode.FAILED: "failed"}.get(report.exit_code, "error"),
+        "exit_code": int(report.exit_code),
+        "server": report.server,
+        "seed": report.options.seed,
+        "calls": report.calls,
+        "restarts": report.restarts,
+        "duration_ms": round(report.seconds * 1000, 3),
+        "ended_by": report.ended_by,
+        "warnings": [problem_json(warning) for warning in report.warnings],
+        "tools": [
+            {
+                "name": tool.name,
+                "calls": {kind: tool.calls[kind] for kind in _CASE_KINDS},
+                "succeeded": tool.succeeded,
+                "skipped": tool.skipped,
+                "notes": tool.notes,
+            }
+            for tool in report.tools
+        ],
+        "findings": [
+            {
+                "kind": finding.fault.kind.value,
+                "tool": finding.tool,
+                "args": masker.value(finding.case.args),
+                "input": finding.case.kind,
+                "message": finding.fault.message,
+                "evidence": finding.fault.evidence,
+                "fix": FIXES[finding.fault.kind],
+                "reproduced": finding.reproduced,
+                "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
+            }
+            for finding in ordered(report)
+        ],
+    }
+
+
+def findings_collection(
+    report: ProbeReport, server: Json, environ: Mapping[str, str], masker: Masker, variables: JsonObject | None = None
+) -> tuple[str, list[str]]:
+    """The file's text, and the environment variables that stand in for secrets. `server` may use `variables`."""
+    head: JsonObject = {
+        "workbench": FORMAT_VERSION,
+        "name": escape(one_line(f"Probe of {report.server.get('name') or 'the server'}")),
+        "server": server,
+        "defaults": {"timeout": f"{report.options.timeout:g}s", "precheck": False},
+        "vars": {**(variables or {}), "stack_trace": STACK_TRACE, "unhandled": UNPLANNED},
+    }
+    secrets = literal_secrets_in(head, environ)
+    lines = [
+        f"# Written by 'workbench probe' with seed {report.options.seed}. Each step fails until its bug is mended.",
+        to_yaml(masker.value(lifted(head, secrets))),
+        "steps:",
+    ]
+    ids: set[str] = set()
+    # A hang may leave the server stuck, and fail the steps after it.
+    for finding in sorted(ordered(report), key=lambda finding: finding.fault.kind is Kind.HANG):
+        ids.add(step_id := unique_name(f"{finding.tool}_{finding.fault.kind}", ids))
+        lines += [""] * (len(ids) > 1) + [
+            f"  # {''.join(filter(str.isprintable, one_line(finding.fault.message, 110)))}"
+        ]
+        earlier = [{"tool": escape(tool), "args": escape(args), "allow_error": "any"} for tool, args in finding.after]
+        for step in (*earlier, {"id": step_id, **_step(finding)}):
+            lines += item_lines(masker.value(step), 2, "steps")
+    return "\n".join(lines) + "\n", [secret.variable for secret in secrets]
+
+
+def _step(finding: Finding) -> JsonObject:
+    """The run itself fails on a crash, a hang, a malformed answer and a broken outputSchema."""
+    refused = finding.case.must_be_refused
+    checks: list[JsonObject] = [{"is_error": True}] if refused else []
+    if finding.fault.kind is not Kind.OUTPUT_SCHEMA:  # One bug must not be mended into another.
+        checks += [
+            {"not": True, "matches": "{{stack_trace}}", "message": "a stack trace leaks"},
+            {"not": True, "matches": "{{unhandled}}", "message": "an exception is not handled"},
+            {"path": "error", "schema": {"properties": {"code": {"not": {"const": INTERNAL_ERROR}}}}},
+        ]
+    if finding.fault.error_path:
+        schema: JsonObject = {"not": {"type": "string", "pattern": "{{stack_trace}}"}}
+        for key in reversed(finding.fault.error_path):
+            schema = {"properties": {escape(key): schema}} if isinstance(key, str) else {"items": schema}
+        checks.append({"path": "error", "schema": schema, "message": "a stack trace leaks"})
+    answers = {kind: ANSWERS[kind] for kind in sorted(finding.questions)}
+    optional = {"answers": answers, "allow_error": None if refused else "any", "expect": checks}
+    given = {key: value for key, value in optional.items() if value}
+    return {"tool": escape(finding.tool), "args": escape(finding.case.args), **given}
