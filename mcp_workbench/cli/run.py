@@ -37,6 +37,7 @@ def _percent(text: str) -> float:
 @options.data_option
 @options.server_option
 @options.selection_options
+@click.option("--mock", is_flag=True, help="Replace the default server with the mock of each file's recording.")
 @click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once.")
 @click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
@@ -110,9 +111,11 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
     # A lone revision is an ordinary pin, which holds for a single run too.
     flags["protocol"] = flags["protocols"][0] if len(flags["protocols"]) == 1 else None
     shared = options.SharedFlags.take(flags)
+    if flags["mock"] and (flags["server"] or shared.command_line):
+        raise WorkbenchError("--mock and another server both replace the file's", "Give only one of them.")
     return RunOptions(
         **shared.run_options(),
-        **{name: flags[name] for name in ("data", "protocols", "jobs", "shard")},
+        **{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")},
         server=shared.replacement_server(flags["server"]),
         coverage=flags["coverage"] or flags["min_coverage"] is not None,
         min_coverage=flags["min_coverage"],

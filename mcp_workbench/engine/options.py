@@ -31,6 +31,8 @@ class RunOptions:
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     server: ServerSpec | None = None
     """Replaces the default server."""
+    mock: bool = False
+    """A suite replaces each file's default server with the mock of the file's recording."""
     server_overrides: JsonObject = field(default_factory=dict)
     """Server keys that adjust the default server."""
     protocol: str | None = None

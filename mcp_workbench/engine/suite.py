@@ -18,6 +18,7 @@ from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.coverage import measure
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.lint import lint
+from mcp_workbench.engine.mocked import against_mock
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.runner import Run
@@ -116,6 +117,10 @@ class Suite:
         if has_errors(loaded.problems):
             problems = static_problems(loaded, rows[0], self._masker, for_run=True)
             return [self._refusal(collection.file, problems, collection.name)]
+        try:
+            rows = [against_mock(collection, row) if row.mock else row for row in rows]
+        except WorkbenchError as error:
+            return [self._refusal(collection.file, error.problems, collection.name)]
         variants = [variant for row in rows for variant in _per_revision(row)]
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
             variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.

@@ -1,0 +1,245 @@
+"""Writing recorded calls as steps, with captures and templates in place of the ids that passed between them."""
+
+import math
+import re
+from dataclasses import dataclass, field
+
+from mcp_workbench.authoring.exploring import unique_name, variable_name
+from mcp_workbench.authoring.linking import Links, Source, Use
+from mcp_workbench.authoring.recording import RecordedCall
+from mcp_workbench.authoring.traffic import Traffic
+from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
+from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_text_before
+from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
+from mcp_workbench.collection.templates import escape
+from mcp_workbench.connections.call import QUESTION_KINDS
+from mcp_workbench.core.jsonvalue import (
+    Json,
+    JsonObject,
+    KeyPath,
+    as_list,
+    as_object,
+    format_path,
+    leaves,
+    to_json,
+    type_name,
+)
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.precheck import PrecheckError, Validators, check_arguments, misspelt
+from mcp_workbench.engine.values import answer_from_error, answer_from_result
+
+BACKSLASH = "backslash"
+"""The variable for a backslash that stands before a template, where it would make the template text."""
+
+_MISSING_RESOURCE = (-32002, -32602)  # Which of them depends on the protocol era.
+
+
+@dataclass(eq=False)
+class RecordedStep:
+    call: RecordedCall
+    index: int
+    id: str
+    sent: JsonObject
+    """The step's `args` or `resource`, and its `answers`, as they were on the wire."""
+    output: Json
+    uses: list[Use]
+    sources: list[Source] = field(default_factory=list)
+    """What later steps need from this one."""
+    as_text: dict[Source, str] = field(default_factory=dict)
+    """The variables that hold a captured number as text."""
+    variables: set[str] = field(default_factory=set)
+    """The environment variables that it reads."""
+
+
+class RecordedSteps:
+    def __init__(self, traffic: Traffic, secrets: TrafficSecrets, taken: set[str], *, with_results: bool) -> None:
+        """`taken` are the names of the collection's own variables."""
+        self.steps: list[RecordedStep] = []
+        self.secret_captures: list[str] = []
+        self.needs_backslash = False
+        self._traffic, self._secrets, self._with_results = traffic, secrets, with_results
+        self._links = Links()
+        self._ids: set[str] = set()
+        self._names = {*taken, BACKSLASH}
+        self._generated: set[str] = set()
+        self._validators = Validators()
+
+    def add(self, call: RecordedCall) -> int:
+        """Returns the index of the first step that reads differently now."""
+        answer = answer_from_error(call.error) if call.error else answer_from_result(call.method, call.result or {})
+        output, secrets = answer.values["output"], self._secrets
+        sent: JsonObject = {"resource": call.name} if call.kind == "resources" else {"args": call.arguments}
+        sent["answers"] = _answers(call)
+        secrets.learn_sent(sent)
+        secrets.learn_returned([output, call.result, call.error, [question["params"] for question in call.questions]])
+        owner = "" if call.kind == "resources" else call.name
+        uses = self._links.uses(len(self.steps), owner, sent, secrets.issued, accepted=not call.is_error)
+        step_id = unique_name(secrets.masked_contract(owner) or "read", self._ids)
+        step = RecordedStep(call, len(self.steps), step_id, sent, output, uses)
+        self._ids.add(step_id)
+        values = dict(leaves(sent))
+        changed = [
+            use.source.call for use in uses if self._provide(use.source, _needs_text(call, use, values[use.path]))
+        ]
+        self.steps.append(step)
+        if not call.is_error:
+            self._links.add(step.index, owner, output, secrets.issued)
+        return min(changed, default=step.index)
+
+    def _provide(self, source: Source, as_text: bool) -> bool:
+        """Have the source's step set a variable. Returns whether that changes the step."""
+        origin = self.steps[source.call]
+        is_new = not source.variable
+        if is_new:
+            place = source.path if source.text is None else (*source.words[-1:], "id")
+            place = ("token",) if source.text and source.value in self._secrets.issued else place
+            place = tuple(key for key in place if not is_generated(str(key)))
+            source.variable = variable_name(origin.id, place[1:] if place == ("id", "id") else place, self._names)
+            self._names.add(source.variable)
+            origin.sources.append(source)
+            if source.value in self._secrets.issued:
+                self.secret_captures.append(source.variable)
+            elif is_generated(str(source.value)):
+                self._generated.add(str(source.value))
+        if as_text and source not in origin.as_text:
+            origin.as_text[source] = unique_name(f"{source.variable}_text", self._names)
+            self._names.add(origin.as_text[source])
+            is_new = True
+        return is_new
+
+    def written(self, step: RecordedStep) -> list[JsonObject]:
+        """The step, and after it any that work out variables from its answer."""
+        call = step.call
+        sent = self._templated(step, step.sent, ())
+        keys: JsonObject = {
+            "id": step.id,
+            call.kind.removesuffix("s"): sent.get("resource") or escape(call.name),
+            "args": sent.get("args"),
+            "answers": sent["answers"],
+            "capture": {source.variable: format_path(source.path) for source in step.sources if source.text is None},
+        }
+        snapshot = self._volatility(step).snapshot(step.output) if self._with_results else False
+        keys |= {"expect": self._checks(step, has_snapshot=bool(snapshot)), "snapshot": snapshot}
+        if call.seconds > DEFAULT_TIMEOUT / 2:
+            keys["timeout"] = f"{math.ceil(call.seconds * 2)}s"
+            keys["deadline"] = keys["timeout"] if call.seconds > DEFAULT_DEADLINE / 2 else None
+        keys = {key: value for key, value in keys.items() if value}
+        if call.kind == "tools" and not self._passes_precheck(call):
+            keys["precheck"] = False
+        derived = {source.variable: self._cut(step, source) for source in step.sources if source.text is not None}
+        derived |= {name: f"string({source.variable})" for source, name in step.as_text.items()}
+        return [keys, *([{"set": derived}] if derived else [])]
+
+    def _volatility(self, step: RecordedStep) -> Volatility:
+        own = {str(source.value) for source in (*step.sources, *(use.source for use in step.uses))}
+        issued, text = Masker(), to_json(step.output)
+        issued.add([secret for secret in self._secrets.issued if to_json(secret)[1:-1] in text])
+        own |= {value for value in self._generated if value in text}
+        known = self._links.known_to_client
+        return Volatility(lambda text: known.get(text, math.inf) <= step.index, own, issued, self._secrets.masker)
+
+    def _checks(self, step: RecordedStep, *, has_snapshot: bool) -> list[JsonObject]:
+        call = step.call
+        checks: list[JsonObject] = [{"is_error": True}] if call.is_error else []
+        if not self._with_results:
+            return checks
+        if call.error and not (call.kind == "resources" and call.error["code"] in _MISSING_RESOURCE):
+            checks.append({"path": "error.code", "equals": call.error["code"]})
+        kinds = [as_object(block).get("type") for block in as_list(as_object(call.result).get("content"))]
+        if any(kind != "text" for kind in kinds):  # A snapshot holds only the text.
+            checks.append({"path": "result.content[*].type", "equals": escape(kinds)})
+        if not has_snapshot:
+            checks.append({"type": type_name(step.output)})
+        # The snapshot ignores an id, so one that was sent and comes back is checked here.
+        for source in dict.fromkeys(use.source for use in step.uses if use.source.value not in self._secrets.issued):
+            same = (
+                path
+                for path, value in leaves(step.output)
+                if len(path) == 1
+                and path == source.path[-1:]
+                and type(value) is type(source.value)
+                and value == source.value
+            )
+            checks += [{"path": format_path(path), "equals": _template(source.variable)} for path in same]
+        return checks
+
+    def _passes_precheck(self, call: RecordedCall) -> bool:
+        tool = next((tool for name, tool in self._traffic.catalog.named("tools") if name == call.name), None)
+        if tool is None:
+            return "tools" not in self._traffic.listed
+        if call.is_error:  # The run would warn that the error may be a slip.
+            return not misspelt(tool, call.arguments)
+        try:
+            check_arguments(tool, call.arguments, self._validators)
+        except PrecheckError:
+            return False
+        return True
+
+    def _cut(self, step: RecordedStep, source: Source) -> str:
+        """CEL that takes the source out of the text around it."""
+        assert source.text is not None
+        keys = "".join(f"[{to_json(key)}]" for key in source.path)
+        expression, text, start = f"steps.{step.id}.output{keys}", source.text, source.start
+        if start:
+            before = stable_text_before(text, start) or text[start - 1]
+            if self._secrets.masker.text(text[:start])[-len(before) :] != before or not text[:start].endswith(before):
+                before = text[start - 1]
+            expression += f".split({to_json(before)})[{text[:start].count(before)}]"
+        after = text[start + len(str(source.value)) :][:1]
+        return f"{expression}.split({to_json(after)})[0]" if after else expression
+
+    def _templated(self, step: RecordedStep, value: Json, path: KeyPath) -> Json:
+        if isinstance(value, dict):
+            names = escape(self._secrets.masked_contract(list(value)))
+            members = zip(names, value.items(), strict=True)
+            return {name: self._templated(step, item, (*path, key)) for name, (key, item) in members}
+        if isinstance(value, list):
+            return [self._templated(step, item, (*path, index)) for index, item in enumerate(value)]
+        if type(value) not in (str, int):
+            return value
+        text = str(value)
+        spans = [(use.start, use.end, self._variable(step, use, value)) for use in step.uses if use.path == path]
+        for secret, variable in self._secrets.variables.items():
+            if secret == text or (secret in text and isinstance(value, str) and path[-1] != "action"):
+                spans += [(*match.span(), f"env.{variable}") for match in re.finditer(re.escape(secret), text)]
+        if not spans:
+            return escape(self._secrets.masker.value(value))
+        pieces, at = [], 0
+        for start, end, variable in sorted(spans, key=lambda span: (span[0], -span[1])):
+            if start >= at:
+                literal = escape(self._secrets.masker.text(text[at:start]))
+                if backslashes := len(literal) - len(literal.rstrip("\\")):
+                    literal, self.needs_backslash = literal[:-backslashes] + _template(BACKSLASH) * backslashes, True
+                pieces += [literal, _template(variable)]
+                step.variables.update([variable.removeprefix("env.")] if variable.startswith("env.") else [])
+                at = end
+        return "".join([*pieces, escape(self._secrets.masker.text(text[at:]))])
+
+    def _variable(self, step: RecordedStep, use: Use, argument: Json) -> str:
+        as_text = self.steps[use.source.call].as_text.get(use.source)
+        return as_text if as_text and _needs_text(step.call, use, argument) else use.source.variable
+
+
+def _needs_text(call: RecordedCall, use: Use, argument: Json) -> bool:
+    """A template alone keeps a number a number. Only a prompt's arguments become text by themselves."""
+    return call.kind == "tools" and isinstance(use.source.value, int) and argument == str(use.source.value)
+
+
+def _template(name: str) -> str:
+    return f"{{{{{name}}}}}"
+
+
+def _answers(call: RecordedCall) -> JsonObject:
+    given: dict[str, list[Json]] = {}
+    for question in call.questions:
+        kind, answer = QUESTION_KINDS[question["method"]], as_object(question["answer"])
+        if kind == "sampling":
+            content = answer.get("content")
+            blocks = map(as_object, content if isinstance(content, list) else [content])
+            reply: Json = "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
+        else:
+            action = answer.get("action") if answer.get("action") in ("accept", "decline") else "cancel"
+            content = as_object(answer.get("content"))
+            reply = {"action": action, **({"content": content} if content and action == "accept" else {})}
+        given.setdefault(kind, []).append(reply)
+    return {kind: replies[0] if len(replies) == 1 else replies for kind, replies in given.items()}

@@ -1,0 +1,151 @@
+"""What in a recorded result will differ next time: times, generated ids and secrets."""
+
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from mcp_workbench.authoring.suggestions import name_words
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, is_number, leaves
+from mcp_workbench.core.secrets import MASK, Masker
+
+ID_WORDS = frozenset({"id", "ids", "uid", "uuid", "guid", "handle"})
+
+_MEASURES = frozenset({"duration", "elapsed", "latency", "took", "ms", "uptime", "pid", "random"})
+_ONE_OFFS = frozenset({"nonce", "etag", "cursor", "token", "session"})
+_DATE = r"\d{4}-\d\d-\d\d"
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]*\d)?(Z|[+-][\d:]+)?",
+        r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+        r"\b[A-Z][a-z]{2},? ([A-Z][a-z]{2} +\d\d?|\d\d? [A-Z][a-z]{2})( \d{4})?",
+        r"\b\d\d?:\d\d:\d\d(\.\d+)?(\s?[AP]M)?",
+        r"\b\d\d?/\d\d?/\d{4}",
+        _DATE,
+        r"\b[12]\d{9}(\d{3})?(\.\d+)?\b",
+        r"\b[0-9a-f]{12,}\b",
+        r"\b[0-9A-HJKMNP-TV-Z]{26}\b",
+        r"\b\d+(\.\d+)? ?ms\b|\b\d+\.\d+ ?s(econds)?\b",
+    )
+]
+_LABELLED_ID = re.compile(r"""(?:(?<![A-Za-z])(?i:id)|(?<=[a-z])Id)\b["':= #]{1,4}([\w-]*\d[\w-]*)""")
+_YEAR = 365 * 24 * 3600
+
+
+def is_generated(text: str) -> bool:
+    """Whether it looks made by a machine, so that meeting it twice is no accident."""
+    if len(text) < 8 or re.search(r"\s", text) or re.fullmatch(rf"{_DATE}|\d{{1,4}}0{{4,}}", text):
+        return False
+    last = re.split(r"[/:]", text.rstrip("/"))[-1]
+    return bool(re.search(r"\d[A-Za-z]+\d|\d{4}|[A-Za-z]\d+[A-Za-z].*\d|(?:[a-z][A-Z]+){4}", last))
+
+
+def shapes_in(text: str) -> Iterator[tuple[str, str]]:
+    """Each time, generated id and duration in the text, with the pattern that finds its like."""
+    for shape in _SHAPES if re.search(r"\d", text) else ():
+        if matches := [match[0] for match in shape.finditer(text)]:
+            yield from ((shape.pattern, match) for match in matches if shape.pattern != _DATE or _is_about_today(match))
+            text = shape.sub("\0", text)
+
+
+def _is_about_today(day: str) -> bool:
+    return day in {(date.today() + timedelta(days)).isoformat() for days in (-1, 0, 1)}
+
+
+def stable_text_before(text: str, start: int) -> str:
+    """The few words that lead up to a place, without anything that may vary itself."""
+    before = re.split(r"[\n*]|\w*\d\w*", text[max(0, start - 60) : start])[-1]
+    words = re.search(r"(?:\w+\W+){0,2}\w*$", before)
+    return words[0] if words and words[0] else before[-8:]
+
+
+def _pattern_for(text: str, start: int, piece: str) -> str:
+    if prefixed := re.fullmatch(r"([A-Za-z]{2,}[-_])[\w-]+", piece):
+        return rf"\b{prefixed[1]}[\w-]+"
+    before = stable_text_before(text, start)
+    shape = r"\d+" if piece.isdigit() else r"[\w-]+" if re.fullmatch(r"[\w-]+", piece) else r"""[^\s"'\\,;&]+"""
+    if len(before.strip()) >= 2 or (before and piece.isdigit()):
+        return f"(?<={re.escape(before)}){shape}".replace("\\ ", " ")
+    if start == 0 or text[start - 1] == "\n":
+        return f"^{shape}" if start == 0 else rf"(?<=\n){shape}"
+    return r"\*\*\*|[\w.~+/=-]{16,}" if piece == MASK else rf"(?<![\w-]){shape[:-1]}{{{len(piece)}}}(?![\w-])"
+
+
+@dataclass(frozen=True)
+class Volatility:
+    was_sent: Callable[[str], bool]
+    """What the client sent of its own accord comes back the same."""
+    captured: Set[str]
+    """The ids that this call returned or used, and the generated ones of any other."""
+    issued_secrets: Masker
+    secrets: Masker
+
+    def snapshot(self, output: Json) -> JsonObject | bool:
+        """A step's `snapshot`. False if nothing of the output would be left to compare."""
+        patterns: dict[str, None] = {}
+        by_shape: defaultdict[str, list[tuple[str, bool | None]]] = defaultdict(list)
+        key_varies: dict[str, bool] = {}
+        for path, value in leaves(output):
+            for key in path:
+                if isinstance(key, str) and key not in key_varies:
+                    found = list(self._patterns(key))
+                    patterns |= dict.fromkeys(found)
+                    key_varies[key] = bool(found) or "{{" in key or self.secrets.text(key) != key
+            varies = self._varies(path, value) and bool(path or not isinstance(value, str))
+            if isinstance(value, str) and not varies:
+                patterns |= dict.fromkeys(self._patterns(value))
+            if varies and not path:
+                return False
+            keys = [".*" if isinstance(key, str) and key_varies[key] else format_path((key,), "$")[1:] for key in path]
+            general = ("[*]" if isinstance(key, int) else written for key, written in zip(path, keys, strict=True))
+            by_shape["$" + "".join(general)].append(("$" + "".join(keys), None if value is None else varies))
+        paths: list[str] = []
+        for general_path, places in by_shape.items():
+            varying = [place for place, varies in places if varies]
+            paths += [general_path] if varying and all(varies is not False for _, varies in places) else varying
+        ranks = {shape.pattern: rank for rank, shape in enumerate(_SHAPES)}
+        ordered = sorted(patterns, key=lambda pattern: ranks.get(pattern, len(ranks)))
+        options = {"ignore": list(dict.fromkeys(paths)), "ignore_text": ordered}
+        return {key: value for key, value in options.items() if value} or True
+
+    def _varies(self, path: KeyPath, value: Json) -> bool:
+        """Whether all of the value does."""
+        if not (isinstance(value, str) or is_number(value)) or value == "":
+            return False
+        text, word = str(value), "".join(name_words(path)[-1:])
+        if self.issued_secrets.text(text) == MASK or re.fullmatch(r"\w+ \*\*\*", self.issued_secrets.text(text)):
+            return True
+        if self.was_sent(text):
+            return False
+        if text in self.captured and (isinstance(value, str) or word in ("", "number", "key", "ref", "result")):
+            return True
+        if not isinstance(value, str):
+            is_epoch = any(abs(int(value) // unit - int(time.time())) < _YEAR for unit in (1, 10**3, 10**6, 10**9))
+            return word in ID_WORDS | _MEASURES or is_epoch or (word in ("time", "seconds") and type(value) is float)
+        if word in ID_WORDS | _MEASURES | _ONE_OFFS and " " not in text and not (text.isalpha() and text.islower()):
+            return True
+        is_weekday = word in ("week", "weekday", "day") and text == time.strftime("%A")
+        return is_weekday or (len(text) < 100 and any(match == text for _, match in shapes_in(text)))
+
+    def _patterns(self, text: str) -> Iterator[str]:
+        """For the pieces of a text that vary."""
+        shown = self.secrets.text(text)
+        shapes = list(shapes_in(shown))
+        yield from (pattern for pattern, match in shapes if not self.was_sent(match))
+        covered = {match for _, match in shapes}
+        pieces = [(match.start(1), match[1]) for match in _LABELLED_ID.finditer(shown)]
+        for value in self.captured:
+            if value in shown:
+                pieces += [
+                    (match.start(), value) for match in re.finditer(rf"(?<![\w-]){re.escape(value)}(?!\w)", shown)
+                ]
+        if self.issued_secrets.text(text) != text:
+            pieces += [(match.start(), MASK) for match in re.finditer(re.escape(MASK), shown)]
+        yield from (
+            _pattern_for(shown, start, piece)
+            for start, piece in sorted(pieces)
+            if piece not in covered and not self.was_sent(piece)
+        )

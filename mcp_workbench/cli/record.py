@@ -1,0 +1,101 @@
+"""`workbench record`"""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_workbench.authoring.recorder import Recorder, recorded_files
+from mcp_workbench.cli import options
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.output import err, masker, report_error, warn
+from mcp_workbench.cli.probing import frame_printer
+from mcp_workbench.collection.discovery import SUFFIXES
+from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.text import listing, plural
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import effective_servers, settle_server
+from mcp_workbench.serving.proxy import Proxy
+
+
+@click.command("record", cls=options.TrailingCommand)
+@click.argument("file", metavar="OUT.yaml", type=click.Path(path_type=Path, dir_okay=False, readable=False))
+@click.argument("target", required=False, shell_complete=options.complete_target)
+@click.option("--no-result", is_flag=True, help="Keep the calls, and leave their results out.")
+@click.option("--force", is_flag=True, help="Replace the files if they exist, once the first call is complete.")
+@options.adjustment_options
+@options.trace_option
+@options.variable_options
+@options.debug_option
+def command(file: Path, target: str | None, no_result: bool, force: bool, **flags: Any) -> ExitCode:
+    """Pass a client's messages on to TARGET, and write its calls as a collection.
+
+    Have the client start this command in place of the server. Beside OUT.yaml it writes OUT.snap.json, with the
+    snapshots, and OUT.recording.json, from which 'workbench mock OUT.yaml' answers.
+    """
+    shared = options.SharedFlags.take(flags)
+    _check_output(file, force=force)
+    run_options, collection = RunOptions(**shared.run_options()), shared.required_target(target)
+    faults: dict[str, Exception] = {}
+
+    def on_fault(error: Exception) -> None:
+        if faults.setdefault(str(error), error) is error:
+            report_error(error, debug="--debug" in sys.argv)
+
+    with TemporaryFolder() as temporary:
+        scope = opening_scope(collection, run_options, masker, temporary)
+        settings = settle_server(next(iter(effective_servers(collection, run_options).values())), scope, masker)
+        recorder = Recorder(file, collection, run_options, masker, with_results=not no_result)
+        tap = Tap(masker)
+        tap.listeners.append(frame_printer(shared.trace) or _print_remarks)
+        if sys.stdin.isatty():
+            err.print("Waiting for a client's messages on standard input. Put this command in the client's config.")
+        try:
+            run_interruptibly(Proxy(settings, recorder.traffic, tap, on_fault).run())
+        except KeyboardInterrupt:
+            pass  # A signal is how most clients end a server.
+        finally:
+            if not faults:
+                _summarise(recorder, run_options)
+    return ExitCode.INVALID if faults else ExitCode.PASSED
+
+
+def _check_output(file: Path, *, force: bool) -> None:
+    if file.suffix.lower() not in SUFFIXES:
+        hint = "The file comes first: workbench record OUT.yaml TARGET"
+        raise WorkbenchError(f"'{file}' is not the name of a YAML file", hint)
+    for path in recorded_files(file):
+        if os.path.lexists(path) and not force:
+            raise WorkbenchError(
+                f"{display_path(path)} exists already", "Choose another name, or replace it with --force."
+            )
+    folder = next(parent for parent in file.absolute().parents if os.path.exists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        hint = "A client may start the recorder in any folder, so give an absolute path."
+        raise WorkbenchError(f"cannot write {file.absolute()}: {folder} is not a folder that takes new files", hint)
+
+
+def _print_remarks(frame: Frame) -> None:
+    if frame.kind == "stderr":
+        err.print(masker.text(frame.text))
+    elif frame.kind == "warning":
+        warn(frame.text)
+
+
+def _summarise(recorder: Recorder, run_options: RunOptions) -> None:
+    name = display_path(recorder.path)
+    if not recorder.call_count:
+        err.print(f"No call was completed, so {name} was not written.")
+        return
+    err.print(f"Recorded {plural(recorder.call_count, 'call')}. Replay with: workbench run {shlex.quote(name)}")
+    if unset := [variable for variable in recorder.variables if variable not in run_options.environ]:
+        warn(
+            f"no secret was written: the file reads {listing(unset)} from the environment",
+            "Export it before you run the file.",
+        )

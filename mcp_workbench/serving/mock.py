@@ -1,0 +1,195 @@
+"""A server that stands in for another, from a recording or from a contract."""
+
+import asyncio
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mcp_types
+from mcp.server import Server
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.message import ServerMessageMetadata
+from pydantic import ValidationError
+
+from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
+from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.connections.call import QUESTION_KINDS
+from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.handshake import META
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.serving.made_up import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE, MadeUp, refused, text_result
+from mcp_workbench.serving.playback import Playback
+
+Context = ServerRequestContext[Any, Any]
+
+_LIST_METHODS = {listed.method: kind for kind, listed in LISTS.items()}
+_OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")
+_HANDSHAKES = ("initialize", "server/discover")
+
+
+@dataclass(frozen=True)
+class BadDay:
+    """What befalls calls. The handshake and the lists are spared."""
+
+    latency: tuple[float, float] = (0.0, 0.0)
+    """The shortest and the longest wait."""
+    fail_rate: float = 0.0
+    seed: int = 0
+
+
+def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> Server[Any]:
+    """Without recorded results, answers are made up from the contract."""
+    catalog = _with_unlisted(catalog, calls)
+    identity = catalog.identity
+    texts = {key: value for key, value in identity.info.items() if isinstance(value, str)}
+    server: Server[Any] = Server(
+        texts.get("name") or "workbench-mock",
+        version=texts.get("version", ""),
+        title=texts.get("title"),
+        instructions=identity.instructions if isinstance(identity.instructions, str) else None,
+    )
+    offered = {*identity.capabilities, *(LISTS[kind].capability for kind, items in catalog.items.items() if items)}
+    kinds = {**_LIST_METHODS, **CALL_KINDS}
+    methods = [method for method, kind in kinds.items() if LISTS[kind].capability in (offered or {"tools"})]
+    methods += ["completion/complete"] if "completions" in offered else []
+    methods += ["logging/setLevel"] if "logging" in offered else []
+    mock = _Mock(server, catalog, calls, bad_day)
+    for method in methods:  # The SDK derives the capabilities from the handlers.
+        server.add_request_handler(method, mcp_types.RequestParams, mock.handle)
+    server.middleware.append(mock.unsieved)
+    return server
+
+
+def _with_unlisted(catalog: Catalog, calls: Sequence[RecordedCall]) -> Catalog:
+    """A client need not list what it uses."""
+    items = {kind: list(listed) for kind, listed in catalog.items.items()}
+    for kind, name in dict.fromkeys((call.kind, call.name) for call in calls if not call.is_error):
+        if kind == "resources" and not (catalog.items[kind] or catalog.items["templates"]):
+            items[kind].append({"uri": name, "name": name})
+        elif kind != "resources" and name not in dict(catalog.named(kind)):
+            items[kind].append({"name": name, **({"inputSchema": {"type": "object"}} if kind == "tools" else {})})
+    return replace(catalog, items=items)
+
+
+class _Mock:
+    def __init__(self, server: Server[Any], catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> None:
+        self._server, self._catalog, self._bad_day = server, catalog, bad_day
+        answered = [call for call in calls if call.result is not None or call.error is not None]
+        self._playback = Playback(answered) if answered else None
+        self._made_up = MadeUp(catalog)
+        # Two, so that adding --latency does not change which calls fail.
+        self._waits, self._failures = random.Random(bad_day.seed + 1), random.Random(bad_day.seed)
+
+    async def unsieved(self, ctx: Context, call_next: CallNext) -> HandlerResult:
+        """What a handler returns goes through the SDK's models, which drop unknown fields and reject a whole list
+        for one odd tool. A mock must send what the server did."""
+        if ctx.method in _HANDSHAKES and self._playback:
+            self._playback.rewind()
+        if ctx.method in (*_LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method):
+            return self._in_envelope(ctx, await self.handle(ctx, None))
+        return await call_next(ctx)
+
+    async def handle(self, ctx: Context, _: object) -> JsonObject:
+        if kind := _LIST_METHODS.get(ctx.method):
+            items = self._catalog.items[kind]
+            return {LISTS[kind].field: list(map(_older_tool, items)) if self._is_older(ctx) else items}
+        if ctx.method not in CALL_KINDS:
+            return {"completion": {"values": []}} if ctx.method == "completion/complete" else {}
+        params = dict(ctx.params or {})
+        wanted = RecordedCall.requested(ctx.method, params)
+        if wanted is None or not isinstance(params.get("arguments") or {}, dict):
+            raise MCPError(INVALID_PARAMS, f"{ctx.method} needs a name or a URI, and its arguments as an object.")
+        if "inputResponses" not in params:
+            await self._suffer()
+        call = await self._play(ctx, self._playback, wanted) if self._playback else self._made_up.answer(wanted)
+        if call.error is not None:
+            code = call.error["code"]
+            if code == MISSING_RESOURCE and call.kind == "resources" and _is_modern(ctx):
+                code = INVALID_PARAMS
+            raise MCPError(code, str(call.error.get("message", "")), call.error.get("data"))
+        result = dict(call.result or {})
+        if self._is_older(ctx) and not isinstance(result.get("structuredContent", {}), dict):
+            del result["structuredContent"]
+        return result
+
+    async def _suffer(self) -> None:
+        fails = self._failures.random() < self._bad_day.fail_rate
+        await asyncio.sleep(self._waits.uniform(*self._bad_day.latency))
+        if fails:
+            raise MCPError(INTERNAL_ERROR, "The mock failed this call, as --fail-rate asks.")
+
+    async def _play(self, ctx: Context, playback: Playback, wanted: RecordedCall) -> RecordedCall:
+        call = playback.next_for(wanted)
+        if call and call.questions and all(_can_answer(ctx, question) for question in call.questions):
+            questions = {f"q{number}": question for number, question in enumerate(call.questions, 1)}
+            answers = as_object((ctx.params or {}).get("inputResponses"))
+            if not _is_modern(ctx):
+                answers = {key: await _ask(ctx, question) for key, question in questions.items()}
+            elif not answers.keys() >= questions.keys():
+                requests = {key: _request(question) for key, question in questions.items()}
+                return replace(wanted, result={"resultType": "input_required", "inputRequests": requests})
+            wanted.questions = [{**question, "answer": answers[key]} for key, question in questions.items()]
+            call = playback.next_for(wanted)
+        if call:
+            playback.mark_served(call)
+            return call
+        if wanted.kind == "tools":  # As a result, so that a model gets to read it.
+            return replace(wanted, result=text_result(playback.complaint(wanted), is_error=True))
+        return refused(
+            wanted, playback.complaint(wanted), MISSING_RESOURCE if wanted.kind == "resources" else INVALID_PARAMS
+        )
+
+    def _is_older(self, ctx: Context) -> bool:
+        """Whether the client is of an earlier era than the server was."""
+        return self._catalog.identity.is_modern and not _is_modern(ctx)
+
+    def _in_envelope(self, ctx: Context, result: JsonObject) -> JsonObject:
+        """The result as the client's era has it, whichever it was recorded in."""
+        meta = {key: value for key, value in as_object(result.get("_meta")).items() if not key.startswith(META)}
+        body = {key: value for key, value in result.items() if key not in (*_OF_THE_ENVELOPE, "_meta")}
+        if _is_modern(ctx):
+            meta[f"{META}serverInfo"] = self._server.server_info_stamp
+            body["resultType"] = result.get("resultType", "complete")
+            if body["resultType"] == "complete" and ctx.method not in ("tools/call", "prompts/get"):
+                body |= {"ttlMs": 0, "cacheScope": "private"}
+        return {**body, "_meta": meta} if meta else body
+
+
+def _is_modern(ctx: Context) -> bool:
+    return ctx.protocol_version == MODERN_REVISION
+
+
+def _older_tool(tool: Json) -> Json:
+    """Before 2026-07-28 structured results are objects, and clients reject a list that promises anything else."""
+    if as_object(as_object(tool).get("outputSchema", {"type": "object"})).get("type") == "object":
+        return tool
+    return {key: value for key, value in tool.items() if key != "outputSchema"}
+
+
+def _can_answer(ctx: Context, question: JsonObject) -> bool:
+    kind = QUESTION_KINDS.get(str(question.get("method")))
+    declared = kind is not None and getattr(ctx.session.client_capabilities, kind, None) is not None
+    return declared and (_is_modern(ctx) or ctx.session.can_send_request)
+
+
+def _request(question: JsonObject) -> JsonObject:
+    return {"method": question["method"], "params": as_object(question.get("params"))}
+
+
+async def _ask(ctx: Context, question: JsonObject) -> Json:
+    """A question that cannot be asked counts as answered the way it was."""
+    is_form = question["method"] == "elicitation/create"
+    model = mcp_types.ElicitRequest if is_form else mcp_types.CreateMessageRequest
+    try:
+        request = model.model_validate(_request(question))
+    except ValidationError:
+        return question.get("answer")
+    expected = mcp_types.ElicitResult if is_form else mcp_types.CreateMessageResultWithTools
+    related = ServerMessageMetadata(related_request_id=ctx.request_id)
+    try:
+        answer = await ctx.session.send_request(request, expected, metadata=related)
+    except (MCPError, ValidationError):
+        return None
+    return answer.model_dump(by_alias=True, mode="json", exclude_none=True)

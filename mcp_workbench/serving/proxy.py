@@ -1,0 +1,159 @@
+"""Standing between a client on our standard streams and a server, and showing a watcher what passes."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal, Protocol
+
+from mcp_workbench.authoring.traffic import Traffic
+from mcp_workbench.connections.errors import ConnectionLostError, UnreachableError
+from mcp_workbench.connections.process import ChildProcess, describe_exit, happens_within
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.stdio import LineSplitter
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, parse_json
+
+_CHUNK = 1 << 16
+_LAST_ANSWERS_SECONDS = 30.0
+_EXIT_GRACE = 1.0
+
+
+class Upstream(Protocol):
+    """The server's side."""
+
+    async def run(self) -> None:
+        """Returns once the client's input has ended and the server has had its say. Raises if it is lost."""
+
+    def send(self, line: bytes) -> None: ...
+
+    def end_input(self) -> None: ...
+
+
+def messages_in(line: bytes) -> list[JsonObject]:
+    """None for stray text, and several for a batch."""
+    try:
+        parsed = parse_json(line.decode("utf-8-sig"))
+    except ValueError:
+        return []
+    return [message for message in (parsed if isinstance(parsed, list) else [parsed]) if isinstance(message, dict)]
+
+
+class Proxy:
+    def __init__(
+        self, settings: ServerSettings, traffic: Traffic, tap: Tap, on_fault: Callable[[Exception], None]
+    ) -> None:
+        """`on_fault` hears what goes wrong in watching, which never stops the conversation."""
+        self._settings, self._traffic, self._tap, self._on_fault = settings, traffic, tap, on_fault
+
+    async def run(self) -> None:
+        """Until either side leaves."""
+        upstream: Upstream
+        if self._settings.argv:
+            upstream = _Program(self._settings, self._tap, self._to_client, self._traffic.is_idle)
+        else:
+            from mcp_workbench.serving.remote_proxy import Remote
+
+            upstream = Remote(self._settings, self._tap, self._to_client, self._traffic.catalog)
+        lines = LineSplitter()
+
+        def on_input(data: bytes) -> None:
+            for line in [line + b"\n" for line in lines.feed(data)] if data else filter(None, [lines.flush()]):
+                self._watch(self._traffic.from_client, line)
+                upstream.send(line)
+            if not data:
+                upstream.end_input()
+
+        # A thread, as no event loop can wait for every kind of standard input.
+        threading.Thread(target=_read_input, args=(asyncio.get_running_loop(), on_input), daemon=True).start()
+        await upstream.run()
+
+    def _to_client(self, line: bytes) -> None:
+        # First the watcher, so that a call that the client has seen completed is on disk.
+        self._watch(self._traffic.from_server, line)
+        with contextlib.suppress(OSError):  # The client has left, and our input is about to end.
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+    def _watch(self, watcher: Callable[[JsonObject], None], line: bytes) -> None:
+        for message in messages_in(line):
+            try:
+                watcher(message)
+            except Exception as error:
+                self._on_fault(error)
+
+
+def _read_input(loop: asyncio.AbstractEventLoop, on_input: Callable[[bytes], None]) -> None:
+    with contextlib.suppress(RuntimeError):  # The loop has ended.
+        with contextlib.suppress(OSError):
+            while data := os.read(0, _CHUNK):
+                loop.call_soon_threadsafe(on_input, data)
+        loop.call_soon_threadsafe(on_input, b"")
+
+
+class _Program:
+    """A stdio server. Both sides get the very bytes that the other wrote."""
+
+    def __init__(
+        self, settings: ServerSettings, tap: Tap, to_client: Callable[[bytes], None], is_idle: Callable[[], bool]
+    ) -> None:
+        self._settings, self._tap, self._to_client, self._is_idle = settings, tap, to_client, is_idle
+        self._process = ChildProcess(self._on_output)
+        self._lines = {1: LineSplitter(), 2: LineSplitter()}
+        self._input: asyncio.Queue[bytes | None] = asyncio.Queue()
+
+    def send(self, line: bytes) -> None:
+        self._publish("sent", line)
+        self._input.put_nowait(line)
+
+    def end_input(self) -> None:
+        self._input.put_nowait(None)
+
+    async def run(self) -> None:
+        process, settings = self._process, self._settings
+        tasks: list[asyncio.Task[object]] = []
+        try:
+            try:
+                await process.start(settings.argv, settings.cwd or Path.cwd(), settings.env)
+            except WorkbenchError as error:
+                raise UnreachableError(error.message, error.hint) from None
+            tasks = [
+                asyncio.create_task(work)
+                for work in (self._feed(), process.exited.wait(), process.stdout_closed.wait())
+            ]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if tasks[0].done():
+                process.close_input()
+                await happens_within(process.exited, _EXIT_GRACE if self._is_idle() else _LAST_ANSWERS_SECONDS)
+            else:
+                exited = await happens_within(process.exited, _EXIT_GRACE)
+                what = describe_exit(process.exit_code) if exited else "closed its standard output"
+                raise ConnectionLostError(f"the server {what}", "What it wrote to stderr, if anything, is above.")
+        finally:
+            for task in tasks:
+                task.cancel()
+            await process.stop()
+            for descriptor, lines in self._lines.items():
+                self._pass_on(descriptor, lines.flush())
+
+    async def _feed(self) -> None:
+        while (line := await self._input.get()) is not None:
+            self._process.write(line)
+
+    def _on_output(self, descriptor: int, data: bytes) -> None:
+        for line in self._lines[descriptor].feed(data):
+            self._pass_on(descriptor, line + b"\n")
+
+    def _pass_on(self, descriptor: int, line: bytes) -> None:
+        if line and descriptor == 2:
+            self._tap.stderr(line.decode(errors="replace").rstrip())
+        elif line:
+            self._publish("received", line)
+            self._to_client(line)
+
+    def _publish(self, kind: Literal["sent", "received"], line: bytes) -> None:
+        self._tap.publish(kind, line.decode(errors="replace").rstrip())
