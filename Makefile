@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_SERVERS := tests/servers/node
 
-.PHONY: run test lint format screenshot node-servers clean
+.PHONY: run test bench lint format screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -14,6 +14,9 @@ run: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev node-servers
 	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
+
+bench: $(VENV)/.installed node-servers
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -49,4 +52,4 @@ $(NODE_SERVERS)/node_modules/.installed: $(NODE_SERVERS)/package.json
 	touch $@
 
 clean:
-	rm -rf $(VENV) $(NODE_SERVERS)/node_modules .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+	rm -rf $(VENV) .peers $(NODE_SERVERS)/node_modules .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
