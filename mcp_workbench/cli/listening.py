@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 TOKEN_VARIABLE = "WORKBENCH_TOKEN"
 
-_FILE = click.Path(path_type=Path, readable=False)
+_FILE = click.Path(path_type=Path, readable=False, resolve_path=True)
 _OPTIONS = (
     click.option(
         "--http", metavar="[HOST:]PORT", help="Serve over HTTP instead of stdio. HOST is 127.0.0.1; port 0 is any."

@@ -168,6 +168,11 @@ class Masker:
         forked._spellings, forked._pattern = set(self._spellings), self._pattern
         return forked
 
+    def learn_from(self, other: "Masker") -> None:
+        if not other._spellings <= self._spellings:
+            self._spellings |= other._spellings
+            self._pattern = None
+
     def add(self, secret: Json) -> None:
         """Learn a secret, or every text and number inside a list or object."""
         if isinstance(secret, dict):

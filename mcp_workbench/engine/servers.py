@@ -204,7 +204,7 @@ class ServerPool:
 
     async def _release(self, slot: _Slot, *, politely: bool = True) -> None:
         if slot.connection and slot.is_shared and self._shared:
-            self._shared.give_back(slot.connection)
+            self._shared.give_back(slot.connection, self._masker)
             slot.connection, slot.is_shared = None, False
         elif slot.connection:
             await slot.connection.close(politely=politely)

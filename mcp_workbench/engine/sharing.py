@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
-from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 
 MAX_IDLE = 16
 
@@ -30,7 +30,8 @@ class _Entry:
 class SharedConnections:
     """Runs share a connection only if its settings, credentials included, are the same."""
 
-    def __init__(self) -> None:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
         self._entries: list[_Entry] = []
         """The one borrowed longest ago comes first."""
         self._closing: set[asyncio.Task[None]] = set()
@@ -43,7 +44,7 @@ class SharedConnections:
         if entry:
             self._entries.remove(entry)
         else:
-            connection = Connection(settings, Tap(masker), answers)
+            connection = Connection(settings, Tap(self._masker_for(settings)), answers)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))
         self._entries.append(entry)
         entry.users += 1
@@ -52,9 +53,18 @@ class SharedConnections:
         except BaseException:
             entry.users -= 1
             raise
+        finally:
+            masker.learn_from(entry.connection.tap.masker)
         return entry.connection
 
-    def give_back(self, connection: Connection) -> None:
+    def _masker_for(self, settings: ServerSettings) -> Masker:
+        masker = self._masker.fork()
+        masker.add([*secrets_in_pairs({**settings.env, **settings.headers}), *secrets_in_arguments(settings.argv)])
+        masker.add(list(secrets_in_text(settings.url)))
+        return masker
+
+    def give_back(self, connection: Connection, masker: Masker) -> None:
+        masker.learn_from(connection.tap.masker)  # It may have got a new token meanwhile.
         for entry in self._entries:
             entry.users -= entry.connection is connection
         for entry in [entry for entry in self._entries if not entry.users][:-MAX_IDLE]:

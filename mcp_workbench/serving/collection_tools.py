@@ -112,7 +112,7 @@ class CollectionTools:
         self, options: RunOptions, limits: Limits, masker: Masker, on_failure: Callable[[str, Problem], None]
     ) -> None:
         """`on_failure` is for whoever runs the server. It gets the position and the hint, which callers do not."""
-        self._connections = SharedConnections()
+        self._connections = SharedConnections(masker)
         wording = SafeWording(hint="Add 'allow_destructive: true' to the step.")
         self._options = replace(options, fail_fast=True, shared=self._connections, safe_wording=wording)
         self._limits = limits
