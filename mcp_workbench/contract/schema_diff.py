@@ -123,7 +123,7 @@ class _Comparison:
         effects = {pair: _total(differences) for pair, differences in table.items()}
         kept = {old for (old, _), effect in effects.items() if not effect & _LOSES} | _spread_over(olds, news)
         known = {new for (_, new), effect in effects.items() if Effect.WIDENS not in effect} | _spread_over(news, olds)
-        unpaired = {*olds, *news}
+        unpaired = {*olds, *news} - {one for pair, differences in table.items() if not differences for one in pair}
         for old, new in sorted(table, key=lambda pair: _distance(table[pair])):
             if {old, new} <= unpaired:
                 unpaired -= {old, new}
@@ -132,8 +132,7 @@ class _Comparison:
                     effect = difference.effect if difference.topic == "removal" else difference.effect & ~made_up
                     if effect or difference.topic != "recursion":
                         yield replace(difference, effect=effect)
-        repeated = {one for pair, differences in table.items() if not differences for one in pair}
-        for one in (one for one in (*olds, *news) if one in unpaired and one not in repeated):
+        for one in (one for one in (*olds, *news) if one in unpaired):
             if one in olds:
                 yield Difference(effect_of(one not in kept, False), f"an alternative was removed: {_summary(one)}")
             else:
