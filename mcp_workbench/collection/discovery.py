@@ -8,14 +8,13 @@ from pathlib import Path
 
 from mcp_workbench.collection.format import COLLECTION
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import Include
+from mcp_workbench.collection.model import LOCK_KEY, Include
 from mcp_workbench.collection.step_format import ACTIONS
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import detect_encoding, read_text
 from mcp_workbench.core.text import nearest
 
 SUFFIXES = (".yaml", ".yml")
-LOCK_KEY = "workbench_lock"
 
 _SKIPPED_FOLDERS = frozenset({"node_modules", "__pycache__", "venv", "site-packages"})
 _TOP_LEVEL_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)

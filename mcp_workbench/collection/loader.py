@@ -10,6 +10,7 @@ from mcp_workbench.collection.format import COLLECTION
 from mcp_workbench.collection.model import (
     DEFAULT_SERVER,
     FORMAT_VERSION,
+    LOCK_KEY,
     Collection,
     Include,
     ServerSpec,
@@ -114,6 +115,9 @@ def _require_known_format(root: Origin) -> None:
         raise InvalidFileError(
             [root.problem(f"the file holds {describe_type(root.value)}, not a collection", _STARTER)]
         )
+    if LOCK_KEY in root.value:
+        hint = f"'workbench lock TARGET --check --out {root.source.name}' holds a server against it."
+        raise InvalidFileError([root.problem("the file is a lock, not a collection", hint)])
     version = root.value.get("workbench")
     if is_number(version) and version > FORMAT_VERSION:
         message = f"the file is in format {version}, and this MCP Workbench reads format {FORMAT_VERSION}"

@@ -10,6 +10,7 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 
 FORMAT_VERSION = 1
+LOCK_KEY = "workbench_lock"
 DEFAULT_SERVER = "default"
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_DEADLINE = 600.0

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcp_workbench.collection.discovery import LOCK_KEY, is_lock
-from mcp_workbench.collection.model import DEFAULT_SERVER
+from mcp_workbench.collection.discovery import is_lock
+from mcp_workbench.collection.model import DEFAULT_SERVER, LOCK_KEY
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.host_configs import parse_lenient_json
 from mcp_workbench.core.errors import Position, WorkbenchError

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from mcp_workbench.collection.discovery import LOCK_KEY
-from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.model import LOCK_KEY, Collection
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.contract_files import LOCK_VERSION
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, is_number, to_json

@@ -2,6 +2,7 @@
 
 import re
 
+from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.text import clip
 
@@ -14,7 +15,7 @@ _WORD = re.compile(r"\s*\S+|\s+")
 
 def shown(value: Json) -> str:
     """As JSON, with invisible characters spelt out."""
-    text = clip(to_json(value), _WIDTH)
+    text = revealed(clip(to_json(value), _WIDTH))
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
