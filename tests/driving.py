@@ -179,7 +179,7 @@ async def opened(target=None, file=None, size=(120, 40), **opening):
         driver = Driver(pilot)
         await pilot.pause()
         yield driver
-        await app.runs.finish()
+        await app.finish_work()
     assert app.faults == []
 
 

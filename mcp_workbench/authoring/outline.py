@@ -201,3 +201,11 @@ def names_in_scope(collection: Collection | None, address: KeyPath) -> list[str]
             if "include" not in place:
                 names += [*step.assigned_names, *([f"steps.{step.id}.output"] if step.id else [])]
     return list(dict.fromkeys([*names, *BUILT_INS]))
+
+
+def address_at_line(document: Document, line: int) -> KeyPath:
+    """Of the innermost step that holds the line, counted from 1."""
+    holding = (part for part in outline(document.data or {}) if part.kind == "step")
+    return max(
+        (part.address for part in holding if line - 1 in document.layout.lines_of(part.address)), key=len, default=()
+    )

@@ -25,10 +25,13 @@ from mcp_workbench.contract.diff import diff_catalogs
 from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
+from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection, uses_in_run
 from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.scope import Scope
+
+_QUICK_TO_AUDIT = 40_000
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Baseline:
 
     name: str
     catalog: Catalog
+    is_chosen: bool = False
+    """By the user, rather than found as the server's lock."""
 
 
 class Review:
@@ -56,6 +61,14 @@ class Review:
     @cached_property
     def masked_catalog(self) -> Catalog:
         return self.catalog.masked(self._workspace.masker)
+
+    def catch_up(self, report: Report | None) -> None:
+        """With the collections and the lock as they are now. A large catalog's audit waits until it is asked for."""
+        self._count_uses(report)
+        if not (self.baseline and self.baseline.is_chosen):
+            self.compare_with_lock()
+        if self.audit is None and len(to_json(self.catalog.items)) <= _QUICK_TO_AUDIT:
+            self.run_audit()
 
     def findings_about(self, kind: str, name: str) -> list[Finding]:
         return self._findings.get((kind, name), [])
@@ -99,7 +112,7 @@ class Review:
             if collection and (key := key_of_server(self.server, document, self._workspace.options.environ)):
                 yield collection, key
 
-    def count_uses(self, report: Report | None) -> None:
+    def _count_uses(self, report: Report | None) -> None:
         """The steps as they are written, and what the last run made of their loops and templates."""
         self.uses = []
         for collection, key in self.collections():
@@ -160,10 +173,9 @@ class Review:
         """The other servers of a collection's lock stay as they are."""
         for kind, reason in self.catalog.incomplete.items():
             raise WorkbenchError(f"the {kind} could not all be read: {reason}", "The lock would lack them.")
-        key = next(
-            (key for place, key in self._locks() if key and os.path.abspath(place) == os.path.abspath(path)), None
-        )
+        keys = [key for place, key in self._locks() if os.path.abspath(place) == os.path.abspath(path)]
+        key = keys[0] if keys else None
         others = read_contracts(path) if key and os.path.isfile(path) and is_lock(path) else {}
         write_atomically(path, lock_text({**others, key or DEFAULT_SERVER: self.masked_catalog}))
         self.lock_problem = None
-        self.compare(Baseline(display_path(path), self.masked_catalog))
+        self.compare(Baseline(display_path(path), self.masked_catalog, is_chosen=not keys))

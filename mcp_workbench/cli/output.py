@@ -18,7 +18,8 @@ masker = Masker()
 def wants_screen() -> bool:
     """Whether a person is there to use a full-screen interface."""
     in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
-    return out.is_interactive and sys.stdin.isatty() and not in_ci
+    # Textual draws on standard error.
+    return out.is_interactive and err.is_interactive and sys.stdin.isatty() and not in_ci
 
 
 def print_document(text: str) -> None:

@@ -33,7 +33,11 @@ _KEY_LABELS = {
     "less_than_sign": "<",
     "up": "↑",
     "down": "↓",
+    "left": "←",
+    "right": "→",
 }
+
+_TAKEN_BY_WIDGETS = ("f6", "left", "right")
 
 SCOPES = {
     "app": "Everywhere",
@@ -46,6 +50,7 @@ SCOPES = {
     "edit": "Edit",
     "steps": "The tree of steps",
     "run": "Run",
+    "contract": "Contract",
     "traffic": "Traffic",
 }
 
@@ -55,6 +60,7 @@ ACTIONS = [
     Action("app", "show('edit')", "f3", "Edit collections"),
     Action("app", "show('run')", "f4", "See the run"),
     Action("app", "run_collection", "f5", "Run the collection", "Run"),
+    Action("app", "show('contract')", "f6", "See the server's contract: audit, cost, changes, coverage, probe"),
     Action("app", "toggle_watch", "f8", "Watch: restart and run again when files change"),
     Action("app", "next_pane", "ctrl+l", "Go to the next pane", "Pane"),
     Action("app", "command_palette", "ctrl+p", "Find any action by name", "Palette"),
@@ -122,6 +128,16 @@ ACTIONS = [
     Action("run", "next_failure", "n", "Go to the next failure"),
     Action("run", "run_everything", "A", "Run every collection"),
     Action("run", "history", "h", "Open a past run", "History"),
+    Action("contract", "turn(1)", "right", "Go to the next section", "Section"),
+    Action("contract", "turn(-1)", "left", "Go to the section before"),
+    Action("contract", "stop", "escape", "Stop the probe", "Stop"),
+    Action("contract", "open", "enter", "Open its form, or edit the broken step", "Open"),
+    Action("contract", "save_findings", "w", "Save the probe's findings as tests", "Save"),
+    Action("contract", "probe", "p", "Probe tools with generated arguments", "Probe"),
+    Action("contract", "lock", "l", "Write the lock", "Lock"),
+    Action("contract", "compare", "d", "Diff: count changes from another server or a file", "Diff"),
+    Action("contract", "audit", "a", "Audit how the running server behaves too", "Audit live"),
+    Action("contract", "write_markdown", "m", "Write documentation or the audit as Markdown", "Markdown"),
     Action("traffic", "open", "enter", "Show the whole frame", "Open"),
     Action("traffic", "copy", "y", "Copy the frame", "Copy"),
     Action("traffic", "clear", "x", "Clear the traffic", "Clear"),
@@ -130,7 +146,9 @@ ACTIONS = [
 
 def bindings(scope: str) -> list[BindingType]:
     return [
-        Binding(item.keys, item.name, item.title, show=False) for item in ACTIONS if item.scope == scope and item.keys
+        Binding(item.keys, item.name, item.title, show=False, priority=item.keys in _TAKEN_BY_WIDGETS)
+        for item in ACTIONS
+        if item.scope == scope and item.keys
     ]
 
 

@@ -1,10 +1,11 @@
-"""The app: three views, a drawer, and the messages between them."""
+"""The app: four views, a drawer, and the messages between them."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -25,7 +26,7 @@ from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Read
 from mcp_workbench.tui.discovery import available_actions, help_lines
 from mcp_workbench.tui.panes.edit import EditView
 from mcp_workbench.tui.panes.explore import ExploreView
-from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, RunRequested
+from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, FormRequested, RunRequested
 from mcp_workbench.tui.panes.run import RunView
 from mcp_workbench.tui.panes.traffic import TrafficPane
 from mcp_workbench.tui.saving import save_document
@@ -33,6 +34,10 @@ from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
 from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
 from mcp_workbench.tui.widgets.text import text
 
+if TYPE_CHECKING:
+    from mcp_workbench.tui.panes.contract import ContractView
+
+_VIEW_KEYS = {"explore": "F2", "edit": "F3", "run": "F4", "contract": "F6"}
 _DISK_SECONDS = 1.0
 _LOOKS_BETWEEN_SEARCHES = 5
 
@@ -63,7 +68,9 @@ class WorkbenchApp(Shell):
         self.opening = opening or Opening()
         self.crash: Exception | None = None
         self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(), RunView(), TrafficPane()
-        self.views: dict[str, ExploreView | EditView | RunView] = {
+        self.contract: ContractView | None = None
+        """Made when it is first needed, since it imports a good deal."""
+        self.views: dict[str, ExploreView | EditView | RunView | ContractView] = {
             "explore": self.explore,
             "edit": self.edit,
             "run": self.runs,
@@ -130,10 +137,10 @@ class WorkbenchApp(Shell):
 
     def _top_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         unsaved = any(document.is_dirty for document in self.workspace.documents.values())
-        labels = {"explore": "Explore", "edit": "Edit ●" if unsaved else "Edit", "run": "Run"}
+        labels = {name: name.capitalize() + " ●" * (unsaved and name == "edit") for name in _VIEW_KEYS}
         tabs = [
-            tab(label, name == self.view, lambda name=name: self.action_show(name), f"F{number}")  # type: ignore[misc]
-            for number, (name, label) in enumerate(labels.items(), 2)
+            tab(labels[name], name == self.view, partial(self.action_show, name), key)
+            for name, key in _VIEW_KEYS.items()
         ]
         environment = self.workspace.options.environment
         marks: list[Part] = [
@@ -160,6 +167,8 @@ class WorkbenchApp(Shell):
 
     def _server_changed(self, server: LiveServer) -> None:
         self.explore.server_changed(server)
+        if self.contract and self.view == "contract":
+            self.contract.reload()
         self.on_status_changed()
 
     async def _follow_disk(self) -> None:
@@ -183,8 +192,16 @@ class WorkbenchApp(Shell):
         document = self.workspace.document(event.path) if event.address is not None else None
         self.workspace.refresh_servers()
         self.explore.servers.reload(keep_quiet=self.explore.request.item is not None)
+        self.explore.catch_up()
         await self.edit.go_to(document, event.address)
         self.on_status_changed()
+
+    async def on_form_requested(self, event: FormRequested) -> None:
+        if await self.explore.open_form(event.kind, event.name, event.arguments):
+            self.action_show("explore")
+            self.explore.request.enter()
+        else:
+            self.tell(f"The server no longer lists {event.name}", is_error=True)
 
     async def on_edit_requested(self, event: EditRequested) -> None:
         await self.edit.go_to(self.workspace.document(event.path), event.address)
@@ -197,8 +214,29 @@ class WorkbenchApp(Shell):
         if self._watcher or (self.opening.watch is not None and self.runs.report is None):
             self._watch(event)
 
+    async def _mount_contract(self, *, show: bool = False) -> None:
+        from mcp_workbench.tui.panes.contract import ContractView
+
+        if self.contract is None:
+            self.contract = ContractView(self.explore.catch_up).add_class("hidden")
+            await self.screen_stack[0].query_one("#body").mount(self.contract, before=self.traffic)
+            self.views["contract"] = self.contract
+            self._all_panes += self.contract.query(Pane)
+        if show and "contract" in self.views:
+            self.action_show("contract")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """F6 has priority over a text area's own, and would so reach past a dialog too."""
+        return parameters != ("contract",) or len(self.screen_stack) == 1
+
     def action_show(self, name: str) -> None:
+        if name not in self.views:
+            self.attempt(self._mount_contract(show=True), holds_keys=True)
+            return
         self.edit.apply_pending()
+        self.explore.last_report = self.runs.report
+        if name == "explore" != self.view:
+            self.explore.catch_up()
         self.view = name
         for key, view in self.views.items():
             view.set_class(key != name, "hidden")
@@ -236,7 +274,7 @@ class WorkbenchApp(Shell):
         pane = pane or next((pane for pane in self._panes() if self.focused and pane in self.focused.ancestors), None)
         kept = pane.ancestors_with_self if pane and self.is_zoomed else []
         body = self.screen_stack[0].query_one("#body")
-        for node in body.query("Pane, .side, .main, #explore, #edit, #run"):
+        for node in body.query("Pane, .side, .main, #explore, #edit, #run, #contract"):
             node.set_class(bool(kept) and node not in kept, "zoomed-out")
             node.set_class(node in kept, "zoomed-in")
 
@@ -286,6 +324,7 @@ class WorkbenchApp(Shell):
 
     @in_background
     async def action_command_palette(self) -> None:
+        await self._mount_contract()
         offers = list(available_actions(self.screen))
         options = [
             (action.title, " · ".join(filter(None, (SCOPES[action.scope], action.key_label)))) for action, _ in offers
@@ -338,5 +377,10 @@ class WorkbenchApp(Shell):
         await self.leave()
 
     async def leave(self) -> None:
-        await self.runs.finish()
+        await self.finish_work()
         self.exit()
+
+    async def finish_work(self) -> None:
+        await self.runs.finish()
+        if self.contract:
+            await self.contract.finish()

@@ -1,11 +1,15 @@
 """Writing a document, asking first where something could be lost or leaked."""
 
+import os
+from collections.abc import Callable
+from pathlib import Path
+
 from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import ChangedOnDiskError, Document
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.tui.base import Shell
-from mcp_workbench.tui.dialogs.basic import Confirm
+from mcp_workbench.tui.dialogs.basic import Confirm, EnterLine
 
 
 async def save_document(app: Shell, document: Document, *, offer_secrets: bool = True) -> bool:
@@ -23,6 +27,19 @@ async def save_document(app: Shell, document: Document, *, offer_secrets: bool =
             return False
         document.save(overwrite=True)
     return True
+
+
+async def ask_for_path(
+    app: Shell, title: str, proposal: str, may_replace: Callable[[Path], bool] = lambda path: False
+) -> Path | None:
+    """Where to write. Replacing a file takes a second yes."""
+    if not (name := await app.ask(EnterLine(title, proposal))):
+        return None
+    path = Path(os.path.expanduser(name))
+    if os.path.exists(path) and not may_replace(path):
+        question = Confirm("The file exists", f"Replace {name}?", "Keep it", "Replace it")
+        return path if await app.ask(question) == "Replace it" else None
+    return path
 
 
 async def _offer_to_lift_secrets(app: Shell, document: Document) -> bool:

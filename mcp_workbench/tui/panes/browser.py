@@ -1,7 +1,8 @@
 """The browser: what the selected server lists."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -19,6 +20,9 @@ from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.dialogs.basic import fuzzy_rank
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+
+if TYPE_CHECKING:
+    from mcp_workbench.authoring.review import Review
 
 _EMPTY = {
     State.IDLE: "Press Enter on a server to connect.",
@@ -45,6 +49,13 @@ class Item:
         return list(item_problems(self.kind, self.definition, self._catalog.identity))
 
 
+def _marks(review: "Review", kind: str, name: str) -> Iterator[tuple[str, str]]:
+    if changes := review.changes_to(kind, name):
+        yield "Δ", "bold red" if changes[0].severity == "breaking" else "cyan"
+    if findings := review.findings_about(kind, name):
+        yield "!", "bold red" if findings[0].severity == "error" else "yellow"
+
+
 class BrowserPane(Pane):
     SCOPE = "browser"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -64,6 +75,7 @@ class BrowserPane(Pane):
         self.rows = Rows(self._draw)
         self.rows.can_rest = lambda index: isinstance(self._shown[index], Item)
         self.items: list[Item] = []
+        self.review: Review | None = None
         self._shown: list[Item | Text] = []
         self._server: LiveServer | None = None
         self._catalog: Catalog | None = None
@@ -145,8 +157,12 @@ class BrowserPane(Pane):
             remark = ("destroys", "dim red")
         else:
             remark = ("reads" if is_read_only(item.definition) else "", "dim")
-        name = text(" ", one_line(self.masked(item.name)))
-        return spread(name, text(remark if name.cell_len + len(remark[0]) < width or item.problems else ""), width)
+        label, review = self.masked(item.name), self.review
+        is_untested = review is not None and review.is_untested(item.kind, item.name)
+        name = text(("○" if is_untested else " ", "dim"), " ", one_line(label))
+        marks = text(*(text(" ", mark) for mark in _marks(review, item.kind, label))) if review else text()
+        fits = name.cell_len + len(remark[0]) + marks.cell_len < width
+        return spread(name, text(remark if fits or item.problems else "", marks), width)
 
     def on_input_changed(self) -> None:
         self._apply_filter()

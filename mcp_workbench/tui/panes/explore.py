@@ -4,7 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -21,8 +21,10 @@ from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine import events
+from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.reports.details import MARKS
+from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm
@@ -35,6 +37,9 @@ from mcp_workbench.tui.panes.request import RequestPane
 from mcp_workbench.tui.panes.result import ResultPane
 from mcp_workbench.tui.panes.servers import ServersPane
 from mcp_workbench.tui.saving import export_secrets, save_document
+
+if TYPE_CHECKING:
+    from mcp_workbench.authoring.review import Review
 
 _FIRST_FILE = "tests.mcp.yaml"
 _PREVIEW_DELAY = 0.08
@@ -56,6 +61,8 @@ class ExploreView(Area):
         """The server whose list gets the focus once it is connected."""
         self._preview: Timer | None = None
         self._updated: set[tuple[LiveServer, str]] = set()
+        self._reviews: dict[LiveServer, Review] = {}
+        self.last_report: Report | None = None
 
     def compose(self) -> ComposeResult:
         yield Vertical(self.servers, self.browser, classes="side")
@@ -64,11 +71,43 @@ class ExploreView(Area):
     def enter(self) -> None:
         (self.request if self.request.item else self.browser if self.browser.items else self.servers).enter()
 
+    def catch_up(self) -> "Review | None":
+        """Bring the selected server's review, and the marks that come from it, up to date."""
+        server, review = self.servers.server, None
+        if server.state is State.CONNECTED and server.catalog:
+            from mcp_workbench.authoring.review import Review
+
+            review = before = self._reviews.get(server)
+            if review is None or review.catalog is not server.catalog:
+                review = self._reviews[server] = Review(server, server.catalog, self.workspace)
+                if before and before.baseline and before.baseline.is_chosen:
+                    review.compare(before.baseline)
+            review.catch_up(self.last_report)
+        self.browser.review = self.request.review = review
+        self.browser.rows.refresh()
+        self.request.describe()
+        return review
+
+    def _browse(self, server: LiveServer) -> None:
+        self.browser.show(server)
+        review = self.browser.review
+        if review is None or review.catalog is not server.catalog or server.state is not State.CONNECTED:
+            self.catch_up()
+
+    async def open_form(self, kind: str, name: str, arguments: JsonObject | None) -> bool:
+        """The name may be masked."""
+        item = next((item for item in self.browser.items if (item.kind, self.masked(item.name)) == (kind, name)), None)
+        if item:
+            self._cancel_preview()
+            self.browser.select(item)
+            await self.request.show_item(item, OMITTED if arguments is None else arguments)
+        return item is not None
+
     def server_changed(self, server: LiveServer) -> None:
         self.servers.reload()
         if server is not self.servers.server:
             return
-        self.browser.show(server)
+        self._browse(server)
         shown = self.request.item
         if shown is None:
             self.request.show_server(server)
@@ -81,7 +120,7 @@ class ExploreView(Area):
 
     def on_servers_pane_picked(self, event: ServersPane.Picked) -> None:
         self._cancel_preview()
-        self.browser.show(event.server)
+        self._browse(event.server)
         self.request.show_server(event.server)
         if event.wants_to_use and event.server.state is State.CONNECTED:
             self.browser.enter()
@@ -242,7 +281,7 @@ class ExploreView(Area):
             return
         call = calls[index]
         self.servers.reload(call.server)
-        self.browser.show(call.server)
+        self._browse(call.server)
         if item := self._item_of(call):
             self.browser.select(item)
             await self.request.show_item(item, call.arguments)

@@ -6,13 +6,22 @@ from pathlib import Path
 
 from textual.message import Message
 
-from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 
 
 @dataclass
 class EditRequested(Message):
     path: Path
     address: KeyPath = ()
+
+
+@dataclass
+class FormRequested(Message):
+    """Of an item of the selected server."""
+
+    kind: str
+    name: str
+    arguments: JsonObject | None = None
 
 
 @dataclass

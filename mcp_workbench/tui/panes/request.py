@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,7 +13,7 @@ from mcp_workbench.authoring.overview import badges
 from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
-from mcp_workbench.core.text import clip
+from mcp_workbench.core.text import clip, one_line
 from mcp_workbench.engine.scope import BUILT_INS
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.base import Pane
@@ -23,6 +24,9 @@ from mcp_workbench.tui.panes.servers import server_lines
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import markdown, text, wrapped
 
+if TYPE_CHECKING:
+    from mcp_workbench.authoring.review import Review
+
 _MAX_DESCRIPTION = 8000
 _BORDERS_AND_SLACK = 4
 
@@ -31,6 +35,7 @@ class RequestPane(Pane):
     def __init__(self) -> None:
         super().__init__()
         self.item: Item | None = None
+        self.review: Review | None = None
         self.about = Reader("about", fits_content=True)
         self.form = FormView()
         self._changing = asyncio.Lock()
@@ -58,7 +63,6 @@ class RequestPane(Pane):
                 return
             had_focus, self.item = self.form.has_focus_within, None
             self.remove_class("of-server")
-            self.entitle(item.name, text(" · ".join([item.kind[:-1], *badges(item.definition)])))
             schema = input_schema(item.kind, item.name, item.definition)
             if schema.get("properties") == {}:
                 schema = {"additionalProperties": False, **schema}
@@ -67,13 +71,35 @@ class RequestPane(Pane):
                 lambda: self._variables(item), lambda name, typed: self._completions(item, name, typed)
             )
             await self.form.show(schema, draft.get("value", OMITTED), context, raw=draft.get("raw"))
-            self.about.show(lambda width: self._describe(item, width))
             self.item, self._room = item, 0
-            self.call_after_refresh(self.on_form_view_resized)
+            self.about.scroll_home(animate=False, immediate=True)
+            self.describe()
             if value is not OMITTED:
                 self.on_form_view_edited()
             if had_focus:
                 self.enter()
+
+    def describe(self) -> None:
+        if item := self.item:
+            untested = ["○ untested"] if self.review and self.review.is_untested(item.kind, item.name) else []
+            self.entitle(item.name, text(" · ".join([item.kind[:-1], *badges(item.definition), *untested])))
+            self.about.show(lambda width: self._describe(item, width), keep_place=True)
+            self.call_after_refresh(self.on_form_view_resized)
+
+    def _remarks(self, item: Item) -> list[Text]:
+        """What the marks in the browser stand for."""
+        if self.review is None:
+            return []
+        key, remarks = (item.kind, self.masked(item.name)), []
+        if changes := self.review.changes_to(*key):
+            first = f"{changes[0].path}: {changes[0].message}".removeprefix(": ")
+            remarks.append((f"Δ {changes[0].severity}: {first}", len(changes)))
+        if (findings := self.review.findings_about(*key)) and not item.problems:
+            remarks.append((f"! {findings[0].rule}: {findings[0].message}", len(findings)))
+        return [
+            text((one_line(words, 160), "yellow"), (f" (F6 shows {count - 1:,} more)" * (count > 1), "dim"))
+            for words, count in remarks
+        ]
 
     def on_form_view_resized(self) -> None:
         """A short form leaves its room to the result. It does not shrink again, so that the result stays put."""
@@ -88,6 +114,7 @@ class RequestPane(Pane):
         return [
             *problems,
             *description,
+            *wrapped(self._remarks(item), width),
             *([] if has_fields else [text(("It takes no arguments. ^R sends it.", "cyan"))]),
         ]
 

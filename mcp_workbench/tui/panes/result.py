@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -28,8 +27,9 @@ from mcp_workbench.reports.problems import hint_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
+from mcp_workbench.tui.dialogs.basic import Choose, EnterLine
 from mcp_workbench.tui.panes.messages import StatusChanged
+from mcp_workbench.tui.saving import ask_for_path
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import bar, chopped, markdown, text
@@ -308,17 +308,10 @@ class ResultPane(Pane):
     @in_background
     async def action_save_attachment(self) -> None:
         app = shell(self)
-        if (attachment := await self._attachment()) and (
-            name := await app.ask(EnterLine("Save as", f"result{attachment.suffix}"))
-        ):
-            path = Path(name).expanduser()
-            if (
-                not path.exists()
-                or await app.ask(Confirm("The file exists", f"Replace {name}?", "Keep it", "Replace it"))
-                == "Replace it"
-            ):
-                write_atomically(path, attachment.content())
-                app.tell(f"Saved {name}")
+        attachment = await self._attachment()
+        if attachment and (path := await ask_for_path(app, "Save as", f"result{attachment.suffix}")):
+            write_atomically(path, attachment.content())
+            app.tell(f"Saved {path}")
 
     @in_background
     async def action_open_attachment(self) -> None:
