@@ -15,7 +15,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.core.sizes import parse_size
 
-_ALWAYS_INHERITED = (
+ALWAYS_INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),
     *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROGRAMFILES"),
     *("SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "USERNAME", "USERPROFILE"),
@@ -134,7 +134,7 @@ def _program(command: str, folder: Path) -> str:
 def _inherited(inherit: bool | list[str], environ: Mapping[str, str]) -> Mapping[str, str]:
     if inherit is True:
         return environ
-    return {name: environ[name] for name in (*_ALWAYS_INHERITED, *(inherit or ())) if name in environ}
+    return {name: environ[name] for name in (*ALWAYS_INHERITED, *(inherit or ())) if name in environ}
 
 
 def _auth_header(auth: JsonObject) -> dict[str, str]:

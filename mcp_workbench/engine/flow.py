@@ -17,6 +17,7 @@ from mcp_workbench.engine.values import Answer, make_values
 from mcp_workbench.schema.coercion import coerce
 
 MAX_LOOP_ITEMS = 100_000
+INTERRUPTED = "the run was interrupted"
 
 _NO_ITEM = object()
 _AFTER_CHILDREN = 1 << 30
@@ -72,7 +73,7 @@ class Flow:
 
     def _reason_to_stop(self, place: Place, stopped_by: StepResult | None) -> str | None:
         if self._state.result.interrupted and not place.cleaning_up:
-            return "the run was interrupted"
+            return INTERRUPTED
         return f"not run, because '{stopped_by.name}' failed" if stopped_by else None
 
     def _skip(self, step: Step, place: Place, reason: str, *, aftermath: bool = False) -> list[StepResult]:

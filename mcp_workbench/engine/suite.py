@@ -82,7 +82,7 @@ class Suite:
             rows, warnings = rows_by_file(files, options, self._masker)
         except WorkbenchError as error:
             return [self._refusal(display_path(options.data or Path()), error.problems)]
-        warnings += _unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
+        warnings += unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
         if has_errors(warnings):
             return [self._refusal(where, warnings)]
         # A file with nothing selected need not even have its variables.
@@ -90,7 +90,7 @@ class Suite:
         planned = [run for file in self._share(selected) for run in self._plan_file(file, files[file], rows[file])]
         readable = {file: collection for file, loaded in files.items() if (collection := _readable(loaded))}
         if readable and readable.keys().isdisjoint(selected):
-            return [*planned, self._refusal(where, [_nothing_selected(list(readable.values()))])]
+            return [*planned, self._refusal(where, [nothing_selected(list(readable.values()))])]
         if options.shard and not planned:
             message = f"shard {options.shard[0]} of {options.shard[1]} gets none of {plural(len(selected), 'file')}"
             return [self._refusal(where, [Problem(message, "Use fewer shards.", severity="warning")])]
@@ -219,7 +219,7 @@ def _tags(collections: Sequence[Collection]) -> list[str]:
     )
 
 
-def _unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Iterator[Problem]:
+def unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Iterator[Problem]:
     """A slip in --skip-tags would run the very steps that were to be left out, so it stops the run."""
     selection = options.selection
     tags = _tags(collections) if selection.tags or selection.skip_tags else []
@@ -229,7 +229,7 @@ def _unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Ite
             yield Problem(f"no step has the tag '{tag}'", f"Did you mean '{meant}'?", severity=severity)
 
 
-def _nothing_selected(collections: Sequence[Collection]) -> Problem:
+def nothing_selected(collections: Sequence[Collection]) -> Problem:
     tags = _tags(collections)
     known = f"The tags are: {listing(tags)}." if tags else "No step has tags."
     return Problem("no step is selected", f"Check -k, --tags and --skip-tags. {known}")

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from mcp_workbench.collection.model import Collection, Include
+from mcp_workbench.collection.model import Collection, Include, Step, walk
 from mcp_workbench.core.jsonvalue import is_number
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepProgressed
@@ -16,11 +16,12 @@ from mcp_workbench.serving.toolbox import Context, sendable
 Result = TypeVar("Result")
 
 
-def leaf_count(collection: Collection) -> int:
-    """How many results a run gives, if each loop turns once. An include with checks has one of its own."""
+def leaf_count(steps: Iterable[Step]) -> int:
+    """How many results the steps give, if each loop turns once. An include with checks has one of its own."""
     return sum(
         not any(step.children()) or (isinstance(step.action, Include) and bool(step.expect or step.capture))
-        for _, step in collection.walk()
+        for outer in steps
+        for _, step in walk(outer)
     )
 
 
@@ -59,7 +60,7 @@ class Progress:
     def __init__(self, context: Context, collection: Collection, runs: int = 1) -> None:
         self._context = context
         has_loop = any(step.loop is not None for _, step in collection.walk())
-        self._total = None if has_loop else leaf_count(collection) * runs
+        self._total = None if has_loop else leaf_count(collection.steps) * runs
         self._finished = 0
         self._reached = 0.0
         self._may_hold_secret = False

@@ -1,0 +1,43 @@
+"""What came of steps, in the little that an agent needs to act on it."""
+
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.engine.results import CheckResult, StepResult
+from mcp_workbench.serving.agent.errors import reworded
+from mcp_workbench.serving.agent.sizes import shortened
+
+_MAX_PART = 1000
+
+
+def step_brief(step: StepResult, *, with_output: bool = False) -> JsonObject:
+    details = {
+        "message": step.message,
+        "handled": step.handled,
+        "warnings": list(step.warnings),
+        "output": step.output if with_output else None,
+    }
+    return {"step": step.name, "status": step.status.value, **_present(details)}
+
+
+def failure_json(step: StepResult) -> JsonObject:
+    details = {
+        "at": step.location,
+        "hint": reworded(step.hint),
+        "checks": [_check(check) for check in step.checks if not check.passed],
+        "args": step.args,
+        "stderr": list(step.stderr[-10:]),
+    }
+    return step_brief(step, with_output=True) | _present(details)
+
+
+def _check(check: CheckResult) -> JsonObject:
+    actual = {"actual": check.actual} if check.has_actual else {}
+    return {"message": check.message, "expected": check.expected, **actual, **_present({"hint": reworded(check.hint)})}
+
+
+def _present(details: JsonObject) -> JsonObject:
+    """An output of 0 or false is still one."""
+    return {
+        key: shortened(value, _MAX_PART * (2 if key == "checks" else 1))[0]
+        for key, value in details.items()
+        if value or (key == "output" and value not in (None, ""))
+    }
