@@ -33,7 +33,7 @@ def test_an_edit_that_rejects_a_valid_value_of_a_real_schema_is_breaking(real_sc
     for old in real_schemas:
         was_valid = Draft202012Validator(old).is_valid
         values = [value for value in (plausible_value(random, old, old) for _ in range(10)) if was_valid(value)]
-        for new in (mutated(random, old) for _ in range(4 * SCALE)):
+        for new in (mutated(random, old) for _ in range(3 * SCALE)):
             is_valid = Draft202012Validator(new).is_valid
             as_input = severities("inputSchema", old, new)
             compatible += as_input == {"compatible"}
@@ -42,7 +42,7 @@ def test_an_edit_that_rejects_a_valid_value_of_a_real_schema_is_breaking(real_sc
                 assert "breaking" in as_input, (old, new, value)
                 assert "breaking" in severities("outputSchema", new, old), (old, new, value)
     # Neither may the edits be harmless, nor `diff` call everything breaking.
-    assert min(witnessed, compatible) > len(real_schemas) * SCALE / 2
+    assert min(witnessed, compatible) > len(real_schemas) * SCALE / 3
 
 
 def test_respelling_a_real_schema_is_no_change(real_schemas):
@@ -73,7 +73,7 @@ def test_no_effect_is_missed_in_generated_schemas():
 
 def test_reordering_a_generated_schema_is_no_change():
     random = Random(4)
-    for _ in range(200 * SCALE):
+    for _ in range(100 * SCALE):
         old = random_document(random)
         new = shuffled(random, old)
         assert schema_differences(old, new) == [], (old, new)

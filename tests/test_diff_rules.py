@@ -57,7 +57,11 @@ NARROWINGS = [
     (record(a=TEXT), record("a", a=TEXT), ".a: is now required"),
     (record(a=TEXT), record(a=TEXT, closed=True), ": members that it does not name are no longer allowed"),
     ({"additionalProperties": NUMBER}, {"additionalProperties": WHOLE}, ".*: the type changed from number to integer"),
-    ({"oneOf": [kind("a"), kind("b")]}, {"oneOf": [kind("b")]}, ': an alternative was removed: an object with kind "a"'),
+    (
+        {"oneOf": [kind("a"), kind("b")]},
+        {"oneOf": [kind("b")]},
+        ': an alternative was removed: an object with kind "a"',
+    ),
     (
         {"oneOf": [kind("a", n=NUMBER), kind("b", n=NUMBER)]},
         {"oneOf": [kind("b", n=NUMBER), kind("a", n=WHOLE)]},
@@ -225,7 +229,10 @@ def test_large_schemas_are_still_told_apart(schema):
         (lambda leaf: {"anyOf": [{"$ref": "#"}, record(a=leaf)]}, "it is defined in terms of itself"),
         (lambda leaf: definitions(2000, leaf, lambda n: [("next", n + 1)]), "it is too large or too deeply nested"),
         (lambda leaf: {"$dynamicRef": "#a", "$defs": {"a": leaf}}, "it has dynamic references"),
-        (lambda leaf: {"$id": "urn:a", "$ref": "urn:a#/$defs/a", "$defs": {"a": leaf}}, "its references depend on '$id'"),
+        (
+            lambda leaf: {"$id": "urn:a", "$ref": "urn:a#/$defs/a", "$defs": {"a": leaf}},
+            "its references depend on '$id'",
+        ),
         (
             lambda leaf: {**record(a=leaf), "allOf": [{"anyOf": [record(), record()]} for _ in range(30)]},
             "its unions have more than 2,000 combinations",

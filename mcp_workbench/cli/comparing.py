@@ -80,7 +80,7 @@ def exit_code(changes: Sequence[Change], fail_on: str) -> ExitCode:
     return ExitCode.FAILED if has_failed else ExitCode.PASSED
 
 
-def verdict(changes: Sequence[Change], code: ExitCode) -> Styled:
+def verdict(changes: Sequence[Change], code: ExitCode, if_none: str = "UNCHANGED") -> Styled:
     if code is ExitCode.PASSED:
-        return Styled("COMPATIBLE" if changes else "UNCHANGED", "bold green")
+        return Styled("COMPATIBLE" if changes else if_none, "bold green")
     return Styled("BREAKING" if worst(changes) == "breaking" else "CHANGED", "bold red")

@@ -38,18 +38,19 @@ def command(old: str, new: str | None, server: str | None, fail_on: str | None, 
     shared = options.SharedFlags.take(flags)
     if new is None and not shared.command_line:
         changes, summary = _against_collection(old, server, shared)
+        if_none = "COMPATIBLE"
     elif server:
         raise click.UsageError("--server goes with one collection, not with OLD and NEW.")
     else:
         before = read_target(old, replace(shared, command_line=[]))
         changes = diff_servers(*paired(before, read_target(new, shared)))
-        summary = change_counts(changes)
+        summary, if_none = change_counts(changes), "UNCHANGED"
     code = exit_code(changes, fail_on or "breaking")
     if output == "json":
         print_json(changes_json(changes))
     else:
         out.print_lines(change_lines(changes))
-        out.print(verdict(changes, code), f"  {summary}")
+        out.print(verdict(changes, code, if_none), f"  {summary}")
     return code
 
 

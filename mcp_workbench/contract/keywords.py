@@ -6,6 +6,8 @@ from functools import cached_property
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, Json, JsonObject, as_object, is_number, json_equal
 from mcp_workbench.schema.references import follow, subschemas
 
+PROSE = ("description", "title", "examples", "example", "$comment", "markdownDescription")
+
 
 class TooIntricate(Exception):
     """The schemas cannot be taken apart. The message completes "because …"."""
@@ -139,7 +141,11 @@ class Likeness:
     def of_schemas(self, old: Json, new: Json) -> bool:
         self._spend()
         (old, old_notes), (new, new_notes) = _referred(old, self._old), _referred(new, self._new)
-        if self._wording and not json_equal(old_notes, new_notes):
+        if not self._wording:
+            old_notes, new_notes = (
+                {key: notes[key] for key in notes.keys() - PROSE} for notes in (old_notes, new_notes)
+            )
+        if not json_equal(old_notes, new_notes):
             return False
         if (id(old), id(new)) in self._assumed:
             return True

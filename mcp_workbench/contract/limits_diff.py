@@ -9,12 +9,12 @@ from fractions import Fraction
 from typing import Literal, TypeAlias
 
 from mcp_workbench.contract.alternatives import SIZES, UNBOUNDED, Alternative, Bound, Note, canonical
+from mcp_workbench.contract.keywords import PROSE
 from mcp_workbench.contract.phrases import UNPROVED, rewording, shown, transition
 from mcp_workbench.core.jsonvalue import Json, parse_json
 from mcp_workbench.core.text import clip, listing
 
 _MAX_LISTED_RANGE = 256
-_PROSE = ("description", "title", "examples", "example", "$comment", "markdownDescription")
 # These limit nothing in JSON Schema, but clients act on them.
 _ACTED_ON = ("nullable", "x-mcp-header")
 
@@ -157,7 +157,7 @@ def note_differences(old: Sequence[Note], new: Sequence[Note]) -> Iterator[Diffe
         before = [text for key, text in old if key == keyword and (key, text) not in new]
         after = [text for key, text in new if key == keyword and (key, text) not in old]
         texts = [listed(side) or None for side in (before, after)]
-        if keyword in _PROSE:
+        if keyword in PROSE:
             yield Difference(Effect.NONE, rewording(f"the {keyword}", _prose(before), _prose(after)), "wording")
         elif keyword == "default":
             # Stating a default, or no longer stating null, does not change what leaving the value out does.

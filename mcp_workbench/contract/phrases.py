@@ -8,7 +8,7 @@ from mcp_workbench.core.text import clip
 
 UNPROVED = "; this cannot be proved compatible"
 
-_WIDTH = 160
+_WIDTH = 400
 _CONTEXT_WORDS = 3
 _WORD = re.compile(r"\s*\S+|\s+")
 

@@ -3,9 +3,10 @@
 The answer errs one way only: an effect that is claimed may be absent, but one that is not claimed is absent.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import combinations
 from operator import or_
 from typing import TypeAlias
@@ -39,27 +40,27 @@ _Pair: TypeAlias = tuple[object, ...]
 
 def schema_differences(old: Json, new: Json, *, arguments: bool = False) -> list[Difference]:
     """`arguments` says that the value is an object whatever the schemas say, and that its members are parameters."""
-    if json_equal(old, new):
+    if json_equal(old, new) or json_equal(sorted_sets(old), sorted_sets(new)):
         return []
     documents = Document(old), Document(new)
-    reason = documents[0].obstacle or documents[1].obstacle
-    if reason is None:
-        try:
-            return _Comparison(*documents).run(arguments)
-        except (TooIntricate, RecursionError, OverflowError) as error:
-            reason = str(error) if isinstance(error, TooIntricate) else "it is too large or too deeply nested"
+    if reason := documents[0].obstacle or documents[1].obstacle:
+        return [_unproved(reason)]
     try:
-        # Where references may not mean what they seem to, all that they could reach must be alike too.
-        if documents[0].obstacle or documents[1].obstacle:
-            if json_equal(sorted_sets(old), sorted_sets(new)):
-                return []
-        elif _Comparison(*documents).likeness(wording=True).of_schemas(old, new):
+        return _Comparison(*documents).run(arguments)
+    except TooIntricate as error:
+        reason = str(error)
+    except (RecursionError, OverflowError):
+        reason = "it is too large or too deeply nested"
+    with contextlib.suppress(TooIntricate, RecursionError):
+        if _Comparison(*documents).likeness(wording=True).of_schemas(old, new):
             return []
-        elif _Comparison(*documents).likeness().of_schemas(old, new):
+        if _Comparison(*documents).likeness().of_schemas(old, new):
             return [Difference(Effect.NONE, "the wording of the schema changed", "wording")]
-    except (TooIntricate, RecursionError):
-        pass
-    return [Difference(Effect.BOTH, "the schema changed", reason=f"{UNPROVED}, because {reason}")]
+    return [_unproved(reason)]
+
+
+def _unproved(reason: str) -> Difference:
+    return Difference(Effect.BOTH, "the schema changed", reason=f"{UNPROVED}, because {reason}")
 
 
 def _total(differences: Iterable[Difference]) -> Effect:
@@ -112,18 +113,24 @@ class _Comparison:
 
     def _union(self, olds: list[Alternative], news: list[Alternative], is_root: bool) -> Iterator[Difference]:
         """Each alternative is told against its nearest counterpart, unless another one makes up for the change."""
-        table = {
-            (old, new): [*self._pair(old, new, is_root), *note_differences(old.notes, new.notes)]
-            for old in olds
-            for new in news
-        }
-        if len(table) == 1:
-            yield from table[olds[0], news[0]]
+
+        @cache
+        def compare(old: Alternative, new: Alternative) -> list[Difference]:
+            return [*self._pair(old, new, is_root), *note_differences(old.notes, new.notes)]
+
+        if len(olds) == len(news) == 1:
+            yield from compare(olds[0], news[0])
             return
+        # Most of a wide union is unchanged, and need not be held against all the rest.
+        summaries = {one: _summary(one) for one in (*olds, *news)}
+        twins = ((old, new) for old in olds for new in news if summaries[old] == summaries[new])
+        unchanged = {one for pair in twins if not compare(*pair) for one in pair}
+        table = {(old, new): compare(old, new) for old in olds for new in news if not {old, new} <= unchanged}
         effects = {pair: _total(differences) for pair, differences in table.items()}
         kept = {old for (old, _), effect in effects.items() if not effect & _LOSES} | _spread_over(olds, news)
         known = {new for (_, new), effect in effects.items() if Effect.WIDENS not in effect} | _spread_over(news, olds)
-        unpaired = {*olds, *news} - {one for pair, differences in table.items() if not differences for one in pair}
+        unchanged |= {one for pair, differences in table.items() if not differences for one in pair}
+        unpaired = {*olds, *news} - unchanged
         for old, new in sorted(table, key=lambda pair: _distance(table[pair])):
             if {old, new} <= unpaired:
                 unpaired -= {old, new}

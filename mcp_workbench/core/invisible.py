@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 _TAGS = range(0xE0020, 0xE007F)
 _INVISIBLE = re.compile(
@@ -33,11 +33,15 @@ def invisible_runs(text: str) -> Iterator[re.Match[str]]:
             yield run
 
 
-def revealed(text: str) -> str:
+def _python_escapes(run: str) -> str:
+    return run.encode("unicode_escape").decode()
+
+
+def revealed(text: str, escape: Callable[[str], str] = _python_escapes) -> str:
     """With the invisible characters written as escapes."""
     pieces, end = [], 0
     for run in invisible_runs(text):
-        pieces += [text[end : run.start()], run[0].encode("unicode_escape").decode()]
+        pieces += [text[end : run.start()], escape(run[0])]
         end = run.end()
     return "".join([*pieces, text[end:]])
 
