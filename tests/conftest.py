@@ -3,7 +3,7 @@ import contextlib
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "agent_support")
 
 from support import scripted_argv, serving  # noqa: E402
 
@@ -30,3 +30,20 @@ def http_server():
     """Starts the scripted server on loopback and gives its URL."""
     with contextlib.ExitStack() as stack:
         yield lambda *flags, style="json": stack.enter_context(serving(scripted_argv("--http", style, *flags)))
+
+
+@pytest.fixture
+def start_agent():
+    """Starts the server of `workbench mcp` in this process, and gives a client of it."""
+    from agent_support import agents
+
+    with agents() as start:
+        yield start
+
+
+@pytest.fixture
+def agent(start_agent):
+    """With the defaults, and the scripted server registered as `s`."""
+    started = start_agent()
+    started.register()
+    return started
