@@ -9,7 +9,30 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import WORKBENCH, assert_passed, collection, run, scripted, statuses, step, workbench, write
+from hypothesis import given
+from hypothesis import strategies as st
+from support import (
+    WORKBENCH,
+    assert_passed,
+    collection,
+    logged,
+    run,
+    scripted,
+    scripted_line,
+    statuses,
+    stdio,
+    step,
+    survivors,
+    workbench,
+    write,
+)
+
+from mcp_workbench.connections.stdio import LineSplitter
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.connections.wire import Wire
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.results import Report
+from mcp_workbench.reports.html import html_report
 
 REPLY = '{"jsonrpc": "2.0", "id": $ID, "result": {"content": []}}'
 ECHO = {"tool": "echo"}
@@ -81,6 +104,69 @@ def test_a_log_line_that_mentions_the_request_is_not_taken_for_its_reply():
     result = run(steps(*(abuse("write", text=f"{line}\n") for line in lines)))
     assert_passed(result)
     assert [step.warnings[0][:20] for step in result.steps] == ["stray text on stdout"] * 2
+
+
+@pytest.mark.parametrize("style", ["stream", "sse"])
+def test_bad_ids_floods_and_half_a_character_over_http(style, http_server, monkeypatch):
+    log = '{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": 1}}'
+    replies = [
+        [REPLY.replace("$ID", "2"), REPLY],
+        [REPLY.replace("[]", '[{"type": "text", "text": "\\ud800"}]')],
+        [*[log] * 30, REPLY],
+        [REPLY.replace("$ID", "999")],
+    ]
+    calls = [{"tool": "raw", "args": {"line": "\n\ndata: ".join(events)}} for events in replies]
+    calls[-1]["timeout"] = "1s"
+    monkeypatch.setattr("mcp_workbench.connections.call.MAX_NOTIFICATIONS", 20)
+    result = run(steps(*calls), http_server(style=style))
+    assert statuses(result) == ["passed", "passed", "passed", "error"]
+    assert (result.steps[1].text, len(result.steps[2].logs)) == ("\ud800", 20)
+    warnings = " ".join(warning for step in result.steps for warning in step.warnings)
+    assert re.search("twice.*the last 10 were not kept.*matches no request", warnings)
+
+
+def test_progress_beyond_any_float_can_be_reported():
+    params = f'{{"progressToken": $ID, "progress": 0.5, "total": {10**400}}}'
+    text = f'{{"jsonrpc": "2.0", "method": "notifications/progress", "params": {params}}}\n'
+    assert "Progress</h3><pre>0.5" in html_report(Report([run(steps(abuse("write", text=text)))]))
+
+
+PIECES = [REPLY.replace("$ID", "1").encode(), b'{"jsonrpc": "2.0", "method": "a"}', b"\n", b"\r\n", b"\xef\xbb\xbf"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "é".encode()]) | st.binary(max_size=4)).map(b"".join), st.integers(1, 9))
+def test_any_output_is_read_the_same_however_the_pipe_cuts_it(data, size):
+    def frames(size):
+        seen, tap, lines = [], Tap(Masker()), LineSplitter()
+        tap.listeners.append(lambda frame: seen.append((frame.kind, frame.text, frame.violations)))
+        wire = Wire(tap)
+        for start in range(0, len(data), size):
+            for line in lines.feed(data[start : start + size]):
+                wire.receive(line)
+        return seen, lines.flush()
+
+    seen, rest = frames(size)
+    assert (seen, rest) == frames(len(data) + 1)
+    assert (len(seen), rest) == (data.count(b"\n"), data.rpartition(b"\n")[2])
+
+
+def test_reconnecting_leaves_no_earlier_server_behind():
+    lingering = stdio(["sh", "-c", scripted_line("--log", "log.jsonl") + "; sleep 100"])
+    lost = {"tool": "spawn", "fault": "disconnect", "ignore_errors": True}
+    assert statuses(run(steps(lost, lost, lost), lingering)) == ["error"] * 3
+    assert (sum("pid" in entry for entry in logged()), survivors()) == (6, [])
+
+
+def test_a_long_list_and_integers_beyond_floats_pass_the_wire_unharmed():
+    members = {"whole": {"type": "integer"}, "any": {"type": "number"}}
+    server = listing(
+        {"name": "echo", "description": "d" * 200_000, "inputSchema": {"type": "object", "properties": members}}
+    )
+    call = (
+        "{tool: echo, args: {whole: 9007199254740995, any: '{{n}}'}, expect: {path: $.any, equals: 9007199254740995}}"
+    )
+    outcome = step(call, server, variables={"n": "9007199254740995"})
+    assert (outcome.status, outcome.text) == ("passed", '{"whole": 9007199254740995, "any": 9007199254740995}')
 
 
 def test_floods_are_cut_and_cost_bounded_memory():

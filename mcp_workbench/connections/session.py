@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
 _GOODBYE_SECONDS = 2.0
+_WAKE_SECONDS = 0.5
 _NEVER_CANCELLED = ("initialize", PROBE)
 
 
@@ -43,6 +44,7 @@ class Session:
         self._scope: Any = None
         self._owner: asyncio.Task[None] | None = None
         self.wire.on_lost = self._end
+        self.wire.wake_within = _WAKE_SECONDS if transport == "sse" else None
 
     async def open(self, on_loaded: Callable[[], None]) -> None:
         """`on_loaded` is called when our own start-up is over, and any further wait is the server's."""

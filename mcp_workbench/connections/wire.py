@@ -58,6 +58,8 @@ class Wire:
     def __init__(self, tap: Tap, max_message_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self.tap = tap
         self.max_message_bytes = max_message_bytes
+        self.wake_within: float | None = None
+        """For a transport that silently drops a reply that it cannot parse, although it was readable here."""
         self._checks = FrameChecks(tap)
         self.waiting: dict[int, Waiting] = {}
         self.abandoned: set[int] = set()
@@ -130,6 +132,9 @@ class Wire:
             violations = self._checks.of_reply(message, waiting.method)
             waiting.reply, waiting.violations = message, waiting.violations + violations
             self.tap.publish("received", text, message, waiting.method, latency, violations)
+            if self.wake_within:
+                with contextlib.suppress(RuntimeError):  # It is already on its way out.
+                    waiting.abort.reschedule(asyncio.get_running_loop().time() + self.wake_within)
             return [{**message, "id": request_id}]
         if request_id in self.abandoned:
             self.abandoned.discard(request_id)

@@ -1,5 +1,7 @@
 """What there is to say about one step. The console, JUnit and the TUI all say it in these words."""
 
+import sys
+
 from mcp_workbench.core.diff import diff_lines
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
@@ -118,7 +120,9 @@ def _describe_block(block: JsonObject) -> str:
 
 def progress_fraction(report: JsonObject) -> float | None:
     done, total = report.get("progress"), report.get("total")
-    return min(max(done, 0), total) / total if is_number(done) and is_number(total) and total > 0 else None
+    if not (is_number(done) and is_number(total) and 0 < total <= sys.float_info.max):
+        return None
+    return min(max(done, 0), total) / total
 
 
 def progress_text(report: JsonObject, bar_width: int = 0) -> str:
