@@ -53,7 +53,7 @@ def test_planted_bugs_are_found_and_their_collection_fails_until_each_is_mended(
         "paginate": ("output-schema", {"size": 0}),
         "top": ("invalid-accepted", {"limit": 101}),
     }
-    assert "buffer overrun" in found["render"]["evidence"]
+    assert "buffer overrun" in found["render"]["stderr"][0]
     assert "erase" not in {call["name"] for call in calls()}
     assert survivors() == []
     assert KEY not in result.all + Path("bugs/found.yaml").read_text()
@@ -124,6 +124,15 @@ def test_an_unusable_schema_is_skipped_and_the_rest_probed():
     tools = [{"name": name, "inputSchema": it, "annotations": {"readOnlyHint": True}} for name, it in schemas.items()]
     report = probe(scripted_argv("--lists", write("lists.json", json.dumps({"tools": tools}))), max_calls=1)
     assert [bool(tool.skipped) for tool in report.tools] == [False, True, True, True]
+
+
+@pytest.mark.parametrize(("status", "kinds", "exit_code"), [(500, ["internal-error"], 1), (413, [], 0), (429, [], 3)])
+def test_an_http_status_is_a_bug_a_refusal_or_the_end(http_server, status, kinds, exit_code):
+    schema = {"type": "object", "properties": {"code": {"const": status}}, "required": ["code"]}
+    lists = write("lists.json", json.dumps({"tools": [{"name": "status", "inputSchema": schema}]}))
+    settings = ServerSettings(url=http_server("--lists", lists))
+    report = asyncio.run(Probe(settings, Tap(Masker()), ProbeOptions(allow=["status"], max_calls=1)).execute())
+    assert ([finding.fault.kind for finding in report.findings], report.exit_code) == (kinds, exit_code)
 
 
 def test_a_remote_host_is_refused_before_there_is_anything_to_run():

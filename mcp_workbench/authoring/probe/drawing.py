@@ -16,8 +16,9 @@ from mcp_workbench.schema.references import branches, extra_property_schema, ite
 
 _MAX_DEPTH = 5
 _MAX_SCHEMAS = 1000
+_FORMATS = ("date", "date-time", "time")  # Addresses are slow to draw, and would be replaced anyway.
 _KEPT = (
-    *("type", "enum", "const", "pattern", "format", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
+    *("type", "enum", "const", "pattern", "minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minProperties", "maxProperties"),
 )
 
@@ -57,6 +58,8 @@ class _Simplifier:
 
     def _branch(self, branch: JsonObject, depth: int) -> JsonObject:
         simple = {keyword: branch[keyword] for keyword in _KEPT if keyword in branch}
+        if branch.get("format") in _FORMATS:
+            simple["format"] = branch["format"]
         if members := as_object(branch.get("properties")):
             named = {**dict.fromkeys(required_names(branch), True), **members}
             simple["properties"] = {name: self.simplified(member, depth + 1) for name, member in named.items()}

@@ -58,6 +58,7 @@ class Fault:
     evidence: str = ""
     error_path: KeyPath = ()
     """Where in a JSON-RPC error's data a stack trace stands."""
+    stderr: tuple[str, ...] = ()
 
 
 def fault_in(answer: Answer, case: Case, tool: JsonObject, validators: Validators) -> Fault | None:

@@ -30,7 +30,8 @@ from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
 
 NOT_READ_ONLY = "not marked read-only"
 
-_RANDOM_CASES = 30
+_RANDOM_CASES = 600
+_RANDOM_CASES_EACH = (5, 30)
 _MAX_ALIKE = 5
 _MAX_LEAD_UP = 200
 # Each of these costs a restart, and a hang its timeout too: how many a tool may cause, and how many a shrinking.
@@ -49,7 +50,8 @@ class _Tool:
     record: ProbedTool
     has_base: bool = False
     faults: list[tuple[Fault, KeyPath]] = field(default_factory=list)
-    deadly_places: set[KeyPath] = field(default_factory=set)
+    costly_places: set[KeyPath] = field(default_factory=set)
+    """Where a change took a whole timeout. The empty place stands for the random cases."""
     is_given_up: bool = False
 
     def has_shown(self, fault: Fault, place: KeyPath) -> bool:
@@ -128,7 +130,8 @@ class Probe:
         self._choose(await known_tools(connection, max(self._options.timeout, DEFAULT_TIMEOUT)))
         tools = list(self._tools.values())
         self._started = time.monotonic()
-        drawing = asyncio.create_task(draw([tool.cases.schema for tool in tools], _RANDOM_CASES, self._options.seed))
+        count = min(max(_RANDOM_CASES // len(tools), _RANDOM_CASES_EACH[0]), _RANDOM_CASES_EACH[1])
+        drawing = asyncio.create_task(draw([tool.cases.schema for tool in tools], count, self._options.seed))
         try:
             async with asyncio.timeout(self._options.max_time):
                 await self._try_all({tool: self._planned(tool, tool.cases.plausible) for tool in tools})
@@ -191,11 +194,11 @@ class Probe:
 
     async def _try_all(self, plans: dict[_Tool, Iterable[Case]]) -> None:
         for tool, case in in_turns(zip(repeat(tool), cases, strict=False) for tool, cases in plans.items()):
-            if tool.is_given_up or (case.place and case.place in tool.deadly_places):
+            if tool.is_given_up or case.place in tool.costly_places:
                 continue
             outcome = await self._call(tool, case, "probing")
             if outcome.was_slow:
-                tool.deadly_places.add(case.place)
+                tool.costly_places.add(case.place)
                 tool.note("a call was cancelled because it went on reporting progress")
             if outcome.fault:
                 await self._follow_up(tool, Finding(tool.record.name, case, outcome.fault, questions=outcome.questions))
@@ -215,8 +218,8 @@ class Probe:
         fault, findings = finding.fault, self.report.findings
         is_known = tool.has_shown(fault, finding.case.place)
         tool.faults.append((fault, finding.case.place))
-        if fault.kind is Kind.HANG:
-            tool.deadly_places.add(finding.case.place)
+        if fault.kind is Kind.HANG and finding.case.place:
+            tool.costly_places.add(finding.case.place)
         if sum(known.kind is fault.kind for known, _ in tool.faults) == _TOLERATED.get(fault.kind):
             tool.is_given_up = True
             tool.note(f"it was not probed to the end, because a {fault.kind} came {_TOLERATED[fault.kind]} times")
@@ -238,6 +241,7 @@ class Probe:
         elif fault.kind is Kind.HANG and not finding.reproduced:  # The machine may have been busy.
             findings.remove(finding)
             tool.faults.pop()
+            tool.costly_places.discard(finding.case.place)
             tool.note("a call timed out, but not when it was repeated")
         self._tell(f"probing {tool.record.name}")
 

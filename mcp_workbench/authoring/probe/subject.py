@@ -79,25 +79,24 @@ class Subject:
                 answer = answer_from_error(error.error)
             outcome = Outcome(fault_in(answer, case, tool, self._validators), not answer.is_error)
         except NoAnswerError as error:
-            outcome = self._without_answer(error, connection, self._tap.stderr_since(stderr_start) or error.stderr)
+            outcome = self._without_answer(error, connection)
             if connection.lost or isinstance(error, TimedOutError | ConnectionLostError | UnreachableError):
                 await self.close(politely=False)
         if fault := outcome.fault:
-            stderr = self._tap.stderr_since(stderr_start) if fault.kind is Kind.INTERNAL_ERROR else []
-            evidence = self._tap.masker.text("\n".join([fault.evidence, *stderr[-6:]]).strip())
-            message = self._tap.masker.text(fault.message)
-            outcome.fault = replace(fault, message=message, evidence=clip(evidence, _MAX_EVIDENCE))
+            message, evidence = map(self._tap.masker.text, (fault.message, fault.evidence))
+            stderr = tuple(self._tap.stderr_since(stderr_start))
+            outcome.fault = replace(fault, message=message, evidence=clip(evidence, _MAX_EVIDENCE), stderr=stderr)
         outcome.questions = frozenset(question.kind for question in call.questions)
         return outcome
 
-    def _without_answer(self, error: NoAnswerError, connection: Connection, stderr: list[str]) -> Outcome:
+    def _without_answer(self, error: NoAnswerError, connection: Connection) -> Outcome:
         if isinstance(error, HttpStatusError):
             if error.status in _TURNED_AWAY:
                 raise error
             broke = error.status >= 500
             return Outcome(Fault(Kind.INTERNAL_ERROR, error.message, str(error.status)) if broke else None)
         if connection.lost or isinstance(error, ConnectionLostError | UnreachableError):
-            return Outcome(Fault(Kind.CRASH, error.message, gist(error.message), "\n".join(stderr[-12:])))
+            return Outcome(Fault(Kind.CRASH, error.message, gist(error.message)))
         if isinstance(error, TimedOutError):
             if error.was_busy:
                 return Outcome(was_slow=True)

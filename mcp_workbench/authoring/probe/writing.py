@@ -1,6 +1,7 @@
 """A probe's findings as lines of text, as JSON, and as a collection that fails until the server is mended."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 
 from mcp_workbench.authoring.exploring import unique_name
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
@@ -28,6 +29,7 @@ _ENDINGS = {
     "lost-server": "It stopped early, because the server was no longer available.",
 }
 _EVIDENCE_LINES = 8
+_EXCEPTION = re.compile(r"\w(?:Error|Exception): ")
 
 
 def progress_text(report: ProbeReport) -> str:
@@ -43,12 +45,17 @@ def _abridged(value: Json) -> Json:
     return f"{value[:20]}… {len(value):,} characters" if isinstance(value, str) and len(value) > 80 else value
 
 
+def _ends_of(lines: Sequence[str]) -> list[str]:
+    kept = lines if len(lines) <= _EVIDENCE_LINES else [*lines[:3], "…", *lines[4 - _EVIDENCE_LINES :]]
+    return [clip(line, 200) for line in kept]
+
+
 def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
     fault = finding.fault
     args = clip(to_json(_abridged(masker.value(finding.case.args))), 600)
-    evidence = fault.evidence.splitlines()
-    if len(evidence) > _EVIDENCE_LINES:
-        evidence = [*evidence[:3], "…", *evidence[4 - _EVIDENCE_LINES :]]
+    stderr = fault.stderr if fault.kind in (Kind.CRASH, Kind.HANG) else []
+    if fault.kind is Kind.INTERNAL_ERROR:  # The first exception of a chain is the one that says why.
+        stderr = [line.strip() for line in fault.stderr if _EXCEPTION.search(line)][:1]
     remarks = [
         *([f"It shows only after {plural(len(finding.after), 'earlier call')}."] if finding.after else []),
         *([] if finding.reproduced else ["It was seen only once."]),
@@ -56,7 +63,8 @@ def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
     body = [
         [Styled(one_line(fault.message, 400))],
         [Styled(f"{finding.case.kind} args: ", "dim"), Styled(args)],
-        *quoted_lines("stderr" if fault.kind is Kind.CRASH else "answer", [clip(line, 200) for line in evidence]),
+        *quoted_lines("answer", _ends_of(fault.evidence.splitlines())),
+        *quoted_lines("stderr", _ends_of(stderr)),
         *([Styled(remark, "yellow")] for remark in remarks),
         *hint_lines(FIXES[fault.kind]),
     ]
@@ -132,6 +140,7 @@ def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
                 "input": finding.case.kind,
                 "message": finding.fault.message,
                 "evidence": finding.fault.evidence,
+                "stderr": list(finding.fault.stderr),
                 "fix": FIXES[finding.fault.kind],
                 "reproduced": finding.reproduced,
                 "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
