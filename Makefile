@@ -4,8 +4,11 @@ JOBS ?= 3
 VENV ?= .venv
 BIN := $(VENV)/bin
 NODE_SERVERS := tests/servers/node
+CONFORMANCE := tests/conformance
+# The conformance suite needs Node 22 or later.
+NODE ?= node
 
-.PHONY: run test bench lint format screenshot node-servers clean
+.PHONY: run test bench conformance lint format screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -17,6 +20,9 @@ test: $(VENV)/.installed-dev node-servers
 
 bench: $(VENV)/.installed node-servers
 	$(BIN)/python -m benchmarks $(ARGS)
+
+conformance: $(VENV)/.installed $(CONFORMANCE)/node_modules/.installed
+	NODE="$(NODE)" $(BIN)/python $(CONFORMANCE)/run.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -47,9 +53,10 @@ node-servers:
 	@if command -v npm >/dev/null; then $(MAKE) --no-print-directory --silent $(NODE_SERVERS)/node_modules/.installed; \
 	else echo "npm was not found: the tests against Node servers will be skipped."; fi
 
-$(NODE_SERVERS)/node_modules/.installed: $(NODE_SERVERS)/package.json
-	cd $(NODE_SERVERS) && npm install --silent --no-package-lock --ignore-scripts
+%/node_modules/.installed: %/package.json
+	cd $* && npm install --silent --no-package-lock --ignore-scripts
 	touch $@
 
 clean:
-	rm -rf $(VENV) .peers $(NODE_SERVERS)/node_modules .mypy_cache .ruff_cache .pytest_cache .import_linter_cache
+	rm -rf $(VENV) .peers $(NODE_SERVERS)/node_modules $(CONFORMANCE)/node_modules
+	rm -rf .mypy_cache .ruff_cache .pytest_cache .import_linter_cache

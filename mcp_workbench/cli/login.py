@@ -49,6 +49,6 @@ def command(target: str, scopes: tuple[str, ...], no_browser: bool, **flags: Any
     signed_in = run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
     what = "Signed in" if signed_in.is_stored else "The client's own credentials need no sign-in, and work"
     granted = f", with {' '.join(signed_in.scopes)}" if signed_in.scopes else ""
-    out.print(Styled(f"✓ {what}", "green"), one_line(masker.text(f" at {signed_in.issuer}{granted}"), 1000))
+    out.print(Styled(f"✓ {what}", "green"), " at ", one_line(masker.text(signed_in.issuer + granted), 1000))
     catalog = run_interruptibly(read_live(collection, run_options))
     out.print(Styled("✓ Connected", "green"), f", with {plural(len(catalog.items['tools']), 'tool')}")

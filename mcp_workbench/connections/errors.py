@@ -50,6 +50,10 @@ class UnreachableError(NoAnswerError):
     exit_code = ExitCode.UNREACHABLE
 
 
+class OAuthFailedError(UnreachableError):
+    """No token could be had, and signing in would not change that."""
+
+
 class RpcError(WorkbenchError):
     """The server did answer, with a JSON-RPC error."""
 

@@ -7,7 +7,13 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
 from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.connections.errors import (
+    HttpStatusError,
+    NoAnswerError,
+    OAuthFailedError,
+    RpcError,
+    UnreachableError,
+)
 from mcp_workbench.connections.session import Session
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.wire import PROBE
@@ -119,6 +125,8 @@ class Handshake:
             if self._session.wire.lost and self._session.link.transport == "stdio":
                 raise StartOver("initialize")
             refusal = probe.exception() if probe.done() else None
+            if isinstance(refusal, OAuthFailedError) and not _succeeded(initialize):
+                raise refusal  # The second attempt only hears that the first has failed.
             turned_away = isinstance(refusal, HttpStatusError) and refusal.status in (401, 403, 429)
             if refusal and turned_away and isinstance(initialize.exception(), RpcError):
                 # A modern server refuses `initialize` as a matter of course; this is what stood in the way.

@@ -13,7 +13,7 @@ from mcp_workbench.connections.http_client import new_client
 from mcp_workbench.connections.http_diagnosis import network_failure, status_failure
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.signing_in import is_signed_in
-from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES, Wire, envelope_fault
+from mcp_workbench.connections.wire import Wire, envelope_fault
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mcp_workbench.connections.oauth import RequestAuth
 
 _ACKNOWLEDGE_SECONDS = 3.0
+_ERROR_BODY_SECONDS = 3.0
 _OVERDUE = "workbench.overdue"
 _REQUEST_ID = "workbench.request_id"
 _NOT_ABOUT_THE_REQUEST = (401, 403, 407, 429)
@@ -95,7 +96,9 @@ class HttpLink:
 
     def _refuse(self, request_id: int | None, failure: NoAnswerError) -> None:
         if request_id:
-            self._wire.fail(request_id, failure)
+            # The SDK is about to end the wait. Aborting it would cancel a request that the server never took.
+            if waiting := self._wire.waiting.get(request_id):
+                waiting.failure = waiting.failure or failure
         else:
             self._wire.tap.warn(f"a notification or an answer was refused: {failure.message}")
 
@@ -132,7 +135,7 @@ class HttpLink:
 
     def _is_routine(self, response: httpx2.Response, request_id: int | None) -> bool:
         request = response.request
-        if self._auth and self._auth.answers(response):
+        if self._auth and self._auth.challenge_in(response):
             return True  # The request is sent again with a new token, or `_on_oauth_failure` hears why not.
         if response.has_redirect_location:
             target = request.url.join(response.headers["location"])
@@ -149,8 +152,9 @@ class HttpLink:
 
     async def _on_refusal(self, response: httpx2.Response, request_id: int | None) -> None:
         try:
-            body = await response.aread()
-        except httpx2.HTTPError:
+            async with asyncio.timeout(_ERROR_BODY_SECONDS):
+                body = await response.aread()
+        except (httpx2.HTTPError, TimeoutError):
             body = b""
         status, error = response.status_code, _rpc_error_in(body)
         in_session = "mcp-session-id" in response.request.headers
@@ -184,7 +188,7 @@ class HttpLink:
             else:
                 wire.tap.warn(failure.message)
 
-        response.stream = WatchedStream(response, reader, MAX_MESSAGE_BYTES, fail, answered)
+        response.stream = WatchedStream(response, reader, wire.max_message_bytes, fail, answered)
 
 
 def _request_id(message: JsonObject) -> int | None:

@@ -50,11 +50,11 @@ class OAuthClient:
         except (ValueError, sdk.OAuthError) as error:
             raise WorkbenchError(f"the OAuth settings cannot be used: {error}", "Check the server's 'auth'.") from None
 
-    async def failure(self, error: sdk.OAuthError) -> NoAnswerError:
+    async def failure(self, error: sdk.OAuthError, challenge: sdk.Challenge | None = None) -> NoAnswerError:
         tokens = None
         with contextlib.suppress(sdk.OAuthError):
             tokens = await self.user.get_tokens()
-        return oauth_failure(error, self._settings, self._tap, tokens, self.is_machine)
+        return oauth_failure(error, challenge, tokens, self._settings, self._tap, is_machine=self.is_machine)
 
     def _http_client(self) -> httpx2.AsyncClient:
         async def note(response: httpx2.Response) -> None:
@@ -71,18 +71,21 @@ class RequestAuth(httpx2.Auth):
         self._client = client
         self._on_failure = on_failure
 
-    def answers(self, response: httpx2.Response) -> bool:
-        return sdk.Challenge.from_response(response, self._client.user.server_url) is not None
+    def challenge_in(self, response: httpx2.Response) -> sdk.Challenge | None:
+        return sdk.Challenge.from_response(response, self._client.user.server_url)
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        challenge = None
         try:
             async with contextlib.aclosing(self._client.user.async_auth_flow(request)) as flow:
                 with contextlib.suppress(StopAsyncIteration):
                     attempt = await anext(flow)
                     while True:
-                        attempt = await flow.asend((yield attempt))
+                        response = yield attempt
+                        challenge = self.challenge_in(response)
+                        attempt = await flow.asend(response)
         except sdk.OAuthError as error:
-            self._on_failure(request, await self._client.failure(error))
+            self._on_failure(request, await self._client.failure(error, challenge))
             raise
 
 

@@ -4,7 +4,7 @@ import re
 
 from mcp.client import oauth as sdk
 
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, SignInNeededError, UnreachableError
+from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, OAuthFailedError, SignInNeededError
 from mcp_workbench.connections.http_diagnosis import network_failure, sign_in_hint
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
@@ -29,39 +29,56 @@ _HINTS = {
     "pkce_not_advertised": "Its metadata must have S256 in code_challenge_methods_supported.",
     "port_unavailable": "End the program that uses the port, or change 'redirect_uri'.",
     "resource_mismatch": "Check the URL. If the server goes by another, put that in 'resource' in 'auth'.",
-    "scope_not_granted": "Add the scope to 'scopes', and allow the client to have it.",
     "unsafe_url": "Mend the server's metadata. If you trust the address, name it as 'issuer' in 'auth'.",
 }
 
 
 def oauth_failure(
-    error: sdk.OAuthError, settings: ServerSettings, tap: Tap, tokens: sdk.Tokens | None, is_machine: bool
+    error: sdk.OAuthError,
+    challenge: sdk.Challenge | None,
+    tokens: sdk.Tokens | None,
+    settings: ServerSettings,
+    tap: Tap,
+    *,
+    is_machine: bool,
 ) -> NoAnswerError:
     if isinstance(error.__cause__, WorkbenchError):
-        return UnreachableError(error.__cause__.message, error.__cause__.hint)
+        return OAuthFailedError(error.__cause__.message, error.__cause__.hint)
     if isinstance(error, sdk.AuthorizationRequiredError):
         return _sign_in_needed(error, settings, tap, tokens)
+    if challenge and error.error_code == "insufficient_scope":
+        hint = "Add the scope to 'scopes', and allow the client to have it."
+        return HttpStatusError(_lacking(challenge, tokens, settings.url, tap)[0], hint, 403)
     if isinstance(error, sdk.PreRegistrationRequiredError):
         hint = (
             "Register one there, with a redirect URI such as http://127.0.0.1:8765/callback, "
             "and give 'client_id' and 'redirect_uri' in the server's 'auth'."
         )
-        return UnreachableError(f"{error.issuer} does not let clients register themselves", hint)
+        return OAuthFailedError(f"{error.issuer} does not let clients register themselves", hint)
     message = _ADVICE_TO_PROGRAMMERS.sub("", str(error))
     if error.reason == "network_error" and error.__cause__ and (origin := re.search(r"https?://\S+", message)):
         failure = network_failure(error.__cause__, origin[0])
-        return UnreachableError(f"OAuth failed: {failure.message}", failure.hint)
+        return OAuthFailedError(f"OAuth failed: {failure.message}", failure.hint)
     if message[:2].istitle():
         message = message[0].lower() + message[1:]
     message = f"OAuth failed: {message}" + (f" ({tap.excerpt(error.description)})" if error.description else "")
     if is_machine and error.error_code in ("unauthorized_client", "unsupported_grant_type"):
         if settings.oauth and settings.oauth.grant is None:
             return SignInNeededError(message, f"The client may not act on its own. {sign_in_hint(settings)}", 401)
-        return UnreachableError(message, "Allow the client to use the client credentials grant.")
+        return OAuthFailedError(message, "Allow the client to use the client credentials grant.")
     hint = _HINTS.get(error.reason) or _HINTS.get(error.error_code or "", _SEE_TRACE)
-    if error.reason == "scope_not_granted":
-        return HttpStatusError(message, hint, 403)
-    return UnreachableError(message, hint)
+    return OAuthFailedError(message, hint)
+
+
+def _detail(challenge: dict[str, str], tap: Tap) -> str:
+    return f": {tap.excerpt(challenge['error_description'])}" if "error_description" in challenge else ""
+
+
+def _lacking(challenge: sdk.Challenge, tokens: sdk.Tokens | None, url: str, tap: Tap) -> tuple[str, list[str]]:
+    """The words for a token that does not reach far enough, and the scopes that it lacks."""
+    missing = [scope for scope in challenge.scopes if tokens is None or scope not in tokens.scopes]
+    wanted = f"the scope {tap.excerpt(' '.join(missing))}" if missing else "more access than the token gives"
+    return f"{url} needs {wanted} (HTTP 403{_detail(challenge.params, tap)})", missing
 
 
 def _sign_in_needed(
@@ -69,11 +86,9 @@ def _sign_in_needed(
 ) -> NoAnswerError:
     challenge, url = error.challenge, settings.url
     asked = challenge.params if challenge else {}
-    detail = f": {tap.excerpt(asked['error_description'])}" if "error_description" in asked else ""
+    detail = _detail(asked, tap)
     if challenge and challenge.insufficient_scope:
-        missing = [scope for scope in challenge.scopes if tokens is None or scope not in tokens.scopes]
-        wanted = f"the scope {tap.excerpt(' '.join(missing))}" if missing else "more access than the sign-in gives"
-        message = f"{url} needs {wanted} (HTTP 403{detail})"
+        message, missing = _lacking(challenge, tokens, url, tap)
         if tokens and set(challenge.scopes) <= set(tokens.requested_scopes):  # Asking again would go round in circles.
             hint = "The last sign-in asked for all that the server names. Check what the account and the client may do."
             return HttpStatusError(message, hint, 403)

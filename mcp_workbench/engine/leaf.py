@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Retry, ServerAction, Sleep, Step
 from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.errors import NoAnswerError
+from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError
 from mcp_workbench.connections.process import describe_exit
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
@@ -34,6 +34,7 @@ from mcp_workbench.engine.values import Answer, make_values
 _NO_RETRY = Retry(retries=0)
 _MISSING_CAPABILITY = -32021
 _STDERR_TAIL = 20
+_MAX_RETRY_AFTER = 60.0
 
 
 def record_error(result: StepResult, error: WorkbenchError) -> None:
@@ -184,10 +185,12 @@ class Leaf:
             result.checks, result.answered, self._answer = (), False, None
             result.output, result.text, result.result, result.error = None, "", None, None
             self._only_checks_failed = False
+            asked_for = 0.0
             try:
                 self._judge(await attempt())
             except NoAnswerError as error:
                 record_error(result, error)
+                asked_for = (isinstance(error, HttpStatusError) and error.retry_after) or 0.0
             unmet = self._reason_to_repeat(retry)
             if unmet is None:
                 return
@@ -201,8 +204,9 @@ class Leaf:
                     result.hint = result.hint or "Allow more 'retries', or a longer 'delay'."
                 return
             pause = pause if retry.max_delay is None else min(pause, retry.max_delay)
-            state.emit(StepRetrying(state.result, result, state.masker.text(unmet), pause))
-            await asyncio.sleep(pause)
+            wait = max(pause, min(asked_for, _MAX_RETRY_AFTER if retry.max_delay is None else retry.max_delay))
+            state.emit(StepRetrying(state.result, result, state.masker.text(unmet), wait))
+            await asyncio.sleep(wait)
             pause *= retry.backoff
 
     def _reason_to_repeat(self, retry: Retry) -> str | None:

@@ -54,7 +54,7 @@ def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSetti
         error.position = error.position or spec.origin.position()
         raise
     masker.add(list(secrets_in_server(keys)))
-    return ServerSettings.from_mapping(keys, resolved.folder, scope.environ)
+    return replace(ServerSettings.from_mapping(keys, resolved.folder, scope.environ), target=spec.target)
 
 
 def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:

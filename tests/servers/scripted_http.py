@@ -14,6 +14,7 @@ def add_flags(parser):
     parser.add_argument("--port", type=int, default=0)
     parser.add_argument("--require-header", nargs=2)
     parser.add_argument("--redirect")
+    parser.add_argument("--tls", help="a PEM file with the key and the certificate")
     parser.add_argument("--mute-notifications", action="store_true")
 
 
@@ -26,6 +27,7 @@ class Handler:
     disable_nagle_algorithm = True
     session = os.urandom(8).hex()
     events = queue.Queue()
+    session_refusal = (404,)
     flags = answer = None
 
     def log_message(self, *arguments):
@@ -72,7 +74,19 @@ class Handler:
         self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
         with contextlib.suppress(OSError):
             while True:
-                self.send_event(events.get())
+                event = events.get()
+                if isinstance(event, dict) and "bytes" in event:
+                    self.send_bytes(event)
+                    return
+                self.send_event(event)
+
+    def send_bytes(self, args, request_id=0):
+        """Exactly this, and then `filler` so many `times`, and then the end of the connection."""
+        self.close_connection = True
+        with contextlib.suppress(OSError):
+            self.wfile.write(args["bytes"].replace("$ID", str(request_id)).encode("latin-1"))
+            for _ in range(args.get("times", 0)):
+                self.wfile.write(args["filler"].encode() * 2**16)
 
     def do_DELETE(self):
         self.respond(200)
@@ -85,6 +99,12 @@ class Handler:
             return
         if self.flags.http == "sse" and self.path != "/messages":
             self.respond(405)
+        elif params.get("name") == "status" and "bytes" in params["arguments"]:
+            if self.flags.http == "sse":
+                self.respond(202)
+                Handler.events.put(params["arguments"])
+            else:
+                self.send_bytes(params["arguments"], message["id"])
         elif params.get("name") == "status":
             args = params["arguments"]
             self.respond(
@@ -92,8 +112,9 @@ class Handler:
             )
             if args.get("forget_session"):
                 Handler.session = os.urandom(8).hex()
+                Handler.session_refusal = args.get("then", 404), b"No valid session ID"
         elif headers.get("mcp-session-id", self.session) != self.session:
-            self.respond(404)
+            self.respond(*self.session_refusal)
         elif self.flags.http == "sse" or "id" not in message or "method" not in message:
             time.sleep(100 if self.flags.mute_notifications else 0)
             self.respond(202)
@@ -114,5 +135,11 @@ def serve(flags, answer):
 
     Handler.flags, Handler.answer = flags, staticmethod(answer)
     server = ThreadingHTTPServer(("127.0.0.1", flags.port), type("Handler", (Handler, BaseHTTPRequestHandler), {}))
+    if flags.tls:
+        import ssl
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(flags.tls)
+        server.socket = context.wrap_socket(server.socket, server_side=True)
     print(f"Serving at http://127.0.0.1:{server.server_port}/mcp", file=sys.stderr, flush=True)
     server.serve_forever()
