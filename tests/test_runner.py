@@ -283,7 +283,7 @@ def test_answers_are_given_in_turn_and_declared_only_when_scripted():
     assert [question["message"] for question in result.questions] == ["How many?", "How many?"]
     step("{tool: echo}", LOGGING)
     declared = [entry["params"]["capabilities"] for entry in logged() if entry.get("method") == "initialize"]
-    assert declared == [{"elicitation": {}}, {}]
+    assert declared == [{"elicitation": {"form": {}, "url": {}}}, {}]
 
 
 def test_an_unanswered_question_fails_the_step_and_is_quoted():
