@@ -1,5 +1,6 @@
 """`workbench login`"""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,7 +11,7 @@ from mcp_workbench.cli.output import err, masker, out
 from mcp_workbench.cli.probing import frame_printer, read_live
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, has_browser, sign_in
+from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.options import RunOptions
@@ -28,6 +29,21 @@ def settled(collection: Collection, run_options: RunOptions) -> tuple[ServerSett
         return settle_server(spec, opening_scope(collection, run_options, masker, temporary), masker), tap
 
 
+def sign_in_on_terminal(
+    collection: Collection, run_options: RunOptions, scopes: Sequence[str] = (), *, browser: bool = True
+) -> SignedIn:
+    settings, tap = settled(collection, run_options)
+    browser = browser and has_browser()
+
+    def show(url: str) -> None:
+        err.print("Sign in in your browser. If none opens, visit:" if browser else "To sign in, visit:")
+        err.print(f"\n  {masker.text(url)}\n")
+        err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
+
+    timeout = run_options.timeout or SIGN_IN_SECONDS
+    return run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
+
+
 @click.command("login")
 @click.argument("target", shell_complete=options.complete_target)
 @click.option("--scope", "scopes", multiple=True, help="A scope to ask for besides the usual ones.")
@@ -37,16 +53,7 @@ def command(target: str, scopes: tuple[str, ...], no_browser: bool, **flags: Any
     """Sign in to TARGET with OAuth. Every later command uses the sign-in, and keeps it fresh."""
     shared = options.SharedFlags.take(flags)
     collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
-    settings, tap = settled(collection, run_options)
-    browser = has_browser() and not no_browser
-
-    def show(url: str) -> None:
-        err.print("Sign in in your browser. If none opens, visit:" if browser else "To sign in, visit:")
-        err.print(f"\n  {masker.text(url)}\n")
-        err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
-
-    timeout = shared.timeout or SIGN_IN_SECONDS
-    signed_in = run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
+    signed_in = sign_in_on_terminal(collection, run_options, scopes, browser=not no_browser)
     what = "Signed in" if signed_in.is_stored else "The client's own credentials need no sign-in, and work"
     granted = f", with {' '.join(signed_in.scopes)}" if signed_in.scopes else ""
     out.print(Styled(f"✓ {what}", "green"), " at ", one_line(masker.text(signed_in.issuer + granted), 1000))

@@ -12,14 +12,16 @@ from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.scaffold import WRITES, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.login import settled, sign_in_on_terminal
 from mcp_workbench.cli.output import err, out, report_error, warn
 from mcp_workbench.cli.probing import read_live
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.signing_in import is_signed_in
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
-from mcp_workbench.core.jsonvalue import JsonObject, as_text
+from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import is_read_only
@@ -82,6 +84,7 @@ def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog |
     while True:
         target = Collection("", servers={DEFAULT_SERVER: _ask_for_server()})
         try:
+            _sign_in_if_needed(target, run_options)
             catalog = run_interruptibly(read_live(target, replace(run_options, trace=False)))
         except WorkbenchError as error:
             report_error(error)
@@ -90,6 +93,12 @@ def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog |
             return target, None
         err.print(Styled("✓ Connected", "green"), f", in revision {catalog.identity.protocol}")
         return target, catalog
+
+
+def _sign_in_if_needed(target: Collection, run_options: RunOptions) -> None:
+    keys = as_object(target.servers[DEFAULT_SERVER].settings)
+    if keys.get("auth") == {"type": "oauth"} and not is_signed_in(settled(target, run_options)[0]):
+        sign_in_on_terminal(target, run_options)
 
 
 def _ask_for_server() -> ServerSpec:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -53,7 +53,8 @@ class Connection:
         self._meta = modern_meta(self._capabilities)
         self._session: Session | None = None
         self._handshake: Handshake | None = None
-        self._calls: list[Call] = []
+        self._calls: dict[Call, list[str]] = {}
+        """The calls under way, each with its progress tokens."""
         self._by_progress_token: dict[object, Call] = {}
         self.question_turn = asyncio.Lock()
 
@@ -171,19 +172,30 @@ class Connection:
         if method in REPORTS_PROGRESS:
             meta["progressToken"] = request_id
         meta |= as_object(params.get("_meta"))
-        token = str(meta.get("progressToken", request_id))
         if self.transport != "stdio":
             headers = {**routing_headers(self.identity.protocol, method, params), **(headers or {})}
-        self._by_progress_token[token] = call
-        self._calls.append(call)
+        with self.attending(call):
+            if "progressToken" in meta:
+                self._by_progress_token[token := str(meta["progressToken"])] = call
+                self._calls[call].append(token)
+            try:
+                return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
+            except SignInNeededError as error:
+                self.sign_in_needed = error
+                raise
+
+    @contextlib.contextmanager
+    def attending(self, call: Call) -> Iterator[None]:
+        """Give the call its progress, logs and questions, also between its requests: a task goes on meanwhile."""
+        if call in self._calls:
+            yield
+            return
+        self._calls[call] = []
         try:
-            return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
-        except SignInNeededError as error:
-            self.sign_in_needed = error
-            raise
+            yield
         finally:
-            self._calls.remove(call)
-            self._by_progress_token.pop(token, None)
+            for token in self._calls.pop(call):
+                self._by_progress_token.pop(token, None)
 
     async def set_log_level(self, level: str) -> None:
         """From 2026-07-28 on, each request carries it."""
@@ -208,7 +220,7 @@ class Connection:
 
     async def _answer(self, method: str, params: JsonObject) -> JsonObject:
         # These requests do not say which call they belong to. Calls that can answer take turns, so there is one.
-        call = next((call for call in self._calls if call.answerer), self._calls[-1] if self._calls else None)
+        call = next((call for call in self._calls if call.answerer), next(reversed(self._calls), None))
         answer = await self.answer(method, params, call)
         if answer is None:
             raise RpcError({"code": -32601, "message": f"The client has no answer to {method}"})

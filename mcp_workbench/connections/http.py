@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _ACKNOWLEDGE_SECONDS = 3.0
 _ERROR_BODY_SECONDS = 3.0
+_MAX_REDIRECTS = 5
+_REDIRECTS = "workbench.redirects"
 _OVERDUE = "workbench.overdue"
 _REQUEST_ID = "workbench.request_id"
 _NOT_ABOUT_THE_REQUEST = (401, 403, 407, 429)
@@ -69,6 +71,7 @@ class HttpLink:
         client = new_client(
             self._settings.ca_file,
             auth=self._auth,
+            max_redirects=_MAX_REDIRECTS,
             timeout=None,  # Each step has its own.
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
@@ -132,19 +135,21 @@ class HttpLink:
             self._watch(response, None, request_id)
             if not self._is_routine(response, request_id):
                 await self._on_refusal(response, request_id)
+            elif response.has_redirect_location:
+                self._count_redirect(request, request_id)
+
+    def _count_redirect(self, request: httpx2.Request, request_id: int | None) -> None:
+        request.extensions[_REDIRECTS] = count = request.extensions.get(_REDIRECTS, 0) + 1
+        if count > _MAX_REDIRECTS and request_id:
+            hint = "Check the routes of the server and of any proxy, above all for a closing /."
+            self._refuse(request_id, NoAnswerError(f"{self._settings.url} redirects in a circle", hint))
 
     def _is_routine(self, response: httpx2.Response, request_id: int | None) -> bool:
         request = response.request
         if self._auth and self._auth.challenge_in(response):
             return True  # The request is sent again with a new token, or `_on_oauth_failure` hears why not.
         if response.has_redirect_location:
-            target = request.url.join(response.headers["location"])
-            same_origin = (target.scheme, target.host, target.port) == (
-                request.url.scheme,
-                request.url.host,
-                request.url.port,
-            )
-            return same_origin and (response.status_code in (307, 308) or request.method == "GET")
+            return _is_followed(response)
         if self.transport == "sse":
             return request.method == "POST" and response.is_success
         # The optional GET stream and the closing DELETE may be refused.
@@ -188,7 +193,25 @@ class HttpLink:
             else:
                 wire.tap.warn(failure.message)
 
-        response.stream = WatchedStream(response, reader, wire.max_message_bytes, fail, answered)
+        def on_end() -> None:
+            # The SDK would tell only after the next request had been given to this connection.
+            if self.transport == "sse" and reader and wire.last_id:
+                fail(NoAnswerError("the server closed the connection", "Its log should say why."))
+
+        response.stream = WatchedStream(response, reader, wire.max_message_bytes, fail, answered, on_end)
+
+
+def _is_followed(redirect: httpx2.Response) -> bool:
+    """As the SDK decides: within the origin or up to its https:// twin, and only if the method is kept."""
+    request = redirect.request
+    here, there = request.url, request.url.join(redirect.headers["location"])
+    is_upgrade = (here.scheme, there.scheme, here.port) == ("http", "https", None)
+    return (
+        (there.host, there.port) == (here.host, here.port)
+        and (there.scheme == here.scheme or is_upgrade)
+        and there.userinfo in (b"", here.userinfo)
+        and (redirect.status_code in (307, 308) or request.method == "GET")
+    )
 
 
 def _request_id(message: JsonObject) -> int | None:

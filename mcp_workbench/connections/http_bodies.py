@@ -11,6 +11,7 @@ import httpx2
 
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError
 from mcp_workbench.connections.wire import too_large
+from mcp_workbench.core.text import plural
 
 _MAX_ERROR_BODY = 1 << 20
 _INFLATED_CHUNK = 1 << 20
@@ -99,6 +100,7 @@ class WatchedStream(httpx2.AsyncByteStream):
         limit: int,
         fail: Callable[[NoAnswerError], None],
         answered: Callable[[], bool],
+        on_end: Callable[[], None],
     ) -> None:
         assert isinstance(response.stream, httpx2.AsyncByteStream)
         self._stream = response.stream
@@ -110,6 +112,7 @@ class WatchedStream(httpx2.AsyncByteStream):
         self._limit = limit
         self._fail = fail
         self._answered = answered
+        self._on_end = on_end
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         reader, size = self._reader, 0
@@ -130,11 +133,13 @@ class WatchedStream(httpx2.AsyncByteStream):
             return
         except httpx2.TransportError:
             self._report_cut(size)
+            self._on_end()
             raise
         if reader:
             reader.finish()
             if reader.pending_size:
                 self._report_cut(size)
+            self._on_end()
 
     def _inflated(self, data: bytes) -> Iterator[bytes]:
         while piece := self._inflater.decompress(data, _INFLATED_CHUNK):
@@ -145,7 +150,7 @@ class WatchedStream(httpx2.AsyncByteStream):
         reader = self._reader
         if isinstance(reader, BodyReader):
             hint = "The server's log should say why; a proxy in between may have cut it."
-            self._fail(ConnectionLostError(f"the server's response was cut off after {size:,} bytes", hint))
+            self._fail(ConnectionLostError(f"the server's response was cut off after {plural(size, 'byte')}", hint))
         elif reader and reader.pending_size and not reader.is_resumable:
             hint = "The server or a proxy cut it, or the event lacks the blank line that must end it."
             self._fail(ConnectionLostError("the server's stream ended in the middle of an event", hint))

@@ -55,6 +55,8 @@ def status_failure(response: "httpx2.Response", body: str, settings: ServerSetti
     if response.has_redirect_location:
         target = url.join(response.headers["location"]).copy_with(userinfo=b"", query=None)
         hint = "Nothing was sent there. If that is the server you mean, use its URL."
+        if (url.scheme, target.scheme, url.host) == ("https", "http", target.host):
+            hint = "Nothing was sent there. A proxy in front of the server may hide TLS from it; try a closing /."
         return HttpStatusError(f"{message}, a redirect to {target}", hint, status)
     if status in (202, 204):
         hint = "That acknowledges a notification. A request must be answered in its own response."
@@ -139,7 +141,10 @@ def network_failure(error: BaseException, url: str) -> ConnectionLostError:
         return ConnectionLostError(
             f"cannot connect to {url}: {detail}", "Check that the server runs and can be reached."
         )
-    return ConnectionLostError(f"the connection to {url} broke: {detail}", "The server's log should say why.")
+    hint = "The server's log should say why."
+    if url.startswith("http:") and (names & {"ReadError", "ConnectionResetError"} or "without sending" in detail):
+        hint += " If it speaks TLS, use https://."
+    return ConnectionLostError(f"the connection to {url} broke: {detail}", hint)
 
 
 def _causes(error: BaseException | None, depth: int = 0) -> Iterator[BaseException]:

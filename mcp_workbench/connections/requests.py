@@ -24,10 +24,12 @@ async def request(
     what = f"'{params['name']}'" if method == "tools/call" and "name" in params else f"'{method}'"
     if connection.identity.is_modern:
         async with call.timed(what):
-            return await _modern_request(connection, method, params, call, tool)
+            with connection.attending(call):
+                return await _modern_request(connection, method, params, call, tool)
     async with connection.question_turn if call.answerer else contextlib.nullcontext(), call.timed(what):
-        if tool and as_object(tool.get("execution")).get("taskSupport") == "required":
-            return await _legacy_task(connection, method, params, call)
+        if tool and _needs_task(tool, connection.identity.capabilities):
+            with connection.attending(call):
+                return await _legacy_task(connection, method, params, call)
         return await connection.send(method, params, call)
 
 
@@ -121,9 +123,13 @@ async def _modern_task(connection: Connection, task: JsonObject, call: Call) -> 
             task = await _poll(connection, handle, task, call)
     if isinstance(task.get("error"), dict):
         raise RpcError(task["error"])
-    raise NoAnswerError(
-        f"the task ended as {task['status']} without a result: {task.get('statusMessage', 'no reason given')}"
-    )
+    raise _without_result(task)
+
+
+def _needs_task(tool: JsonObject, capabilities: JsonObject) -> bool:
+    """Without the server's capability, a client must not ask for a task, whatever the tool says."""
+    offered = as_object(as_object(as_object(capabilities.get("tasks")).get("requests")).get("tools"))
+    return "call" in offered and as_object(tool.get("execution")).get("taskSupport") == "required"
 
 
 async def _legacy_task(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
@@ -135,8 +141,26 @@ async def _legacy_task(connection: Connection, method: str, params: JsonObject, 
     async with _cancelled_if_abandoned(connection, handle):
         while task.get("status") == "working":
             task = await _poll(connection, handle, task, call)
-        # This waits for the end, and carries the task's questions.
-        return await connection.send("tasks/result", handle, call)
+        if task.get("status") == "cancelled":
+            raise _without_result(task)
+        # This waits for the end, and carries the task's questions. Polling on keeps the call from timing out.
+        polling = asyncio.create_task(_poll_to_the_end(connection, handle, task, call))
+        try:
+            return await connection.send("tasks/result", handle, call)
+        finally:
+            polling.cancel()
+
+
+async def _poll_to_the_end(connection: Connection, handle: JsonObject, task: JsonObject, call: Call) -> None:
+    with contextlib.suppress(NoAnswerError):
+        while task.get("status") not in _FINISHED:
+            task = await _poll(connection, handle, task, call)
+
+
+def _without_result(task: JsonObject) -> NoAnswerError:
+    return NoAnswerError(
+        f"the task ended as {task['status']} without a result: {task.get('statusMessage', 'no reason given')}"
+    )
 
 
 async def _poll(connection: Connection, handle: JsonObject, task: JsonObject, call: Call) -> JsonObject:

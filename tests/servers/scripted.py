@@ -28,6 +28,7 @@ parser.add_argument("--probe", default="refuse", choices=["refuse", "ignore", "d
 parser.add_argument("--startup-delay", type=float, default=0)
 parser.add_argument("--banner", default="")
 parser.add_argument("--lists", help="a JSON file with tools, prompts, resources or resourceTemplates to list instead")
+parser.add_argument("--capabilities", default="{}", help="more of them, as JSON")
 parser.add_argument("--page-size", type=int, default=100_000)
 parser.add_argument("--stuck-cursor", action="store_true")
 parser.add_argument("--endless", choices=["same", "new"], help="every page has a new cursor, and such items")
@@ -160,6 +161,9 @@ def call_tool(request, send, headers):
             return text("grown")
         case "task":
             tasks["t1"] = iter(args["states"])
+            if "task" in params:
+                tasks["outcome"] = {**request, "params": {**params, **args["then"]}}
+                return {"task": {"taskId": "t1", "status": "working", "pollInterval": 10}}
             return {"resultType": "task", "taskId": "t1", "status": "working", "pollIntervalMs": 10}
         case "big":
             rows = [{"id": number, "text": "x" * args.get("width", 80)} for number in range(args["rows"])]
@@ -202,7 +206,7 @@ def discover(send):
 
 
 INFO = {"name": "scripted", "version": "1.0"}
-CAPABILITIES = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}}
+CAPABILITIES = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}} | json.loads(flags.capabilities)
 
 
 def result_for(request, send, headers):
@@ -225,7 +229,10 @@ def result_for(request, send, headers):
     if method == "prompts/get":
         return {"messages": [{"role": "user", "content": {"type": "text", "text": json.dumps(params["arguments"])}}]}
     if method == "tasks/get":
-        return {"taskId": "t1", "pollIntervalMs": 10, **next(tasks["t1"], {"status": "working"})}
+        interval = "pollIntervalMs" if flags.revision == MODERN else "pollInterval"
+        return {"taskId": "t1", interval: 10, **next(tasks["t1"], {"status": "working"})}
+    if method == "tasks/result":
+        return call_tool(tasks["outcome"], send, headers)
     if method in ("ping", "tasks/update", "tasks/cancel"):
         return {}
     raise Refusal({"code": -32601, "message": "Method not found"})

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import time
@@ -51,6 +52,7 @@ class Handler:
         self.wfile.write(b"event: message\r\ndata: " + encoded(message) + b"\r\n\r\n")
 
     def turned_away(self):
+        self.path = re.sub("^http://[^/]+", "", self.path)  # As a proxy is asked.
         if self.flags.redirect and self.path == "/mcp":
             self.respond(307, Location=self.flags.redirect)
         elif (
