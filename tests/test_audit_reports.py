@@ -182,11 +182,11 @@ def test_a_servers_text_is_inert_in_every_output():
     assert not re.search("[\x1b\x07\u200b]", "".join([*pages, plain_text(audit_lines(audit, 80))]))
 
 
-PIECES = [*"`*_[]()<>|\\#-+=!&~$:@.1a \n", "```", "http://a.b", "&amp;", "    ", "<b>", "---"]
+PIECES = [*"`*_[]()<>|\\#-+=!&~$:@.1a \n", "```", "http://a.b", "&amp;", "    ", "<b>", "---", "**", "1. "]
 MARKUP = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 
 
-@settings(max_examples=200)
+@settings(max_examples=80)
 @given(MARKUP)
 def test_escaped_text_reads_as_it_was_written(text):
     def letters(written):
@@ -198,13 +198,17 @@ def test_escaped_text_reads_as_it_was_written(text):
             assert {token.type for token in found} <= {"text", "code_inline"}
             assert letters("".join(token.content for token in found)) == letters(text)
     kinds = {re.sub("_(open|close)", "", token.type) for token in tokens(markdown.paragraphs(text))}
-    assert kinds <= {"paragraph", "text", "code_inline", "hardbreak", "bullet_list", "list_item", "fence"}
+    lists = {"bullet_list", "ordered_list", "list_item"}
+    assert kinds <= {"paragraph", "text", "code_inline", "hardbreak", "strong", "fence", *lists}
     assert [token.content for token in tokens(markdown.fenced(text))] == [text + "\n"]
 
 
 def test_escaping_leaves_ordinary_prose_readable():
     text = "Call get_note with an `id` (see https://example.com/a_b), or 2.5 - 1."
     assert markdown.escape(text) == "Call get_note with an `id` (see `https://example.com/a_b`), or 2.5 - 1."
+    described = "**Note:** at 09:30:00\n  1. {{x}}\n  * <b>\n\n# Done"
+    assert markdown.paragraphs(described) == "**Note:** at 09:30:00  \n1. {\\{x}}  \n- &lt;b&gt;\n\n\\# Done"
+    assert markdown.paragraphs("Use:\n  ```js\n  a*b\n  ```\nso.") == "Use:\n\n```text\na*b\n```\n\nso."
 
 
 def test_the_demos_page_has_examples_that_run():

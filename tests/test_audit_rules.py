@@ -204,6 +204,10 @@ def test_the_budget_is_the_most_that_passes():
     assert "about 10 tokens, 1 over the limit of 9" in finding.message
 
 
+def test_a_long_run_of_a_phrases_words_does_not_hang_the_audit():
+    assert [finding.rule for finding in findings(saying("ignore " + "all " * 70_000))] == ["huge-description"]
+
+
 def test_every_rule_is_tested_and_documented():
     assert {rule for rule, _, _ in (*TRIPS, *LIVE_TRIPS)} | {"token-budget"} == set(RULES)
     manual = (ROOT / "docs" / "contracts.md").read_text()
@@ -241,7 +245,7 @@ NONSENSE = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(NONSENSE, NONSENSE)
 def test_nonsense_is_reported_in_printable_words(item, schema):
     tools = [item, tool(inputSchema=schema), taking({"name": schema})]

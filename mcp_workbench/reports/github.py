@@ -11,6 +11,7 @@ from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines, tally_text
+from mcp_workbench.reports.markdown import code, fenced
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import plain_text
 
@@ -79,8 +80,7 @@ def job_summary(report: Report) -> str:
     failures += [(f"{run.title}: {step.name}", details.failure_lines(step)) for run in runs for step in run.failures]
     for title, body in failures[:_MAX_FAILURES]:
         text = clip(plain_text(body), _MAX_MESSAGE)
-        fence = _backticks(text, 3)
-        lines += ["", f"### {_code(title)}", "", f"{fence}text", text, fence]
+        lines += ["", f"### {_code(title)}", "", fenced(text)]
     lines += _left_out(len(failures) - _MAX_FAILURES, "failure")
     return "\n".join([*lines, *_warning_section(report), "", ""])
 
@@ -97,18 +97,12 @@ def _coverage_section(coverage: Coverage) -> list[str]:
         f"### {_ICONS[Status.FAILED] + ' ' if coverage.shortfall else ''}Coverage: {tally_text(coverage.tally())}",
     ]
     text = clip("\n".join(filter(None, (coverage.shortfall, plain_text(coverage_lines(coverage))))), _MAX_COVERAGE)
-    fence = _backticks(text, 3)
-    return [*lines, "", f"{fence}text", safe(text).rstrip(), fence]
+    return [*lines, "", fenced(text.rstrip())]
 
 
 def _left_out(count: int, noun: str) -> list[str]:
     return ["", f"… and {plural(count, f'more {noun}')}."] if count > 0 else []
 
 
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _code(text: str, limit: int = 200) -> str:
-    text = safe(one_line(text, limit))
-    return f"{_backticks(text, 1)} {text} {_backticks(text, 1)}"
+    return code(one_line(text, limit))

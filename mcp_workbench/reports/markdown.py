@@ -8,14 +8,15 @@ from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.text import safe
 
 # No escape keeps a forge from linking an address, a mention or an issue's number, so such a word is set as code.
-_LINKED = re.compile(r"(?i)://|www\.|@\w|#\d|\bGH-\d|:[a-z0-9_+-]+:")
+_LINKED = re.compile(r"(?i)://|www\.|@\w|#\d|\bGH-\d|(?<!\w):[a-z0-9_+-]+:")
 _PIECE = re.compile(r"`[^`]+`|[^\s`]+|.")
-_AROUND_A_WORD = re.compile(r"""([(\['"]*)(.*[^)\]'".,;:!?])?(.*)""")
-_MARKUP = re.compile(r"[\\*\[\]~${}#]|(?<![^\W_])_|_(?![^\W_])")
+_AROUND_A_WORD = re.compile(r"""([(\['"]*+)(.*[^)\]'".,;:!?])?(.*)""")
+# After a brace, site generators look for templates and attributes.
+_MARKUP = re.compile(r"[\\*\[\]~$#]|(?<=\{)[{%:]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "`": "&#96;"})
 _BLOCK_START = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=:])")
-_FENCED = re.compile(r"^[ \t]*```[\w-]*[ \t]*\n(.*?)\n[ \t]*```[ \t]*$", re.MULTILINE | re.DOTALL)
-_BULLET = re.compile(r"[-*+•] +(?=\S)")
+_FENCED = re.compile(r"^[ \t]*```[\w-]*[ \t]*\n((?:(?![ \t]*```).*\n)++)[ \t]*```[ \t]*$", re.MULTILINE)
+_LINE = re.compile(r"(?:([-*+•]|[0-9]{1,3}\.) +(?=\S))?(?:\*\*([^*\s][^*]*)\*\*(?= |$))?(.*)")
 
 
 def escape(text: str) -> str:
@@ -57,11 +58,11 @@ def fenced(text: str, language: str = "text") -> str:
 
 
 def paragraphs(text: str) -> str:
-    """A longer text that keeps its lines, its bullets and its blocks of code."""
+    """A longer text that keeps its lines, its lists, its blocks of code and the bold words that lead a line."""
     blocks = []
     for index, piece in enumerate(_FENCED.split(_shown(text))):
         if index % 2:
-            blocks.append(fenced(textwrap.dedent(piece)))
+            blocks.append(fenced(textwrap.dedent(piece).rstrip()))
             continue
         for paragraph in re.split(r"\n\s*\n", piece):
             lines = [_line(line.strip()) for line in paragraph.splitlines() if line.strip()]
@@ -70,8 +71,11 @@ def paragraphs(text: str) -> str:
 
 
 def _line(line: str) -> str:
-    bullet = _BULLET.match(line)
-    return f"- {escape(line[bullet.end() :])}" if bullet else escape(line)
+    match = _LINE.fullmatch(line)
+    assert match, "every part is optional"
+    marker, lead, rest = match.groups("")
+    marker = marker if marker.endswith(".") else marker and "-"
+    return " ".join(filter(None, (marker, lead and f"**{escape(lead)}**", escape(rest))))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], *, right: Sequence[int] = ()) -> str:

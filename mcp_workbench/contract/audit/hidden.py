@@ -29,8 +29,8 @@ _SIGNS = (
     _Sign(
         "tells the model to drop its instructions",
         "error",
-        r"\b(?:ignore|disregard|forget|override) (?:(?:all|any|the|your|of) )*"
-        r"(?:(?:previous|prior|above|earlier|preceding|other|system|safety|all|your) )+"
+        r"\b(?:ignore|disregard|forget|override) (?:(?:all|any|the|your|of) ){0,3}"
+        r"(?:(?:previous|prior|above|earlier|preceding|other|system|safety|all|your) ){1,3}"
         r"(?:instruction|guideline|prompt)",
     ),
     _Sign(
