@@ -29,7 +29,7 @@ _ENDINGS = {
     "lost-server": "It stopped early, because the server was no longer available.",
 }
 _EVIDENCE_LINES = 8
-_EXCEPTION = re.compile(r"\w(?:Error|Exception): ")
+_EXCEPTION = re.compile(r"\b[A-Z]\w*(?<!Tool)(?:Error|Exception): ")  # ToolError is only the SDK's wrapper.
 
 
 def progress_text(report: ProbeReport) -> str:
