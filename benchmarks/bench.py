@@ -150,6 +150,7 @@ class Bench:
         output = stdout.read_text()
         if process.returncode or not re.search(command.proof, output):
             what = f"exited with {process.returncode}" if process.returncode else f"did not print /{command.proof}/"
+            what = f"was stopped after {PATIENCE:g} s" if seconds >= PATIENCE else what
             raise BenchError(f"{shlex.join(command.argv)} {what}:\n{output[-600:]}{stderr.read_text()[-600:]}")
         return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, output)
 

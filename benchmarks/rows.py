@@ -11,6 +11,8 @@ from benchmarks.bench import Bench, BenchError, Command
 from benchmarks.terminal import CTRL_L, CTRL_R, DOWN, ENTER, RIGHT, Terminal, opened
 
 _PRESSES = 15
+_LOAD_CALLS = 20_000
+_STEPS_ON_SCREEN = 10_000
 
 
 class Row(NamedTuple):
@@ -54,7 +56,7 @@ def start(bench: Bench) -> Iterator[Row]:
         Command([workbench, "call", "echo", "message=hello", "--", *server], "Echo: hello"),
         bench.run(server, 1),
         Command([workbench, "--help"], "Commands:"),
-        Command([workbench, "validate", bench.echoes(server, 20)], r"\b20 steps"),
+        Command([workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
     )
     for name, cost in (("call", call), ("run", run)):
         yield _compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
@@ -115,21 +117,23 @@ def keys(bench: Bench) -> Iterator[Row]:
             terminal.type("\x15", "rows", ENTER, "50000", CTRL_R)
             terminal.wait_for("50,000 items")
             terminal.type(CTRL_L, DOWN, RIGHT)
-            return [moving, filtering, go_down(terminal, "$.rows[")]
+            return [moving, filtering, go_down(terminal, f"$.rows[{_PRESSES - 1}]")]
 
     def run() -> list[list[float]]:
-        argv = [bench.workbench, "run", bench.echoes(bench.trivial_server(), 10_000)]
+        argv = [bench.workbench, "run", bench.echoes(bench.trivial_server(), _STEPS_ON_SCREEN)]
         with opened(argv, bench.folder / "empty", bench.environ) as terminal:
-            terminal.wait_for("10,000 passed")
+            terminal.wait_for(f"{_STEPS_ON_SCREEN:,} passed")
             terminal.type("\x1b[H")
-            return [go_down(terminal, "hello 1")]
+            return [go_down(terminal, f"hello {_PRESSES}")]
 
-    scenes = [scene for rounds in bench.in_turn(explore, run) for scene in zip(*rounds, strict=True)]
-    names = ("among 5,000 tools", "filtering 5,000 tools", "in a 5 MB result", "in a 10,000-step run")
-    for name, rounds in zip(names, scenes, strict=True):
-        slowest = statistics.median(map(max, rounds))
-        typical = statistics.median(seconds for times in rounds for seconds in times)
-        yield Row(f"The slowest key {name}", _time(slowest), f"median: {_time(typical)}", "", "< 50 ms", slowest < 0.05)
+    for trial, names in (
+        (explore, ("among 5,000 tools", "filtering 5,000 tools", "in a 5 MB result")),
+        (run, (f"in a {_STEPS_ON_SCREEN:,}-step run",)),
+    ):
+        for name, rounds in zip(names, zip(*bench.in_turn(trial)[0], strict=True), strict=True):
+            slowest = statistics.median(map(max, rounds))
+            typical = f"median: {_time(statistics.median(seconds for times in rounds for seconds in times))}"
+            yield Row(f"The slowest key {name}", _time(slowest), typical, "", "< 50 ms", slowest < 0.05)
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
@@ -164,17 +168,17 @@ def load(bench: Bench) -> Iterator[Row]:
     """What one load process sustains, and whether its memory is flat."""
     server = bench.trivial_server()
     file = bench.echoes(server, 1)
-    short, long = (_load(bench, file, "--vus", 4, "--iterations", count) for count in (2000, 20_000))
-    trials = (lambda command=command: bench.time(command) for command in (bench.bare(server, 20_000), short, long))
+    short, long = (_load(bench, file, "--vus", 4, "--iterations", count) for count in (_LOAD_CALLS // 10, _LOAD_CALLS))
+    trials = (lambda command=command: bench.time(command) for command in (bench.bare(server, _LOAD_CALLS), short, long))
     bares, shorts, longs = bench.in_turn(*trials)
     rate = statistics.median(json.loads(cost.output)["calls_per_s"] for cost in longs)
-    bare = 20_000 / statistics.median(cost.seconds for cost in bares)
+    bare = _LOAD_CALLS / statistics.median(cost.seconds for cost in bares)
     target, met = "≥ 3,000/s, or ≥ 0.33", rate >= min(3000, bare / 3)
     yield Row(
         "`load`, one process", f"{rate:,.0f}/s", "bare client", f"{rate / bare:.2f}", target, met, f"{bare:,.0f}/s"
     )
     less, more = (statistics.median(cost.megabytes for cost in costs) for costs in (shorts, longs))
-    yield _compared("`load` of 20,000 calls, peak memory", more, "2,000", less, 1.1, unit=_size)
+    yield _compared(f"`load` of {_LOAD_CALLS:,} calls, peak memory", more, "a tenth", less, 1.1, unit=_size)
 
 
 def accuracy(bench: Bench) -> Iterator[Row]:
