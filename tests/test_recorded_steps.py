@@ -219,3 +219,33 @@ def test_the_clients_roots_are_offered_again_and_a_cancelled_call_is_left_out():
     exchange(made, "tools/call", {"name": "echo"}, result_of({}))
     assert written()["server"]["roots"] == [str(Path("my dir").absolute())]
     assert [step["tool"] for step in written()["steps"]] == ["echo"]
+
+
+def test_a_linked_resource_is_captured_and_a_name_that_the_client_chose_is_not():
+    made, uri = recorder(), f"file:///out/{UUID}"
+    link = {"content": [{"type": "text", "text": "Wrote a1b2c3d4.txt"}, {"type": "resource_link", "uri": uri}]}
+    exchange(made, "tools/call", {"name": "write", "arguments": {"path": "/d/a1b2c3d4.txt"}}, link)
+    exchange(made, "resources/read", {"uri": uri}, {"contents": []})
+    exchange(made, "tools/call", {"name": "read", "arguments": {"path": "/d/a1b2c3d4.txt"}}, result_of({"pwd": "/d/a"}))
+    write, fetch, read = written()["steps"]
+    assert (write["capture"], fetch["resource"]) == ({"uri": "result.content[1].uri"}, "{{uri}}")
+    assert (read["args"], read["snapshot"]) == ({"path": "/d/a1b2c3d4.txt"}, True)
+
+
+def test_the_name_of_the_clients_model_may_differ_on_replay():
+    made, call = recorder(), {"name": "sum_up"}
+    asked = {"resultType": "input_required", "inputRequests": {"q": {"method": "sampling/createMessage"}}}
+    answer = {"role": "assistant", "model": "big-4.5", "content": {"type": "text", "text": "Hi"}}
+    exchange(made, "tools/call", call, asked)
+    exchange(made, "tools/call", {**call, "inputResponses": {"q": answer}}, result_of("big-4.5 says Hi"))
+    assert (matches_snapshot("mcp-workbench says Hi"), matches_snapshot("mcp-workbench says Ho")) == (True, False)
+
+
+def test_a_secret_in_another_spelling_gets_a_variable_too_and_pages_add_up():
+    made = recorder(environ={"DB_PASSWORD": "p@ss word/1"})
+    exchange(made, "tools/list", {}, {"tools": [{"name": "a"}], "nextCursor": "2"})
+    exchange(made, "tools/list", {"cursor": "2"}, {"tools": [{"name": "b"}]})
+    exchange(made, "tools/call", {"name": "a", "arguments": {"q": "try p%40ss%20word%2F1 now"}}, result_of("ok"))
+    assert written()["steps"][0]["args"] == {"q": "try {{env.MCP_SECRET}} now"}
+    assert "p%40ss" not in everything_written()
+    assert json.loads(Path("out.recording.json").read_text())["contract"]["tools"] == [{"name": "a"}, {"name": "b"}]

@@ -4,18 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
-from mcp_workbench.authoring.suggestions import name_words
-from mcp_workbench.authoring.volatility import ID_WORDS, is_generated, shapes_in
-from mcp_workbench.core.jsonvalue import Json, KeyPath, leaves
+from mcp_workbench.authoring.volatility import ID_WORDS, is_generated, key_words, shapes_in
+from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, leaves
 
 _TOKEN = re.compile(r"\w(?:[\w-]*\w)?")
 _URI = re.compile(r"\w[\w+.-]*://\S*")
-_REFERENCE_WORDS = ID_WORDS | {"number", "key", "ref", "cursor", "token", "uri", "url"}
+_REFERENCE_WORDS = ID_WORDS | {"number", "key", "ref", "cursor", "token", "uri", "url", "resource"}
 _FILLER = {"result", "data", "item", "value", "new"}
 _LONG = 6
 _SEARCHED_TEXT = 100_000
+_SEARCHED_VALUES = 20_000
 
 
 @dataclass(eq=False)
@@ -32,6 +33,7 @@ class Source:
     text: str | None = None
     """The text that it is a piece of, if it is not a value of its own."""
     start: int = 0
+    root: str = "$"
     variable: str = ""
 
 
@@ -49,7 +51,7 @@ def _nouns(words: list[str]) -> frozenset[str]:
 
 
 def _all_words(*names: str | int) -> list[str]:
-    return [word for name in names for word in name_words((name,))]
+    return [word for name in names for word in key_words((name,))]
 
 
 def _scalars(value: Json) -> Iterator[tuple[KeyPath, str | int]]:
@@ -67,16 +69,17 @@ class Links:
         found: list[Use] = []
         unexplained: set[str] = set()
         for path, value in _scalars(sent):
-            text, words = str(value), name_words(path)
+            text, words = str(value), key_words(path)
             if source := self._best(text, words, _nouns(_all_words(name, *path[1:])), issued_secrets):
                 found.append(Use(path, 0, len(text), source))
                 continue
             pieces = list(self._pieces(path, text, issued_secrets)) if isinstance(value, str) else []
             found += pieces
             linked = {str(use.source.value) for use in pieces}
-            unexplained |= {match for _, match in shapes_in(text)} - linked
+            generated = filter(is_generated, _TOKEN.findall(text, 0, _SEARCHED_TEXT))
+            unexplained |= {*generated, *(match for _, match in shapes_in(text))} - linked
             # An id that the server refused may yet be handed out.
-            if not pieces and (len(text) >= _LONG or (accepted and ID_WORDS.intersection(words[-1:]))):
+            if not pieces and (_LONG <= len(text) < _SEARCHED_TEXT or (accepted and ID_WORDS.intersection(words[-1:]))):
                 unexplained.add(text)
         self.known_to_client |= dict.fromkeys((text for text in unexplained if text not in self.known_to_client), call)
         return found
@@ -126,18 +129,18 @@ class Links:
 
     def add(self, call: int, name: str, output: Json, issued_secrets: Set[str]) -> None:
         """Remember what a successful call returned."""
-        for path, value in _scalars(output):
+        for path, value in islice(_scalars(output), _SEARCHED_VALUES):
             if any(
                 isinstance(key, str) and ("{{" in key or key in issued_secrets or is_generated(key)) for key in path
             ):
                 continue  # No path would lead here again.
-            words, about = name_words(path), _nouns(_all_words(name, *path))
+            words, about = key_words(path), _nouns(_all_words(name, *path))
             if isinstance(value, int) or value in issued_secrets or not re.search(r"\s", value):
                 self._add(Source(value, call, path, words, about))
             if isinstance(value, int):
                 continue
             pieces = [(value.find(secret), secret) for secret in issued_secrets if secret in value]
-            tokens = _TOKEN.finditer(value, 0, _SEARCHED_TEXT)
+            tokens = _TOKEN.finditer(value, 0, _SEARCHED_TEXT) if re.search(r"\d", value) else ()
             pieces += [(token.start(), token[0]) for token in tokens if re.search(r"\d", token[0])]
             for start, piece in pieces:
                 if piece != value:
@@ -145,6 +148,12 @@ class Links:
                     words = _all_words(before)[-2:] if re.search(r"[A-Za-z]\W{1,4}$", before) else []
                     if words or is_generated(piece) or piece in issued_secrets:
                         self._add(Source(piece, call, path, words, _nouns(words), value, start))
+
+    def add_resource_links(self, call: int, name: str, result: Json) -> None:
+        """They are in no `output`."""
+        for path, value in _scalars({"content": as_object(result).get("content")}):
+            if path[2:] in (("uri",), ("resource", "uri")):
+                self._add(Source(value, call, path, ["uri"], _nouns(_all_words(name)), root="result"))
 
     def _add(self, source: Source) -> None:
         known = self._sources[str(source.value)]

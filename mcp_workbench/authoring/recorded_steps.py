@@ -12,7 +12,7 @@ from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
 from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_text_before
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.call import QUESTION_KINDS
+from mcp_workbench.connections.call import QUESTION_KINDS, sampling_answer
 from mcp_workbench.core.jsonvalue import (
     Json,
     JsonObject,
@@ -71,7 +71,8 @@ class RecordedSteps:
         sent: JsonObject = {"resource": call.name} if call.kind == "resources" else {"args": call.arguments}
         sent["answers"] = _answers(call)
         secrets.learn_sent(sent)
-        secrets.learn_returned([output, call.result, call.error, [question["params"] for question in call.questions]])
+        unstructured = {**(call.result or {}), "structuredContent": None}  # That is the output.
+        secrets.learn_returned([output, unstructured, call.error, [question["params"] for question in call.questions]])
         owner = "" if call.kind == "resources" else call.name
         uses = self._links.uses(len(self.steps), owner, sent, secrets.issued, accepted=not call.is_error)
         step_id = unique_name(secrets.masked_contract(owner) or "read", self._ids)
@@ -83,6 +84,7 @@ class RecordedSteps:
         ]
         self.steps.append(step)
         if not call.is_error:
+            self._links.add_resource_links(step.index, owner, call.result)
             self._links.add(step.index, owner, output, secrets.issued)
         return min(changed, default=step.index)
 
@@ -116,9 +118,11 @@ class RecordedSteps:
             call.kind.removesuffix("s"): sent.get("resource") or escape(call.name),
             "args": sent.get("args"),
             "answers": sent["answers"],
-            "capture": {source.variable: format_path(source.path) for source in step.sources if source.text is None},
+            "capture": {
+                source.variable: format_path(source.path, source.root) for source in step.sources if source.text is None
+            },
         }
-        snapshot = self._volatility(step).snapshot(step.output) if self._with_results else False
+        snapshot = self._volatility(step).snapshot(step.output, _model_patterns(step)) if self._with_results else False
         keys |= {"expect": self._checks(step, has_snapshot=bool(snapshot)), "snapshot": snapshot}
         if call.seconds > DEFAULT_TIMEOUT / 2:
             keys["timeout"] = f"{math.ceil(call.seconds * 2)}s"
@@ -227,6 +231,18 @@ def _needs_text(call: RecordedCall, use: Use, argument: Json) -> bool:
 
 def _template(name: str) -> str:
     return f"{{{{{name}}}}}"
+
+
+def _model_patterns(step: RecordedStep) -> list[str]:
+    """A server may repeat which model answered it, and on replay that is the workbench."""
+    ours, shown = sampling_answer(""), to_json(step.output)
+    answers = [as_object(question["answer"]) for question in step.call.questions]
+    said = ((str(answer.get(key, "")), ours[key]) for answer in answers for key in ("model", "stopReason"))
+    return [
+        rf"\b({re.escape(theirs)}|{own})\b".replace("\\-", "-")
+        for theirs, own in dict.fromkeys(said)
+        if theirs not in ("", own) and re.search(rf"\b{re.escape(theirs)}\b", shown)
+    ]
 
 
 def _answers(call: RecordedCall) -> JsonObject:

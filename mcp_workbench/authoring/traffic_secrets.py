@@ -6,8 +6,8 @@ The names that count are fewer than for a server's settings. In data, `key` and 
 import re
 from collections.abc import Iterator, Mapping
 
-from mcp_workbench.authoring.suggestions import name_words
-from mcp_workbench.core.jsonvalue import Json, is_number, leaves
+from mcp_workbench.authoring.volatility import key_words
+from mcp_workbench.core.jsonvalue import Json, leaves
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
 
 _CREDENTIAL = re.compile(
@@ -22,7 +22,12 @@ _KNOWN_SHAPES = re.compile(
     r"|(?<=Bearer )(?=[\w.~+/-]*\d)[\w.~+/-]{8,}=*"
 )
 _URL_PASSWORD = re.compile(r"://[^/\s?#:@]*:([^/\s?#]{4,})@")
-_ASSIGNED = re.compile(r"""(?=(?<![\w-])((?:\w+ )?[\w-]{1,60})\\?["']?\s?[:=]\s?\\?["']?([^\s"'\\,;&]{8,}))""")
+_NAME_HINT = re.compile(
+    r"""(?i)(token|secret|passw(?:or)?d|passphrase|key|credentials?|cookie|authorization|jwt|pwd|pat)"""
+    r"""\\?["']?\s?[:=]\s?\\?["']?"""
+)
+_NAME_END = re.compile(r"(?:\w+ )?[\w-]+$")
+_VALUE = re.compile(r"""[^\s"'\\,;&]{8,}""")
 _WORD_LENGTH = 12
 
 
@@ -31,19 +36,40 @@ def is_credential(words: list[str]) -> bool:
     return bool(_CREDENTIAL.fullmatch(name)) and not _CURSOR.search(name)
 
 
+def _may_be_secret(last_word: str, value: Json) -> bool:
+    """Not `first_token: 120`, which is a measure, nor `pwd: /home`, which is a folder."""
+    if isinstance(value, str):
+        return not (last_word == "pwd" and re.match(r"/|\w:\\", value))
+    return type(value) is int and last_word != "token"
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Each `name: value` and `name=value` that may hold a credential. Finding all of them would take far longer."""
+    if ":" in text or "=" in text:
+        for hint in _NAME_HINT.finditer(text):
+            name = _NAME_END.search(text, max(0, hint.start() - 60), hint.end(1))
+            if name and (value := _VALUE.match(text, hint.end())):
+                yield name[0], value[0]
+
+
 def credentials_in(value: Json) -> Iterator[tuple[str, str]]:
     """Each secret, and a label for it."""
     for path, leaf in leaves(value):
-        words = name_words(path)
-        if is_credential(words) and (isinstance(leaf, str) or is_number(leaf)):
+        words = key_words(path)
+        if is_credential(words) and _may_be_secret(words[-1], leaf):
             # The shortest is the credential without a scheme such as "Bearer".
             if secret := min(secrets_in_pairs({"token": str(leaf)}), key=len, default="").strip():
                 yield secret, "mcp_token" if words == ["authorization"] else "_".join(words)
         elif isinstance(leaf, str):
             yield from ((secret, "mcp_secret") for secret in _KNOWN_SHAPES.findall(leaf) + _URL_PASSWORD.findall(leaf))
-            for name, secret in _ASSIGNED.findall(leaf):
-                if not secret.rstrip(".").isalpha() and "{" not in secret and is_credential(name_words((name,))):
-                    yield secret.rstrip("."), "_".join(name_words((name,))[-2:])
+            for name, secret in _assignments(leaf):
+                if (
+                    not secret.rstrip(".").isalpha()
+                    and secret[0] != "/"
+                    and "{" not in secret
+                    and is_credential(key_words((name,)))
+                ):
+                    yield secret.rstrip("."), "_".join(key_words((name,))[-2:])
 
 
 class TrafficSecrets:

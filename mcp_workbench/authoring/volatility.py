@@ -3,9 +3,10 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import lru_cache
 
 from mcp_workbench.authoring.suggestions import name_words
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, is_number, leaves
@@ -32,20 +33,33 @@ _SHAPES = [
     )
 ]
 _LABELLED_ID = re.compile(r"""(?:(?<![A-Za-z])(?i:id)|(?<=[a-z])Id)\b["':= #]{1,4}([\w-]*\d[\w-]*)""")
+_MAY_HOLD_A_SHAPE = re.compile(r"\d(?:[\w:./-]| ?ms| [A-Z])|[A-Za-z]\d|[A-Z][a-z]{2} +\d")
 _YEAR = 365 * 24 * 3600
+
+
+def key_words(path: KeyPath) -> list[str]:
+    """`name_words`, for the many values of a large result, which share a few keys. The list must not be changed."""
+    return _words_of(next((key for key in reversed(path) if isinstance(key, str)), ""))
+
+
+@lru_cache(maxsize=4096)
+def _words_of(key: str) -> list[str]:
+    return name_words((key,))
 
 
 def is_generated(text: str) -> bool:
     """Whether it looks made by a machine, so that meeting it twice is no accident."""
     if len(text) < 8 or re.search(r"\s", text) or re.fullmatch(rf"{_DATE}|\d{{1,4}}0{{4,}}", text):
         return False
+    if any(shape.fullmatch(text) for shape in _SHAPES):
+        return True
     last = re.split(r"[/:]", text.rstrip("/"))[-1]
-    return bool(re.search(r"\d[A-Za-z]+\d|\d{4}|[A-Za-z]\d+[A-Za-z].*\d|(?:[a-z][A-Z]+){4}", last))
+    return bool(re.search(r"\d[A-Za-z]+\d|\d{5}|(?!19|20)\d{4}|(?:[a-z][A-Z]+){4}", last[:200]))
 
 
 def shapes_in(text: str) -> Iterator[tuple[str, str]]:
     """Each time, generated id and duration in the text, with the pattern that finds its like."""
-    for shape in _SHAPES if re.search(r"\d", text) else ():
+    for shape in _SHAPES if _MAY_HOLD_A_SHAPE.search(text) else ():
         if matches := [match[0] for match in shape.finditer(text)]:
             yield from ((shape.pattern, match) for match in matches if shape.pattern != _DATE or _is_about_today(match))
             text = shape.sub("\0", text)
@@ -83,29 +97,31 @@ class Volatility:
     issued_secrets: Masker
     secrets: Masker
 
-    def snapshot(self, output: Json) -> JsonObject | bool:
+    def snapshot(self, output: Json, more_patterns: Iterable[str]) -> JsonObject | bool:
         """A step's `snapshot`. False if nothing of the output would be left to compare."""
-        patterns: dict[str, None] = {}
-        by_shape: defaultdict[str, list[tuple[str, bool | None]]] = defaultdict(list)
-        key_varies: dict[str, bool] = {}
+        patterns = dict.fromkeys(more_patterns)
+        by_shape: defaultdict[KeyPath, list[tuple[KeyPath, bool | None]]] = defaultdict(list)
+        written: dict[str | int, str] = {}
         for path, value in leaves(output):
             for key in path:
-                if isinstance(key, str) and key not in key_varies:
+                if isinstance(key, str) and key not in written:
                     found = list(self._patterns(key))
                     patterns |= dict.fromkeys(found)
-                    key_varies[key] = bool(found) or "{{" in key or self.secrets.text(key) != key
+                    is_unwritable = found or "{{" in key or self.secrets.text(key) != key
+                    written[key] = ".*" if is_unwritable else format_path((key,))[1:]
             varies = self._varies(path, value) and bool(path or not isinstance(value, str))
             if isinstance(value, str) and not varies:
                 patterns |= dict.fromkeys(self._patterns(value))
             if varies and not path:
                 return False
-            keys = [".*" if isinstance(key, str) and key_varies[key] else format_path((key,), "$")[1:] for key in path]
-            general = ("[*]" if isinstance(key, int) else written for key, written in zip(path, keys, strict=True))
-            by_shape["$" + "".join(general)].append(("$" + "".join(keys), None if value is None else varies))
+            by_shape[tuple(written.get(key, "[*]") for key in path)].append((path, None if value is None else varies))
         paths: list[str] = []
-        for general_path, places in by_shape.items():
+        for general, places in by_shape.items():
             varying = [place for place, varies in places if varies]
-            paths += [general_path] if varying and all(varies is not False for _, varies in places) else varying
+            if varying and all(varies is not False for _, varies in places):
+                paths.append("$" + "".join(map(str, general)))
+            else:
+                paths += ["$" + "".join(written.get(key, f"[{key}]") for key in place) for place in varying]
         ranks = {shape.pattern: rank for rank, shape in enumerate(_SHAPES)}
         ordered = sorted(patterns, key=lambda pattern: ranks.get(pattern, len(ranks)))
         options = {"ignore": list(dict.fromkeys(paths)), "ignore_text": ordered}
@@ -115,7 +131,7 @@ class Volatility:
         """Whether all of the value does."""
         if not (isinstance(value, str) or is_number(value)) or value == "":
             return False
-        text, word = str(value), "".join(name_words(path)[-1:])
+        text, word = str(value), "".join(key_words(path)[-1:])
         if self.issued_secrets.text(text) == MASK or re.fullmatch(r"\w+ \*\*\*", self.issued_secrets.text(text)):
             return True
         if self.was_sent(text):
@@ -136,7 +152,13 @@ class Volatility:
         shapes = list(shapes_in(shown))
         yield from (pattern for pattern, match in shapes if not self.was_sent(match))
         covered = {match for _, match in shapes}
-        pieces = [(match.start(1), match[1]) for match in _LABELLED_ID.finditer(shown)]
+        pieces: list[tuple[int, str]] = []
+        labelled: set[int] = set()
+        for match in _LABELLED_ID.finditer(shown):
+            if match[1] not in covered and not self.was_sent(match[1]):
+                labelled.add(match.start(1))
+                label = re.escape(shown[match.start() : match.start(1)]).replace("\\ ", " ")
+                yield rf"(?<={label})[\w-]*\d[\w-]*"
         for value in self.captured:
             if value in shown:
                 pieces += [
@@ -147,5 +169,5 @@ class Volatility:
         yield from (
             _pattern_for(shown, start, piece)
             for start, piece in sorted(pieces)
-            if piece not in covered and not self.was_sent(piece)
+            if start not in labelled and piece not in covered and not self.was_sent(piece)
         )
