@@ -86,6 +86,8 @@ def _print_remarks(frame: Frame) -> None:
         err.print(masker.text(frame.text))
     elif frame.kind == "warning":
         warn(frame.text)
+    for violation in frame.violations:
+        warn(violation)
 
 
 def _summarise(recorder: Recorder, run_options: RunOptions) -> None:
