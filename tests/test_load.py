@@ -122,7 +122,8 @@ def test_http_statuses_are_causes(http_server):
 
 
 def test_a_server_that_cannot_start_ends_the_test_at_once():
-    outcome = load("steps: [{tool: echo}]", {"command": "no-such-program"}, vus=2, duration=1000)
+    outcome = load("steps: [{tool: echo}]", {"command": "no-such-program"}, vus=2, processes=2, duration=1000)
+    assert outcome.totals.elapsed == 0
     assert (outcome.exit_code, outcome.error.message) == (3, "command not found: no-such-program")
 
 

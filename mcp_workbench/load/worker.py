@@ -103,19 +103,24 @@ async def _serve() -> None:
     generator = Generator(script, schedule, process, send)
     may_run, dismissed = asyncio.Event(), asyncio.Event()
 
+    def dismiss() -> None:
+        generator.stop()
+        dismissed.set()
+        may_run.set()
+
     def listen() -> None:
         for order in map(_decoded, orders):
             loop.call_soon_threadsafe(may_run.set if order == "run" else generator.stop)
-        for action in (generator.stop, may_run.set, dismissed.set):
-            loop.call_soon_threadsafe(action)
+        loop.call_soon_threadsafe(dismiss)
 
     threading.Thread(target=listen, daemon=True).start()
     try:
         failure = await generator.connect()
         send(("connected", failure and (failure.message, failure.hint, getattr(failure, "stderr", []))))
         await may_run.wait()
-        await generator.run()
-        send(("finished", None))
+        if not dismissed.is_set():
+            await generator.run()
+            send(("finished", None))
     except WorkbenchError as error:
         send(("error", (error.message, error.hint, error.position)))
     except Exception as error:
