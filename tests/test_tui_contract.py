@@ -45,7 +45,7 @@ async def test_locking_then_breaking_marks_the_tool_and_leads_to_the_step():
         assert "Δ" in row_of(user, "echo")
         await user.press("f6")
         await user.sees('can no longer be "s"')
-        assert "broken step test.yaml:3" in user.screen
+        assert "broken step test.yaml:4" in user.screen
         await user.press("enter")
         await user.until(lambda: user.app.view == "edit")
         assert user.edit.steps.current[1].address == ("steps", 1)
@@ -65,7 +65,7 @@ async def test_an_untested_tool_is_marked_and_one_key_from_its_form():
         await user.send()
         await user.save_step()
         await user.until(lambda: "○ echo" not in user.screen)
-        await user.press("f6")
+        await user.press("f6", "end")
         await user.sees("○ echo  size")
 
 

@@ -1,5 +1,6 @@
 """Runs as a tree of rows that fills in as events arrive."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import islice
@@ -36,6 +37,18 @@ class Row:
     progress: JsonObject | None = None
     turns: "list[Row]" = field(default_factory=list)
     """The later turns of a loop."""
+    parent: "Row | None" = None
+    # Of the steps below it. They are kept up as events arrive, since counting 10,000 anew would starve the run.
+    total: int = 0
+    counts: Counter[Status] = field(default_factory=Counter)
+    gone_wrong: "list[Row]" = field(default_factory=list)
+    has_started: bool = False
+
+    def ancestors(self) -> Iterator["Row"]:
+        row = self.parent
+        while row:
+            yield row
+            row = row.parent
 
     def flattened(self) -> Iterator["Row"]:
         yield self
@@ -48,18 +61,19 @@ class Row:
 
     def figures(self) -> tuple[int, int, Status | None]:
         """How many steps below are done, how many there are, and how it stands; None until that is known."""
-        steps = [row for row in self.flattened() if row.kind == "step"]
-        done = [row.step for row in steps if row.step and row.is_done]
+        done = self.counts.total()
         if self.kind == "run" and self.run.errors:
-            return len(done), len(done), Status.ERROR
-        if failure := next((step for step in done if step.fails_run), None):
-            return len(done), len(steps), failure.status
-        all_skipped = all(step.status is Status.SKIPPED for step in done)
-        return (
-            len(done),
-            len(steps),
-            None if len(done) < len(steps) else Status.SKIPPED if all_skipped else Status.PASSED,
-        )
+            return done, done, Status.ERROR
+        if (failure := self.first_failure()) and failure.step:
+            return done, self.total, failure.step.status
+        all_skipped = self.counts[Status.SKIPPED] == done
+        return done, self.total, None if done < self.total else Status.SKIPPED if all_skipped else Status.PASSED
+
+    def first_failure(self) -> "Row | None":
+        """A step that went wrong may be rescued later, so this is asked anew."""
+        if self.kind == "run" and self.run.errors:
+            return self
+        return next((row for row in self.gone_wrong if row.step and row.step.fails_run), None)
 
 
 class RunTree:
@@ -67,6 +81,8 @@ class RunTree:
         self.roots: list[Row] = []
         self.changes = 0
         self.slowest_ms = 0.0
+        self.running: dict[Row, None] = {}
+        self._flat: list[Row] | None = None
         self._by_address: dict[tuple[int, KeyPath], Row] = {}
         self._by_step: dict[int, Row] = {}
 
@@ -76,12 +92,34 @@ class RunTree:
         for run in report.runs:
             root = Row("run", run.title, run, folder / run.file)
             root.children = [Row("step", step.name, run, root.path, step.address, 1, step=step) for step in run.steps]
-            tree.roots.append(root)
-        tree.slowest_ms = max((step.duration_ms for step in report.steps), default=0.0)
+            tree._add(root, None)
+            for row in root.children:
+                tree._count(row)
         return tree
 
     def rows(self) -> list[Row]:
-        return [row for root in self.roots for row in root.flattened()]
+        if self._flat is None:
+            self._flat = [row for root in self.roots for row in root.flattened()]
+        return self._flat
+
+    def _add(self, row: Row, parent: Row | None) -> None:
+        """Enter a row, and those below it, into the totals."""
+        self._flat, row.parent = None, parent
+        if parent is None:
+            self.roots.append(row)
+        for above in row.ancestors() if row.kind == "step" else ():
+            above.total += 1
+        for child in row.children:
+            self._add(child, row)
+
+    def _count(self, row: Row) -> None:
+        assert row.step is not None
+        self.slowest_ms = max(self.slowest_ms, row.step.duration_ms)
+        for above in row.ancestors():
+            above.has_started = True
+            if row.is_done:
+                above.counts[row.step.status] += 1
+                above.gone_wrong += [row] * row.step.went_wrong
 
     def __call__(self, event: events.RunEvent) -> None:
         self.changes += 1
@@ -95,11 +133,12 @@ class RunTree:
                 )
                 if collection and not run.errors:
                     root.children = self._rows(root, collection.steps, ("steps",), 1, chosen)
-                self.roots.append(root)
+                self._add(root, None)
             case events.StepStarted(run, step) | events.StepFinished(run, step):
-                if row := self._row_for(run, step):
+                if (row := self._row_for(run, step)) and not row.is_done:
                     row.label, row.step, row.is_running = step.name, step, isinstance(event, events.StepStarted)
-                    self.slowest_ms = max(self.slowest_ms, step.duration_ms)
+                    self._count(row)
+                    self.running.setdefault(row) if row.is_running else self.running.pop(row, None)
             case events.StepProgressed(_, step, report) if id(step) in self._by_step:
                 self._by_step[id(step)].progress = report
             case events.StepRetrying(_, step, reason) if id(step) in self._by_step:
@@ -110,6 +149,7 @@ class RunTree:
         if row is not None and (row.kind != "step" or (row.step is not None and row.step is not step)):
             extra = Row("step", step.name, run, row.path, step.address, row.depth + (row.kind != "step"))
             (row.turns if row.kind == "step" else row.children).append(extra)
+            self._add(extra, row.parent if row.kind == "step" else row)
             row = extra
         if row is not None:
             self._by_step[id(step)] = row

@@ -58,7 +58,6 @@ class RunView(Area):
         self._tree_pane, self._detail_pane = Pane(self.rows), Pane(self.details)
         self._shown: list[Row] = []
         self._shown_report: Report | None = None
-        self._figures: dict[Row, tuple[int, int, Status | None]] = {}
         self._drawn_changes = 0
         self._follows = True
         self._started = 0.0
@@ -129,14 +128,11 @@ class RunView(Area):
 
     def _redraw(self) -> None:
         selected = self.row
-        self._drawn_changes, self._shown, self._figures = self.model.changes, self.model.rows(), {}
-        cursor = self._shown.index(selected) if selected in self._shown else 0
+        self._drawn_changes, self._shown, wanted = self.model.changes, self.model.rows(), selected
         if self._follows:
-            failures = (at for at, row in enumerate(self._shown) if self._is_failure(row))
-            cursor = next(
-                failures,
-                next((at for at, row in enumerate(self._shown) if row.is_running), cursor if self.suite else 0),
-            )
+            failures = filter(None, (root.first_failure() for root in self.model.roots))
+            wanted = next(failures, next(iter(self.model.running), selected if self.suite else None))
+        cursor = self._shown.index(wanted) if wanted in self._shown else 0
         self.rows.show(
             len(self._shown),
             cursor,
@@ -152,11 +148,6 @@ class RunView(Area):
             bool(row.run.errors) if row.kind == "run" else row.is_done and row.step is not None and row.step.fails_run
         )
 
-    def _figures_of(self, row: Row) -> tuple[int, int, Status | None]:
-        if row not in self._figures:
-            self._figures[row] = row.figures()
-        return self._figures[row]
-
     def verdict(self) -> Text:
         if self.suite:
             return text(_RUNNING, (" RUNNING", "bold yellow"))
@@ -170,10 +161,10 @@ class RunView(Area):
     def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         if not self.model.roots:
             return [(self.verdict(), None)], []
-        figures = [self._figures_of(root) for root in self.model.roots]
+        figures = [root.figures() for root in self.model.roots]
         done, total = sum(figure[0] for figure in figures), sum(figure[1] for figure in figures)
         has_failed = any(status in (Status.FAILED, Status.ERROR) for _, _, status in figures)
-        counts = count_statuses(row.step for row in self._shown if row.step and row.is_done)
+        counts = {status.value: sum(root.counts[status] for root in self.model.roots) for status in Status}
         progress = bar(
             done / total if total else 1, max(width // 4, 8), "red" if has_failed else "blue" if self.suite else "green"
         )
@@ -191,14 +182,8 @@ class RunView(Area):
         row = self._shown[index]
         label, indent = one_line(self.masked(row.label)), "  " * row.depth
         if row.kind != "step":
-            done, total, status = self._figures_of(row)
-            mark = (
-                details.MARKS[status]
-                if status
-                else _RUNNING
-                if any(child.step for child in row.flattened())
-                else _PENDING
-            )
+            done, total, status = row.figures()
+            mark = details.MARKS[status] if status else _RUNNING if row.has_started else _PENDING
             figure = text(
                 bar(done / total if total else 0, 8) if row.kind == "lane" else "", (f" {done:,}/{total:,}", "dim")
             )
@@ -267,9 +252,7 @@ class RunView(Area):
             case "accept_snapshot":
                 return self.suite is None and self._changed_snapshot() is not None
             case "run_failed" | "next_failure":
-                return any(
-                    status in (Status.FAILED, Status.ERROR) for *_, status in map(self._figures_of, self.model.roots)
-                )
+                return any(root.first_failure() for root in self.model.roots)
             case "run_step" | "run_up_to":
                 return self.row is not None and self.row.kind != "run"
         return self.row is not None or action != "edit_step"
