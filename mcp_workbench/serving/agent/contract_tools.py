@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import asdict
@@ -31,7 +30,7 @@ from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.sizes import page, shortened, text_page
 from mcp_workbench.serving.agent.tool import Request, text, texts, whole
 
-SOURCE = text("A registered target's name, or the path of a lock or contract file.")
+SOURCE = text("A registered target's name, or the path of a contract: a .lock or .json file.")
 
 _MORE = {"next_offset": "integer?"}
 
@@ -52,14 +51,11 @@ async def _connected(
 
 
 def _stored(request: Request, source: str) -> Catalog | None:
-    """None unless the source can only be a file's name."""
-    if source in request.bench.targets.by_name or re.fullmatch(declare.NAME_PATTERN, source) or "://" in source:
+    """None unless the source names a lock or contract file."""
+    named = re.fullmatch(r"(.+?\.(?:lock|json))(?:#(.+))?", source, re.IGNORECASE)
+    if named is None or "://" in source:
         return None
-    policy = request.bench.policy
-    if "#" not in source or os.path.isfile(policy.inside(source)):
-        return read_contract(policy.file(source))
-    file, _, server = source.rpartition("#")
-    return read_contract(policy.file(file), server)
+    return read_contract(request.bench.policy.file(named[1]), named[2])
 
 
 async def catalog_of(request: Request, source: str) -> Catalog:
@@ -173,7 +169,7 @@ async def measure_context_cost(
 @declare.tool(
     declare.LOOKS,
     {"breaking": "boolean", "totals": "object", "changes": "object[]", **_MORE},
-    old=text("The earlier contract: a registered target's name, or the path of a lock or contract file."),
+    old=text("The earlier contract: a registered target's name, or the path of a contract: a .lock or .json file."),
     new=text("The later contract, given likewise."),
     offset=declare.OFFSET,
 )

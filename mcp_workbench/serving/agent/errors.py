@@ -34,7 +34,10 @@ _REWORDINGS = {
     r"Export (\S+), or put it in a file given with --env-file\.": (
         r"A collection sees \1 only if each of its servers is a registered target with that name in 'env'."
     ),
-    r"with -e \S+=VALUE": "in 'variables'",
+    r"with -e \S+=VALUE": "in run_collection's 'variables'",
+    r"pass -e \S+=VALUE": "give it in run_collection's 'variables'",
+    r"Add 'server:', or give one with --server\.": "Name a target in 'server', 'target' or a plan's 'targets'.",
+    r" 'workbench audit --rules' lists them\.": "",
     r"--update-snapshots": "update_snapshots: true",
     r"'workbench inspect[^']*'": "inspect_target",
     r"Check -k, --tags and --skip-tags": "Check 'only', 'tags' and 'skip_tags'",

@@ -2,14 +2,14 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Literal
 
 from mcp_workbench.collection.model import FORMAT_VERSION, Parallel
 from mcp_workbench.collection.yaml_writer import to_yaml
-from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.durations import format_duration, parse_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.text import one_line
@@ -41,7 +41,9 @@ class PlanStream:
     timeout: float
 
     def written(self) -> JsonObject:
-        limit = f"{self.timeout:f}".rstrip("0").rstrip(".") + "s"
+        limit = format_duration(self.timeout)
+        if parse_duration(limit) != self.timeout:
+            limit = f"{self.timeout:.3f}s"
         # A command may be silent, or slow, for as long as its stream has.
         verifying = [
             {"exec": item["command"], "timeout": limit, "deadline": limit}
@@ -67,7 +69,7 @@ class Plan:
     run: Run | None = None
     work: asyncio.Task[RunResult] | None = None
     is_cancelled: bool = False
-    touched: float = field(default_factory=time.monotonic)
+    touched: float = field(default_factory=monotonic)
     _under_way: list[StepResult] = field(default_factory=list)
     _may_show_secret: bool = False
 
@@ -95,7 +97,7 @@ class Plan:
         return self.work.exception() if self.work and self.work.done() and not self.work.cancelled() else None
 
     def hear(self, event: RunEvent) -> None:
-        self.touched = time.monotonic()
+        self.touched = monotonic()
         match event:
             case RunStarted():
                 self._may_show_secret = event.secrets_pending
@@ -201,14 +203,14 @@ class Plans:
                 "plan_init starts one."
             )
             raise AgentError("PLAN_NOT_FOUND", f"there is no plan '{one_line(plan_id, 100)}'", hint)
-        self._by_id[plan_id].touched = time.monotonic()
+        self._by_id[plan_id].touched = monotonic()
         return self._by_id[plan_id]
 
     def remove(self, plan: Plan) -> None:
         del self._by_id[plan.id]
 
     def _expire(self) -> None:
-        oldest = time.monotonic() - self._idle_seconds
+        oldest = monotonic() - self._idle_seconds
         self._by_id = {
             key: plan for key, plan in self._by_id.items() if plan.touched > oldest or plan.state == "running"
         }
