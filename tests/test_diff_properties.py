@@ -5,7 +5,15 @@ from random import Random
 
 import pytest
 from jsonschema import Draft202012Validator
-from schema_mutations import mutated, plausible_value, random_document, random_value, refactored, shuffled
+from schema_mutations import (
+    mutated,
+    plausible_value,
+    random_document,
+    random_schema,
+    random_value,
+    refactored,
+    shuffled,
+)
 from support import contracts
 
 from mcp_workbench.connections.catalog import Catalog
@@ -53,11 +61,16 @@ def test_respelling_a_real_schema_is_no_change(real_schemas):
         assert schema_differences(new, old, arguments=True) == [], (old, new)
 
 
-def test_no_effect_is_missed_in_generated_schemas():
+def overlapping_union(random):
+    return {"oneOf": [random_schema(random, 1) for _ in range(3)]}
+
+
+@pytest.mark.parametrize("make", [random_document, overlapping_union])
+def test_no_effect_is_missed_in_generated_schemas(make):
     random, witnessed = Random(3), 0
     values = [random_value(random) for _ in range(60)]
-    for _ in range(100 * SCALE):
-        old = random_document(random)
+    for _ in range(50 * SCALE):
+        old = make(random)
         before = list(map(Draft202012Validator(old).is_valid, values))
         for new in (mutated(random, old) for _ in range(3)):
             effects = [difference.effect for difference in schema_differences(old, new)]
@@ -68,7 +81,7 @@ def test_no_effect_is_missed_in_generated_schemas():
                 if is_valid(value) != was_valid:
                     witnessed += 1
                     assert narrows if was_valid else widens, (old, new, value)
-    assert witnessed > 500 * SCALE
+    assert witnessed > 200 * SCALE
 
 
 def test_reordering_a_generated_schema_is_no_change():

@@ -44,6 +44,7 @@ NARROWINGS = [
     ({"anyOf": [TEXT, NULL]}, TEXT, ": the type changed from string or null to string"),
     ({"type": ["string", "null"]}, TEXT, ": the type changed from string or null to string"),
     ({}, TEXT, ": the type changed from any to string"),
+    ({}, WHOLE, ": the type changed from any to integer"),
     (NUMBER, WHOLE, ": the type changed from number to integer"),
     (WHOLE, {**WHOLE, "maximum": 5}, ": the maximum is now 5"),
     ({"minimum": 0}, {"exclusiveMinimum": 0}, ": the minimum changed from 0 to 0 (exclusive)"),
@@ -177,6 +178,8 @@ def test_a_union_at_the_root():
     by_id, by_slug = ({"properties": {name: TEXT}, "required": [name]} for name in ("id", "slug"))
     old = {"type": "object", "oneOf": [by_id, by_slug]}
     assert of_input(old, {**old, "properties": {"n": WHOLE}}) == ["compatible args.n: added, optional"]
+    more = {**old, "oneOf": [by_slug, {**by_id, "properties": {"id": TEXT, "n": WHOLE}}]}
+    assert of_input(old, more) == ["compatible args.n: added, optional"]
     # A call with both `id` and `url` would now match two branches.
     wider = {**old, "oneOf": [by_id, by_slug, {"required": ["url"]}]}
     assert f"breaking args: a 'oneOf' whose branches may overlap changed{UNPROVED}" in of_input(old, wider)

@@ -174,15 +174,13 @@ def _item_changes(kind: str, old: JsonObject, new: JsonObject) -> Iterator[Chang
         if key == LISTS[kind].identifier:
             continue
         if key == "inputSchema":
-            schemas = (True if schema is None else schema for schema in (was, now))
-            yield from (_judged(found, "args") for found in schema_differences(*schemas, arguments=True))
+            yield from _schema_changes(True if was is None else was, True if now is None else now, "args")
         elif key == "outputSchema":
             yield from _output_changes(was, now)
         elif key == "annotations" and kind == "tools":
             yield from _annotation_changes(as_object(was), as_object(now))
         elif key == "arguments" and kind == "prompts":
-            differences = schema_differences(_arguments_schema(was), _arguments_schema(now), arguments=True)
-            yield from (_judged(found, "args") for found in differences)
+            yield from _schema_changes(_arguments_schema(was), _arguments_schema(now), "args")
         elif key == "execution":
             yield from _execution_changes(as_object(was), as_object(now))
         else:
@@ -198,6 +196,12 @@ def _field_changes(key: str, was: Json, now: Json) -> Iterator[Change]:
         yield Change("compatible", _transition(f"'{key}'", was, now))
     else:
         yield Change("breaking", _transition(f"'{key}'", was, now) + UNPROVED * (key != "mimeType"))
+
+
+def _schema_changes(old: Json, new: Json, part: str) -> list[Change]:
+    changes = [_judged(difference, part) for difference in schema_differences(old, new, arguments=part == "args")]
+    # That the branches of a `oneOf` may overlap is worth a line only if it does harm, or if nothing else changed.
+    return [change for change in changes if (change.topic, change.severity) != ("overlap", "compatible")] or changes
 
 
 def _judged(difference: Difference, part: str) -> Change:
@@ -218,7 +222,7 @@ def _output_changes(was: Json, now: Json) -> Iterator[Change]:
     elif now is None:
         yield Change("breaking", "the outputSchema was removed", part="output")
     else:
-        yield from (_judged(difference, "output") for difference in schema_differences(was, now))
+        yield from _schema_changes(was, now, "output")
 
 
 def _arguments_schema(arguments: Json) -> JsonObject:

@@ -10,9 +10,8 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench.contract.alternatives import SIZES, UNBOUNDED, Alternative, Bound, Note, canonical
 from mcp_workbench.contract.keywords import PROSE
-from mcp_workbench.contract.phrases import UNPROVED, rewording, shown, transition
+from mcp_workbench.contract.phrases import UNPROVED, listed, rewording, shown, transition
 from mcp_workbench.core.jsonvalue import Json, parse_json
-from mcp_workbench.core.text import clip, listing
 
 _MAX_LISTED_RANGE = 256
 # These limit nothing in JSON Schema, but clients act on them.
@@ -38,7 +37,7 @@ class Wildcard:
 
 
 Place: TypeAlias = tuple[str | int | Wildcard, ...]
-Topic: TypeAlias = Literal["rule", "removal", "addition", "default", "note", "wording", "recursion"]
+Topic: TypeAlias = Literal["rule", "type", "removal", "addition", "default", "note", "wording", "overlap", "recursion"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,10 +56,6 @@ class Difference:
 
 def effect_of(narrows: object, widens: object) -> Effect:
     return (Effect.NARROWS if narrows else Effect.NONE) | (Effect.WIDENS if widens else Effect.NONE)
-
-
-def listed(texts: Sequence[str]) -> str:
-    return listing((clip(text, 60) for text in texts), 8)
 
 
 def all_values(alternative: Alternative) -> dict[str, Json] | None:
@@ -120,7 +115,7 @@ def _set_difference(keyword: str, before: set[str], after: set[str]) -> Iterator
 def _number_differences(old: Alternative, new: Alternative) -> Iterator[Difference]:
     if old.is_integer != new.is_integer:
         names = ("integer" if side.is_integer else "number" for side in (old, new))
-        yield Difference(effect_of(new.is_integer, old.is_integer), transition("the type", *names))
+        yield Difference(effect_of(new.is_integer, old.is_integer), transition("the type", *names), "type")
     for keyword, sign in (("minimum", 1), ("maximum", -1)):
         before, after = old.bound(keyword, rounded=True), new.bound(keyword, rounded=True)
         if before != after and old.bound(keyword) != new.bound(keyword):

@@ -1,10 +1,12 @@
-"""Saying how a value or a text changed, so that the difference itself is in sight."""
+"""Saying how a value, a text or a type changed, so that the difference itself is in sight."""
 
 import re
+from collections.abc import Sequence
 
+from mcp_workbench.contract.alternatives import TYPES, Alternative, Opaque
 from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import Json, to_json
-from mcp_workbench.core.text import clip
+from mcp_workbench.core.text import clip, listing
 
 UNPROVED = "; this cannot be proved compatible"
 
@@ -49,3 +51,46 @@ def _where_they_differ(old: str, new: str) -> tuple[str, str]:
         return "…" * bool(head) + "".join(words[head : len(words) - tail]) + "…" * bool(tail)
 
     return excerpt(first), excerpt(second)
+
+
+def listed(texts: Sequence[str]) -> str:
+    return listing((clip(text, 60) for text in texts), 8)
+
+
+def _type_name(alternative: Alternative) -> str:
+    return "integer" if alternative.is_integer else alternative.type
+
+
+def type_change(before: list[Alternative], after: list[Alternative]) -> str:
+    def names(alternatives: list[Alternative]) -> str:
+        found = dict.fromkeys(_type_name(one) for name in TYPES for one in alternatives if one.type == name)
+        return "any" if found.keys() >= set(TYPES) else " or ".join(found)
+
+    if not before or not after:
+        return "is now allowed" if after else "is no longer allowed"
+    return transition("the type", names(before), names(after))
+
+
+def summary(alternative: Alternative) -> str:
+    if alternative.values:
+        return listed(list(alternative.values))
+    if alternative.type != "object" or not alternative.names:
+        return _type_name(alternative) + "".join(f" ({name})" for _, name in sorted(alternative.formats))
+    tags = {
+        name: to_json(schema["const"])
+        for properties in alternative.all("properties")
+        for name, schema in properties.items()
+        if isinstance(schema, dict) and "const" in schema
+    }
+    return f"an object with {listed([f'{name} {tags[name]}' if name in tags else name for name in alternative.names])}"
+
+
+def opaque_name(rule: Opaque) -> str:
+    match rule.keyword:
+        case "$ref":
+            return f"the reference '{rule.rules['$ref']}', which cannot be followed,"
+        case "oneOf":
+            return "a 'oneOf' whose branches may overlap"
+        case "invalid":
+            return f"an invalid {listed([repr(keyword) for keyword in rule.rules['invalid']])}"
+    return f"the rule '{rule.keyword}'"

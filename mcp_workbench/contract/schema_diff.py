@@ -4,7 +4,7 @@ The answer errs one way only: an effect that is claimed may be absent, but one t
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from itertools import combinations
@@ -21,11 +21,10 @@ from mcp_workbench.contract.limits_diff import (
     effect_of,
     enumeration_differences,
     limit_differences,
-    listed,
     note_differences,
 )
 from mcp_workbench.contract.lock import sorted_sets
-from mcp_workbench.contract.phrases import UNPROVED, transition
+from mcp_workbench.contract.phrases import UNPROVED, opaque_name, summary, type_change
 from mcp_workbench.core.jsonvalue import Json, json_equal, to_json
 from mcp_workbench.core.text import nearest
 
@@ -72,15 +71,16 @@ class _Comparison:
         self._work = 0
         self._old, self._new = Unfolder(old, self._spend), Unfolder(new, self._spend)
         self._known: dict[_Pair, list[Difference] | None] = {}
+        self._overlaps: dict[tuple[int, int], Effect] = {}
         self._assumed: dict[_Pair, Effect] = {}
 
     def run(self, arguments: bool) -> list[Difference]:
         """A pair that is met inside itself is assumed to be equal, and compared again until the assumption holds."""
         roots = [self._old.document.root], [self._new.document.root]
         while True:
-            self._known = {}
+            self._known, self._overlaps = {}, {}
             found = self._values(*roots, only="object" if arguments else None, is_root=True)
-            actual = {pair: effect | _total(self._known[pair] or ()) for pair, effect in self._assumed.items()}
+            actual = {pair: effect | _total(self._known.get(pair) or ()) for pair, effect in self._assumed.items()}
             if actual == self._assumed:
                 break
             self._assumed = actual
@@ -103,12 +103,15 @@ class _Comparison:
         before = [one for one in self._old.alternatives(old) if only in (None, one.type)]
         after = [one for one in self._new.alternatives(new) if only in (None, one.type)]
         old_types, new_types = {one.type for one in before}, {one.type for one in after}
-        found = []
-        if effect := effect_of(old_types - new_types, new_types - old_types):
-            found.append(Difference(effect, _type_change(before, after)))
+        found: list[Difference] = []
         for name in (name for name in TYPES if name in old_types & new_types):
             olds, news = (_of_type(name, side, alone=old_types & new_types == {name}) for side in (before, after))
             found += self._union(olds, news, is_root)
+        if effect := effect_of(old_types - new_types, new_types - old_types):
+            # The one message also covers an integer that became a number.
+            covered = [difference for difference in found if difference.topic == "type" and not difference.place]
+            rest = (difference for difference in found if difference not in covered)
+            found = [Difference(effect | _total(covered), type_change(before, after), "type"), *rest]
         return _capped(list(dict.fromkeys(found)))
 
     def _union(self, olds: list[Alternative], news: list[Alternative], is_root: bool) -> Iterator[Difference]:
@@ -122,7 +125,7 @@ class _Comparison:
             yield from compare(olds[0], news[0])
             return
         # Most of a wide union is unchanged, and need not be held against all the rest.
-        summaries = {one: _summary(one) for one in (*olds, *news)}
+        summaries = {one: summary(one) for one in (*olds, *news)}
         twins = ((old, new) for old in olds for new in news if summaries[old] == summaries[new])
         unchanged = {one for pair in twins if not compare(*pair) for one in pair}
         table = {(old, new): compare(old, new) for old in olds for new in news if not {old, new} <= unchanged}
@@ -141,9 +144,9 @@ class _Comparison:
                         yield replace(difference, effect=effect)
         for one in (one for one in (*olds, *news) if one in unpaired):
             if one in olds:
-                yield Difference(effect_of(one not in kept, False), f"an alternative was removed: {_summary(one)}")
+                yield Difference(effect_of(one not in kept, False), f"an alternative was removed: {summary(one)}")
             else:
-                yield Difference(effect_of(False, one not in known), f"an alternative was added: {_summary(one)}")
+                yield Difference(effect_of(False, one not in known), f"an alternative was added: {summary(one)}")
 
     def _pair(self, old: Alternative, new: Alternative, is_root: bool) -> list[Difference]:
         self._spend()
@@ -170,10 +173,28 @@ class _Comparison:
         for keyword in dict.fromkeys(rule.keyword for rule in (*lost, *gained)):
             was, now = ([rule for rule in side if rule.keyword == keyword] for side in (lost, gained))
             what = "changed" if was and now else "was added" if now else "was removed"
-            yield Difference(effect_of(now, was), f"{_opaque_name((now or was)[0])} {what}", reason=UNPROVED)
+            effect = effect_of(now, was)
+            if keyword == "oneOf" and len(was) == len(now) == 1:
+                effect = self._overlap_change(was[0].rules[keyword], now[0].rules[keyword])
+            if effect:
+                name = opaque_name((now or was)[0])
+                yield Difference(effect, f"{name} {what}", "overlap" if keyword == "oneOf" else "rule", reason=UNPROVED)
         for old, new in alike:
             if old.keyword != "oneOf" and not self.likeness(wording=True).of_rules(old.rules, new.rules):
                 yield Difference(Effect.NONE, f"the wording under '{old.keyword}' changed", "wording")
+
+    def _overlap_change(self, olds: list[Json], news: list[Json]) -> Effect:
+        """A branch that accepts more may make a valid value match twice, and one that accepts less may undo that."""
+
+        @cache
+        def effect(old: int, new: int) -> Effect:
+            return _total(self._values([olds[old]], [news[new]]))
+
+        if (key := (id(olds), id(news))) not in self._overlaps:
+            none_wider = _can_assign(len(news), len(olds), lambda new, old: Effect.WIDENS not in effect(old, new))
+            none_narrower = _can_assign(len(olds), len(news), lambda old, new: not effect(old, new) & _LOSES)
+            self._overlaps[key] = effect_of(not none_wider, not none_narrower)
+        return self._overlaps[key]
 
     def _items(self, old: Alternative, new: Alternative) -> Iterator[Difference]:
         leading = max(map(len, ([], *old.all("prefixItems"), *new.all("prefixItems"))))
@@ -264,6 +285,17 @@ class _Comparison:
             told |= _total(found)
 
 
+def _can_assign(count: int, available: int, suits: Callable[[int, int], bool]) -> bool:
+    """Whether each of `count` places finds a partner of its own."""
+    free = list(range(available))
+    for place in range(count):
+        partner = next((other for other in free if suits(place, other)), None)
+        if partner is None:
+            return False
+        free.remove(partner)
+    return True
+
+
 def _identity(alternative: Alternative) -> frozenset[int]:
     return frozenset(map(id, (*alternative.parts, *(rule.rules for rule in alternative.opaque))))
 
@@ -302,42 +334,3 @@ def _capped(differences: list[Difference]) -> list[Difference]:
     rest = dict.fromkeys((one.effect, one.topic) for one in differences[_MAX_DIFFERENCES:])
     more = [Difference(effect, "there are more changes than can be listed", topic) for effect, topic in rest]
     return differences[:_MAX_DIFFERENCES] + more
-
-
-def _type_name(alternative: Alternative) -> str:
-    return "integer" if alternative.is_integer else alternative.type
-
-
-def _type_change(before: list[Alternative], after: list[Alternative]) -> str:
-    def names(alternatives: list[Alternative]) -> str:
-        found = dict.fromkeys(_type_name(one) for name in TYPES for one in alternatives if one.type == name)
-        return "any" if found.keys() >= set(TYPES) else " or ".join(found)
-
-    if not before or not after:
-        return "is now allowed" if after else "is no longer allowed"
-    return transition("the type", names(before), names(after))
-
-
-def _summary(alternative: Alternative) -> str:
-    if alternative.values:
-        return listed(list(alternative.values))
-    if alternative.type != "object" or not alternative.names:
-        return _type_name(alternative)
-    tags = {
-        name: to_json(schema["const"])
-        for properties in alternative.all("properties")
-        for name, schema in properties.items()
-        if isinstance(schema, dict) and "const" in schema
-    }
-    return f"an object with {listed([f'{name} {tags[name]}' if name in tags else name for name in alternative.names])}"
-
-
-def _opaque_name(rule: Opaque) -> str:
-    match rule.keyword:
-        case "$ref":
-            return f"the reference '{rule.rules['$ref']}', which cannot be followed,"
-        case "oneOf":
-            return "a 'oneOf' whose branches may overlap"
-        case "invalid":
-            return f"an invalid {listed([repr(keyword) for keyword in rule.rules['invalid']])}"
-    return f"the rule '{rule.keyword}'"
