@@ -8,7 +8,7 @@ CONFORMANCE := tests/conformance
 # The conformance suite needs Node 22 or later.
 NODE ?= node
 
-.PHONY: run test bench conformance lint format screenshot node-servers clean
+.PHONY: run test bench conformance install-check lint format screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -24,10 +24,16 @@ bench: $(VENV)/.installed node-servers
 conformance: $(VENV)/.installed $(CONFORMANCE)/node_modules/.installed
 	NODE="$(NODE)" $(BIN)/python $(CONFORMANCE)/run.py $(ARGS)
 
+install-check: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet build pipx pre-commit uv
+	$(BIN)/pytest tests/installing/check_install.py $(ARGS)
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict mcp_workbench
+	@# As if on Windows, where a POSIX-only call that is not guarded is an error.
+	$(BIN)/mypy --strict mcp_workbench --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports --no-logo
 
 format: $(VENV)/.installed-dev

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from driving import asynchronous, exploring, opened
 from support import SERVERS, logged, scripted_line, stdio, survivors, write
+from test_oauth import address, guarded  # noqa: F401
 
 from mcp_workbench.authoring.live import State
 from mcp_workbench.connections.call import Call
@@ -18,7 +19,7 @@ CHANGING = [sys.executable, str(SERVERS / "changing.py")]
 
 
 @asynchronous
-async def test_signing_in_stepping_up_and_signing_out(guarded):
+async def test_signing_in_stepping_up_and_signing_out(guarded):  # noqa: F811
     async with opened(guarded.url) as user:
         await user.sees("wants you to sign in")
         assert not Path("browsed").exists()
@@ -37,7 +38,7 @@ async def test_signing_in_stepping_up_and_signing_out(guarded):
 
 
 @asynchronous
-async def test_a_sign_in_shows_its_address_and_can_be_given_up(guarded, monkeypatch):
+async def test_a_sign_in_shows_its_address_and_can_be_given_up(guarded, monkeypatch):  # noqa: F811
     monkeypatch.setenv("BROWSER", "true")
     async with opened(guarded.url) as user:
         await user.sees("wants you to sign in")

@@ -41,13 +41,6 @@ def bundled_folder(name: str) -> Path:
     return inside if inside.is_dir() else package.parent / name
 
 
-def extra_hint(name: str) -> str:
-    """How to install an extra. By path, because the project's name on an index may be someone else's."""
-    project = bundled_folder("collections").parent
-    path = project if (project / "pyproject.toml").exists() else "PATH/TO/mcp-workbench"
-    return f"Install it from the project's folder: pip install '{path}[{name}]'"
-
-
 def read_stored(path: Path) -> JsonObject:
     """A stored file's content; empty if there is none. A damaged or newer file is an error, so it is not replaced."""
     with contextlib.suppress(OSError):  # Reading says what is wrong.

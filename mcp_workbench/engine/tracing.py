@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp_workbench import __version__
 from mcp_workbench.core.errors import Problem
-from mcp_workbench.core.folders import extra_hint
+from mcp_workbench.core.extras import extra_hint
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine import events

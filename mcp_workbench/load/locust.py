@@ -6,7 +6,7 @@ try:
     from locust.env import Environment
     from locust.exception import StopUser
 except ModuleNotFoundError as missing:
-    from mcp_workbench.core.folders import extra_hint
+    from mcp_workbench.core.extras import extra_hint
 
     raise ModuleNotFoundError(f"Locust is not installed. {extra_hint('locust')}", name=missing.name) from None
 

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,17 +32,22 @@ def sources(tmp_path_factory):
     return {"wheel": next(folder.glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
 
 
+def installing():
+    home = Path("installed").absolute()
+    places = {"PIPX_HOME": home, "PIPX_MAN_DIR": home / "man", "UV_TOOL_DIR": home / "tools"}
+    places |= dict.fromkeys(("PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"), home / "bin")
+    return INSTALLING | {name: str(path) for name, path in places.items()}
+
+
 def install(installer, source):
     home = Path("installed").absolute()
     if installer == "pip":
         call(sys.executable, "-m", "venv", home)
         call(home / "bin/python", "-m", "pip", "install", "--only-binary=:all:", source, env=INSTALLING)
     elif installer == "pipx":
-        places = {"PIPX_HOME": str(home), "PIPX_BIN_DIR": str(home / "bin"), "PIPX_MAN_DIR": str(home / "man")}
-        call(TOOLS / "pipx", "install", source, env=INSTALLING | places)
+        call(TOOLS / "pipx", "install", source, env=installing())
     else:
-        places = {"UV_TOOL_DIR": str(home / "tools"), "UV_TOOL_BIN_DIR": str(home / "bin")}
-        call(TOOLS / "uv", "tool", "install", "--python", sys.executable, source, env=INSTALLING | places)
+        call(TOOLS / "uv", "tool", "install", "--python", sys.executable, source, env=installing())
     return home / "bin" / "workbench"
 
 
@@ -78,9 +84,12 @@ def test_an_example_passes_and_the_interface_opens_with_its_themes(installer, so
     assert "PASSED" in call(command, "run", examples / "first-test.yaml")
     theme = max(path.stem for path in (ROOT / "themes").glob("*.yaml"))
     use_the_interface(command, [("add_note", "\x10"), ("Actions", "theme\r"), (theme, "\r\x11")])
-    if installer == "pip":
-        result = subprocess.run([command, "probe", "demo"], capture_output=True, text=True)
-        assert (result.returncode, "[probe]" in result.stderr) == (2, True)
+    if source == "wheel":
+        refusal = subprocess.run([command, "probe", "demo"], capture_output=True, text=True)
+        assert refusal.returncode == 2
+        program, *arguments = shlex.split(refusal.stderr.partition("Install the [probe] extra: ")[2])
+        call(TOOLS / program, *arguments, env=installing())
+        call(command, "probe", "demo", "--max-calls", "5")
 
 
 def test_the_action_installs_the_workbench_and_passes_actionlint():

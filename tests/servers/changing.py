@@ -26,7 +26,7 @@ PAGE = "https://example.com/consent"
 bus = InMemorySubscriptionBus()
 listen = ListenHandler(bus)
 tools = ["grow", "touch", "hang_up", "log", "visit", "demand_visit", "regional", "move_header"]
-state = {"level": "info", "header": "Region", "subscribed": set()}
+state = {"level": "info", "header": "Region", "subscribed": set(), "touches": 0}
 
 
 async def list_tools(ctx, params):
@@ -41,6 +41,7 @@ async def list_tools(ctx, params):
 
 async def call_tool(ctx, params):
     args, is_modern, said = params.arguments or {}, ctx.protocol_version == MODERN, "done"
+    state["touches"] += params.name == "touch"
     match params.name:
         case "grow":
             tools.append(args["name"])
@@ -81,6 +82,11 @@ async def list_resources(ctx, params):
     return types.ListResourcesResult(resources=[types.Resource(uri=f"test://{name}", name=name) for name in "ab"])
 
 
+async def read_resource(ctx, params):
+    contents = types.TextResourceContents(uri=params.uri, text=f"touched {state['touches']}")
+    return types.ReadResourceResult(contents=[contents])
+
+
 async def subscribe(ctx, params):
     if params.uri == "test://missing":
         raise MCPError(-32002, "No such resource")
@@ -116,6 +122,7 @@ server = Changing(
     on_list_tools=list_tools,
     on_call_tool=call_tool,
     on_list_resources=list_resources,
+    on_read_resource=read_resource,
     on_subscribe_resource=subscribe,
     on_unsubscribe_resource=unsubscribe,
     on_subscriptions_listen=listen,

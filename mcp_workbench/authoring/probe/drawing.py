@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp_workbench.connections.call import Call
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.folders import extra_hint
+from mcp_workbench.core.extras import extra_hint
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json
 from mcp_workbench.engine.programs import run_program
 from mcp_workbench.schema.references import branches, extra_property_schema, item_schema, required_names
