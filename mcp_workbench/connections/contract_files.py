@@ -11,7 +11,7 @@ from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.host_configs import parse_lenient_json
 from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
-from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, to_json
+from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.text import suggest
 
 LOCK_VERSION = 1
@@ -73,7 +73,7 @@ def read_contracts(path: Path) -> dict[str, Catalog]:
     if document[LOCK_KEY] != LOCK_VERSION:
         raise WorkbenchError(
             f"{name} is a lock of format {to_json(document[LOCK_KEY])}, and this version reads format {LOCK_VERSION}",
-            "Upgrade MCP Workbench.",
+            "Upgrade MCP Workbench." if is_number(document[LOCK_KEY]) else _REWRITE,
         )
     if not (servers := as_object(document.get("servers"))):
         raise WorkbenchError(f"{name} is a lock without servers", _REWRITE)
