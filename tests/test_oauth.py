@@ -159,6 +159,26 @@ def test_the_hint_names_the_server_among_several(guarded):
     assert result.steps[0].hint == "Sign in with: workbench login 'test.yaml#b'"
 
 
+def test_the_hint_names_the_environment(guarded):
+    text = f"environments: {{staging: {{url: '{guarded.url}'}}}}\nsteps: [{WHOAMI}]"
+    [result] = run(text, "{{url}}", environment="staging").steps
+    assert result.hint == "Sign in with: workbench login test.yaml -E staging"
+
+
+def test_a_server_that_shakes_hands_with_anyone_still_needs_a_sign_in(guarded):
+    guarded.control(open_methods=["server/discover"])
+
+    async def look():
+        server = LiveServer("guarded", "test", ServerSpec(guarded.url), Masker())
+        await server.connect(RunOptions())
+        while server.state is State.CONNECTING:
+            await asyncio.sleep(0.01)
+        return server.state, server.needs_sign_in, server.error.exit_code
+
+    assert asyncio.run(look()) == (State.FAILED, True, 3)
+    assert step(WHOAMI, signed_in(guarded.keys())).status == "passed"
+
+
 def test_credentials_in_the_settings_win_over_a_sign_in(guarded):
     signed_in({"url": guarded.url})
     keys = {"url": guarded.url, "auth": {"type": "bearer", "token": "not-a-token"}}

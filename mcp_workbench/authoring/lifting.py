@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from mcp_workbench.collection.server_format import AUTH_SECRETS
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import is_credential_name, secrets_in_arguments, secrets_in_pairs, secrets_in_text
@@ -56,7 +57,7 @@ def _secrets_at(path: KeyPath, text: str, previous: str) -> Iterator[tuple[str, 
         return
     in_server = bool(path) and path[0] in ("server", "servers")
     if isinstance(name, str) and "auth" in path[:-1] and in_server:
-        if name in ("token", "key", "password", "client_secret") and text:
+        if name in AUTH_SECRETS and text:
             yield text, f"MCP_{name}"
     elif (
         isinstance(name, str)

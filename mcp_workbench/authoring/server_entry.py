@@ -5,14 +5,21 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcp_workbench.collection.server_format import AUTH, AUTH_TYPES, GRANTS, HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
+from mcp_workbench.collection.server_format import (
+    AUTH,
+    AUTH_SECRETS,
+    AUTH_TYPES,
+    GRANTS,
+    HTTP_KEYS,
+    SERVER_MAPPING,
+    STDIO_KEYS,
+)
 from mcp_workbench.connections.host_configs import parse_lenient_json, servers_in
 from mcp_workbench.connections.targets import parse_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 
 _TRANSPORT_TITLES = {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}
-_SECRET_KEYS = ("token", "key", "password", "client_secret")
 
 _NOT_TEXT: dict[str, JsonObject] = {
     "grant": {"type": "string", "enum": list(GRANTS)},
@@ -23,7 +30,7 @@ _NOT_TEXT: dict[str, JsonObject] = {
 
 def _auth_schema() -> JsonObject:
     def member(key: str) -> JsonObject:
-        shape = _NOT_TEXT.get(key) or {"type": "string", "writeOnly": key in _SECRET_KEYS}
+        shape = _NOT_TEXT.get(key) or {"type": "string", "writeOnly": key in AUTH_SECRETS}
         return {**shape, "description": AUTH.keys[key].description}
 
     return {

@@ -44,6 +44,7 @@ AUTH_TYPES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
         ),
     ),
 }
+AUTH_SECRETS = ("token", "key", "password", "client_secret")
 
 _ANY_TEXT = Text(may_be_blank=True)
 _HEADER_NAME = Text(r"[\w!#$%&'*+.^`|~-]+", "A header's name has no spaces or colons.")

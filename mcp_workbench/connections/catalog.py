@@ -8,7 +8,13 @@ from typing import NamedTuple
 
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import NoAnswerError, RpcError
+from mcp_workbench.connections.errors import (
+    NoAnswerError,
+    OAuthFailedError,
+    RpcError,
+    SignInNeededError,
+    UnreachableError,
+)
 from mcp_workbench.connections.handshake import Identity
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, to_json
 from mcp_workbench.core.secrets import Masker
@@ -164,6 +170,7 @@ async def read_list(
 async def read_catalog(connection: Connection, timeout: float) -> Catalog:
     """The tools, and the other lists that the server declares. One that fails does not harm the rest."""
     catalog = Catalog(connection.identity)
+    shut_out: list[NoAnswerError] = []
 
     async def read(kind: str) -> CatalogProblem | None:
         declared = LISTS[kind].capability in connection.identity.capabilities
@@ -179,6 +186,8 @@ async def read_catalog(connection: Connection, timeout: float) -> Catalog:
             warning = None if expected else f"'{LISTS[kind].method}' failed with {error.message}"
         except NoAnswerError as error:
             warning = error.message
+            if kind == "tools" and isinstance(error, SignInNeededError | OAuthFailedError):
+                shut_out.append(error)
         if warning and not is_absent:
             catalog.incomplete[kind] = warning
         if kind == "tools" and not declared and catalog.items[kind]:
@@ -186,6 +195,8 @@ async def read_catalog(connection: Connection, timeout: float) -> Catalog:
         return CatalogProblem(kind, None, warning) if warning else None
 
     catalog.list_problems = list(filter(None, await asyncio.gather(*map(read, LISTS))))
+    if shut_out:  # Some servers let anyone shake hands.
+        raise UnreachableError(shut_out[0].message, shut_out[0].hint)
     return catalog
 
 

@@ -100,7 +100,7 @@ class Connection:
             if settings.transport and refusal.status in (200, *_NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
                 parts = urlsplit(settings.url)
                 url = parts._replace(path=f"{_path(settings.url)}/sse").geturl()
-                self.settings = replace(settings, url=url, target="")
+                self.settings = replace(settings, url=url, target=())
             elif refusal.status not in _NOT_THIS_TRANSPORT:
                 raise
             self.tap.publish("note", f"trying the {second} transport")

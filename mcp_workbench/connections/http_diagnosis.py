@@ -41,7 +41,8 @@ _STATUS_HINTS = {
 
 
 def sign_in_hint(settings: ServerSettings, scopes: Sequence[str] = ()) -> str:
-    words = [settings.target or settings.url, *(word for scope in scopes[:20] for word in ("--scope", scope[:200]))]
+    words = list(settings.target or [settings.url])
+    words += (word for scope in scopes[:20] for word in ("--scope", scope[:200]))
     hint = f"Sign in with: workbench login {shlex.join(words)}"
     if os.environ.get("CI") and not (settings.oauth and settings.oauth.client_secret):
         return f"In CI, give 'client_id', 'client_secret' and 'issuer' in the server's 'auth'. {hint}"

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_workbench.collection.server_format import AUTH_SECRETS
 from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
@@ -58,8 +59,8 @@ class ServerSettings:
     max_message_bytes: int = MAX_MESSAGE_BYTES
     oauth: OAuthSettings | None = None
     log_level: str = "debug"
-    target: str = field(default="", compare=False)
-    """What a command line would call it, if that is known."""
+    target: Sequence[str] = field(default=(), compare=False)
+    """The arguments that name it on a command line, if they are known."""
 
     @classmethod
     def from_mapping(cls, keys: JsonObject, folder: Path, environ: Mapping[str, str]) -> "ServerSettings":
@@ -105,7 +106,7 @@ class ServerSettings:
 def secrets_in_server(keys: JsonObject) -> Iterator[str]:
     """The secret values in a server mapping."""
     auth = keys.get("auth") or {}
-    yield from (auth[key] for key in ("token", "key", "password", "client_secret") if auth.get(key))
+    yield from (auth[key] for key in AUTH_SECRETS if auth.get(key))
     if auth.get("type") == "basic":
         yield _auth_header(auth)["Authorization"].removeprefix("Basic ")
     yield from secrets_in_pairs(keys.get("env", {}))

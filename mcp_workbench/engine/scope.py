@@ -58,6 +58,7 @@ class Scope:
     def __init__(self, folder: Path, environ: Mapping[str, str], temporary_folder: Callable[[], str]) -> None:
         self.folder = folder
         self.environ = environ
+        self.environment: str | None = None
         self.variables: JsonObject = {}
         self.steps: dict[str, JsonObject | Absent] = {}
         self.previous: JsonObject | Absent | None = None
@@ -67,6 +68,7 @@ class Scope:
 
     def start(self, collection: Collection, environment: str | None, given: JsonObject) -> None:
         """Set the file's variables. Later wins: parameter defaults, `vars`, the environment, `given`."""
+        self.environment = environment
         self.variables = {param.name: param.default for param in collection.params if not param.required}
         written = {**collection.vars, **collection.environments.get(environment or "", {})}
         self._pending = {name: value for name, value in written.items() if name not in given}

@@ -54,7 +54,10 @@ def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSetti
         error.position = error.position or spec.origin.position()
         raise
     masker.add(list(secrets_in_server(keys)))
-    return replace(ServerSettings.from_mapping(keys, resolved.folder, scope.environ), target=spec.target)
+    target = [spec.target] if spec.target else []
+    if target and spec.target != spec.settings and scope.environment:
+        target += ["-E", scope.environment]
+    return replace(ServerSettings.from_mapping(keys, resolved.folder, scope.environ), target=target)
 
 
 def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:

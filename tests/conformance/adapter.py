@@ -83,8 +83,6 @@ async def accept(question):
 
 async def use_everything(connection, scenario, context):
     catalog = await read_catalog(connection, 30)
-    if connection.sign_in_needed:
-        raise connection.sign_in_needed
     if catalog.list_problems and not catalog.items["tools"] and scenario.startswith("auth/"):
         raise NoAnswerError(catalog.list_problems[0].message)
     tools = dict(catalog.named("tools"))

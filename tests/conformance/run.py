@@ -26,10 +26,10 @@ EXTENSIONS = {"auth/client-credentials-basic": "2025-11-25"}
 REFUSALS = {
     "auth/scope-retry-limit": "HTTP 403",
     "auth/resource-mismatch": "different resource",
-    "auth/iss-supported-missing": "iss",
-    "auth/iss-wrong-issuer": "iss",
-    "auth/iss-unexpected": "iss",
-    "auth/iss-normalized": "iss",
+    "auth/iss-supported-missing": "has no iss parameter",
+    "auth/iss-wrong-issuer": "iss is not",
+    "auth/iss-unexpected": "iss is not",
+    "auth/iss-normalized": "iss is not",
     "auth/metadata-issuer-mismatch": "different issuer",
 }
 

@@ -141,9 +141,12 @@ def refusal(request, body):
     path = request.url.path if request.url.path.startswith("/mcp") else "/sse"
     token = access_tokens.get(request.headers.get("authorization", "").removeprefix("Bearer "))
     challenge = f'Bearer resource_metadata="{ORIGIN}/.well-known/oauth-protected-resource{path}"'
+    message = json.loads(body or "{}")
+    if message.get("method") in state.get("open_methods", ()):
+        return None
     if token is None or token.resource != ORIGIN + path:
         return JSONResponse({}, 401, {"WWW-Authenticate": f'{challenge}, scope="read"'})
-    tool = json.loads(body or "{}").get("params", {}).get("name")
+    tool = message.get("params", {}).get("name")
     if tool in SCOPES and tool not in token.scopes:
         return JSONResponse({}, 403, {"WWW-Authenticate": f'{challenge}, error="insufficient_scope", scope="{tool}"'})
     return None
