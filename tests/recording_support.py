@@ -13,7 +13,9 @@ from mcp_workbench.authoring.recorder import Recorder
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.mocked import against_mock
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import Run
 
 OUT = Path("out.yaml")
 
@@ -76,6 +78,11 @@ def record(*calls, **options):
 
 def written():
     return load(OUT).valid().origin.value
+
+
+def run_against_mock():
+    collection = load(OUT).valid()
+    return asyncio.run(Run(collection, against_mock(collection, RunOptions())).execute())
 
 
 def everything_written():

@@ -5,11 +5,13 @@ import signal
 from pathlib import Path
 
 import pytest
-from recording_support import OUT, everything_written, recording, with_sdk_client, written
+from recording_support import OUT, everything_written, recording, run_against_mock, with_sdk_client, written
 from serving_support import listening, ts_client
 from support import (
+    SERVERS,
     WORKBENCH,
     assert_passed,
+    calls,
     logged,
     node_server,
     run_file,
@@ -105,10 +107,14 @@ def test_server_memory_fresh_changed_and_absent():
     with_sdk_client(["record", OUT, *server], remember)
     store.unlink()
     assert_passed(run_file(OUT))
-    write(store, json.dumps({"type": "entity", "name": "Ada", "entityType": "cat", "observations": []}))
-    assert statuses(run_file(OUT)) == ["failed", "failed", "failed", "passed", "failed"]
-    OUT.write_text(OUT.read_text().replace("command: node", "command: gone"))
-    assert workbench("run", OUT, "--mock").returncode == 0
+    store.unlink()
+    Path("node_modules").symlink_to(SERVERS / "node" / "node_modules")
+    script = Path(node_server("memory")[1])
+    Path("changed.mjs").write_text(script.read_text().replace("names.includes(e.name)", "!names.includes(e.name)"))
+    OUT.write_text(OUT.read_text().replace(str(script), "changed.mjs"))
+    assert statuses(run_file(OUT)) == ["passed", "passed", "failed", "passed", "passed"]
+    Path("changed.mjs").unlink()
+    assert_passed(run_against_mock())
     seen = ts_client([WORKBENCH, "mock", str(OUT)], [("read_graph", {})] * 3)
     assert len(seen["tools"]) == 9
     assert [len(result["structuredContent"]["entities"]) for result in seen["results"]] == [0, 1, 1]
@@ -187,3 +193,12 @@ def test_an_existing_file_and_a_missing_name_are_refused():
     existing = workbench("record", OUT, "demo")
     assert (existing.returncode, "--force" in existing.stderr, everything_written()) == (2, True, "mine")
     assert "The file comes first" in workbench("record", "demo").stderr
+
+
+def test_a_session_that_the_server_forgot_ends_the_recorder_and_repeats_no_call(http_server):
+    with recording(http_server("--log", "log.jsonl")) as process:
+        process.ask(1, "initialize", **HELLO)
+        process.ask(2, "tools/call", name="status", arguments={"code": 500, "forget_session": True})
+        assert "ended the session" in process.ask(3, "tools/call", name="echo")["error"]["message"]
+        assert process.wait() == 3
+    assert (calls(), OUT.exists()) == ([], False)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recording_support import OUT, everything_written, exchange, record, recorder, result_of, written
-from support import assert_passed, run_file, scripted, statuses, workbench
+from recording_support import OUT, everything_written, exchange, record, recorder, result_of, run_against_mock, written
+from support import assert_passed, run_file, scripted, statuses
 
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.templates import fill
@@ -132,8 +132,7 @@ def test_secrets_stay_out_wherever_they_turn_up_and_the_mock_needs_none():
     assert matches_snapshot({"access_token": "another", "ok": True}, 1)
     assert matches_snapshot("refresh_token: another.one (new)", 2)
     assert not matches_snapshot("refresh_token: another.one (old)", 2)
-    mocked = workbench("run", OUT, "--mock")
-    assert mocked.returncode == 0, mocked.all
+    assert_passed(run_against_mock())
 
 
 def test_a_password_that_is_a_plain_word_leaves_the_contract_whole():

@@ -16,7 +16,7 @@ NO_ANSWER = {"from": "workbench record"}
 """The data of an error that stands for an answer which never came. It is not the server's, so it is not recorded."""
 
 _TRY_AGAIN = (-32020, -32022)
-_LIST_METHODS = {listed.method: kind for kind, listed in LISTS.items()}
+LIST_METHODS = {listed.method: kind for kind, listed in LISTS.items()}
 
 
 @dataclass(eq=False)
@@ -138,7 +138,7 @@ class Traffic:
             identity.info = as_object(result.get("serverInfo")) or identity.info
             identity.capabilities = as_object(result.get("capabilities"))
             identity.instructions = result.get("instructions")
-        elif kind := _LIST_METHODS.get(method):
+        elif kind := LIST_METHODS.get(method):
             # An item that a later list lacks stays, as an earlier call may have used it.
             listed = LISTS[kind]
             items = (*self.catalog.items[kind], *as_list(result.get(listed.field)))

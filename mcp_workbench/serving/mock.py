@@ -14,6 +14,7 @@ from mcp.shared.message import ServerMessageMetadata
 from pydantic import ValidationError
 
 from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
+from mcp_workbench.authoring.traffic import LIST_METHODS
 from mcp_workbench.collection.server_format import MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
@@ -24,7 +25,6 @@ from mcp_workbench.serving.playback import Playback
 
 Context = ServerRequestContext[Any, Any]
 
-_LIST_METHODS = {listed.method: kind for kind, listed in LISTS.items()}
 _OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")
 _HANDSHAKES = ("initialize", "server/discover")
 
@@ -51,7 +51,7 @@ def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay)
         instructions=identity.instructions if isinstance(identity.instructions, str) else None,
     )
     offered = {*identity.capabilities, *(LISTS[kind].capability for kind, items in catalog.items.items() if items)}
-    kinds = {**_LIST_METHODS, **CALL_KINDS}
+    kinds = {**LIST_METHODS, **CALL_KINDS}
     methods = [method for method, kind in kinds.items() if LISTS[kind].capability in (offered or {"tools"})]
     methods += ["completion/complete"] if "completions" in offered else []
     methods += ["logging/setLevel"] if "logging" in offered else []
@@ -87,12 +87,12 @@ class _Mock:
         for one odd tool. A mock must send what the server did."""
         if ctx.method in _HANDSHAKES and self._playback:
             self._playback.rewind()
-        if ctx.method in (*_LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method):
+        if ctx.method in (*LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method):
             return self._in_envelope(ctx, await self.handle(ctx, None))
         return await call_next(ctx)
 
     async def handle(self, ctx: Context, _: object) -> JsonObject:
-        if kind := _LIST_METHODS.get(ctx.method):
+        if kind := LIST_METHODS.get(ctx.method):
             items = self._catalog.items[kind]
             return {LISTS[kind].field: list(map(_older_tool, items)) if self._is_older(ctx) else items}
         if ctx.method not in CALL_KINDS:
