@@ -22,6 +22,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import StepProgressed
+from mcp_workbench.engine.omitting import without_omitted
 from mcp_workbench.engine.precheck import (
     PrecheckError,
     check_arguments,
@@ -71,6 +72,7 @@ class ServerCall:
         self._step, self._action, self._place, self._state, self._result = step, action, place, state, result
         self._target = result.target = str(as_text(place.scope.fill(action.target)))
         written = action.params if isinstance(action, RawRequest) else getattr(action, "args", None)
+        written = without_omitted(written, place.collection, place.scope)
         self._arguments = None if written is None else _as_mapping(place.scope.fill(written))
         self._answers = place.scope.fill(step.answers) if step.answers else {}
         self._key = result.server = place.server or state.pool.default
