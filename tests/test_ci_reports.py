@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from support import ROOT, calls, collection, run, scripted, workbench, write
+from support import calls, collection, run, scripted, workbench, write
 
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.html import html_report
@@ -203,7 +203,7 @@ def test_without_the_extra_the_run_passes_and_says_how_to_get_it(receiver, monke
     monkeypatch.setenv("PYTHONPATH", "site")
     result = workbench("run", collection("steps: [{sleep: 0s}]"))
     assert (result.returncode, receiver.bodies) == (0, [])
-    assert f"pip install '{ROOT}[otel]'" in result.stderr
+    assert re.search(r"Install the \[otel\] extra: .* install 'opentelemetry-exporter", result.stderr)
 
 
 def test_tracing_can_be_turned_off(receiver, monkeypatch):

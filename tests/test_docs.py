@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
-from support import ROOT, WORKBENCH, run, workbench
+from driving import asynchronous, opened
+from support import ROOT, WORKBENCH, run, workbench, write
 
 from mcp_workbench.collection.editing import data_of
 
@@ -54,3 +56,28 @@ def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
+
+
+@asynchronous
+async def test_the_tutorial_key_by_key(monkeypatch):
+    def block(language):
+        return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
+
+    monkeypatch.setenv("PATH", os.path.dirname(WORKBENCH), prepend=os.pathsep)
+    server = write("shop.py", block("python"))
+    async with opened("python shop.py") as user:
+        await user.connected()
+        await user.press("enter", "right", "tab", "2")
+        assert (await user.send()).output == {"cents": 252}
+        await user.press("ctrl+l", "down", "e")
+        await user.dialog()
+        await user.leave_dialog("5", "0", "0", "enter")
+        await user.save_step()
+        assert data_of(block("yml"))["steps"] == data_of(Path("tests.mcp.yaml").read_text())["steps"]
+        assert await user.run("f5") == ["failed"]
+    server.write_text(server.read_text().replace("+ cups", "* cups"))
+    assert workbench("lock", "tests.mcp.yaml").returncode == 0
+    server.write_text(server.read_text().replace(', "large"]', "]"))
+    assert workbench("run", "--headless", "tests.mcp.yaml", "--report-dir", "reports").returncode == 0
+    gate = workbench("lock", "tests.mcp.yaml", "--check")
+    assert (gate.returncode, block("text") in gate.stdout) == (1, True), gate.all

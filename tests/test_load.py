@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 from support import (
-    ROOT,
     WORKBENCH,
     calls,
     collection,
@@ -302,6 +301,6 @@ def test_locust_plays_a_collection_with_a_master_and_two_workers():
 def test_a_missing_locust_says_how_to_get_it():
     code = "import sys; sys.modules['gevent'] = None; import mcp_workbench.load.locust"
     assert (
-        f"pip install '{ROOT}[locust]'"
+        "-m pip install 'locust>="
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )

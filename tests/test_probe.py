@@ -144,7 +144,7 @@ def test_a_missing_extra_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "hypothesis_jsonschema", None)
     with pytest.raises(WorkbenchError, match="'probe' extra") as refusal:
         prober()
-    assert re.search(r"pip install '.*/.*\[probe\]'", refusal.value.hint)
+    assert re.search(r"Install the \[probe\] extra: .* install 'hypothesis-jsonschema", refusal.value.hint)
 
 
 def test_an_existing_file_is_kept():

@@ -113,10 +113,23 @@ async def test_restarting_a_server_that_ignores_the_end_of_its_input_leaves_no_p
     async with opened(stdio(["sh", "-c", f"sleep 100 & echo '{{\"pid\":'$!}} >> log.jsonl; {line}; wait"])) as user:
         await user.connected()
         server = user.explore.servers.server
-        for _ in range(3):
+        for keys in ("r", "r", "rr"):
             user.explore.servers.enter()
             connection = server.connection
-            await user.press("r")
+            await user.burst(*keys)
             await user.until(lambda old=connection: server.state is State.CONNECTED and server.connection is not old)
         assert len(survivors()) == 2
-    assert (sum("pid" in entry for entry in logged()), survivors()) == (8, [])
+    assert (sum("pid" in entry for entry in logged()) >= 8, survivors()) == (True, [])
+
+
+@asynchronous
+async def test_an_error_that_should_not_be_is_saved_as_a_test_that_fails():
+    async with exploring() as user:
+        await user.open("reply")
+        await user.press("ctrl+j")
+        user.explore.request.form.raw.text = json.dumps({"result": {"content": [], "isError": True}})
+        await user.send()
+        await user.press("ctrl+l", "e")
+        await user.save_step()
+        assert await user.run("f5") == ["failed"]
+    assert "is_error: false" in Path("tests.mcp.yaml").read_text()

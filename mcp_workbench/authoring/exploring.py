@@ -37,6 +37,8 @@ class ExploredCall:
     """Not masked: captures need the real thing."""
     checks: list[JsonObject] = field(default_factory=list)
     dropped_checks: list[JsonObject] = field(default_factory=list)
+    shows_a_bug: bool = False
+    """Then what it answered is no basis for suggested checks."""
     captures: dict[str, str] = field(default_factory=dict)
     saved_as: dict[Path, str] = field(default_factory=dict)
     """Its step's id in each file that it was saved to."""
@@ -45,6 +47,11 @@ class ExploredCall:
     def step(self) -> JsonObject:
         unchecked = {"precheck": False} if not self.precheck and self.kind == "tools" else {}
         return step_for(self.kind, self.name, self.arguments) | unchecked
+
+    def expect(self, check: JsonObject) -> None:
+        """Pin what the answer should have been, in place of any check on the same place."""
+        self.checks = [*(other for other in self.checks if other.get("path") != check.get("path")), check]
+        self.shows_a_bug = True
 
     def prepare(self, options: RunOptions, asker: Answerer, listener: Listener) -> Run:
         """A run of this one step, on the server's open connection."""

@@ -63,6 +63,7 @@ class LiveServer:
         self._temporary = TemporaryFolder()
         self._owner: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
+        self._switching = asyncio.Lock()
 
     @property
     def id(self) -> str:
@@ -132,18 +133,26 @@ class LiveServer:
 
     async def connect(self, options: RunOptions) -> None:
         """Start connecting, afresh if it is connected. `on_change` tells how it goes."""
-        await self.disconnect()
-        self.error = self._last_connection = None
-        self._set(State.CONNECTING)
-        self._owner = asyncio.create_task(self._live(options))
+        async with self._switching:
+            if self._owner:
+                self._set(State.CONNECTING)
+            await self._end()
+            self.error = self._last_connection = None
+            self._set(State.CONNECTING)
+            self._owner = asyncio.create_task(self._live(options))
 
     async def disconnect(self) -> None:
-        owner, self._owner = self._owner, None
-        if owner:
-            owner.cancel()
-            await asyncio.wait([owner])
-            if self._owner is None:
+        async with self._switching:
+            if self._owner:
                 self._set(State.IDLE)
+            await self._end()
+
+    async def _end(self) -> None:
+        if self._owner:
+            if not self._owner.cancelling():  # A second cancellation would cut its clean-up short.
+                self._owner.cancel()
+            await asyncio.wait([self._owner])
+            self._owner = None
 
     def _set(self, state: State) -> None:
         self.state = state

@@ -274,7 +274,7 @@ def _spelled_out(spec: ServerSpec, folder: Path) -> Json:
 def _checks(call: ExploredCall) -> list[JsonObject]:
     """The pinned ones, then suggestions about other places."""
     pinned = {check.get("path") for check in call.checks}
-    suggested = suggest_checks(call.result) if call.result and call.result.answered else []
+    suggested = suggest_checks(call.result) if call.result and call.result.answered and not call.shows_a_bug else []
     return [
         *call.checks,
         *(

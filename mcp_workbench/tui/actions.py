@@ -93,6 +93,7 @@ ACTIONS = [
     Action("field", "move_row(1)", "ctrl+down", "Move the item down"),
     Action("field", "remove", "ctrl+delete", "Remove the item, or leave the field out"),
     Action("result", "pin_check", "c", "Add a check on this value", "Check"),
+    Action("result", "expect", "e", "This is a bug: expect another value here", "Expect"),
     Action("result", "pin_capture", "v", "Capture this value in a variable", "Capture"),
     Action("result", "next_view", "t", "Show the tree, the text or the raw result", "View"),
     Action("result", "search", "slash", "Search the result", "Search"),

@@ -17,9 +17,9 @@ from mcp_workbench.collection.yaml_writer import flow
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
-from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_tokens, format_path, to_json
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_tokens, format_path, parse_json, to_json
 from mcp_workbench.core.secrets import is_credential_name
-from mcp_workbench.core.text import format_size, one_line, plural
+from mcp_workbench.core.text import clip, format_size, one_line, plural
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.reports import details
@@ -199,9 +199,14 @@ class ResultPane(Pane):
             return ""
         written = format_path(path, self.values.root_name)
         captures = [f"→ {{{{{name}}}}}" for name, place in self.call.captures.items() if place == written]
-        return " ".join(
-            [*(["✓ check"] if any(check.get("path") == written for check in self.call.checks) else []), *captures]
-        )
+        checks = [
+            f"expected {one_line(to_json(check['equals']), 30)}"
+            if self.call.shows_a_bug and "equals" in check
+            else "✓ check"
+            for check in self.call.checks
+            if check.get("path") == written
+        ]
+        return " ".join([*checks[:1], *captures])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "end_search":
@@ -232,6 +237,25 @@ class ResultPane(Pane):
         else:
             self.call.checks.append(check)
             self._pinned(f"Check {one_line(flow(check)[1:-1], 100)}")
+
+    @in_background
+    async def action_expect(self) -> None:
+        call = self.call
+        assert call is not None and self.step is not None
+        if call.values.get("is_error"):
+            call.expect({"is_error": False})
+            self._pinned("The test will fail until this call succeeds")
+            return
+        path, seen = self._path(), self.step.text if self.view == "Text" else self.values.current.value
+        is_text = isinstance(seen, str)
+        typed = await shell(self).ask(EnterLine(f"{path} should be", clip(seen if is_text else to_json(seen), 500)))
+        if typed is not None:
+            try:
+                wanted = typed if is_text else parse_json(typed)
+            except ValueError:
+                raise WorkbenchError(f"{typed} is not JSON", "Put text in double quotes.") from None
+            call.expect({"path": path, "equals": wanted})
+            self._pinned(f"The test will fail until {one_line(path, 60)} is {one_line(typed, 60)}")
 
     def action_pin_capture(self) -> None:
         assert self.call is not None
