@@ -10,9 +10,11 @@ from mcp import Client, MCPError
 from serving_support import ts_client
 from support import WORKBENCH, calls, collection, logged, scripted, survivors, wait_until, write
 
+from mcp_workbench.collection.loader import load
 from mcp_workbench.core.errors import InvalidFileError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.validation import live_problems
 from mcp_workbench.serving.collection_tools import CollectionTools, Limits, load_tools
 
 LOGGING = scripted("--log", "log.jsonl")
@@ -117,6 +119,22 @@ def test_arguments_are_validated_and_set_only_parameters():
     served(scenario)
     assert "times is not allowed" in failure(call({"word": "", "times": 1}, "echo_it", variables={"times": 5}))
     assert logged() == []
+
+
+def test_an_optional_parameter_that_is_left_out_is_not_sent():
+    collection("""
+        params: [{name: zip}, {name: x, type: number}, {name: count, type: integer, default: 5}]
+        return: sent
+        steps: [{tool: typed, args: {zip: "{{zip}}", count: "{{count}}", point: {x: "{{x}}"}}, capture: {sent: $}}]
+    """)
+    assert asyncio.run(live_problems(load(Path("test.yaml")).valid(), RunOptions(), Masker())) == ([], False)
+    assert call().structured_content == {"count": 5, "point": {}}
+    assert call({"zip": "", "x": 0, "count": 0}).structured_content == {"zip": "", "count": 0, "point": {"x": 0}}
+    assert call({"zip": "01230", "count": 2**53 + 3}).structured_content == {
+        "zip": "01230",
+        "count": 2**53 + 3,
+        "point": {},
+    }
 
 
 def test_a_callers_text_is_never_a_template():

@@ -1,5 +1,6 @@
 """What the commands that are servers share: their flags, and running until a signal."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable
@@ -50,10 +51,10 @@ def take_address(flags: dict[str, Any]) -> Address | None:
     return Address(host, port, token, given["tls_cert"], given["tls_key"], given["allow_host"])
 
 
-def run_server(server: "AnyServer", address: Address | None, what: str) -> None:
+def run_server(server: "AnyServer", address: Address | None, what: str, drain_seconds: float = 30.0) -> None:
     """Serve until the input ends or a signal has drained the server. `what` fills "Serving … at URL"."""
     from mcp_workbench.cli.interrupts import run_interruptibly
-    from mcp_workbench.core.text import safe
+    from mcp_workbench.core.text import plural, safe
     from mcp_workbench.serving.listen import Listener
 
     def say(text: str) -> None:
@@ -63,5 +64,11 @@ def run_server(server: "AnyServer", address: Address | None, what: str) -> None:
         say(f"Serving {what} on stdio, for a client that starts this command. --http PORT serves over HTTP.")
     if address and not address.tls_cert and not is_loopback(address.host):
         say("warning: without --tls-cert and --tls-key, the token crosses the network in the clear")
-    listener = Listener(server, address)
-    run_interruptibly(listener.serve(lambda url: say(f"Serving {what} at {url}")), listener.stop)
+    listener = Listener(server, address, drain_seconds)
+
+    def stop() -> None:
+        if waiting := listener.stop():
+            with contextlib.suppress(OSError):  # Whoever read it may be what has just ended.
+                say(f"Waiting for {plural(waiting, 'request')} to be answered. A second signal stops at once.")
+
+    run_interruptibly(listener.serve(lambda url: say(f"Serving {what} at {url}")), stop)

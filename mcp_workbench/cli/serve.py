@@ -64,4 +64,4 @@ def command(
         print_problem(replace(problem, message=f"{name}: {problem.message}"))
 
     tools = CollectionTools(run_options, Limits(call_timeout, max_concurrent), masker, log)
-    run_server(tools.server(collections), address, listing(collections))
+    run_server(tools.server(collections), address, listing(collections), drain_seconds=call_timeout)

@@ -1,6 +1,7 @@
 """Holding a collection's steps against what its servers list. No tool is called."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mcp_workbench.collection.model import ONLY_REQUIRED, Collection, PromptGet, Step, ToolCall
 from mcp_workbench.collection.templates import has_template, texts_in
@@ -8,6 +9,7 @@ from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
+from mcp_workbench.engine.omitting import without_omitted
 from mcp_workbench.engine.precheck import missing_arguments, misspelt, unknown_tool
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.schema.coercion import coerce
@@ -29,8 +31,15 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
     own = {step for address, step in collection.walk() if "include" not in address}
     for key, step in steps_by_server(collection.steps, default):
         if key in catalogs and not may_be_wrong_on_purpose(step):
-            problems += step_problems(step, catalogs[key], scope if step in own else None)
+            is_own = step in own
+            as_sent = _as_sent(step, collection, scope) if is_own else step
+            problems += step_problems(as_sent, catalogs[key], scope if is_own else None)
     return problems
+
+
+def _as_sent(step: Step, collection: Collection, scope: Scope) -> Step:
+    assert isinstance(step.action, ToolCall | PromptGet)
+    return replace(step, action=replace(step.action, args=without_omitted(step.action.args, collection, scope)))
 
 
 def step_problems(step: Step, catalog: Catalog, scope: Scope | None) -> Iterator[Problem]:

@@ -1,9 +1,11 @@
 """An optional parameter that was not given is an argument that is not sent. Few tools take null for "none"."""
 
+import contextlib
 from collections.abc import Set
 
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import Reference, parse_template
+from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json
 from mcp_workbench.engine.scope import Scope
 
@@ -22,7 +24,8 @@ def _without(value: Json, omitted: Set[str]) -> Json:
 
 
 def _is_one_of(value: Json, names: Set[str]) -> bool:
-    match parse_template(value) if isinstance(value, str) else ():
-        case [Reference(name, keys=())]:
-            return name in names
+    with contextlib.suppress(WorkbenchError):  # The linter reports a malformed template.
+        match parse_template(value) if isinstance(value, str) else ():
+            case [Reference(name, keys=())]:
+                return name in names
     return False

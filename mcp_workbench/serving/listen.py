@@ -24,7 +24,6 @@ from mcp_workbench.serving.gate import Gate
 AnyServer = Server[Any] | MCPServer[Any]
 
 MAX_BODY_BYTES = 4 * 2**20
-DRAIN_SECONDS = 30.0
 
 _LISTEN = "subscriptions/listen"
 _LAST_WORDS_SECONDS = 0.1
@@ -33,7 +32,7 @@ _LAST_WORDS_SECONDS = 0.1
 class Listener:
     """Serves over stdio, or over HTTP when it has an address. The server's lifespan is entered once either way."""
 
-    def __init__(self, server: AnyServer, address: Address | None, drain_seconds: float = DRAIN_SECONDS) -> None:
+    def __init__(self, server: AnyServer, address: Address | None, drain_seconds: float) -> None:
         self._server = server
         self._address = address
         self._drain_seconds = drain_seconds
@@ -44,9 +43,10 @@ class Listener:
         self._in_flight = 0
         server.middleware.insert(0, self._admit)
 
-    def stop(self) -> None:
-        """Refuse new requests, and end once those under way are answered or have had their time."""
+    def stop(self) -> int:
+        """Refuse new requests, and end once those under way are answered or have had their time. Returns how many."""
         self._stopping.set()
+        return self._in_flight
 
     async def serve(self, on_listening: Callable[[str], None] = lambda url: None) -> None:
         """`on_listening` gets the URL once connections are accepted."""
