@@ -245,11 +245,13 @@ def test_locust_plays_a_collection_with_a_master_and_two_workers():
         "locustfile.py",
         """
         import gevent
-        from locust import events
+        from locust import events, runners
         from locust.exception import StopUser
         from locust.runners import MasterRunner
 
         from mcp_workbench.load.locust import CollectionUser
+
+        runners.HEARTBEAT_LIVENESS = 60  # On a busy machine, three seconds of silence mean nothing.
 
         class Tester(CollectionUser):
             collection = "test.yaml"

@@ -39,6 +39,9 @@ Result = TypeVar("Result")
 
 _log = logging.getLogger(__name__)
 
+# Now, before a worker reports as ready. Later it would hold up the heartbeats, and the master would stop the test.
+warm_up()
+
 
 class StepFailedError(Exception):
     """Its message is the cause alone, since Locust keeps a row for each message."""
@@ -47,7 +50,6 @@ class StepFailedError(Exception):
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     """One for the process, in a greenlet: a thread can run only one, and all greenlets share a thread."""
-    warm_up()
     loop = asyncio.new_event_loop()
     gevent.spawn(loop.run_forever)
     return loop
