@@ -1,5 +1,6 @@
 """Opening the terminal interface."""
 
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -25,6 +26,8 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
         signalled.append(True)
         app.call_later(lambda: app.attempt(app.leave()))
 
+    # A full collection stalls a key for 100 ms once megabytes are on screen, so the app makes those while idle.
+    gc.set_threshold(10_000, 5, 1_000_000)
     try:
         run_interruptibly(app.run_async(), on_signal)
     finally:

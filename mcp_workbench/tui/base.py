@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import os
 import shlex
 import subprocess
@@ -27,6 +28,7 @@ Answer = TypeVar("Answer")
 Node = TypeVar("Node", bound=DOMNode)
 Arguments = ParamSpec("Arguments")
 
+_COLLECTING_SECONDS = 30
 _GOTO_EDITORS = ("code", "codium", "cursor")
 _COLON_EDITORS = ("subl", "zed", "hx")
 
@@ -41,6 +43,11 @@ class Shell(App[None]):
 
     def on_mount(self) -> None:
         self.run_worker(self.typeahead.run())
+        self.set_interval(_COLLECTING_SECONDS, self._collect_garbage)
+
+    def _collect_garbage(self) -> None:
+        if self.typeahead.idle_seconds > 1:
+            gc.collect()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:

@@ -24,6 +24,10 @@ class Typeahead:
         self._app, self._deliver = app, deliver
         self._give_up_at = 0.0
 
+    @property
+    def idle_seconds(self) -> float:
+        return time.monotonic() - (self._give_up_at - _LONGEST_WAIT)
+
     async def run(self) -> None:
         while True:
             event = await self.waiting.get()

@@ -24,6 +24,7 @@ from mcp_workbench.tui.widgets.text import spread, text
 if TYPE_CHECKING:
     from mcp_workbench.authoring.review import Review
 
+_JUDGING_PAUSE = 0.01
 _EMPTY = {
     State.IDLE: "Press Enter on a server to connect.",
     State.CONNECTING: "Connecting…",
@@ -43,6 +44,10 @@ class Item:
     @property
     def key(self) -> str:
         return f"{self.server.id} / {self.kind} / {self.name}"
+
+    @property
+    def is_judged(self) -> bool:
+        return "problems" in vars(self)
 
     @cached_property
     def problems(self) -> list[str]:
@@ -77,6 +82,7 @@ class BrowserPane(Pane):
         self.items: list[Item] = []
         self.review: Review | None = None
         self._shown: list[Item | Text] = []
+        self._unjudged: dict[Item, None] = {}
         self._server: LiveServer | None = None
         self._catalog: Catalog | None = None
 
@@ -113,10 +119,8 @@ class BrowserPane(Pane):
         self._shown = []
         if query := self.filter.value.strip():
             rank = fuzzy_rank(query)
-            ranked = [
-                (found, index) for index, item in enumerate(self.items) if (found := rank(item.name, item.description))
-            ]
-            self._shown = [self.items[index] for _, index in sorted(ranked)]
+            ranks = {item: found for item in self.items if (found := rank(item.name, item.description))}
+            self._shown += sorted(ranks, key=ranks.__getitem__)
         for kind in () if query or self._catalog is None else LISTS:
             items = [item for item in self.items if item.kind == kind]
             failed = any(problem.list == kind for problem in self._catalog.list_problems) if self._catalog else False
@@ -145,7 +149,8 @@ class BrowserPane(Pane):
         item = self._shown[index]
         if isinstance(item, Text):
             return item
-        if item.problems:
+        is_invalid = self._is_known_invalid(item)
+        if is_invalid:
             remark = ("✗ invalid", "red")
         elif item.kind == "resources" and item.name in item.server.subscribed:
             remark = ("● live", "green")
@@ -162,7 +167,23 @@ class BrowserPane(Pane):
         name = text(("○" if is_untested else " ", "dim"), " ", one_line(label))
         marks = text(*(text(" ", mark) for mark in _marks(review, item.kind, label))) if review else text()
         fits = name.cell_len + len(remark[0]) + marks.cell_len < width
-        return spread(name, text(remark if fits or item.problems else "", marks), width)
+        return spread(name, text(remark if fits or is_invalid else "", marks), width)
+
+    def _is_known_invalid(self, item: Item) -> bool:
+        """Checking a schema takes milliseconds, so a row is drawn first and marked later."""
+        if item.is_judged:
+            return bool(item.problems)
+        if not self._unjudged:
+            self.set_timer(_JUDGING_PAUSE, self._judge_next)
+        self._unjudged[item] = None
+        return False
+
+    def _judge_next(self) -> None:
+        item, _ = self._unjudged.popitem()  # The latest are those on screen.
+        if item.problems:
+            self.rows.refresh()
+        if self._unjudged:
+            self.set_timer(_JUDGING_PAUSE, self._judge_next)
 
     def on_input_changed(self) -> None:
         self._apply_filter()

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -19,12 +20,18 @@ from mcp_workbench.tui.widgets.text import highlighted, text, wrapped
 class _Canvas(ScrollView, can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
 
+    _line_width, _line_style = 0, Style()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual works both out anew each time, through every ancestor.
+        self._line_width, self._line_style = self.scrollable_content_region.width, self.rich_style
+        return super().render_lines(crop)
+
     def strip(self, line: Text, *, is_cursor: bool = False) -> Strip:
-        width = self.scrollable_content_region.width
-        style = self.rich_style + self.get_component_rich_style("rows--cursor") if is_cursor else self.rich_style
+        style = self._line_style + self.get_component_rich_style("rows--cursor") if is_cursor else self._line_style
         line = line.copy()
         line.plain = line.plain.replace("\n", " ")
-        line.truncate(width, overflow="ellipsis", pad=True)
+        line.truncate(self._line_width, overflow="ellipsis", pad=True)
         return Strip(line.render(self.app.console, end="")).apply_style(style)
 
 
@@ -78,7 +85,8 @@ class Rows(_Canvas):
     def move_to(self, index: int, direction: int = 1) -> None:
         before, self.cursor = self.cursor, self._resting_place(index, direction)
         self._reveal()
-        self.refresh()
+        self.refresh_line(before)
+        self.refresh_line(self.cursor)
         if self.cursor != before:
             self.post_message(self.Moved())
 
@@ -98,7 +106,7 @@ class Rows(_Canvas):
             self.post_message(self.Clicked(event.chain))
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        index, width = y + self.scroll_offset.y, self._line_width
         if not self.count:
             lines = wrapped([text((self.empty, "dim"))], width)
             return self.strip(lines[y] if y < len(lines) else text())

@@ -1,6 +1,6 @@
 """A JSON value as a tree that folds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 from rich.text import Text
@@ -20,10 +20,11 @@ class Entry(NamedTuple):
     value: Json
 
 
-def _children(entry: Entry) -> Iterator[Entry]:
-    value = entry.value
+def _children(entry: Entry) -> list[Entry]:
+    path, value = entry
     pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    return (Entry((*entry.path, key), item) for key, item in pairs)
+    # Twice as fast as Entry(...), which shows when a list of 50,000 is unfolded.
+    return [tuple.__new__(Entry, ((*path, key), item)) for key, item in pairs]
 
 
 def _size(value: Json) -> int:
@@ -38,7 +39,7 @@ def matching_paths(value: Json, needle: str) -> list[KeyPath]:
         in_key = bool(entry.path) and isinstance(key := entry.path[-1], str) and needle in key.lower()
         if in_key or (not isinstance(entry.value, dict | list) and needle in as_text(entry.value).lower()):
             found.append(entry.path)
-        pending += reversed(list(_children(entry)))
+        pending += reversed(_children(entry))
     return found
 
 
@@ -65,26 +66,26 @@ class ValueTree(Rows):
         """Open level by level while that stays readable."""
         self.root_name, self._open = root_name, {()}
         root = Entry((), value)
-        level, room = list(_children(root)) if _size(value) <= _OPEN_AT_FIRST else [], _OPEN_AT_FIRST - _size(value)
+        level, room = _children(root) if _size(value) <= _OPEN_AT_FIRST else [], _OPEN_AT_FIRST - _size(value)
         while level:
             entry = level.pop(0)
             if 0 < _size(entry.value) <= room:
                 room -= _size(entry.value)
                 self._open.add(entry.path)
                 level += _children(entry)
-        self.entries = list(self._visible(root))
+        self.entries = self._visible(root)
         self.show(len(self.entries), int(len(self.entries) > 1))
 
-    def _visible(self, entry: Entry) -> Iterator[Entry]:
-        yield entry
-        if entry.path in self._open:
-            for child in _children(entry):
-                yield from self._visible(child) if child.path in self._open else (child,)
+    def _visible(self, entry: Entry) -> list[Entry]:
+        children = _children(entry) if entry.path in self._open else []
+        if not any(path and path[:-1] == entry.path for path in self._open):
+            return [entry, *children]
+        return [entry, *(inner for child in children for inner in self._visible(child))]
 
     def reveal(self, path: KeyPath) -> None:
         if closed := {path[:depth] for depth in range(len(path))} - self._open:
             self._open |= closed
-            self.entries = list(self._visible(self.entries[0]))
+            self.entries = self._visible(self.entries[0])
             self.show(len(self.entries))
         self.move_to(next(index for index, entry in enumerate(self.entries) if entry.path == path))
 
