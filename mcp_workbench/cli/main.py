@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mcp_workbench import __version__
+from mcp_workbench.core import collector
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -97,6 +98,7 @@ def workbench() -> None:
 
 
 def main() -> None:
+    collector.take_charge()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -116,4 +118,5 @@ def main() -> None:
     except OSError:  # The reader has left. Python would complain when it flushes again on exit.
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    collector.exempt_survivors()  # Or Python would search all of it for garbage on its way out.
     sys.exit(int(code))

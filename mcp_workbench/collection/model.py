@@ -162,6 +162,8 @@ class Parallel:
 ServerAction: TypeAlias = ToolCall | ResourceRead | PromptGet | Listing | RawRequest
 Action: TypeAlias = ServerAction | FromStep | Exec | Assign | Sleep | Include | Block | Parallel
 
+_GROUPS = (Include, Block, Parallel)
+
 
 @dataclass(slots=True, eq=False)
 class Step:
@@ -271,7 +273,10 @@ class Collection:
     def walk(self) -> Iterator[tuple[KeyPath, Step]]:
         """Every step in file order, included ones too, with its address: the keys that lead to it."""
         for index, step in enumerate(self.steps):
-            yield from walk(step, ("steps", index))
+            if isinstance(step.action, _GROUPS):
+                yield from walk(step, ("steps", index))
+            else:
+                yield ("steps", index), step
 
 
 def walk(step: Step, address: KeyPath = ()) -> Iterator[tuple[KeyPath, Step]]:

@@ -68,16 +68,16 @@ class Origin(NamedTuple):
 
     def child(self, *keys: str | int) -> "Origin":
         """The value further in, or the nearest one that exists."""
-        value, span = self.value, self.span
+        source, value, span = self
         for key in keys:
             if not isinstance(value, list if isinstance(key, int) else dict):
                 break
             try:
-                span = value.spans[key] if isinstance(value, Map | Seq) else span  # type: ignore[index]
+                span = value.spans[key] if isinstance(value, (Map, Seq)) else span  # type: ignore[index]
                 value = value[key]  # type: ignore[index]
             except LookupError:
                 break
-        return Origin(self.source, value, span)
+        return Origin(source, value, span)
 
     @property
     def line(self) -> int | None:

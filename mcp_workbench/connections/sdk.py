@@ -1,9 +1,10 @@
 """Loads the MCP SDK, which takes half a second, at the moment when that costs least."""
 
 import asyncio
-import gc
 import logging
 import threading
+
+from mcp_workbench.core.collector import building_to_last
 
 _loaded = threading.Event()
 
@@ -12,15 +13,8 @@ def import_sdk() -> None:
     if _loaded.is_set():
         return
     # The import builds thousands of classes; collecting garbage meanwhile adds over half to its time.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with building_to_last():
         import mcp  # noqa: F401
-
-        gc.freeze()
-    finally:
-        if collecting:
-            gc.enable()
     # What the SDK would log is reported, masked, through the tap.
     logging.getLogger("mcp").addHandler(logging.NullHandler())
     _loaded.set()

@@ -158,6 +158,8 @@ class Masker:
     def __init__(self) -> None:
         self._spellings: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
+        self._shortest = 0
+        """No shorter text can match the pattern."""
 
     def __len__(self) -> int:
         return len(self._spellings)
@@ -165,7 +167,7 @@ class Masker:
     def fork(self) -> "Masker":
         """One that knows the same secrets, and keeps to itself those that it learns."""
         forked = Masker()
-        forked._spellings, forked._pattern = set(self._spellings), self._pattern
+        forked._spellings, forked._pattern, forked._shortest = set(self._spellings), self._pattern, self._shortest
         return forked
 
     def learn_from(self, other: "Masker") -> None:
@@ -190,8 +192,9 @@ class Masker:
         if not self._spellings:
             return text
         if self._pattern is None:
+            self._shortest = min(len(spelling.replace("\\", "")) for spelling in self._spellings)
             self._pattern = re.compile("|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True))))
-        return self._pattern.sub(MASK, text)
+        return text if len(text) < self._shortest else self._pattern.sub(MASK, text)
 
     def value(self, value: Json) -> Json:
         """A masked copy, keys included."""

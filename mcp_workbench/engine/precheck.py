@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.core.text import listing, nearest, suggest
+from mcp_workbench.schema.plain import Test, surely_valid
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, Violation
 
 SEND_ANYWAY = "To send it anyway, set 'precheck: false'."
@@ -18,12 +19,18 @@ class Validators:
     """One validator for each schema object. Each holds on to its schema, which keeps the id unique."""
 
     def __init__(self) -> None:
-        self._by_id: dict[int, tuple[Json, SchemaValidator]] = {}
+        self._quick: dict[int, tuple[Json, Test]] = {}
+        self._thorough: dict[int, SchemaValidator] = {}
 
     def violations(self, schema: Json, value: Json) -> list[Violation]:
-        if id(schema) not in self._by_id:
-            self._by_id[id(schema)] = (schema, SchemaValidator(schema))
-        return self._by_id[id(schema)][1].violations(value)
+        key = id(schema)
+        if key not in self._quick:
+            self._quick[key] = (schema, surely_valid(schema))
+        if self._quick[key][1](value):
+            return []
+        if key not in self._thorough:
+            self._thorough[key] = SchemaValidator(schema)
+        return self._thorough[key].violations(value)
 
 
 def unknown_tool(name: str, tools: Mapping[str, JsonObject]) -> PrecheckError:
@@ -80,6 +87,8 @@ def misspelt(tool: JsonObject, arguments: Json) -> list[tuple[str, str]]:
     """Arguments that an open schema lets through, but that look like slips for unused parameters."""
     declared = as_object(as_object(tool.get("inputSchema")).get("properties"))
     strangers = as_object(arguments).keys() - declared.keys()
+    if not strangers:
+        return []
     guesses = ((name, nearest(name, declared.keys() - arguments.keys())) for name in sorted(strangers))
     return [(name, meant) for name, meant in guesses if meant]
 

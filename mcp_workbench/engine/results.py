@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import TYPE_CHECKING
@@ -26,6 +26,8 @@ class Status(StrEnum):
 
 NOT_SELECTED = "not selected"
 
+_WRONG = (Status.FAILED, Status.ERROR)
+
 
 @dataclass(slots=True)
 class CheckResult:
@@ -47,12 +49,17 @@ class CheckResult:
 
     def masked(self, masker: Masker) -> "CheckResult":
         hide = masker.value
-        return replace(
-            self,
-            message=hide(self.message),
-            hint=hide(self.hint),
-            expected=hide(self.expected),
-            actual=hide(self.actual),
+        return CheckResult(
+            self.operator,
+            self.status,
+            hide(self.message),
+            self.subject,
+            hide(self.expected),
+            hide(self.actual),
+            self.has_actual,
+            self.negated,
+            self.hint and hide(self.hint),
+            self.line,
         )
 
 
@@ -100,7 +107,7 @@ class StepResult:
 
     @property
     def went_wrong(self) -> bool:
-        return self.status in (Status.FAILED, Status.ERROR)
+        return self.status in _WRONG
 
     @property
     def fails_run(self) -> bool:

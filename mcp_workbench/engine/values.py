@@ -1,12 +1,14 @@
 """The values of an answer: `output`, `text`, `result` and the rest."""
 
 import ast
+import re
 import warnings
 from dataclasses import dataclass
 
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json
 
 _MAX_PYTHON_LITERAL = 1_000_000
+_MAY_BE_DATA = re.compile(r"""\s*+(?:[-0-9{\[("']|true|false|null|True|False|None)""")
 
 
 @dataclass(slots=True)
@@ -68,6 +70,8 @@ def _joined(blocks: Json) -> str:
 
 def parse_text(text: str) -> Json:
     """JSON, or else what Python's `str()` makes of a dict or a list, or else the text."""
+    if not _MAY_BE_DATA.match(text):
+        return text
     try:
         return parse_json(text)
     except ValueError:

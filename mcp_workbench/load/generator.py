@@ -1,7 +1,6 @@
 """The virtual users of one process."""
 
 import asyncio
-import gc
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.core.collector import exempt_survivors
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.text import one_line
@@ -142,7 +142,7 @@ class Generator:
         self._users = [_User(number, self) for number in self._schedule.users_of(self._process)]
         first = [user for user in self._users if not self._schedule.joins_at(user.number)]
         failures = await asyncio.gather(*map(self._connect, first))
-        gc.freeze()  # A full collection would stop every user for tens of milliseconds.
+        exempt_survivors()  # A full collection would stop every user for tens of milliseconds.
         self._flush(0.0)
         return failures[0] if failures and all(failures) else None
 

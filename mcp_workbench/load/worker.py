@@ -14,6 +14,7 @@ from typing import Any
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.connections.process import ChildProcess, describe_exit
 from mcp_workbench.connections.stdio import LineSplitter
+from mcp_workbench.core import collector
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.load.generator import Generator
 from mcp_workbench.load.plan import Schedule, Script
@@ -132,4 +133,5 @@ async def _serve() -> None:
 
 
 if __name__ == "__main__":
+    collector.take_charge()
     asyncio.run(_serve())

@@ -10,6 +10,7 @@ from mcp_workbench.reports.coverage import coverage_from_json, coverage_json
 
 MAX_VALUE_CHARACTERS = 200_000
 
+_CONTAINERS = (dict, list, tuple)
 _TARGET_FIELDS = ("tool", "resource", "prompt", "list", "request", "from")
 _WHEN_PRESENT = ("hint", "stream", "server", "error", "captures", "progress", "logs", "questions", "stderr", "warnings")
 
@@ -44,10 +45,27 @@ class _Budget:
         return f"… [{count:,} more {unit} cut]"
 
 
+def _is_small(value: Json) -> bool:
+    """Whether a `_Budget` would leave it whole. Most values are, and counting is quicker than copying."""
+    left, pending = MAX_VALUE_CHARACTERS, [value]
+    for item in pending:
+        if isinstance(item, str):
+            left -= len(item)
+        elif isinstance(item, _CONTAINERS):
+            left -= 16 * (len(item) + 1)
+            if left > 0:
+                pending += item
+                pending += item.values() if isinstance(item, dict) else ()
+        if left <= 0:
+            return False
+    return True
+
+
 def _bounded(entry: JsonObject) -> JsonObject:
     cut = []
     for name, value in entry.items():
-        if name != "checks" and (isinstance(value, dict | list) or (isinstance(value, str) and len(value) > 1000)):
+        may_be_large = len(value) > 1000 if isinstance(value, str) else isinstance(value, _CONTAINERS)
+        if may_be_large and name != "checks" and not _is_small(value):
             budget = _Budget()
             entry[name] = budget.copy(value)
             cut += [name] * budget.was_cut

@@ -56,7 +56,7 @@ class Terminal:
         self.print_lines([[Styled(part) if isinstance(part, str) else part for part in parts]])
 
     def print_lines(self, lines: list[Line]) -> None:
-        text = "".join("".join(map(self._render, line)) + "\n" for line in lines)
+        text = "".join([self._render_line(line) for line in lines])
         if in_github_actions():  # Its runner would take these for commands, whoever wrote them.
             text = re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
         self._write(text)
@@ -70,6 +70,11 @@ class Terminal:
         if self.is_interactive and (text or self._has_status):
             self._write(self._render(Styled(clip(safe(text).replace("\n", " "), self.width - 2), "dim")))
             self._has_status = bool(text)
+
+    def _render_line(self, line: Line) -> str:
+        if self._colour:
+            return "".join(map(self._render, line)) + "\n"
+        return safe("".join([part.text for part in line])) + "\n"
 
     def _render(self, part: Styled) -> str:
         text = safe(part.text)

@@ -19,7 +19,11 @@ class InTurn:
         if backlog is None:
             self._listener(event)
             return
-        if next(iter(self._waiting)) == id(event.run) or not isinstance(event, _PASSING):
+        has_its_turn = next(iter(self._waiting)) == id(event.run)
+        if has_its_turn and not backlog and not isinstance(event, events.RunFinished):
+            self._listener(event)
+            return
+        if has_its_turn or not isinstance(event, _PASSING):
             backlog.append(event)
         while self._waiting and self._flush(next(iter(self._waiting))):
             pass
