@@ -19,7 +19,7 @@ def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
     steps = {step["tool"]: step for step in data_of(Path("sub/notes.yaml").read_text())["steps"]}
     assert (len(steps), steps["add_note"]["tags"], "tags" in steps["get_note"]) == (9, ["writes"], False)
     assert workbench("validate", "--live", "--strict", "sub/notes.yaml").returncode == 0
-    assert "exists already" in workbench("new", "sub/notes.yaml", "--server", "demo").stderr
+    assert "already exists" in workbench("new", "sub/notes.yaml", "--server", "demo").stderr
     assert "--server TARGET" in workbench("new").stderr
 
 

@@ -61,7 +61,7 @@ def test_the_command_counts_what_the_servers_count_over_two_processes():
     assert list(Counter(call["arguments"]["id"] for call in calls()).values()) == [2] * 40
     assert sum(point["calls"] for point in report["timeline"]) == 80
     assert 0 < report["latency_ms"]["p50"] <= report["latency_ms"]["p95"] <= report["latency_ms"]["max"]
-    assert report["calls_per_s"] == pytest.approx(80 / report["duration_s"], rel=0.1)
+    assert report["calls_per_s"] == pytest.approx(80_000 / report["duration_ms"], rel=0.1)
     assert json.loads(Path("out", f"{report['run_id']}.json").read_text()) == report
     assert Path("out/report.html").read_text().count("<svg") == 4
     assert sum("pid" in entry for entry in logged()) == 3 and survivors() == []
@@ -142,7 +142,7 @@ def test_a_stalled_server_cannot_hide_what_was_never_sent():
 def test_users_join_during_the_ramp_and_run_side_by_side(http_server):
     report = figures("steps: [{tool: barrier, args: {parties: 2}}]", http_server(), vus=2, ramp_up=0.4, iterations=2)
     assert (report["connections"], report["timeline"][-1]["vus"]) == (2, 2)
-    assert report["duration_s"] >= 0.2 and report["failures"] == 0
+    assert report["duration_ms"] >= 200 and report["failures"] == 0
 
 
 def test_a_duration_lets_the_last_iteration_finish():

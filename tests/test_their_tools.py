@@ -35,11 +35,18 @@ def test_bash_completes_commands_flags_and_saved_servers():
     script = """
         eval "$(workbench completion bash)"
         try() { COMP_WORDS=(workbench "$@") COMP_CWORD=$# COMPREPLY=(); _workbench_completion workbench; echo "${COMPREPLY[*]}"; }
-        try m; try inspect mi; try run x --server d; try run --head; try servers remove m
+        try m; try inspect mi; try run x --server d; try run --head; try servers remove m; try call mi
     """
     path = f"{Path(WORKBENCH).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(["bash", "-c", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
-    assert result.stdout.splitlines() == ["mock mcp mine mirror", "mine mirror", "demo", "--headless --header", "mine"]
+    assert result.stdout.splitlines() == [
+        "mock mcp mine mirror",
+        "mine mirror",
+        "demo",
+        "--headless --header",
+        "mine",
+        "mine mirror",
+    ]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -51,3 +58,41 @@ def test_every_command_has_help_and_completes_its_targets(name):
         assert isinstance(parameter, click.Argument) or parameter.help or parameter.hidden, parameter.name
         if "TARGET" in parameter.make_metavar(context):
             assert parameter.shell_complete(context, "de")[0].value == complete_target(context, None, "de")[0].value
+
+
+def test_a_flag_looks_the_same_in_every_command():
+    context = click.Context(group)
+    commands = [group.get_command(context, name) for name in COMMANDS]
+    commands += [inner for command in commands for inner in getattr(command, "commands", {}).values()]
+    looks, long_names = {}, {}
+    for command in commands:
+        assert any("--debug" in parameter.opts for parameter in command.params), command.name
+        for flag in (parameter for parameter in command.params if isinstance(parameter, click.Option)):
+            where = f"{command.name} {flag.opts[-1]}"
+            value = None if flag.is_flag or isinstance(flag.type, click.Choice) else flag.make_metavar(context)
+            assert value not in ("TEXT", "INTEGER", "INTEGER RANGE", "FLOAT", "PATH", "DIRECTORY"), where
+            assert looks.setdefault(flag.opts[-1], (flag.opts, value)) == (flag.opts, value), where
+            assert long_names.setdefault(flag.opts[0], flag.opts[-1]) == flag.opts[-1], where
+            assert flag.hidden or (flag.help.endswith("."), "repeated" in flag.help) == (True, flag.multiple), where
+
+
+def test_debug_after_the_two_dashes_is_the_servers_own():
+    assert "Traceback" not in workbench("inspect", "--", "no-such-program", "--debug").stderr
+    assert "Traceback" in workbench("convert", "missing.yaml", "--debug").stderr
+
+
+def test_every_verdict_in_json_starts_alike():
+    write("old.json", '{"tools": [{"name": "gone", "inputSchema": {"type": "object"}}]}')
+    write("new.json", '{"tools": []}')
+    for arguments, status, code in [
+        ("lock old.json", "passed", 0),
+        ("lock new.json --check", "failed", 1),
+        ("diff old.json new.json", "failed", 1),
+        ("audit new.json", "passed", 0),
+        ("validate missing.yaml", "error", 2),
+    ]:
+        result = workbench(*arguments.split(), "-o", "json")
+        head = list(json.loads(result.stdout).items())[:3]
+        assert (head, result.returncode) == ([("format", 1), ("status", status), ("exit_code", code)], code), arguments
+    assert json.loads(workbench("inspect", "new.json", "-o", "json", "--out", "-").stdout)["tools"] == []
+    assert not Path("-").exists()

@@ -23,7 +23,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.mocked import recording_path
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.engine.servers import default_server
 from mcp_workbench.engine.snapshots import baseline_path
 
 
@@ -139,7 +139,7 @@ def _as_mapping(server: Json) -> JsonObject:
 
 def _head(path: Path, target: Collection, options: RunOptions, secrets: TrafficSecrets) -> JsonObject:
     """What stands above the steps, with the server's secrets moved to the environment."""
-    spec = next(iter(effective_servers(target, options).values()))
+    spec = default_server(target, options)
     server = written_server(spec, path.absolute().parent)
     head: JsonObject = {
         "workbench": FORMAT_VERSION,

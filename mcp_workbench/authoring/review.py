@@ -1,11 +1,10 @@
 """What is known of a connected server without writing a test: its audit, its changes and its coverage."""
 
-import contextlib
 import os
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from mcp_workbench.authoring.live import LiveServer
@@ -14,9 +13,7 @@ from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.contract_files import read_contracts
-from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.contract.audit.auditing import audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.broken_steps import broken_steps
@@ -26,7 +23,7 @@ from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import to_json
-from mcp_workbench.engine.connect import EVERY_QUESTION
+from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection, uses_in_run
 from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.scope import Scope
@@ -87,17 +84,7 @@ class Review:
         """On connections of its own, since it changes the log level and subscribes."""
         settings = self.server.settings
         assert settings is not None
-
-        @contextlib.asynccontextmanager
-        async def connect(on_frame: Callable[[Frame], None]) -> AsyncIterator[Connection]:
-            connection = Connection(settings, Tap(self._workspace.masker), EVERY_QUESTION)
-            connection.tap.listeners.append(on_frame)
-            try:
-                await connection.open_to_look()
-                yield connection
-            finally:
-                await connection.close()
-
+        connect = partial(opened, settings, self._workspace.masker)
         self._take_audit(await audit_server(connect, self._workspace.options.timeout or DEFAULT_TIMEOUT))
 
     def _take_audit(self, audit: Audit) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import connecting_status, frame_printer, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, masker, out, print_document, print_json
-from mcp_workbench.cli.probing import frame_printer
+from mcp_workbench.cli.output import masker, out, print_document, print_json, print_verdict
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.contract_files import contract_target, read_contract
@@ -23,11 +23,10 @@ from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_cat
 from mcp_workbench.contract.audit.findings import Audit
 from mcp_workbench.contract.audit.rule import Severity
 from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK
-from mcp_workbench.engine.connect import connected
+from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.reports.audit import audit_json, audit_lines, rule_lines
 from mcp_workbench.reports.audit_markdown import audit_markdown
 from mcp_workbench.reports.sarif import audit_sarif
@@ -36,13 +35,18 @@ _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNOREC
 
 
 @click.command("audit", cls=options.TrailingCommand)
-@click.argument("target", required=False, shell_complete=options.complete_target)
-@click.option("--ignore", multiple=True, metavar="RULE[:NAME]", help="Drop a rule's findings, or those about one item.")
-@click.option("--only", multiple=True, metavar="RULE", help="Check only this rule, and list all its findings.")
-@click.option("--fail-on", type=click.Choice(["error", "warning"]), default="error", help="What makes it exit with 1.")
+@options.target_argument
+@options.repeatable("--ignore", metavar="RULE[:NAME]", help="Drop a rule's findings, or those about one item.")
+@options.repeatable("--only", metavar="RULE", help="Check only this rule, and list all its findings.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(["error", "warning"]),
+    default="error",
+    help="The findings that lead to exit code 1. Default: error.",
+)
 @click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Fail above this context cost.")
 @click.option("--rules", "list_rules", is_flag=True, help="List the rules.")
-@click.option("-v", "--verbose", is_flag=True, help="List every finding, and every tool's cost.")
+@options.verbose_option("List every finding, and every tool's cost.")
 @options.output_option("json", "markdown", "sarif")
 @options.target_options
 def command(
@@ -64,13 +68,14 @@ def command(
         _print_rules(output)
         return ExitCode.PASSED
     shared = options.SharedFlags.take(flags)
-    wanted = AuditOptions(_entries(ignore), _entries(only), max_tokens, fail_on)
+    wanted = AuditOptions(options.names_in(ignore), options.names_in(only), max_tokens, fail_on)
     if stored := contract_target(target) if target and not shared.command_line else None:
         audit = audit_catalog(read_contract(*stored), masker, wanted)
     else:
         audit = run_interruptibly(_audit_live(shared.required_target(target), shared, wanted))
+    code = ExitCode.PASSED if audit.passed else ExitCode.FAILED
     if output == "json":
-        print_json(audit_json(audit))
+        print_verdict(code, audit_json(audit))
     elif output == "markdown":
         print_document(audit_markdown(audit, _redacted_target(target, shared)))
     elif output == "sarif":
@@ -78,24 +83,21 @@ def command(
     else:
         width = min(out.width, 120)
         out.print_lines(audit_lines(audit, width, all_findings=verbose or bool(only), all_tools=verbose))
-    return ExitCode.PASSED if audit.passed else ExitCode.FAILED
+    return code
 
 
 def _print_rules(output: str) -> None:
     if output == "json":
         keys = ("id", "severity", "summary", "fix", "live")
-        print_json({"rules": [{key: getattr(rule, key) for key in keys} for rule in RULES.values()]})
+        print_json(
+            {"format": STORED_FORMAT, "rules": [{key: getattr(rule, key) for key in keys} for rule in RULES.values()]}
+        )
     else:
         out.print_lines(rule_lines(list(RULES.values()), min(out.width, 140)))
 
 
-def _entries(values: Sequence[str]) -> list[str]:
-    return [entry.strip() for value in values for entry in value.split(",") if entry.strip()]
-
-
 async def _audit_live(collection: Collection, shared: options.SharedFlags, wanted: AuditOptions) -> Audit:
     run_options, trace = RunOptions(**shared.run_options()), frame_printer(shared.trace)
-    spec = next(iter(effective_servers(collection, run_options).values()))
 
     def connect(hear: Callable[[Frame], None]) -> AbstractAsyncContextManager[Connection]:
         def on_frame(frame: Frame) -> None:
@@ -103,15 +105,10 @@ async def _audit_live(collection: Collection, shared: options.SharedFlags, wante
             if trace:
                 trace(frame)
 
-        return connected(spec, scope, masker, on_frame)
+        return opened(settings, masker, on_frame)
 
-    with TemporaryFolder() as temporary:
-        scope = opening_scope(collection, run_options, masker, temporary)
-        err.status("" if trace else "connecting…")
-        try:
-            return await audit_server(connect, run_options.timeout or DEFAULT_TIMEOUT, wanted)
-        finally:
-            err.status("")
+    with settled(collection, run_options) as settings, connecting_status(shared.trace):
+        return await audit_server(connect, run_options.timeout or DEFAULT_TIMEOUT, wanted)
 
 
 def _redacted_target(target: str | None, shared: options.SharedFlags) -> list[str]:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -30,9 +30,16 @@ from mcp_workbench.reports.terminal import Styled
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.schema.coercion import LooseText
 
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+
+def _complete_first(ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
+    return [] if ctx.params.get("words") else options.complete_target(ctx, param, incomplete)
+
 
 @click.command("call", cls=options.TrailingCommand)
-@click.argument("words", nargs=-1, metavar="TARGET TOOL [NAME=VALUE | NAME:=JSON]...")
+@click.argument("words", nargs=-1, metavar="TARGET TOOL [NAME=VALUE | NAME:=JSON]...", shell_complete=_complete_first)
 @click.option("--args", "document", metavar="JSON|@FILE|-", help="The arguments as one JSON object.")
 @click.option("--resource", metavar="URI", help="Read this resource instead of calling a tool.")
 @click.option("--prompt", metavar="NAME", help="Get this prompt instead of calling a tool.")

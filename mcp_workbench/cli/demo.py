@@ -11,7 +11,6 @@ from mcp_workbench.connections.sdk import import_sdk
 
 @click.command("demo")
 @listen_options
-@click.option("--debug", is_flag=True, expose_value=False, hidden=True)
 def command(**flags: Any) -> None:
     """Serve the demo: a notebook kept in memory. Other commands start it for you when their TARGET is 'demo'.
 

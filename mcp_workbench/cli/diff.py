@@ -8,7 +8,7 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.comparing import Contracts, exit_code, fail_on_option, paired, read_target, verdict
-from mcp_workbench.cli.output import masker, out, print_json
+from mcp_workbench.cli.output import masker, out, print_verdict
 from mcp_workbench.connections.contract_files import contract_target, read_contracts
 from mcp_workbench.contract.broken_steps import broken_steps
 from mcp_workbench.contract.changes import Change, changes_json
@@ -47,7 +47,7 @@ def command(old: str, new: str | None, server: str | None, fail_on: str | None, 
         summary, if_none = change_counts(changes), "UNCHANGED"
     code = exit_code(changes, fail_on or "breaking")
     if output == "json":
-        print_json(changes_json(changes))
+        print_verdict(code, changes_json(changes))
     else:
         out.print_lines(change_lines(changes))
         out.print(verdict(changes, code, if_none), f"  {summary}")

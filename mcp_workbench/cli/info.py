@@ -10,7 +10,8 @@ from mcp_workbench.cli.options import output_option
 from mcp_workbench.cli.output import out, print_json
 from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.server_format import PROTOCOLS
-from mcp_workbench.core.folders import bundled_folder, config_folder, data_folder
+from mcp_workbench.core.folders import STORED_FORMAT, bundled_folder, config_folder, data_folder
+from mcp_workbench.reports.history import history_folder
 from mcp_workbench.reports.terminal import Styled
 
 
@@ -35,11 +36,11 @@ def command(output: str) -> None:
     folders = {
         "config": str(config_folder()),
         "data": str(data_folder()),
-        "history": str(data_folder() / "history"),
+        "history": str(history_folder()),
         "examples": str(bundled_folder("collections")),
     }
     if output == "json":
-        print_json({"versions": versions, "folders": folders})
+        print_json({"format": STORED_FORMAT, "versions": versions, "folders": folders})
         return
     for name, value in (versions | folders).items():
         out.print(Styled(name.ljust(17), "bold"), value)

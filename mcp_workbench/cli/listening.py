@@ -26,7 +26,12 @@ _OPTIONS = (
     click.option("--token", metavar="TOKEN", help=f"The bearer token that clients must send; or set {TOKEN_VARIABLE}."),
     click.option("--tls-cert", type=_FILE, metavar="FILE", help="Serve HTTPS with this PEM certificate."),
     click.option("--tls-key", type=_FILE, metavar="FILE", help="The certificate's private key."),
-    click.option("--allow-host", multiple=True, metavar="NAME", help="Another name to accept in Host and Origin."),
+    click.option(
+        "--allow-host",
+        multiple=True,
+        metavar="NAME",
+        help="Another name to accept in Host and Origin. May be repeated.",
+    ),
 )
 
 

@@ -44,24 +44,24 @@ _MAX_ROWS = 40
     default="30s",
     help="How long iterations may go on after --duration. Default: 30s.",
 )
-@click.option(
+@options.repeatable(
     "--threshold",
     "thresholds",
-    multiple=True,
     metavar="LIMIT",
-    help="Fail unless this holds: 'p95<500ms', 'error_rate<1%', 'STEP.p99<1s'. May be repeated.",
+    help="Fail unless this holds: 'p95<500ms', 'error_rate<1%', 'STEP.p99<1s'.",
 )
-@click.option("--processes", type=click.IntRange(1, 256), default=1, metavar="N", help="Spread the users over N cores.")
-@options.allow_remote_option
-@click.option("--headless", is_flag=True, help="Print lines of text. Implied in CI and without a terminal.")
-@click.option("-q", "--quiet", is_flag=True, help="Print only the summary.")
-@options.output_option("json")
 @click.option(
-    "-R",
-    "--report-dir",
-    type=click.Path(path_type=Path, file_okay=False),
-    help="Also write RUN_ID.json and report.html here.",
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Spread the users over N cores. Default: 1.",
 )
+@options.allow_remote_option
+@options.headless_option
+@options.quiet_option("Print only the summary.")
+@options.output_option("json")
+@options.report_dir_option("RUN_ID.json and report.html")
 @options.variable_options
 @options.data_option
 @options.server_option
@@ -70,7 +70,6 @@ _MAX_ROWS = 40
 @options.adjustment_options
 @options.protocol_option
 @options.timeout_option
-@options.debug_option
 def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequence[str], **flags: Any) -> ExitCode:
     """Run a collection as a load test, checks included.
 
@@ -95,7 +94,7 @@ def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequen
         out.print(Styled(Outcome(script, schedule).title, "bold"), Styled(f" · {text.schedule_text(schedule)}", "dim"))
     if flags["quiet"]:
         outcome = _execute(LoadTest(script, schedule, limits))
-    elif output == "text" and not flags["headless"] and wants_screen() and err.is_interactive:
+    elif output == "text" and not flags["headless"] and wants_screen():
         outcome = _execute_live(script, schedule, limits)
     else:
         outcome = _execute(LoadTest(script, schedule, limits, _ProgressLines(schedule).show))

@@ -8,7 +8,8 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.comparing import Contracts, exit_code, fail_on_option, read_target, verdict
-from mcp_workbench.cli.output import out, print_document, print_json
+from mcp_workbench.cli.output import out, print_document, print_verdict
+from mcp_workbench.cli.writing import STANDARD_OUTPUT
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.contract_files import contract_target, read_contracts
@@ -24,26 +25,20 @@ from mcp_workbench.reports.terminal import Styled
 
 
 @click.command("lock", cls=options.TrailingCommand)
-@click.argument("target", required=False, shell_complete=options.complete_target)
-@click.option(
-    "--out",
-    "file",
-    type=click.Path(path_type=Path, readable=False, dir_okay=False, allow_dash=True),
-    metavar="FILE",
-    help="The lock. The default is COLLECTION.lock, or else mcp.lock.",
-)
+@options.target_argument
+@options.out_option("The lock; - is standard output. Default: COLLECTION.lock, or else mcp.lock.")
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the contract has drifted from the lock.")
-@fail_on_option("any; the flag implies --check")
-@click.option("--force", is_flag=True, help="Replace the file even if it is not a lock that can be read.")
+@fail_on_option("any. Implies --check")
+@options.force_option("Replace the --out file even if it is not a lock that can be read.")
 @options.output_option("json")
 @options.target_options
 def command(
-    target: str | None, file: Path | None, check: bool, fail_on: str | None, force: bool, output: str, **flags: Any
+    target: str | None, out_file: Path | None, check: bool, fail_on: str | None, force: bool, output: str, **flags: Any
 ) -> ExitCode:
     """Write the contract of TARGET, or of every server of a collection, to a file that is easy to review."""
     shared = options.SharedFlags.take(flags)
     is_file = target is not None and contract_target(target) is not None
-    path = file or lock_path(None if is_file else shared.required_target(target))
+    path = out_file or lock_path(None if is_file else shared.required_target(target))
     if check or fail_on:
         if not os.path.exists(path):
             hint = "Write it by running this command without --check and --fail-on, or name it with --out."
@@ -51,7 +46,7 @@ def command(
         locked = read_contracts(path)
         changes = diff_servers(*_sides(locked, read_target(target, shared)))
         return _report_check(changes, path, fail_on or "any", output)
-    is_printed = str(path) == "-"
+    is_printed = path == STANDARD_OUTPUT
     previous = {} if is_printed else _replaceable(path, force)
     current = read_target(target, shared)
     before, after = _sides(previous, current)
@@ -83,7 +78,7 @@ def _replaceable(path: Path, force: bool) -> dict[str, Catalog]:
     try:
         if not is_lock(path):
             hint = "Choose another file with --out, or replace it with --force."
-            raise WorkbenchError(f"{display_path(path)} exists already, and is not a lock", hint)
+            raise WorkbenchError(f"{display_path(path)} already exists, and is not a lock", hint)
         return read_contracts(path)
     except WorkbenchError:
         if force:
@@ -102,7 +97,7 @@ def _require_complete(catalogs: dict[str, Catalog]) -> None:
 def _report_check(changes: list[Change], path: Path, fail_on: str, output: str) -> ExitCode:
     code = exit_code(changes, fail_on)
     if output == "json":
-        print_json({"file": display_path(path), "passed": code is ExitCode.PASSED, **changes_json(changes)})
+        print_verdict(code, {"file": display_path(path), **changes_json(changes)})
         return code
     out.print_lines(change_lines(changes))
     out.print(verdict(changes, code), f"  since {display_path(path)}, {change_counts(changes)}")
@@ -117,7 +112,7 @@ def _report_written(
     counts = {kind: sum(len(catalog.items[kind]) for catalog in catalogs.values()) for kind in LISTS}
     if output == "json":
         summary = {"file": display_path(path), "written": is_written, "servers": list(catalogs), "counts": counts}
-        print_json({**summary, **changes_json(changes)})
+        print_verdict(ExitCode.PASSED, {**summary, **changes_json(changes)})
         return
     held = ", ".join(plural(count, NOUNS[kind]) for kind, count in counts.items() if count or kind == "tools")
     held += f" of {len(catalogs)} servers" if len(catalogs) > 1 else ""

@@ -6,33 +6,19 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import read_live, settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out
-from mcp_workbench.cli.probing import frame_printer, read_live
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.reports.terminal import Styled
-
-
-def settled(collection: Collection, run_options: RunOptions) -> tuple[ServerSettings, Tap]:
-    spec = next(iter(effective_servers(collection, run_options).values()))
-    tap = Tap(masker)
-    if printer := frame_printer(run_options.trace):
-        tap.listeners.append(printer)
-    with TemporaryFolder() as temporary:
-        return settle_server(spec, opening_scope(collection, run_options, masker, temporary), masker), tap
 
 
 def sign_in_on_terminal(
     collection: Collection, run_options: RunOptions, scopes: Sequence[str] = (), *, browser: bool = True
 ) -> SignedIn:
-    settings, tap = settled(collection, run_options)
     browser = browser and has_browser()
 
     def show(url: str) -> None:
@@ -41,16 +27,21 @@ def sign_in_on_terminal(
         err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
 
     timeout = run_options.timeout or SIGN_IN_SECONDS
-    return run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
+    with settled(collection, run_options) as settings:
+        tap = tracing_tap(run_options.trace)
+        return run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
 
 
 @click.command("login")
 @click.argument("target", shell_complete=options.complete_target)
-@click.option("--scope", "scopes", multiple=True, help="A scope to ask for besides the usual ones.")
+@options.repeatable("--scope", "scopes", metavar="SCOPE", help="A scope to ask for besides the usual ones.")
 @click.option("--no-browser", is_flag=True, help="Only print the address to visit.")
 @options.target_options
 def command(target: str, scopes: tuple[str, ...], no_browser: bool, **flags: Any) -> None:
-    """Sign in to TARGET with OAuth. Every later command uses the sign-in, and keeps it fresh."""
+    """Sign in to TARGET with OAuth. Every later command uses the sign-in, and keeps it fresh.
+
+    Here --timeout also bounds the wait for you to sign in.
+    """
     shared = options.SharedFlags.take(flags)
     collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
     signed_in = sign_in_on_terminal(collection, run_options, scopes, browser=not no_browser)

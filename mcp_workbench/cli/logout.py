@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.login import settled
 from mcp_workbench.cli.output import out
 from mcp_workbench.connections.signing_in import sign_out
 from mcp_workbench.engine.options import RunOptions
@@ -16,9 +16,8 @@ from mcp_workbench.engine.options import RunOptions
 @click.argument("target", shell_complete=options.complete_target)
 @options.trace_option
 @options.variable_options
-@options.debug_option
 def command(target: str, **flags: Any) -> None:
     """Delete TARGET's OAuth tokens, and have its authorization server revoke them."""
     shared = options.SharedFlags.take(flags)
-    settings, tap = settled(shared.required_target(target), RunOptions(**shared.run_options()))
-    out.print(run_interruptibly(sign_out(settings, tap)))
+    with settled(shared.required_target(target), RunOptions(**shared.run_options())) as settings:
+        out.print(run_interruptibly(sign_out(settings, tracing_tap(shared.trace))))

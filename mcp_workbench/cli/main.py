@@ -16,31 +16,42 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # The summaries stand here so that --help need not import the commands.
-COMMANDS = {
-    "open": "Open the interface. The default: workbench [PATH | TARGET].",
-    "new": "Start a collection from a server's tools.",
-    "run": "Run collections, and report what passed.",
-    "validate": "Find the problems in collections without running them.",
-    "inspect": "Show a server's tools, prompts and resources.",
-    "call": "Call one tool, read one resource or get one prompt.",
-    "lock": "Write a server's contract to a file, or check it for drift.",
-    "diff": "Compare two contracts, and say what breaks clients.",
-    "audit": "Find faults in a contract, and what it costs in context.",
-    "probe": "Call tools with generated arguments, and find bugs.",
-    "load": "Run a collection as a load test.",
-    "record": "Write what a client asks of a server as a collection.",
-    "mock": "Stand in for a server, from a recording or a contract.",
-    "serve": "Serve collections as tools.",
-    "mcp": "Serve the workbench itself to a coding agent.",
-    "login": "Sign in to a server with OAuth.",
-    "logout": "Forget a server's OAuth tokens.",
-    "convert": "Write an Orchestra or Ocarina file in the native format.",
-    "servers": "List, add, remove and import saved servers.",
-    "demo": "Serve the built-in demo server.",
-    "schema": "Print the collection format as a JSON Schema.",
-    "completion": "Print a script for completion in bash, zsh or fish.",
-    "info": "Print versions and folders.",
+_SECTIONS = {
+    "Explore": {
+        "open": "Open the interface. The default: workbench [PATH | TARGET].",
+        "inspect": "Show a server's tools, prompts and resources.",
+        "call": "Call one tool, read one resource or get one prompt.",
+    },
+    "Test": {
+        "new": "Start a collection from a server's tools.",
+        "run": "Run collections, and report what passed.",
+        "validate": "Find the problems in collections without running them.",
+        "probe": "Call tools with generated arguments, and find bugs.",
+        "load": "Run a collection as a load test.",
+        "convert": "Write an Orchestra or Ocarina file in the native format.",
+    },
+    "Guard a contract": {
+        "lock": "Write a server's contract to a file, or check it for drift.",
+        "diff": "Compare two contracts, and say what breaks clients.",
+        "audit": "Find faults in a contract, and what it costs in context.",
+    },
+    "Be a server": {
+        "record": "Write what a client asks of a server as a collection.",
+        "mock": "Stand in for a server, from a recording or a contract.",
+        "serve": "Serve collections as tools.",
+        "mcp": "Serve the workbench itself to a coding agent.",
+        "demo": "Serve the built-in demo server.",
+    },
+    "Set up": {
+        "servers": "List, add, remove and import saved servers.",
+        "login": "Sign in to a server with OAuth.",
+        "logout": "Forget a server's OAuth tokens.",
+        "completion": "Print a script for completion in bash, zsh or fish.",
+        "schema": "Print the collection format as a JSON Schema.",
+        "info": "Print versions and folders.",
+    },
 }
+COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
 class Workbench(click.Group):
@@ -51,6 +62,8 @@ class Workbench(click.Group):
         if cmd_name not in COMMANDS:
             return None
         command: click.Command = import_module(f"mcp_workbench.cli.{cmd_name}").command
+        if not any(parameter.name == "debug" for parameter in command.params):
+            command.params.append(click.Option(["--debug"], is_flag=True, expose_value=False, hidden=True))
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -79,21 +92,23 @@ class Workbench(click.Group):
         return commands + names or targets
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
 
 
 @click.group(cls=Workbench, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, "-V", "--version", message="workbench %(version)s")
-@click.option("--debug", is_flag=True, expose_value=False, help="Show a traceback for an unexpected error.")
+@click.option("--debug", is_flag=True, expose_value=False, help="Add a traceback to an error. Every command takes it.")
 def workbench() -> None:
     """Explore MCP servers, and run what you saw as tests.
 
     A TARGET is 'demo', a saved server's name, a name from .mcp.json, a URL, a collection file, or a command line in
     quotes. '-- COMMAND ARG...' at the end may stand in its place.
 
-    Exit codes: 0 passed, 1 a step failed, 2 bad usage or an invalid file, 3 a server could not be started or
-    reached, 130 interrupted.
+    Exit codes: 0 passed, 1 a step, threshold or gate failed, 2 bad usage or an invalid file, 3 a server could not be
+    started or reached, 130 interrupted.
     """
 
 
@@ -112,7 +127,7 @@ def main() -> None:
     except Exception as error:
         from mcp_workbench.cli.output import report_error
 
-        code = report_error(error, debug="--debug" in sys.argv)
+        code = report_error(error)
     try:
         sys.stdout.flush()
     except OSError:  # The reader has left. Python would complain when it flushes again on exit.

@@ -1,7 +1,6 @@
 """`workbench mcp`"""
 
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,32 +12,24 @@ from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, report_error
 from mcp_workbench.connections.sdk import import_sdk
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_env_file
+from mcp_workbench.core.files import environ_with
 
 
 @click.command("mcp")
-@click.option(
+@options.repeatable(
     "--allow-root",
     "roots",
-    multiple=True,
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    metavar="FOLDER",
+    metavar="DIR",
     help="A folder that files and working folders may be in. Default: the current one.",
 )
 @options.allow_remote_option
 @click.option("--allow-exec", is_flag=True, help="Allow 'exec' steps, and the verifying commands of plans.")
+@options.env_file_option
 @click.option(
-    "--env-file",
-    "env_files",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="Read environment variables from a file.",
-)
-@click.option(
-    "--plan-ttl", type=options.DurationType(), default="1h", show_default=True, help="How long an idle plan is kept."
+    "--plan-ttl", type=options.DurationType(), default="1h", help="How long an idle plan is kept. Default: 1h."
 )
 @listen_options
-@options.debug_option
 def command(
     roots: Sequence[Path],
     allow_remote: bool,
@@ -54,7 +45,7 @@ def command(
     """
     address = take_address(flags)
     masker.add(address and address.token)
-    environ = {**os.environ, **{name: value for path in env_files for name, value in read_env_file(path).items()}}
+    environ = environ_with(env_files)
     roots = roots or [_current_folder()]
     os.chdir(roots[0])  # So that the paths in results start where the agent's do.
     import_sdk()
@@ -62,7 +53,7 @@ def command(
     from mcp_workbench.serving.agent.server import agent_server
 
     policy = Policy(roots, environ, allow_remote, allow_exec)
-    server = agent_server(policy, masker, plan_ttl, lambda error: report_error(error, debug="--debug" in sys.argv))
+    server = agent_server(policy, masker, plan_ttl, report_error)
     run_server(server, address, "the workbench")
 
 
@@ -71,6 +62,6 @@ def _current_folder() -> Path:
     if folder == folder.parent:  # Some desktop hosts start their servers there.
         raise WorkbenchError(
             f"the current folder is {folder}, which would allow every file",
-            "Name the project with --allow-root FOLDER.",
+            "Name the project with --allow-root DIR.",
         )
     return folder

@@ -42,9 +42,8 @@ def _rate(ctx: click.Context, param: click.Parameter, text: str) -> float:
     "--latency", default="0", callback=_latency, metavar="DURATION", help="Wait before each answer: 200ms, or 50ms..2s."
 )
 @click.option("--fail-rate", default="0", callback=_rate, metavar="SHARE", help="Fail this share of calls: 0.2 or 20%.")
-@click.option("--seed", type=int, default=0, metavar="N", help="The same seed fails the same calls. Default: 0.")
+@options.seed_option("failures")
 @listen_options
-@options.debug_option
 def command(file: str, latency: tuple[float, float], fail_rate: float, seed: int, **flags: Any) -> None:
     """Stand in for a server, offline.
 

@@ -11,10 +11,11 @@ import click
 from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.scaffold import WRITES, scaffold
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import read_live, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.login import settled, sign_in_on_terminal
-from mcp_workbench.cli.output import err, out, report_error, warn
-from mcp_workbench.cli.probing import read_live
+from mcp_workbench.cli.login import sign_in_on_terminal
+from mcp_workbench.cli.output import err, out, report_error
+from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.connections.catalog import Catalog
@@ -25,16 +26,23 @@ from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import is_read_only
-from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.engine.servers import default_server
 from mcp_workbench.reports.terminal import Styled
 
 _DEFAULT_FILE = "tests.mcp.yaml"
 
 
 @click.command("new", cls=options.TrailingCommand)
-@click.argument("file", required=False, type=click.Path(path_type=Path, dir_okay=False))
-@click.option("--server", metavar="TARGET", help="Ask nothing, and write a step for each of this server's tools.")
-@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@click.argument(
+    "file", required=False, type=click.Path(path_type=Path, dir_okay=False), callback=refuse_standard_output
+)
+@click.option(
+    "--server",
+    metavar="TARGET",
+    shell_complete=options.complete_target,
+    help="Ask nothing, and write a step for each of this server's tools.",
+)
+@options.force_option("Replace FILE if it exists.")
 @options.target_options
 def command(file: Path | None, server: str | None, force: bool, **flags: Any) -> None:
     """Start a collection: through a few questions, or from --server without any."""
@@ -51,14 +59,13 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
             )
         )
     file = file or Path(_DEFAULT_FILE)
-    if file.exists() and not force:
-        raise WorkbenchError(f"{display_path(file)} exists already", "Choose another name, or replace it with --force.")
+    require_new(file, force=force)
     if target is None:
         target, catalog = _ask_until_connected(run_options)
         tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
-    spec = next(iter(effective_servers(target, run_options).values()))
+    spec = default_server(target, run_options)
     text, variables = scaffold(
         file, name, written_server(spec, file.absolute().parent), catalog, tools, run_options.environ
     )
@@ -69,11 +76,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
         f"  workbench run {display_path(file)} --skip-tags {WRITES}",
         Styled("   to run the steps that only read", "dim"),
     )
-    if unset := [variable for variable in variables if variable not in run_options.environ]:
-        warn(
-            f"no secret was written: the file reads {listing(unset)} from the environment",
-            "Export it before you run the file.",
-        )
+    warn_if_unset(variables, run_options.environ)
 
 
 def _title(file: Path) -> str:
@@ -97,8 +100,10 @@ def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog |
 
 def _sign_in_if_needed(target: Collection, run_options: RunOptions) -> None:
     keys = as_object(target.servers[DEFAULT_SERVER].settings)
-    if keys.get("auth") == {"type": "oauth"} and not is_signed_in(settled(target, run_options)[0]):
-        sign_in_on_terminal(target, run_options)
+    if keys.get("auth") == {"type": "oauth"}:
+        with settled(target, run_options) as settings:
+            if not is_signed_in(settings):
+                sign_in_on_terminal(target, run_options)
 
 
 def _ask_for_server() -> ServerSpec:

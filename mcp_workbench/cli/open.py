@@ -19,7 +19,7 @@ from mcp_workbench.engine.options import RunOptions
 
 
 @click.command("open", cls=options.TrailingCommand)
-@click.argument("what", required=False, metavar="[PATH | TARGET]")
+@click.argument("what", required=False, metavar="[PATH | TARGET]", shell_complete=options.complete_target)
 @options.target_options
 def command(what: str | None, **flags: Any) -> None:
     """Open the terminal interface. The word 'open' may be left out.

@@ -1,8 +1,7 @@
 """The flags that several commands share, so that each means the same everywhere."""
 
-import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -15,7 +14,7 @@ from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpe
 from mcp_workbench.collection.server_format import PROTOCOLS, TRANSPORTS
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_env_file
+from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import secrets_in_pairs
 from mcp_workbench.engine.selection import Selection
@@ -76,26 +75,71 @@ def _all(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
+def repeatable(*names: str, help: str, **keywords: Any) -> Callable[[Function], Function]:
+    return click.option(*names, multiple=True, help=f"{help} May be repeated.", **keywords)
+
+
 def output_option(*formats: str) -> Callable[[Function], Function]:
-    return click.option("-o", "--output", type=click.Choice(["text", *formats]), default="text", help="What to print.")
+    choice = click.Choice(["text", *formats])
+    return click.option("-o", "--output", type=choice, default="text", help="What to print. Default: text.")
 
 
+def out_option(help: str, **keywords: Any) -> Callable[[Function], Function]:
+    path = click.Path(path_type=Path, readable=False, dir_okay=False, allow_dash=True)
+    return click.option("--out", "out_file", type=path, metavar="FILE", help=help, **keywords)
+
+
+def force_option(help: str) -> Callable[[Function], Function]:
+    return click.option("--force", is_flag=True, help=help)
+
+
+def quiet_option(help: str) -> Callable[[Function], Function]:
+    return click.option("-q", "--quiet", is_flag=True, help=help)
+
+
+def verbose_option(help: str) -> Callable[[Function], Function]:
+    return click.option("-v", "--verbose", is_flag=True, help=help)
+
+
+def report_dir_option(files: str) -> Callable[[Function], Function]:
+    folder = click.Path(path_type=Path, file_okay=False)
+    return click.option("-R", "--report-dir", type=folder, metavar="DIR", help=f"Also write {files} here.")
+
+
+def seed_option(what: str, default: int = 0) -> Callable[[Function], Function]:
+    help = f"The same seed gives the same {what}. Default: {default}."
+    return click.option("--seed", type=int, default=default, metavar="N", help=help)
+
+
+target_argument = click.argument("target", required=False, shell_complete=complete_target)
+paths_argument = click.argument(
+    "paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="PATH..."
+)
 debug_option = click.option("--debug", is_flag=True, expose_value=False, hidden=True)
+headless_option = click.option(
+    "--headless", is_flag=True, help="Print lines of text. Implied in CI and without a terminal."
+)
+env_file_option = repeatable(
+    "--env-file",
+    "env_files",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Read environment variables from a file.",
+)
 adjustment_options = _all(
-    click.option("-H", "--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="A header for the server."),
-    click.option("--server-env", multiple=True, metavar="NAME=VALUE", help="An environment variable for the server."),
+    repeatable("-H", "--header", "headers", metavar="'NAME: VALUE'", help="A header for the server."),
+    repeatable("--server-env", metavar="NAME=VALUE", help="An environment variable for the server."),
     click.option("--transport", type=click.Choice(TRANSPORTS), help="Pin the transport."),
 )
 protocol_option = click.option(
     "--protocol", type=click.Choice(PROTOCOLS), metavar="REVISION", help=f"Pin the revision: {', '.join(PROTOCOLS)}."
 )
-protocols_option = click.option(
+protocols_option = repeatable(
     "--protocol",
     "protocols",
-    multiple=True,
     type=click.Choice(PROTOCOLS),
     metavar="REVISION",
-    help=f"Pin the revision; repeat it to run once with each: {', '.join(PROTOCOLS)}.",
+    help=f"Pin the revision, and run once with each: {', '.join(PROTOCOLS)}.",
 )
 data_option = click.option(
     "--data",
@@ -111,42 +155,29 @@ server_option = click.option(
     "--server", metavar="TARGET", shell_complete=complete_target, help="Replace the default server."
 )
 selection_options = _all(
-    click.option("--tags", multiple=True, metavar="A,B", help="Run only steps with one of these tags."),
-    click.option("--skip-tags", multiple=True, metavar="A,B", help="Leave out steps with one of these tags."),
-    click.option(
-        "-k", "patterns", multiple=True, metavar="PATTERN", help="Run only steps whose id, name or tool contains this."
-    ),
+    repeatable("--tags", metavar="A,B", help="Run only steps with one of these tags."),
+    repeatable("--skip-tags", metavar="A,B", help="Leave out steps with one of these tags."),
+    repeatable("-k", "patterns", metavar="PATTERN", help="Run only steps whose id, name or tool contains this."),
 )
 safe_option = click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
 allow_remote_option = click.option("--allow-remote", is_flag=True, help="Allow a host that is not loopback.")
 variable_options = _all(
-    click.option(
-        "-e",
-        "--var",
-        "variables",
-        multiple=True,
-        metavar="NAME=VALUE",
-        help="Set a variable; NAME:=JSON for other types.",
-    ),
+    repeatable("-e", "--var", "variables", metavar="NAME=VALUE", help="Set a variable; NAME:=JSON for other types."),
     click.option("-E", "--environment", metavar="NAME", help="Pick one of the collection's environments."),
-    click.option(
-        "--env-file",
-        "env_files",
-        multiple=True,
-        type=click.Path(path_type=Path),
-        help="Read environment variables from a file.",
-    ),
+    env_file_option,
 )
-target_options = _all(adjustment_options, protocol_option, timeout_option, trace_option, variable_options, debug_option)
+target_options = _all(adjustment_options, protocol_option, timeout_option, trace_option, variable_options)
+
+
+def names_in(values: Iterable[str]) -> list[str]:
+    """A flag that takes names may be repeated, and each of its values may be a list with commas."""
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def selection(flags: dict[str, Any]) -> Selection:
-    """What `selection_options` choose."""
-
-    def names(key: str) -> frozenset[str]:
-        return frozenset(name.strip() for text in flags[key] for name in text.split(","))
-
-    return Selection(names("tags"), names("skip_tags"), flags["patterns"])
+    """What `selection_options` choose. An empty tag is kept, so that `--tags "$UNSET"` does not select every step."""
+    tags, skipped = (frozenset(names_in(flags[key]) or flags[key]) for key in ("tags", "skip_tags"))
+    return Selection(tags, skipped, flags["patterns"])
 
 
 def _pairs(texts: Sequence[str], separators: str, form: str) -> dict[str, str]:
@@ -189,11 +220,10 @@ class SharedFlags:
 
     def run_options(self) -> JsonObject:
         """The arguments of `RunOptions` that these flags decide."""
-        from_files = {name: value for path in self.env_files for name, value in read_env_file(path).items()}
         return {
             "variables": parse_variables(self.variables),
             "environment": self.environment,
-            "environ": {**os.environ, **from_files},
+            "environ": environ_with(self.env_files),
             "server_overrides": self.overrides(),
             "protocol": self.protocol,
             "timeout": self.timeout,

@@ -2,9 +2,11 @@
 
 import os
 import sys
+from itertools import takewhile
 
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, to_json
+from mcp_workbench.core.folders import STORED_FORMAT
+from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import safe
 from mcp_workbench.reports.problems import problem_lines, quoted_lines
@@ -39,6 +41,11 @@ def print_json(value: Json) -> None:
     print_document((text if text.isascii() else safe(text, as_json=True)) + "\n")
 
 
+def print_verdict(code: ExitCode, details: JsonObject) -> None:
+    """Every command that passes or fails starts its JSON with the same three keys."""
+    print_json({"format": STORED_FORMAT, "status": code.status, "exit_code": int(code), **details})
+
+
 def print_problem(problem: Problem, terminal: Terminal = err) -> None:
     terminal.print_lines(problem_lines(masked_problem(problem, masker)))
 
@@ -47,8 +54,8 @@ def warn(message: str, hint: str | None = None) -> None:
     print_problem(Problem(message, hint, severity="warning"))
 
 
-def report_error(error: Exception, *, debug: bool = False) -> ExitCode:
-    if debug:
+def report_error(error: Exception) -> ExitCode:
+    if "--debug" in takewhile(lambda word: word != "--", sys.argv):  # After --, it is the server's flag.
         import traceback
 
         err.print(masker.text("".join(traceback.format_exception(error))))

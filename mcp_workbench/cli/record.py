@@ -10,29 +10,27 @@ import click
 
 from mcp_workbench.authoring.recorder import Recorder, recorded_files
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import frame_printer, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, report_error, warn
-from mcp_workbench.cli.probing import frame_printer
+from mcp_workbench.cli.writing import require_new, warn_if_unset
 from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
-from mcp_workbench.core.text import listing, plural
+from mcp_workbench.core.text import plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.serving.proxy import Proxy
 
 
 @click.command("record", cls=options.TrailingCommand)
 @click.argument("file", metavar="OUT.yaml", type=click.Path(path_type=Path, dir_okay=False, readable=False))
-@click.argument("target", required=False, shell_complete=options.complete_target)
+@options.target_argument
 @click.option("--no-result", is_flag=True, help="Keep the calls, and leave their results out.")
-@click.option("--force", is_flag=True, help="Replace the files if they exist, once the first call is complete.")
+@options.force_option("Replace the files if they exist, once the first call is complete.")
 @options.adjustment_options
 @options.trace_option
 @options.variable_options
-@options.debug_option
 def command(file: Path, target: str | None, no_result: bool, force: bool, **flags: Any) -> ExitCode:
     """Pass a client's messages on to TARGET, and write its calls as a collection.
 
@@ -46,11 +44,9 @@ def command(file: Path, target: str | None, no_result: bool, force: bool, **flag
 
     def on_fault(error: Exception) -> None:
         if faults.setdefault(str(error), error) is error:
-            report_error(error, debug="--debug" in sys.argv)
+            report_error(error)
 
-    with TemporaryFolder() as temporary:
-        scope = opening_scope(collection, run_options, masker, temporary)
-        settings = settle_server(next(iter(effective_servers(collection, run_options).values())), scope, masker)
+    with settled(collection, run_options) as settings:
         recorder = Recorder(file, collection, run_options, masker, with_results=not no_result)
         tap = Tap(masker)
         tap.listeners.append(frame_printer(shared.trace) or _print_remarks)
@@ -71,10 +67,7 @@ def _check_output(file: Path, *, force: bool) -> None:
         hint = "The file comes first: workbench record OUT.yaml TARGET"
         raise WorkbenchError(f"'{file}' is not the name of a YAML file", hint)
     for path in recorded_files(file):
-        if os.path.lexists(path) and not force:
-            raise WorkbenchError(
-                f"{display_path(path)} exists already", "Choose another name, or replace it with --force."
-            )
+        require_new(path, force=force)
     folder = next(parent for parent in file.absolute().parents if os.path.exists(parent))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         hint = "A client may start the recorder in any folder, so give an absolute path."
@@ -96,8 +89,4 @@ def _summarise(recorder: Recorder, run_options: RunOptions) -> None:
         err.print(f"No call was completed, so {name} was not written.")
         return
     err.print(f"Recorded {plural(recorder.call_count, 'call')}. Replay with: workbench run {shlex.quote(name)}")
-    if unset := [variable for variable in recorder.variables if variable not in run_options.environ]:
-        warn(
-            f"no secret was written: the file reads {listing(unset)} from the environment",
-            "Export it before you run the file.",
-        )
+    warn_if_unset(recorder.variables, run_options.environ)

@@ -27,10 +27,10 @@ def _percent(text: str) -> float:
 
 
 @click.command("run", cls=options.TrailingCommand)
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="PATH...")
-@click.option("--headless", is_flag=True, help="Print lines of text. Implied in CI and without a terminal.")
-@click.option("-q", "--quiet", is_flag=True, help="Print only failures and the summary.")
-@click.option("-v", "--verbose", is_flag=True, help="Also print arguments, passed checks, captures and logs.")
+@options.paths_argument
+@options.headless_option
+@options.quiet_option("Print only failures and the summary.")
+@options.verbose_option("Also print arguments, passed checks, captures and logs.")
 @click.option("-r", "--show-responses", is_flag=True, help="Also print each step's output.")
 @options.output_option("json", "junit")
 @options.variable_options
@@ -38,7 +38,9 @@ def _percent(text: str) -> float:
 @options.server_option
 @options.selection_options
 @click.option("--mock", is_flag=True, help="Replace the default server with the mock of each file's recording.")
-@click.option("-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once.")
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once. Default: 1."
+)
 @click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @options.safe_option
@@ -48,27 +50,20 @@ def _percent(text: str) -> float:
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
-@click.option(
-    "-R",
-    "--report-dir",
-    type=click.Path(path_type=Path, file_okay=False),
-    help="Also write RUN_ID.json, junit.xml and report.html here.",
-)
+@options.report_dir_option("RUN_ID.json, junit.xml and report.html")
 @click.option("--no-report", is_flag=True, help="Keep nothing in the history.")
 @click.option("--watch", is_flag=True, help="Run again whenever a collection or a server's source changes.")
-@click.option(
+@options.repeatable(
     "--watch-path",
     "watch_paths",
-    multiple=True,
     type=click.Path(exists=True, path_type=Path),
     metavar="DIR",
-    help="Watch this instead of the server's folder.",
+    help="Watch this instead of the server's folder. Implies --watch.",
 )
 @options.adjustment_options
 @options.protocols_option
 @options.timeout_option
 @options.trace_option
-@options.debug_option
 def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_report: bool, **flags: Any) -> ExitCode:
     """Run collections: files, or folders searched recursively.
 

@@ -1,7 +1,6 @@
 """Opening the terminal interface."""
 
 import gc
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +33,7 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
         if app.crash or signalled:
             _rescue_edits(app.workspace)
     for fault in app.faults[:3]:
-        report_error(fault, debug="--debug" in sys.argv)
+        report_error(fault)
     if app.crash:
         raise getattr(app.crash, "error", app.crash)
     return app

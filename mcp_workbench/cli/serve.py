@@ -17,30 +17,27 @@ from mcp_workbench.engine.options import RunOptions
 
 
 @click.command("serve", cls=options.TrailingCommand)
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="FILE...")
-@click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+@options.paths_argument
+@options.safe_option
 @click.option(
     "--timeout",
     "call_timeout",
     type=options.DurationType(),
     default="2m",
-    show_default=True,
-    help="The longest that a call may take, with its wait for a turn.",
+    help="The longest that a call may take, with its wait for a turn. Default: 2m.",
 )
 @click.option(
     "--max-concurrent",
     type=click.IntRange(1),
     default=8,
-    show_default=True,
     metavar="N",
-    help="How many calls run at once. The others wait.",
+    help="How many calls run at once. The others wait. Default: 8.",
 )
 @options.variable_options
-@click.option("--server", metavar="TARGET", shell_complete=options.complete_target, help="Replace the default server.")
+@options.server_option
 @options.adjustment_options
 @options.protocol_option
 @listen_options
-@options.debug_option
 def command(
     paths: Sequence[Path], safe: bool, call_timeout: float, max_concurrent: int, server: str | None, **flags: Any
 ) -> None:

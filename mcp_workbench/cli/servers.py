@@ -22,10 +22,11 @@ from mcp_workbench.connections.settings import literal_secrets
 from mcp_workbench.connections.targets import command_settings, parse_target
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
+from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.text import plural
 from mcp_workbench.reports.terminal import Styled
 
-_force_option = click.option("--force", is_flag=True, help="Replace a saved server of the same name.")
+_force_option = options.force_option("Replace a saved server of the same name.")
 
 
 @click.group("servers")
@@ -41,7 +42,8 @@ def list_servers(output: str) -> None:
     servers = named_servers(Path.cwd())
     if output == "json":
         names = ("name", "source", "transport", "address", "problem")
-        print_json({"servers": [{name: getattr(server, name) for name in names} for server in servers]})
+        listed = [{name: getattr(server, name) for name in names} for server in servers]
+        print_json({"format": STORED_FORMAT, "servers": listed})
         return
     width = max(len(server.name) for server in servers) + 2
     for server in servers:
@@ -57,7 +59,7 @@ def list_servers(output: str) -> None:
 
 @command.command("add", cls=options.TrailingCommand)
 @click.argument("name")
-@click.argument("target", required=False)
+@click.argument("target", required=False, type=click.Path(readable=False))
 @options.adjustment_options
 @options.protocol_option
 @options.timeout_option
@@ -82,8 +84,15 @@ def add(name: str, target: str | None, force: bool, **flags: Any) -> None:
         )
 
 
+def _complete_saved(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    try:
+        return [name for name in saved_servers() if name.startswith(incomplete)]
+    except WorkbenchError:
+        return []
+
+
 @command.command("remove")
-@click.argument("name")
+@click.argument("name", shell_complete=_complete_saved)
 @options.debug_option
 def remove(name: str) -> None:
     """Forget a saved server."""

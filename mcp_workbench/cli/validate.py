@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
-from mcp_workbench.cli.output import masker, out, print_json, print_problem
+from mcp_workbench.cli.output import masker, out, print_problem, print_verdict
 from mcp_workbench.collection.loader import load
 from mcp_workbench.connections.contract_files import contract_target, stand_ins
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
@@ -22,10 +22,10 @@ from mcp_workbench.reports.terminal import Styled
 
 
 @click.command("validate", cls=options.TrailingCommand)
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False), metavar="PATH...")
+@options.paths_argument
 @click.option("--live", is_flag=True, help="Also check tools and arguments against the server. Nothing is called.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@click.option("--server", metavar="TARGET", help="Replace the default server.")
+@options.server_option
 @options.output_option("json")
 @options.data_option
 @options.target_options
@@ -50,8 +50,8 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
         loaded = files[file]
         problems = static_problems_of_rows(loaded, rows[file], masker)
         if (live or contract) and loaded.collection and not has_errors(problems):
+            from mcp_workbench.cli.connecting import frame_printer
             from mcp_workbench.cli.interrupts import run_interruptibly
-            from mcp_workbench.cli.probing import frame_printer
 
             stored = stand_ins(contract, list(loaded.collection.servers)) if contract else {}
             more, unreachable = run_interruptibly(
@@ -65,13 +65,7 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
         code = max(code, ExitCode.INVALID)
     errors = sum(problem.severity == "error" for problem in found)
     if output == "json":
-        print_json(
-            {
-                "valid": code is ExitCode.PASSED,
-                "files": [display_path(file) for file in files],
-                "problems": [problem_json(item) for item in found],
-            }
-        )
+        print_verdict(code, {"files": list(map(display_path, files)), "problems": list(map(problem_json, found))})
         return code
     for problem in found:
         print_problem(problem, out)

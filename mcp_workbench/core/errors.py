@@ -13,6 +13,11 @@ class ExitCode(IntEnum):
     UNREACHABLE = 3
     INTERRUPTED = 130
 
+    @property
+    def status(self) -> str:
+        """The code as the `status` of a JSON document."""
+        return {0: "passed", 1: "failed"}.get(self, "error")
+
 
 @dataclass(frozen=True, slots=True)
 class Position:

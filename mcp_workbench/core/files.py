@@ -6,6 +6,7 @@ import errno
 import io
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from mcp_workbench.core.errors import Position, WorkbenchError
@@ -123,6 +124,11 @@ def _replace(target: Path, data: bytes, private: bool) -> None:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def environ_with(env_files: Iterable[Path]) -> dict[str, str]:
+    """This process's environment, with the files' variables laid over it."""
+    return {**os.environ, **{name: value for path in env_files for name, value in read_env_file(path).items()}}
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.scope import Scope
@@ -13,10 +14,19 @@ from mcp_workbench.engine.servers import settle_server
 EVERY_QUESTION = ("elicitation", "sampling")
 
 
-@contextlib.asynccontextmanager
-async def connected(
+def connected(
     spec: ServerSpec,
     scope: Scope,
+    masker: Masker,
+    on_frame: Callable[[Frame], None] | None = None,
+    answers: Collection[str] = EVERY_QUESTION,
+) -> contextlib.AbstractAsyncContextManager[Connection]:
+    return opened(settle_server(spec, scope, masker), masker, on_frame, answers)
+
+
+@contextlib.asynccontextmanager
+async def opened(
+    settings: ServerSettings,
     masker: Masker,
     on_frame: Callable[[Frame], None] | None = None,
     answers: Collection[str] = EVERY_QUESTION,
@@ -25,7 +35,7 @@ async def connected(
     tap = Tap(masker)
     if on_frame:
         tap.listeners.append(on_frame)
-    connection = Connection(settle_server(spec, scope, masker), tap, answers)
+    connection = Connection(settings, tap, answers)
     try:
         await connection.open_to_look()
         yield connection

@@ -43,6 +43,10 @@ def effective_servers(collection: Collection, options: RunOptions) -> dict[str, 
     return servers
 
 
+def default_server(collection: Collection, options: RunOptions) -> ServerSpec:
+    return next(iter(effective_servers(collection, options).values()))
+
+
 def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSettings:
     """Resolve the server, fill its templates and learn its secrets."""
     try:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from mcp_workbench.collection.model import ServerAction, Step
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
+from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.results import new_run_id, timestamp
 from mcp_workbench.load.plan import Schedule, Script
 from mcp_workbench.load.stats import StepTally, Totals
 from mcp_workbench.load.thresholds import Threshold
-
-FORMAT = 1
+from mcp_workbench.reports.json_report import problem_json
 
 _SATURATED_SHARE = 0.25
 _SHORTEST_TO_JUDGE = 1.0
@@ -102,8 +102,7 @@ class Outcome:
 
     @property
     def status(self) -> str:
-        words = {ExitCode.PASSED: "passed", ExitCode.FAILED: "failed", ExitCode.INTERRUPTED: "interrupted"}
-        return words.get(self.exit_code, "error")
+        return "interrupted" if self.exit_code is ExitCode.INTERRUPTED else self.exit_code.status
 
     @property
     def generator_is_bottleneck(self) -> bool:
@@ -145,8 +144,9 @@ class Outcome:
     def as_json(self) -> JsonObject:
         totals, schedule, masker = self.totals, self.schedule, self.script.masker
         return {
-            "format": FORMAT,
+            "format": STORED_FORMAT,
             "status": self.status,
+            "exit_code": int(self.exit_code),
             "error": self.error and masker.text(self.error.message),
             "run_id": self.run_id,
             "collection_name": self.title,
@@ -156,7 +156,7 @@ class Outcome:
             "vus": schedule.vus,
             "rate": schedule.rate,
             "processes": schedule.processes,
-            "duration_s": round(totals.elapsed, 3),
+            "duration_ms": round(totals.elapsed * 1000, 3),
             "iterations": totals.iterations.calls,
             "iterations_per_s": round(totals.per_second(totals.iterations.calls), 2),
             "failed_iterations": totals.iterations.failures,
@@ -177,7 +177,7 @@ class Outcome:
                 for threshold, actual, passed in self.verdicts()
             ],
             "generator_is_bottleneck": self.generator_is_bottleneck,
-            "warnings": [warning.message for warning in self.warnings()],
+            "warnings": [problem_json(warning) for warning in self.warnings()],
             "timeline": [
                 {
                     "start_s": round(point.start, 3),

@@ -1,0 +1,68 @@
+"""Reaching a TARGET outside a run: its settings, and its lists."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterator
+from itertools import filterfalse
+
+from mcp_workbench.cli.interrupts import run_interruptibly
+from mcp_workbench.cli.options import SharedFlags
+from mcp_workbench.cli.output import err, masker
+from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
+from mcp_workbench.connections.catalog import Catalog, CatalogProblem, read_catalog
+from mcp_workbench.connections.contract_files import contract_target, read_contract
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.engine.connect import opened
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.servers import default_server, settle_server
+from mcp_workbench.reports.trace import frame_line
+
+# The catalog finds these violations too, and names the tool.
+_TOLD_FOR_THE_ITEM = re.compile(r"'tools/list': result\.tools\[\d+\]( |\.(name|inputSchema|outputSchema)\b)")
+
+
+def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
+    return (lambda frame: err.print_lines([frame_line(frame, masker)])) if trace else None
+
+
+def tracing_tap(trace: bool) -> Tap:
+    tap = Tap(masker)
+    tap.listeners += filter(None, [frame_printer(trace)])
+    return tap
+
+
+@contextlib.contextmanager
+def settled(collection: Collection, options: RunOptions) -> Iterator[ServerSettings]:
+    """The default server with its templates filled. `{{$tmp}}` lasts as long as the block."""
+    with TemporaryFolder() as temporary:
+        scope = opening_scope(collection, options, masker, temporary)
+        yield settle_server(default_server(collection, options), scope, masker)
+
+
+@contextlib.contextmanager
+def connecting_status(trace: bool) -> Iterator[None]:
+    err.status("" if trace else "connecting…")
+    try:
+        yield
+    finally:
+        err.status("")
+
+
+def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
+    """From the live server, or from a lock or a file that `inspect -o json` wrote."""
+    if target and not shared.command_line and (stored := contract_target(target)):
+        return read_contract(*stored)
+    return run_interruptibly(read_live(shared.required_target(target), RunOptions(**shared.run_options())))
+
+
+async def read_live(collection: Collection, options: RunOptions) -> Catalog:
+    with settled(collection, options) as settings, connecting_status(options.trace):
+        async with opened(settings, masker, frame_printer(options.trace)) as connection:
+            catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+            if connection.lost:
+                raise connection.lost
+    warnings = filterfalse(_TOLD_FOR_THE_ITEM.search, connection.tap.take_warnings())
+    catalog.list_problems += [CatalogProblem("server", None, warning) for warning in warnings]
+    return catalog
