@@ -16,6 +16,7 @@ from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.shrinking import Shrinker
 from mcp_workbench.authoring.probe.taming import names_real_host
+from mcp_workbench.authoring.probe.writing import findings_collection
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
@@ -67,6 +68,19 @@ def test_planted_bugs_are_found_and_their_collection_fails_until_each_is_mended(
     assert failing("") == {"cache", *found}
     assert failing("countdown,render,top") == {"cache", "slug", "lookup", "average", "paginate"}
     assert failing("all") == set()
+
+
+def test_bad_results_are_found_whether_sent_or_held_back_by_the_sdk():
+    report = probe([*BUGGY, "--bad-results"], max_calls=60)
+    assert {finding.tool: (finding.fault.kind, finding.case.args) for finding in report.findings} == {
+        "garble": ("malformed-answer", {"n": 0}),
+        "garble_unsent": ("malformed-answer", {"n": 0}),
+        "stray_unsent": ("output-schema", {"n": 0}),
+    }
+    server = {"command": BUGGY[0], "args": [*BUGGY[1:], "--bad-results"], "env": {"MENDED": "{{env.MENDED}}"}}
+    write("found.yaml", findings_collection(report, server, {}, Masker())[0])
+    runs = [run_file("found.yaml", environ={**os.environ, "MENDED": mended}) for mended in ("", "all")]
+    assert [(len(run.failures), run.errors) for run in runs] == [(3, []), (0, [])]
 
 
 def test_nothing_is_found_in_the_demo():
@@ -197,6 +211,13 @@ def test_only_example_hosts_are_generated_whatever_the_schema_suggests():
         ({"n": 1}, "Error executing tool t", True, "internal-error"),
         ({"n": 1}, "Cannot read properties of undefined (reading 'id')", True, "internal-error"),
         ({"n": 1}, "Error executing tool t: There is no note 1.", True, None),
+        ({"n": 1}, "Error executing tool t: 'id'", True, "internal-error"),
+        ({"n": 1}, "Error executing tool t: invalid literal for int() with base 10: ''", True, "internal-error"),
+        ({"n": 1}, "Error executing tool t: 'x' is not a colour", True, None),
+        ({"n": 1}, "Reduce of empty array with no initial value", True, "internal-error"),
+        ({"n": 1}, "Invalid string length: give at most 5 letters", True, None),
+        ({"n": 1}, "Error executing tool t: 1 validation error for tOutput", True, "output-schema"),
+        ({"n": 1}, "Error executing tool t: 1 validation error for tArguments", True, None),
         ({"n": 1}, "Boom\n\tat app.Main.run(Main.java:7)", False, "stack-trace"),
         ({"n": 1}, "An issue. " * 30 + "Traceback (most recent call last)", False, None),
         ({"n": 1}, "The docs of TypeError", False, None),

@@ -24,6 +24,7 @@ from mcp_workbench.core.text import plural, suggest
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
 
 MAX_PATTERN_SECONDS = 3.0
+_MAX_QUOTED_PATTERN = 200
 
 _BRIEF = 70
 _COMPARISONS = {
@@ -134,7 +135,9 @@ def _matches(value: Json, operand: Json) -> Verdict:
         MAX_PATTERN_SECONDS, WorkbenchError(f"the pattern was still running after {MAX_PATTERN_SECONDS:g}s", hint)
     ):
         is_found = pattern.search(value) is not None
-    return Verdict(is_found, f"match /{pattern.pattern}/")
+    # A long one stands whole in the failure's details. Cutting it here could split a secret, and so unmask it.
+    is_short = len(pattern.pattern) <= _MAX_QUOTED_PATTERN
+    return Verdict(is_found, f"match /{pattern.pattern}/" if is_short else "match the pattern")
 
 
 def _compare(name: str, value: Json, operand: Json) -> Verdict:

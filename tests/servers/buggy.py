@@ -9,6 +9,7 @@ import traceback
 parser = argparse.ArgumentParser()
 parser.add_argument("--log", help="append every request, and the process ids, to this file")
 parser.add_argument("--api-key", help="only so that a secret can stand on the command line")
+parser.add_argument("--bad-results", action="store_true", help="offer only the tools whose results are bad")
 options = parser.parse_args()
 MENDED = os.environ.get("MENDED", "").split(",")
 TYPES = {"string": str, "integer": int, "array": list, "object": dict}
@@ -107,6 +108,28 @@ def cache(buggy, item, **rest):
 @tool(read_only=False, url={"type": "string"}, note={"type": "string"})
 def erase(buggy, **rest):
     return text("erased")
+
+
+if options.bad_results:
+    TOOLS.clear()
+    BIT = {"type": "integer", "minimum": 0, "maximum": 1}
+
+    @tool(n=BIT)
+    def garble(buggy, n, **rest):
+        return {"content": "no list"} if buggy and n == 0 else text("fine")
+
+    # These two answer as the TypeScript SDK does when it checks a handler's result.
+    @tool(n=BIT)
+    def garble_unsent(buggy, n, **rest):
+        if buggy and n == 0:
+            raise RpcError({"code": -32602, "message": "MCP error -32602: Invalid tools/call result: []"})
+        return text("fine")
+
+    @tool({"type": "object"}, n=BIT)
+    def stray_unsent(buggy, n, **rest):
+        if buggy and n == 0:
+            return text("MCP error -32602: Output validation error: Invalid structured content", True)
+        return {**text("fine"), "structuredContent": {}}
 
 
 def result_for(method, params):

@@ -5,7 +5,15 @@ from collections.abc import Mapping, Sequence
 
 from mcp_workbench.authoring.exploring import unique_name
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
-from mcp_workbench.authoring.probe.faults import FIXES, INTERNAL_ERROR, STACK_TRACE, UNPLANNED, Kind
+from mcp_workbench.authoring.probe.faults import (
+    BAD_OUTPUT,
+    BAD_RESULT,
+    FIXES,
+    INTERNAL_ERROR,
+    STACK_TRACE,
+    UNPLANNED,
+    Kind,
+)
 from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
 from mcp_workbench.authoring.probe.subject import ANSWERS
@@ -184,6 +192,9 @@ def _step(finding: Finding) -> JsonObject:
     """The run itself fails on a crash, a hang, a malformed answer and a broken outputSchema."""
     refused = finding.case.must_be_refused
     checks: list[JsonObject] = [{"is_error": True}] if refused else []
+    if finding.fault.kind in (Kind.OUTPUT_SCHEMA, Kind.MALFORMED_ANSWER):
+        held_back = f"{BAD_OUTPUT}|{BAD_RESULT}"
+        checks.append({"not": True, "matches": held_back, "message": "the server holds back a bad result"})
     if finding.fault.kind is not Kind.OUTPUT_SCHEMA:  # One bug must not be mended into another.
         checks += [
             {"not": True, "matches": "{{stack_trace}}", "message": "a stack trace leaks"},
