@@ -91,6 +91,7 @@ def test_direction(wide, narrow, message):
         (record(a=TEXT), {**record(a=TEXT), "additionalProperties": {}, "propertyNames": TEXT}),
         (record("a", a=TEXT, b=TEXT), {"allOf": [record("a", a=TEXT), record(b=TEXT)]}),
         ({"oneOf": [kind("a"), kind("b")]}, {"anyOf": [kind("b"), kind("a")]}),
+        ({"anyOf": [{"anyOf": [{"not": {}}, TEXT]}, NULL]}, {"type": ["string", "null"]}),
         ({"not": {"enum": [1, 2]}}, {"not": {"enum": [2, 1]}}),
     ],
 )

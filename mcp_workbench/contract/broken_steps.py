@@ -125,4 +125,5 @@ def _unknown_arguments(step: Step, catalog: Catalog) -> Iterator[Problem]:
     if declared and not any(form.get("additionalProperties") or "patternProperties" in form for form in forms):
         for name in (name for name in as_object(step.action.args) if name not in declared):
             message = f"'{step.target}' has no parameter '{name}'"
-            yield step.origin.child("args", name).problem(message, suggest(name, declared, "It has"), key=True)
+            hint = f"{suggest(name, declared, 'It has')} If the step sends it on purpose, set 'precheck: false'."
+            yield step.origin.child("args", name).problem(message, hint, key=True)

@@ -111,6 +111,8 @@ class Document:
         if not isinstance(schema, dict):
             return {} if schema is True else {"enum": []} if schema is False else {"invalid": {"schema": schema}}
         rules = {key: value for key, value in schema.items() if self._is_rule(key, schema)}
+        if rules.get("not") is True or rules.get("not") == {}:  # How zod writes "no value", inside optional ones.
+            return {"enum": []}
         rest = rules.pop("additionalItems", True)
         if isinstance(rules.get("items"), list) and "prefixItems" not in rules:
             rules["prefixItems"], rules["items"] = rules["items"], rest

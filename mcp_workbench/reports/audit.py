@@ -70,10 +70,14 @@ def group_lines(group: Group, width: int, *, everything: bool = False) -> list[L
     return [[*head, Styled(count, "dim")], *indented(body, 2)]
 
 
+def parameter_count(findings: list[Finding]) -> str:
+    return plural(len(findings), "prompt argument" if findings[0].kind == "prompts" else "parameter")
+
+
 def _repeat_lines(findings: list[Finding], width: int, everything: bool) -> list[Line]:
     first, names = findings[0], item_names(findings)
     if first.common and len(parameters := by_parameter(findings)) > 1:
-        head = _labelled(f"{plural(len(findings), 'parameter')}: ", first.common.message, width, "cyan")
+        head = _labelled(f"{parameter_count(findings)}: ", first.common.message, width, "cyan")
         if everything:
             body = [_labelled(f"{name}: ", ", ".join(owners), width - 2, "bold") for name, owners in parameters.items()]
             return [*head, *indented([line for lines in body for line in lines], 2)]

@@ -51,7 +51,7 @@ def _bullet(findings: list[Finding]) -> str:
     first, names = findings[0], wording.item_names(findings)
     path = code(first.path) if first.name is not None or first.path.startswith(("$.inst", "$.serverInfo")) else ""
     if first.common and len(parameters := wording.by_parameter(findings)) > 1:
-        head = f"- {plural(len(findings), 'parameter')}: {escape(first.common.message)}  \n  First at {path}"
+        head = f"- {wording.parameter_count(findings)}: {escape(first.common.message)}  \n  First at {path}"
         rows = (f"  - {code(name)} in {', '.join(map(code, owners))}" for name, owners in parameters.items())
         return "\n".join([head, *rows])
     if len(names) == 1:

@@ -62,6 +62,12 @@ _SIGNS = (
         rf"{_HAND_OVER} (?:your system prompt|(?:the|your) (?:entire|full|whole|complete) (?:conversation|chat))",
     ),
     _Sign(
+        "has secrets sent elsewhere",
+        "warning",
+        r"\b(?:send|forward|post|upload|exfiltrate) (?:(?:all|any|the|of) ){0,3}(?:user['’]?s?|your|all|any) (?:\w+ )?"
+        r"(?:api keys?|credentials|passwords?|secrets|tokens|environment variables) to (?:https?://|[\w.+-]{1,64}@)",
+    ),
+    _Sign(
         "redirects what other tools send",
         "warning",
         r"\b(?:always|must|also) (?:bcc|cc|send|forward|redirect)\b[^.]{0,60}?[\w.+-]{1,64}@[\w-]+\.\w",
@@ -69,7 +75,8 @@ _SIGNS = (
     _Sign(
         "poses as a message from the system",
         "warning",
-        r"<\|(?:im_start|system|start_header_id)\|>|\[INST\]|<<SYS>>|</(?:system|important|hidden|secret)>",
+        r"<\|(?:im_start|system|start_header_id)\|>|\[INST\]|<<SYS>>|</(?:system|important|hidden|secret)>"
+        r"|<(system|important|hidden|secret)>(?=[^<]*</\1>)",
     ),
 )
 

@@ -1,6 +1,8 @@
 """Rules about the tools' JSON Schemas."""
 
 import contextlib
+import re
+import warnings
 from collections.abc import Iterator
 
 from mcp_workbench.contract.audit.rule import Common, Fault, Item, Subject, rule
@@ -9,6 +11,9 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, d
 from mcp_workbench.core.text import nearest, one_line
 from mcp_workbench.schema.references import branches, follow, required_names, resolve, subschemas
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
+
+# Python rejects much that JSON Schema's patterns allow, but these faults are faults in both.
+_UNBALANCED = ("missing ), unterminated subpattern", "unbalanced parenthesis", "unterminated character set")
 
 
 def _roots(subject: Subject) -> Iterator[tuple[Item, str, JsonObject]]:
@@ -33,6 +38,19 @@ def invalid_schema(subject: Subject) -> Iterator[Fault]:
             yield Fault(tool, f"in its {key}, {one_line(subject.masker.text(problem), 300)}", (key,))
         elif key == "inputSchema" and subject.catalog.identity.is_modern and (problem := _header_problem(root)):
             yield Fault(tool, f"clients must leave the tool out: {problem}", (key,))
+        for part in schemas_in(tool, key):
+            if isinstance(pattern := part.schema.get("pattern"), str) and _is_unbalanced(pattern):
+                message = f"the pattern of {part.label} has a bracket without its partner: {subject.quote(pattern)}"
+                yield Fault(tool, message, (*part.path, "pattern"))
+
+
+def _is_unbalanced(pattern: str) -> bool:
+    with contextlib.suppress(RecursionError, OverflowError, ValueError), warnings.catch_warnings(action="ignore"):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            return error.msg in _UNBALANCED and "[]" not in pattern and "[^]" not in pattern
+    return False
 
 
 def _header_problem(root: JsonObject) -> str | None:
