@@ -7,7 +7,21 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import WORKBENCH, calls, collection, run, scripted, scripted_argv, statuses, stdio, survivors, wait_until
+from support import (
+    WORKBENCH,
+    calls,
+    collection,
+    run,
+    scripted,
+    scripted_argv,
+    statuses,
+    stdio,
+    survivors,
+    wait_until,
+    write,
+)
+
+from mcp_workbench.connections.process import windows_program
 
 STUBBORN = stdio(["sh", "-c", shlex.join(scripted_argv("--stubborn", "--log", "log.jsonl")) + "; true"])
 BUSY = "steps: [{tool: spawn}, {tool: wait, args: {seconds: 100}, timeout: 1h}, {tool: echo}]"
@@ -68,3 +82,12 @@ def test_even_sigkill_leaves_no_orphan():
     process.kill()
     process.communicate()
     wait_until(lambda: survivors() == [])
+
+
+def test_on_windows_a_command_is_found_by_its_suffix_on_the_servers_own_path():
+    for name in ("node/npx", "node/npx.cmd", "later/npx.exe", "app/bin/serve.bat", "app/npx.exe"):
+        write(name, "")
+    here = Path.cwd()
+    env = {"Path": f'{here}/none;"{here}/node";{here}/later', "PATHEXT": ".EXE;.BAT;.CMD"}
+    found = [windows_program(name, here / "app", env) for name in ("npx", "npx.cmd", "./bin/serve", "uvx")]
+    assert found == [f"{here}/node/npx.cmd", f"{here}/node/npx.cmd", f"{here}/app/bin/serve.bat", "uvx"]

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import errno
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +16,7 @@ _TERMINATE_GRACE = 2.0
 _STRAGGLER_GRACE = 0.5
 _LAST_OUTPUT_GRACE = 0.2
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
+_WINDOWS_SUFFIXES = ".com;.exe;.bat;.cmd"
 
 # Told a process group, it waits for a second line. If its input ends first, we were killed and it ends the group.
 _GUARD = """
@@ -56,7 +56,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
             )
         program = argv[0]
         if sys.platform == "win32":
-            program = shutil.which(program, path=env.get("PATH")) or program  # Finds npx.cmd.
+            program = windows_program(program, cwd, env)
         else:
             with contextlib.suppress(OSError):
                 quiet = subprocess.DEVNULL
@@ -122,14 +122,13 @@ class ChildProcess(asyncio.SubprocessProtocol):
 
     def bytes_read(self) -> int | None:
         """How much the process has taken of what we wrote, or None where the system does not tell."""
-        if sys.platform != "linux" or not (stdin := self._stdin):
-            return None
-        import fcntl
-        import termios
+        if sys.platform == "linux" and (stdin := self._stdin):
+            import fcntl
+            import termios
 
-        with contextlib.suppress(OSError):
-            in_pipe = fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4))
-            return self.bytes_written - self.bytes_buffered - int.from_bytes(in_pipe, sys.byteorder)
+            with contextlib.suppress(OSError):
+                in_pipe = fcntl.ioctl(stdin.get_extra_info("pipe"), termios.FIONREAD, bytes(4))
+                return self.bytes_written - self.bytes_buffered - int.from_bytes(in_pipe, sys.byteorder)
         return None
 
     async def last_output(self) -> None:
@@ -169,6 +168,19 @@ class ChildProcess(asyncio.SubprocessProtocol):
                 self._guard.stdin.write(f"{line}\n".encode())
 
 
+def windows_program(program: str, cwd: Path, env: Mapping[str, str]) -> str:
+    """The file that a command names. Windows itself tries only `.exe`, on our PATH and in our folder.
+
+    `shutil.which` will not do: some versions skip the suffixes for a path, or pick the shell script beside `npx.cmd`.
+    """
+    variables = {name.upper(): value for name, value in env.items()}
+    suffixes = [suffix for suffix in variables.get("PATHEXT", _WINDOWS_SUFFIXES).lower().split(";") if suffix]
+    names = [program] if program.lower().endswith(tuple(suffixes)) else [program + suffix for suffix in suffixes]
+    on_path = [entry.strip('"') for entry in variables.get("PATH", "").split(";") if entry]
+    candidates = (cwd / folder / name for folder in ([""] if os.path.dirname(program) else on_path) for name in names)
+    return next((os.path.abspath(path) for path in candidates if os.path.isfile(path)), program)
+
+
 async def happens_within(event: asyncio.Event, seconds: float) -> bool:
     if not event.is_set():
         with contextlib.suppress(TimeoutError):
@@ -198,7 +210,7 @@ def _signal(groups: set[int], number: int) -> bool:
 
 def _groups_below(pid: int) -> set[int]:
     """The process groups of a process's descendants: browsers, for one, leave their parent's. Linux only."""
-    groups = set()
+    groups: set[int] = set()
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             for listed in Path(f"/proc/{pid}/task").glob("*/children"):

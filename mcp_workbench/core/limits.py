@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -29,19 +30,23 @@ def processor_limit(seconds: float, error: Exception) -> Iterator[None]:
     def give_up(number: int, frame: object) -> None:
         raise error
 
-    previous = None
-    if hasattr(signal, "setitimer") and not signal.getitimer(signal.ITIMER_VIRTUAL)[1]:
-        with contextlib.suppress(ValueError):
-            previous = signal.signal(signal.SIGVTALRM, give_up)
-    if previous is None:
+    if sys.platform == "win32":
         yield
-        return
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _AGAIN_SECONDS)  # Again, in case a library swallows the error.
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+    else:
+        previous = None
+        if not signal.getitimer(signal.ITIMER_VIRTUAL)[1]:
+            with contextlib.suppress(ValueError):
+                previous = signal.signal(signal.SIGVTALRM, give_up)
+        if previous is None:
+            yield
+            return
+        # It fires again, in case a library swallows the error.
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds, _AGAIN_SECONDS)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            signal.signal(signal.SIGVTALRM, previous)
 
 
 def in_proportion(value: Json, work: Callable[[], _Result]) -> _Result:

@@ -50,7 +50,7 @@ def _limit(seconds: float) -> None:
     def give_up(number: int, frame: object) -> None:
         raise TooSlow
 
-    if hasattr(signal, "setitimer"):
+    if sys.platform != "win32":
         signal.signal(signal.SIGVTALRM, give_up)
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
 
