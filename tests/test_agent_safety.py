@@ -58,6 +58,11 @@ class TestRemoteHosts:
         monkeypatch.setenv("WHERE", ELSEWHERE)
         assert start_agent().refusal("register_target", name="far", url="{{env.WHERE}}", env=["WHERE"]) == REMOTE
 
+    def test_a_refusal_shows_no_value(self, start_agent, monkeypatch):
+        monkeypatch.setenv("PLACE", VALUE)
+        error = start_agent().error("register_target", name="far", url="http://{{env.PLACE}}.invalid/", env=["PLACE"])
+        assert "***.invalid is not this machine" in error["message"]
+
     def test_a_url_whose_registration_could_not_be_judged(self, agent):
         agent("register_target", name="far", url=ELSEWHERE + "{{env.UNSET?}}", env=["UNSET"])
         plan_id = agent.plan({"id": "a", "steps": ECHO}, targets=["far"])
@@ -341,3 +346,12 @@ class TestEnvironment:
         for name in ("mine", "ours"):
             assert agent.refusal("run_collection", yaml=text(server=name)) == ("TARGET_NOT_FOUND", 404)
             assert agent.refusal("inspect_target", target=name) == ("TARGET_NOT_FOUND", 404)
+
+
+def test_a_whole_command_line_is_split_and_may_hold_no_value(agent):
+    write("my server", "")
+    split = agent("register_target", name="s", command="python 'my server' -v")["target"]
+    assert (split["command"], split["args"]) == ("python", ["my server", "-v"])
+    assert agent("register_target", name="s", command="./my server")["target"]["command"] == "./my server"
+    for line in (f"PLACE={VALUE} python server.py", f"python server.py --token {VALUE}"):
+        assert agent.refusal("register_target", name="s", command=line) == ("SECRET_NOT_ALLOWED", 403)

@@ -1,19 +1,12 @@
 """HTTP that goes wrong, and what lies between us and a server: TLS and proxies."""
 
-import base64
-import contextlib
 import datetime
 import email.utils
 import gzip
 import ipaddress
 import json
-import os
-import select
 import socket
-import socketserver
-import threading
 import time
-from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
@@ -21,6 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
+from proxy_support import proxying
 from support import collection, logged, run, run_file, statuses, step, write
 
 from mcp_workbench.connections.http_bodies import EventReader
@@ -185,41 +179,10 @@ def test_a_private_certificate_authority(tls_server, http_server):
     assert "https://" in step(ECHO, tls_server.replace("https:", "http:")).hint
 
 
-class Proxy(socketserver.StreamRequestHandler):
-    """Forwards, to loopback only, for the user `me` with the password `pr0xy-word`."""
-
-    rbufsize = 0
-
-    def handle(self):
-        method, target, _ = self.rfile.readline().decode().split()
-        headers = b"".join(iter(self.rfile.readline, b"\r\n"))
-        if base64.b64encode(b"me:pr0xy-word") not in headers:
-            self.wfile.write(
-                b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
-            )
-            self.rfile.read()
-            return
-        self.server.seen.append(method)
-        url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-        with socket.create_connection(("127.0.0.1", url.port)) as server, contextlib.suppress(OSError):
-            if method == "CONNECT":
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            else:
-                server.sendall(f"{method} {target} HTTP/1.1\r\n".encode() + headers + b"\r\n")
-            other = {server: self.connection, self.connection: server}
-            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
-
-
 @pytest.fixture
 def proxy(monkeypatch):
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as server:
-        server.daemon_threads, server.seen, server.address = True, [], f"127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with proxying(monkeypatch) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize(("variable", "method"), [("HTTP_PROXY", "POST"), ("HTTPS_PROXY", "CONNECT")])

@@ -184,3 +184,14 @@ def test_stdio_drains_although_its_input_stays_open():
         Path("go").touch()
         assert json.loads(server.stdout.readline())["result"]["structuredContent"] == {"result": False}
         assert (server.wait(), survivors()) == (0, [])
+
+
+def test_requests_that_are_piped_in_are_answered_and_one_that_hangs_is_cancelled():
+    collection("steps: [{sleep: 50ms}]")
+    collection("steps: [{sleep: 100s}]", scripted(), "hangs.yaml")
+    calling = [rpc(2, "tools/call", name="hangs"), rpc(3, "tools/call", name="test")]
+    messages = [rpc(1, "initialize", **HELLO), {"jsonrpc": "2.0", "method": "notifications/initialized"}, *calling]
+    piped = "\n".join(map(json.dumps, messages))
+    server = subprocess.run([WORKBENCH, "serve", "."], input=piped, capture_output=True, text=True)
+    answered = [reply["id"] for reply in map(json.loads, server.stdout.splitlines()) if "result" in reply]
+    assert (answered, server.returncode) == ([1, 3], 0)

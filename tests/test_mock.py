@@ -199,3 +199,25 @@ def test_files_and_flags_that_cannot_be_used_say_why():
         Path("out.recording.json").write_text(json.dumps({"format": 1, "contract": {}, "calls": calls}))
         with pytest.raises(WorkbenchError, match=complaint):
             read_recording(OUT)
+
+
+def test_a_refusal_of_what_the_server_does_not_offer_is_played_back_too():
+    made = recorder()
+    exchange(made, "tools/call", {"name": "echo"}, result_of("x"))
+    exchange(made, "prompts/get", {"name": "review"}, error={"code": -32601, "message": "No prompts here"})
+    assert with_sdk_client(mock(), lambda client: outcome(client.get_prompt("review"))) == "-32601: No prompts here"
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        {"type": "number", "exclusiveMinimum": 5, "multipleOf": 0.5},
+        {"type": "string"},
+        {"type": "string", "pattern": "^[A-Z]{2}$"},
+        {"enum": ["a", "b", "c"]},
+        {"type": "object", "properties": {"id": {"type": "integer"}}, "required": ["id"]},
+    ],
+)
+def test_made_up_items_differ_where_they_must(items):
+    schema = {"type": "array", "items": items, "minItems": 3, "uniqueItems": True}
+    jsonschema.validate(example(schema), schema)

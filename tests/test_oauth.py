@@ -14,6 +14,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+from proxy_support import proxying
 from support import (
     SERVERS,
     WORKBENCH,
@@ -246,6 +247,13 @@ def test_client_credentials_need_no_sign_in_and_store_nothing(guarded):
     wrong = step(WHOAMI, guarded.machine(client_secret="another-secret"))
     assert wrong.message == "OAuth failed: the token request failed with HTTP 401: 'invalid_client' (*** is wrong)"
     assert (wrong.hint, wrong.exit_code) == ("Check 'client_id' and 'client_secret'.", 3)
+
+
+def test_the_authorization_server_is_reached_through_the_proxy(guarded, monkeypatch):
+    with proxying(monkeypatch) as proxy:
+        monkeypatch.setenv("HTTP_PROXY", f"http://me:pr0xy-word@{proxy.address}")
+        assert step(WHOAMI, guarded.machine()).status == "passed"
+        assert {f"{guarded.issuer}/token", guarded.url} <= set(proxy.targets)
 
 
 def test_a_secret_goes_only_to_its_issuer(guarded):

@@ -93,10 +93,15 @@ def test_what_the_client_sent_is_expected_back():
         ),
         (("create_issue", {}, {"key": "PROJ-7"}), ("get_issue", {"issue_key": "PROJ-7"}), {"issue_key": "{{key}}"}),
         (("add", {}, "Found 3 notes"), ("get_note", {"id": 3}), {"id": 3}),
+        (("add", {}, "Added 3 notes"), ("get_note", {"id": 3}), {"id": 3}),
+        (("add", {}, "Created item 3."), ("get", {"id": "3"}), {"id": "{{item_id}}"}),
+        (("add", {}, "Created team 3."), ("get", {"user_id": 3}), {"user_id": 3}),
+        (("add", {}, {"ticket": 3467}), ("get", {"id": 3467, "price": 3467}), {"id": "{{ticket}}", "price": 3467}),
+        (("add", {}, {"year": 2024}), ("get", {"id": 2024}), {"id": 2024}),
     ],
 )
 def test_only_ids_that_came_from_the_server_become_templates(first, second, arguments):
-    assert record(first, (*second, {}))[1]["args"] == arguments
+    assert record(first, (*second, {}))[-1]["args"] == arguments
 
 
 def test_ids_in_prose_and_numbers_sent_as_text_are_worked_out_on_replay():

@@ -277,6 +277,18 @@ def test_connections_are_shared_by_their_settings_and_made_anew_when_lost():
     assert served(scenario) == [1, 2, 1, None, 1, 1, 1]
 
 
+def test_a_session_that_ended_between_calls_fails_none(http_server):
+    url = http_server()
+    collection("steps: [{tool: count}]", url)
+    collection("steps: [{tool: status, args: {code: 500, forget_session: true}}]", url, "restart.yaml")
+
+    async def scenario(client):
+        await client.call_tool("restart")
+        return await asyncio.gather(client.call_tool("test"), client.call_tool("test"))
+
+    assert [result.content[0].text for result in served(scenario)] == ["Done: 1 step passed."] * 2
+
+
 def test_what_would_fail_every_call_is_found_at_the_start():
     collection("name: same\nparams: [{name: x}, {name: x}]\nsteps: [{sleep: 1ms}]", False, "a.yaml")
     collection("name: same\nsteps: [{tool: echo, args: {x: '{{env.NOT_SET}}'}}]", name="b.yaml")

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from mcp_workbench.authoring.volatility import ID_WORDS, is_generated, key_words, shapes_in
+from mcp_workbench.authoring.volatility import ID_WORDS, is_generated, is_serial_number, key_words, shapes_in
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, leaves
 
 _TOKEN = re.compile(r"\w(?:[\w-]*\w)?")
 _URI = re.compile(r"\w[\w+.-]*://\S*")
 _REFERENCE_WORDS = ID_WORDS | {"number", "key", "ref", "cursor", "token", "uri", "url", "resource"}
 _FILLER = {"result", "data", "item", "value", "new"}
+_MADE = {"created", "added", "saved", "stored", "inserted", "opened", "started"}
 _LONG = 6
 _SEARCHED_TEXT = 100_000
 _SEARCHED_VALUES = 20_000
@@ -122,6 +123,11 @@ class Links:
                 # Also "Created note 3" for `note_id`, and `id` of add_note for `note`.
                 is_loose = source.text is not None or not theirs
                 return 2 if named or (is_reference and is_loose) else 0
+            # "Created item 3" names it too, but "Added 3 items" does not.
+            was_made = (
+                source.text is not None and not _MADE.isdisjoint(source.words[:-1]) and not (ours and theirs - _MADE)
+            )
+            named = named or was_made or is_serial_number(text)
             return int(named and is_reference and not (ours and theirs and source.text is None))
 
         best = max(sources, key=likelihood, default=None)

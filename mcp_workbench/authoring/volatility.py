@@ -57,6 +57,11 @@ def is_generated(text: str) -> bool:
     return bool(re.search(r"\d[A-Za-z]+\d|\d{5}|(?!19|20)\d{4}|(?:[a-z][A-Z]+){4}", last[:200]))
 
 
+def is_serial_number(text: str) -> bool:
+    """Too long to be a count that turns up by chance, and neither round nor a year."""
+    return bool(re.fullmatch(r"(?!(?:19|20)\d\d$)\d{4,}(?<!000)", text))
+
+
 def shapes_in(text: str) -> Iterator[tuple[str, str]]:
     """Each time, generated id and duration in the text, with the pattern that finds its like."""
     for shape in _SHAPES if _MAY_HOLD_A_SHAPE.search(text) else ():
@@ -136,7 +141,8 @@ class Volatility:
             return True
         if self.was_sent(text):
             return False
-        if text in self.captured and (isinstance(value, str) or word in ("", "number", "key", "ref", "result")):
+        is_telling = isinstance(value, str) or word in ("", "number", "key", "ref", "result") or is_serial_number(text)
+        if is_telling and text in self.captured:
             return True
         if not isinstance(value, str):
             is_epoch = any(abs(int(value) // unit - int(time.time())) < _YEAR for unit in (1, 10**3, 10**6, 10**9))

@@ -1,15 +1,20 @@
 """Connections that outlive a run, for a process that runs collections again and again."""
 
 import asyncio
+import contextlib
 from collections.abc import Set
 from dataclasses import dataclass
 
+from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.errors import NoAnswerError, RpcError
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 
 MAX_IDLE = 16
+
+_PING_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -19,6 +24,7 @@ class _Entry:
     connection: Connection
     opening: asyncio.Task[None]
     users: int = 0
+    was_pinged: bool = False
 
     @property
     def is_usable(self) -> bool:
@@ -43,6 +49,8 @@ class SharedConnections:
         entry = next((item for item in self._entries if (item.settings, item.answers) == (settings, answers)), None)
         if entry:
             self._entries.remove(entry)
+            if not entry.users and entry.opening.done() and _may_have_session(entry.connection):
+                entry.opening, entry.was_pinged = asyncio.create_task(_ping(entry.connection)), True
         else:
             connection = Connection(settings, Tap(self._masker_for(settings)), answers)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))
@@ -55,6 +63,9 @@ class SharedConnections:
             raise
         finally:
             masker.learn_from(entry.connection.tap.masker)
+        if entry.was_pinged and entry.connection.lost:
+            entry.users -= 1
+            return await self.borrow(settings, answers, masker)
         return entry.connection
 
     def _masker_for(self, settings: ServerSettings) -> Masker:
@@ -86,3 +97,14 @@ class SharedConnections:
         task = asyncio.create_task(close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+
+
+def _may_have_session(connection: Connection) -> bool:
+    return connection.transport == "http" and not connection.identity.is_modern
+
+
+async def _ping(connection: Connection) -> None:
+    """A session that has ended meanwhile shows only when something is sent, which had better not be a step."""
+    with contextlib.suppress(NoAnswerError, RpcError, TimeoutError):
+        async with asyncio.timeout(_PING_SECONDS):
+            await connection.send("ping", {}, Call())

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, is_number
 from mcp_workbench.schema.patterns import text_matching
@@ -90,7 +91,30 @@ def _example_object(branch: JsonObject, root: Json, within: tuple[object, ...]) 
 def _example_list(branch: JsonObject, root: Json, name: str, within: tuple[object, ...]) -> list[Json]:
     usual = len(as_list(branch.get("prefixItems"))) or int(len(within) < _MAX_DEPTH // 2)
     size = min(max(_count(branch, "minItems", 0), usual), _count(branch, "maxItems", _MAX_ITEMS))
-    return [example(item_schema(branch, index), root, name, (*within, None)) for index in range(size)]
+    items: list[Json] = []
+    for index in range(size):
+        schema = item_schema(branch, index)
+        item = example(schema, root, name, (*within, None))
+        if branch.get("uniqueItems") is True and item in items:
+            offered = [value for option in branches(schema, root) for value in choices(option) or ()]
+            others = (other for other in (*offered, *_variations(item, size)) if other not in items)
+            item = next((other for other in others if _fits(other, as_object(schema), root)), item)
+        items.append(item)
+    return items
+
+
+def _variations(value: Json, count: int) -> Iterator[Json]:
+    if isinstance(value, bool):
+        yield not value
+    elif is_number(value):
+        yield from (other for n in range(1, count + 1) for other in (value + n, value * (n + 1), value / (n + 1)))
+    elif isinstance(value, str):
+        yield from (f"{value}{n}" for n in range(2, count + 1))
+        yield from (value[:-1] + last for last in "123456789bcdefgBCDEFG")
+    elif isinstance(value, dict):
+        yield from ({**value, key: other} for key, item in value.items() for other in _variations(item, count))
+    elif isinstance(value, list) and value:
+        yield from ([other, *value[1:]] for other in _variations(value[0], count))
 
 
 def _count(branch: JsonObject, keyword: str, default: int) -> int:

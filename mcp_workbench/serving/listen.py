@@ -5,6 +5,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 import uvicorn
@@ -27,6 +28,8 @@ MAX_BODY_BYTES = 4 * 2**20
 
 _LISTEN = "subscriptions/listen"
 _LAST_WORDS_SECONDS = 0.1
+_AFTER_INPUT_SECONDS = 3
+_UNHEARD_SECONDS = 0.5
 
 
 class Listener:
@@ -41,6 +44,7 @@ class Listener:
         self._idle = asyncio.Event()
         self._idle.set()
         self._in_flight = 0
+        self._heard = 0
         server.middleware.insert(0, self._admit)
 
     def stop(self) -> int:
@@ -56,6 +60,7 @@ class Listener:
             await self._serve_http(self._address, on_listening)
 
     async def _admit(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        self._heard += 1
         if ctx.request_id is None or ctx.method == _LISTEN:
             return await call_next(ctx)
         # A request that brings answers is the second half of one that was admitted.
@@ -87,12 +92,29 @@ class Listener:
             task.cancel()
 
     async def _serve_stdio(self) -> None:
-        with self._when_drained(_closable_stdin()):
+        loop = asyncio.get_running_loop()
+        close = _closable_stdin(lambda sent: asyncio.run_coroutine_threadsafe(self._catch_up(sent), loop).result())
+        with self._when_drained(close):
             if isinstance(self._server, MCPServer):
                 await self._server.run_stdio_async()
                 return
             async with stdio_server() as (read, write):
                 await self._server.run(read, write, self._server.create_initialization_options())
+
+    async def _catch_up(self, sent: int) -> None:
+        """Requests that are piped in come with the end of the input, at which the SDK would cancel them."""
+        now = asyncio.get_running_loop().time
+        ended = busy = now()
+        waited = False
+        while self._in_flight or (self._heard < sent and now() - busy < _UNHEARD_SECONDS):
+            if self._stopping.is_set() or now() - ended > _AFTER_INPUT_SECONDS:
+                return
+            heard, waited = self._heard, True
+            await asyncio.sleep(_LAST_WORDS_SECONDS / 5)
+            if self._in_flight or self._heard > heard:
+                busy = now()
+        if waited:
+            await asyncio.sleep(_LAST_WORDS_SECONDS)
 
     async def _serve_http(self, address: Address, on_listening: Callable[[str], None]) -> None:
         app = self._server.streamable_http_app(
@@ -151,8 +173,11 @@ class _EndingStreams:
         await self._app(scope, receive_until_ended if waits else receive, send)
 
 
-def _closable_stdin() -> Callable[[], None]:
-    """Put a pipe of ours in front of standard input. The SDK reads in a thread, which only an end of file frees."""
+def _closable_stdin(before_end: Callable[[int], None]) -> Callable[[], None]:
+    """Put a pipe of ours in front of standard input. The SDK reads in a thread, which only an end of file frees.
+
+    The end of the real input is passed on once `before_end` returns. It gets about how many messages there were.
+    """
     source = os.dup(0)
     read_end, write_end = os.pipe()
     os.dup2(read_end, 0)
@@ -164,10 +189,15 @@ def _closable_stdin() -> Callable[[], None]:
             os.dup2(nowhere.fileno(), write_end, inheritable=False)
 
     def copy() -> None:
-        with contextlib.suppress(OSError):
+        sent, line_end = 0, b""
+        with contextlib.suppress(OSError, RuntimeError, CancelledError):  # The server may have ended first.
             while chunk := os.read(source, 2**16):
+                sent += chunk.count(b'"method"')
+                line_end = b"" if chunk.endswith(b"\n") else b"\n"
                 while chunk:
                     chunk = chunk[os.write(write_end, chunk) :]
+            os.write(write_end, line_end)
+            before_end(sent)
         close()
 
     threading.Thread(target=copy, name="stdin", daemon=True).start()

@@ -78,6 +78,7 @@ class _Mock:
         self._server, self._catalog, self._bad_day = server, catalog, bad_day
         answered = [call for call in calls if call.result is not None or call.error is not None]
         self._playback = Playback(answered) if answered else None
+        self._recorded_methods = {call.method for call in answered}
         self._made_up = MadeUp(catalog)
         # Two, so that adding --latency does not change which calls fail.
         self._waits, self._failures = random.Random(bad_day.seed + 1), random.Random(bad_day.seed)
@@ -87,7 +88,8 @@ class _Mock:
         for one odd tool. A mock must send what the server did."""
         if ctx.method in _HANDSHAKES and self._playback:
             self._playback.rewind()
-        if ctx.method in (*LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method):
+        is_offered = ctx.method in (*LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method)
+        if is_offered or ctx.method in self._recorded_methods:  # A server has its own words for what it lacks.
             return self._in_envelope(ctx, await self.handle(ctx, None))
         return await call_next(ctx)
 

@@ -27,7 +27,7 @@ _STDERR_LINES = 10
     declare.KEEPS,
     {"target": "object"},
     name=text("What the other tools will call it.", pattern=declare.NAME_PATTERN),
-    command=text("The program of a stdio server. No shell is involved."),
+    command=text("The program of a stdio server, or without args its command line. No shell is involved."),
     args=texts("The program's arguments."),
     cwd=text("The folder that it runs in."),
     url=text("The endpoint of an HTTP server, in place of command."),
@@ -55,7 +55,7 @@ async def register_target(
     as the user, without a sandbox."""
     given = {"command": command, "args": list(args), "url": url, "headers": headers, "protocol": protocol}
     keys = {key: value for key, value in given.items() if value}
-    target = await request.bench.targets.register(name, keys, cwd, env)
+    target = await request.bench.targets.register(name, keys, cwd, env, request.masker)
     return {"target": target.as_json(request.bench.policy)}
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.server_format import checked_server
-from mcp_workbench.collection.templates import Reference, escape, fill, parse_template, texts_in
+from mcp_workbench.collection.templates import Reference, escape, fill, parse_template, split_command, texts_in
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.settings import ServerSettings, literal_secrets
-from mcp_workbench.connections.targets import demo_spec
+from mcp_workbench.connections.targets import command_settings, demo_spec
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
@@ -74,28 +74,31 @@ class Targets:
             raise AgentError("TARGET_NOT_FOUND", f"no target is registered as '{one_line(name, 100)}'", hint)
         return self.by_name[name]
 
-    async def register(self, name: str, keys: JsonObject, cwd: str, variables: Sequence[str]) -> Target:
-        """Nothing is started. It replaces a target of the same name."""
+    async def register(self, name: str, keys: JsonObject, cwd: str, variables: Sequence[str], shown: Masker) -> Target:
+        """Nothing is started. It replaces a target of the same name. `shown` learns what an error must not show."""
         if name == DEMO:
             raise WorkbenchError(f"the name '{DEMO}' belongs to the built-in server", "Choose another.")
         if name not in self.by_name and len(self.by_name) > MAX_TARGETS:
             raise AgentError("LIMIT_REACHED", f"{MAX_TARGETS} targets are registered", "Reuse one of their names.")
+        folder = self._policy.inside(cwd)
+        if "command" in keys and "args" not in keys and not os.path.isfile(folder / keys["command"]):
+            keys = {**keys, **_split(keys["command"])}
         keys = checked_server(keys)
-        if literal_secrets(keys):
+        if literal_secrets(keys) or "env" in keys:
             raise AgentError(
                 "SECRET_NOT_ALLOWED",
                 "the registration holds what looks like a credential",
                 "Write {{env.NAME}} in its place, and add NAME to 'env'. The user sets the variable.",
             )
         _require_listed(keys, variables)
-        folder = self._policy.inside(cwd)
         if not os.path.isdir(folder):
             raise WorkbenchError(f"there is no folder {folder}", "Check 'cwd'.")
         masker = self._masker.fork()
         target = Target(name, keys, folder, list(dict.fromkeys(variables)), SharedConnections(masker))
         hide_values(self.values(target), masker)
+        shown.learn_from(masker)
         if "url" in keys and all(variable in self._policy.environ for variable in variables):
-            self.settings(target, masker)  # Otherwise it is judged when it is used, as it is each time.
+            self.settings(target, shown)  # Otherwise it is judged when it is used, as it is each time.
         previous, self.by_name[name] = self.by_name.get(name), target
         if previous:
             await previous.connections.close()
@@ -133,6 +136,10 @@ class Targets:
 
     async def close(self) -> None:
         await asyncio.gather(*(target.connections.close() for target in self.by_name.values()))
+
+
+def _split(command: str) -> JsonObject:
+    return command_settings(split_command(command)) if " " in command else {}
 
 
 def _require_listed(keys: JsonObject, variables: Sequence[str]) -> None:
