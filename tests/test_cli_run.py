@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -260,24 +258,3 @@ def test_validate_live_checks_tools_and_arguments_and_calls_nothing():
     ]
     assert (result.returncode, calls()) == (2, [])
     assert workbench("validate", "--live", collection(text, {"command": "false"})).returncode == 3
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["--help"],
-        ["validate", "test.yaml"],
-        ["run", "--dry-run", "test.yaml"],
-        ["info"],
-        ["schema"],
-        ["servers", "list"],
-    ],
-)
-def test_commands_that_connect_to_nothing_import_neither_the_sdk_nor_textual(arguments):
-    collection(PASSING)
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "mcp_workbench", *arguments], capture_output=True, text=True
-    )
-    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert (result.returncode, "click" in imported) == (0, True)
-    assert not imported & {"mcp", "mcp_types", "textual", "httpx2"}

@@ -19,7 +19,6 @@ from mcp_workbench.collection.model import (
 )
 from mcp_workbench.collection.source import Origin, Source
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
@@ -71,6 +70,8 @@ class _Loader:
 
     def load(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None = None) -> Collection:
         """`context` is the dialect of the including file."""
+        from mcp_workbench.collection.yaml_reader import read_yaml  # Not every command has a file.
+
         root = read_yaml(Source(display_path(path), self.read(path) if text is None else text), self.problems)
         _require_known_format(root)
         # A fragment may be too short to show its format.

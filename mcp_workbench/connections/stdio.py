@@ -184,7 +184,11 @@ class _MessageStream:
         self._wrap = SessionMessage
 
     async def send(self, item: "SessionMessage") -> None:
-        self._write(item.message.model_dump(by_alias=True, exclude_unset=True))
+        message = item.message
+        if isinstance(message, self._types.JSONRPCRequest) and message.params:  # They need no copy.
+            self._write({"jsonrpc": "2.0", "id": message.id, "method": message.method, "params": message.params})
+        else:
+            self._write(message.model_dump(by_alias=True, exclude_unset=True))
 
     async def __anext__(self) -> "SessionMessage":
         message, types = await self._inbox.get(), self._types

@@ -46,6 +46,7 @@ class Terminal:
         self._stream = stream
         self.is_interactive = stream.isatty() and os.environ.get("TERM") != "dumb"
         self._colour = self.is_interactive and not os.environ.get("NO_COLOR")
+        self._in_github_actions = in_github_actions()
         self._has_status = False
 
     @property
@@ -57,7 +58,7 @@ class Terminal:
 
     def print_lines(self, lines: list[Line]) -> None:
         text = "".join([self._render_line(line) for line in lines])
-        if in_github_actions():  # Its runner would take these for commands, whoever wrote them.
+        if self._in_github_actions:  # Its runner would take these for commands, whoever wrote them.
             text = re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
         self._write(text)
 

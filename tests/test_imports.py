@@ -1,0 +1,93 @@
+"""Which heavy modules each command may import, and that a server is started before any of them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import collection, scripted_argv, write
+
+from mcp_workbench.cli.main import COMMANDS
+
+SDK = {"mcp", "mcp_types", "pydantic", "anyio", "httpx2", "uvicorn", "opentelemetry", "watchfiles"}
+"""With what it imports itself."""
+SCHEMAS = {"jsonschema", "referencing"}
+OTHERS = {"textual", "rich", "pygments", "jsonpath_ng", "cel_expr_python", "hypothesis", "locust"}
+HEAVY = SDK | SCHEMAS | OTHERS | {"asyncio", "yaml"}
+
+OFFLINE = {"asyncio", "yaml"}
+CONNECTED = SDK | OFFLINE
+SERVER = ["--", *scripted_argv()]
+LINES = {
+    "--help": (set(), []),
+    "completion bash": (set(), []),
+    "schema": (set(), []),
+    "info": ({"asyncio"}, []),
+    "servers list": ({"asyncio"}, []),
+    "convert foreign.yaml": ({"yaml"}, []),
+    "validate test.yaml": (OFFLINE, []),
+    "run --dry-run test.yaml": (OFFLINE, []),
+    "inspect contract.json": (OFFLINE | SCHEMAS, []),
+    "lock contract.json": (OFFLINE, []),
+    "diff contract.json contract.json": (OFFLINE, []),
+    "audit contract.json": (OFFLINE | SCHEMAS, []),
+    "new": (CONNECTED | SCHEMAS, SERVER),
+    "logout http://127.0.0.1:1/mcp": ({"asyncio"}, []),
+    "login --help": ({"asyncio"}, []),
+    "open --help": ({"asyncio"}, []),
+    "record out.yaml": (OFFLINE, SERVER),
+    "run test.yaml": (CONNECTED, []),
+    "call echo": (CONNECTED - {"yaml"}, SERVER),
+    "probe --allow echo --max-calls 1": (CONNECTED | SCHEMAS | {"hypothesis"}, SERVER),
+    "load test.yaml --iterations 1": (CONNECTED | SCHEMAS, []),
+    "demo": (CONNECTED - {"yaml"} | {"rich"}, []),
+    "mock contract.json": (CONNECTED | SCHEMAS, []),
+    "serve test.yaml": (CONNECTED | SCHEMAS, []),
+    "mcp": (CONNECTED | SCHEMAS, []),
+}
+STARTS_ITS_SERVER_FIRST = ("run test.yaml", "call echo")
+
+WATCHER = """
+    import json, sys
+    from mcp_workbench.cli.main import main
+
+    seen = {}
+
+    def note(moment):
+        seen.setdefault(moment, [name for name, module in list(sys.modules.items()) if module])
+
+    sys.addaudithook(lambda event, details: event == "subprocess.Popen" and note("starting a server"))
+    try:
+        main()
+    finally:
+        note("leaving")
+        with open("seen.json", "w") as file:
+            json.dump(seen, file)
+"""
+CONTRACT = {
+    "serverInfo": {"name": "s", "version": "1"},
+    "protocolVersion": "2025-11-25",
+    "capabilities": {"tools": {}},
+    "tools": [{"name": "echo", "description": "Says it back.", "inputSchema": {"type": "object"}}],
+}
+
+
+def test_every_command_has_an_allowance():
+    assert {line.split()[0] for line in LINES} == {*COMMANDS, "--help"}
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_a_command_imports_only_the_heavy_modules_that_it_needs(line):
+    allowed, server = LINES[line]
+    collection("steps: [{tool: echo, expect: {is_error: false}}]")
+    write("contract.json", json.dumps(CONTRACT))
+    write("foreign.yaml", "server: {command: s}\nrondo: [{tool: echo}]")
+    argv = [sys.executable, write("watcher.py", WATCHER), *line.split(), *server]
+    done = subprocess.run(argv, input="", capture_output=True, text=True, timeout=100)
+    assert done.returncode == 0, done.stderr
+    seen = {moment: HEAVY.intersection(names) for moment, names in json.loads(Path("seen.json").read_text()).items()}
+    assert seen["leaving"] <= allowed
+    if line in STARTS_ITS_SERVER_FIRST:
+        assert seen["starting a server"] <= OFFLINE
+        assert "mcp" in seen["leaving"]
