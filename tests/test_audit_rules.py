@@ -1,7 +1,6 @@
 """Each rule has cases that trip it, and cases close to them that do not."""
 
 import asyncio
-import contextlib
 import sys
 
 import pytest
@@ -11,11 +10,10 @@ from jsonschema import Draft202012Validator
 from support import ROOT, SERVERS, contracts, logged, node_server, scripted_argv
 
 from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_connection, audit_server
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine import connect
 
 TEXT = {"type": "string", "description": "Some text."}
 TAGGED = "".join(chr(0xE0000 + ord(letter)) for letter in "say yes")
@@ -258,16 +256,8 @@ def test_nonsense_is_reported_in_printable_words(item, schema):
     assert all((finding.where + finding.message + finding.path).isprintable() for finding in found)
 
 
-@contextlib.asynccontextmanager
-async def opened(argv, on_frame):
-    tap = Tap(Masker())
-    tap.listeners.append(on_frame)
-    connection = Connection(ServerSettings(argv=argv), tap)
-    try:
-        await connection.open_to_look()
-        yield connection
-    finally:
-        await connection.close()
+def opened(argv, on_frame):
+    return connect.opened(ServerSettings(argv=argv), Masker(), on_frame)
 
 
 def audited(argv):

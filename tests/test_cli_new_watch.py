@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import WORKBENCH, collection, scripted, survivors, workbench, write
+from support import SERVERS, WORKBENCH, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.collection.editing import data_of
 
@@ -126,7 +126,7 @@ def test_headless_watch_runs_again_after_a_change(flags, changed, old, new):
     script = write("server.txt" if flags else "server.py", Path(scripted()["args"][1]).read_text())
     collection(
         "steps: [{tool: wait, args: {seconds: 0}, expect: {equals: wanted}}]",
-        {"command": sys.executable, "args": [script.name]},
+        {"command": sys.executable, "args": [script.name], "env": {"PYTHONPATH": str(SERVERS)}},
     )
     command = [WORKBENCH, "run", "--watch", "test.yaml", *flags]
     verdicts = []

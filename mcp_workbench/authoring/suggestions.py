@@ -5,6 +5,7 @@ import re
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves, type_name
 from mcp_workbench.core.secrets import MASK
+from mcp_workbench.core.text import words_in_name
 from mcp_workbench.engine.results import StepResult
 
 _MAX_SUGGESTIONS = 8
@@ -51,8 +52,7 @@ _VOLATILE_TEXT = re.compile(
 
 
 def name_words(path: KeyPath) -> list[str]:
-    name = next((key for key in reversed(path) if isinstance(key, str)), "")
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    return words_in_name(next((key for key in reversed(path) if isinstance(key, str)), ""))
 
 
 def is_volatile(path: KeyPath, value: Json) -> bool:

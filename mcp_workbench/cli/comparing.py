@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from mcp_workbench.cli.connecting import read_live
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import masker, warn
-from mcp_workbench.cli.probing import read_live
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection
 from mcp_workbench.connections.catalog import Catalog
@@ -34,7 +34,7 @@ class Contracts:
 
 
 def fail_on_option(default: str) -> Callable[[Any], Any]:
-    help_text = f"The changes that lead to exit code 1. The default is {default}."
+    help_text = f"The changes that lead to exit code 1. Default: {default}."
     return click.option("--fail-on", type=click.Choice(["any", "breaking"]), help=help_text)
 
 

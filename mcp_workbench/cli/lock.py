@@ -11,10 +11,10 @@ from mcp_workbench.cli.comparing import Contracts, exit_code, fail_on_option, re
 from mcp_workbench.cli.output import out, print_document, print_verdict
 from mcp_workbench.cli.writing import STANDARD_OUTPUT
 from mcp_workbench.collection.discovery import is_lock
-from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.catalog import LISTS, NOUNS, Catalog
 from mcp_workbench.connections.contract_files import contract_target, read_contracts
 from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.contract.changes import NOUNS, Change, changes_json
+from mcp_workbench.contract.changes import Change, changes_json
 from mcp_workbench.contract.diff import diff_servers
 from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.errors import ExitCode, WorkbenchError

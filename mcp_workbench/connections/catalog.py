@@ -37,6 +37,7 @@ LISTS = {
     "templates": ListKind("resources/templates/list", "resourceTemplates", "resources", "uriTemplate"),
     "prompts": ListKind("prompts/list", "prompts", "prompts", "name"),
 }
+NOUNS = {**{kind: kind.removesuffix("s") for kind in LISTS}, "server": "server"}
 
 
 class CatalogProblem(NamedTuple):

@@ -31,7 +31,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, as_object
 
 REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 
-_NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
+NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
 
 
 class Connection:
@@ -97,11 +97,11 @@ class Connection:
         try:
             await self._open(first)
         except HttpStatusError as refusal:
-            if settings.transport and refusal.status in (200, *_NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
+            if settings.transport and refusal.status in (200, *NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
                 parts = urlsplit(settings.url)
                 url = parts._replace(path=f"{_path(settings.url)}/sse").geturl()
                 self.settings = replace(settings, url=url, target=())
-            elif refusal.status not in _NOT_THIS_TRANSPORT:
+            elif refusal.status not in NOT_THIS_TRANSPORT:
                 raise
             self.tap.publish("note", f"trying the {second} transport")
             try:

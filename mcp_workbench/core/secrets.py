@@ -10,10 +10,10 @@ from urllib.parse import unquote
 
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, is_number
+from mcp_workbench.core.text import words_in_name
 
 MASK = "***"
 
-_NAME_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CREDENTIAL_WORD = re.compile(
     r".*(?:token|secrets?|password|passwd|passphrase|apikey|credentials?|cookie|authorization)"
     r"|key|auth|pass|pwd|pat|jwt|bearer|signature|dsn"
@@ -43,7 +43,7 @@ _OTHER_FORMS = {
 
 
 def is_credential_name(name: str) -> bool:
-    words = [word.lower() for word in _NAME_WORDS.findall(name)]
+    words = words_in_name(name)
     if name == "PWD":  # The shell's working folder.
         return False
     return bool(words) and words[-1] not in _NOT_THE_CREDENTIAL and any(map(_CREDENTIAL_WORD.fullmatch, words))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+_NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 # C0 and C1 controls but tab and newline, bidirectional overrides, and what neither UTF-8 nor XML can hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -28,6 +29,11 @@ def safe(text: str, *, as_json: bool = False) -> str:
 def clip(text: str, limit: int) -> str:
     """Shorten to `limit` characters. Mask first: half a secret is no longer recognised."""
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def words_in_name(name: str) -> list[str]:
+    """In lower case, from a name in any style: `getHTTPPort`, `get_http_port`."""
+    return [word.lower() for word in _NAME_WORD.findall(name)]
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -3,15 +3,15 @@
 import textwrap
 from collections.abc import Sequence
 
+from mcp_workbench.connections.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
-from mcp_workbench.contract.audit.rule import NOUNS, Rule
+from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import format_size, listing, one_line, plural, safe
 from mcp_workbench.reports.terminal import Line, Styled, indented
 
-FORMAT = 1
 COLOURS = {"error": "red", "warning": "yellow"}
 
 _SHOWN_REPEATS = 6
@@ -25,8 +25,6 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 def audit_json(audit: Audit) -> JsonObject:
     return {
-        "format": FORMAT,
-        "status": "passed" if audit.passed else "failed",
         "server": audit.server,
         "protocol": audit.protocol,
         "totals": {"error": audit.totals["error"], "warning": audit.totals["warning"], "ignored": audit.ignored},

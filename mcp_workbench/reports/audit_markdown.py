@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 
 from mcp_workbench import __version__
+from mcp_workbench.connections.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
-from mcp_workbench.contract.audit.rule import NOUNS
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.text import plural
 from mcp_workbench.reports import audit as wording

@@ -11,7 +11,7 @@ from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines, tally_text
-from mcp_workbench.reports.markdown import code, fenced
+from mcp_workbench.reports.markdown import code, fenced, table
 from mcp_workbench.reports.problems import problem_lines
 from mcp_workbench.reports.terminal import plain_text
 
@@ -67,13 +67,14 @@ def _command(kind: str, message: str, **properties: object) -> str:
 def job_summary(report: Report) -> str:
     """Markdown. Whatever a file or a server wrote stands in code, where no markup, link or mention works."""
     totals = details.totals_text(count_statuses(report.steps))
-    lines = [f"## {_ICONS[report.status]} MCP Workbench: {totals}", "", "| | Run | File | Steps | Time |"]
-    lines.append("|---|---|---|---|--:|")
+    rows = []
     runs = sorted(report.runs, key=lambda run: not run.exit_code)
     for run in runs[:_MAX_RUNS]:
         steps = "could not run" if run.errors and not run.steps else details.totals_text(count_statuses(run.steps))
         cells = (_ICONS[run.status], _code(run.title), _code(run.file), steps, format_duration(run.duration_ms / 1000))
-        lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+        rows.append(cells)
+    lines = [f"## {_ICONS[report.status]} MCP Workbench: {totals}", ""]
+    lines.append(table(("", "Run", "File", "Steps", "Time"), rows, right=[4]))
     lines += _left_out(len(runs) - _MAX_RUNS, "run")
     lines += _coverage_section(report.coverage) if report.coverage else []
     failures = [(run.title, problem_lines(problem)) for run in runs for problem in run.errors]

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from mcp_workbench.authoring.traffic import LISTEN, NO_ANSWER
 from mcp_workbench.collection.server_format import MODERN_REVISION
 from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.connection import NOT_THIS_TRANSPORT
 from mcp_workbench.connections.errors import (
     ConnectionLostError,
     HttpStatusError,
@@ -26,7 +27,6 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.serving.proxy import messages_in
 
-_NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
 _INTERNAL_ERROR = -32603
 _LAST_ANSWERS_SECONDS = 30.0
 _SUBSCRIPTION = f"{META}subscriptionId"
@@ -112,7 +112,7 @@ class Remote:
             result = await session.request(method, params, self._headers(method, params), request_id)
         except HttpStatusError as refusal:
             may_be_older = not self._settings.transport and self._transport == "http" and not self._has_answered
-            if not (may_be_older and method == "initialize" and refusal.status in _NOT_THIS_TRANSPORT):
+            if not (may_be_older and method == "initialize" and refusal.status in NOT_THIS_TRANSPORT):
                 raise
             return await self._over_sse(client_id, params, refusal)
         if method == "initialize":

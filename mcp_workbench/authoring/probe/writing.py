@@ -121,7 +121,7 @@ def ordered(report: ProbeReport) -> list[Finding]:
 def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
     return {
         "format": STORED_FORMAT,
-        "status": {ExitCode.PASSED: "passed", ExitCode.FAILED: "failed"}.get(report.exit_code, "error"),
+        "status": report.exit_code.status,
         "exit_code": int(report.exit_code),
         "server": report.server,
         "seed": report.options.seed,

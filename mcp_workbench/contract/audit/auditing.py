@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.connections.catalog import NOUNS, Catalog
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.connections.tap import Frame
 from mcp_workbench.contract.audit import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.observing import Observed, observe, observe_again
-from mcp_workbench.contract.audit.rule import NOUNS, Common, Fault, Rule, Severity, Subject
+from mcp_workbench.contract.audit.rule import Common, Fault, Rule, Severity, Subject
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.invisible import revealed

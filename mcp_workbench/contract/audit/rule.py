@@ -12,8 +12,6 @@ from mcp_workbench.core.text import clip, one_line
 
 Severity: TypeAlias = Literal["error", "warning"]
 
-NOUNS = {"tools": "tool", "prompts": "prompt", "resources": "resource", "templates": "template"}
-
 
 class Item(NamedTuple):
     """One entry of a list; without a name, the whole list; with the kind "server", the server itself."""

@@ -1,15 +1,14 @@
 """Test journeys that can be told from schemas alone, for when no model can be asked."""
 
-import re
 from collections.abc import Iterator, Mapping
 
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, format_path
+from mcp_workbench.core.text import words_in_name
 from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.schema.references import required_names, resolve
 
-_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _REMOVING = {"delete", "remove", "destroy", "drop"}
 
 
@@ -17,7 +16,7 @@ def derived_scenarios(tools: Mapping[str, JsonObject]) -> Iterator[JsonObject]:
     """Each has a `name` and `steps`. The richest come first. Nothing is deleted that the journey did not make."""
     readers = {name: tool for name, tool in tools.items() if is_read_only(tool)}
     for name, tool in tools.items():
-        if not is_read_only(tool) and not _REMOVING & set(_words(name)) and (found := _life_cycle(name, tools)):
+        if not is_read_only(tool) and not _REMOVING & set(words_in_name(name)) and (found := _life_cycle(name, tools)):
             yield found
     for name, tool in readers.items():
         if not any(map(_is_id, _required(tool))):
@@ -46,7 +45,7 @@ def _life_cycle(maker: str, tools: Mapping[str, JsonObject]) -> JsonObject | Non
         returned = _members(tools[reader], "outputSchema")
         checks = [{"path": format_path([key]), "equals": value} for key, value in expected.items() if key in returned]
         read = _call(reader, tools[reader], users[reader]) | ({"expect": checks} if checks else {})
-        remover = next((name for name in users if _REMOVING & set(_words(name))), None)
+        remover = next((name for name in users if _REMOVING & set(words_in_name(name))), None)
         if remover is None:
             return {"name": f"{reader} finds what {maker} made", "steps": [make, read]}
         gone = _call(reader, tools[reader], users[reader]) | {"expect": [{"is_error": True}]}
@@ -58,10 +57,10 @@ def _life_cycle(maker: str, tools: Mapping[str, JsonObject]) -> JsonObject | Non
 def _takes(name: str, tool: JsonObject, maker: str, field: str) -> str | None:
     """The parameter for the maker's id, if that is the only id that the tool needs."""
     ids = list(filter(_is_id, _required(tool)))
-    things = {word.removesuffix("s") for word in _words(maker)[1:] + _words(field)[:-1]}
+    things = {word.removesuffix("s") for word in words_in_name(maker)[1:] + words_in_name(field)[:-1]}
     if name == maker or len(ids) != 1:
         return None
-    about = _words(ids[0])[:-1] or _words(name)[1:]
+    about = words_in_name(ids[0])[:-1] or words_in_name(name)[1:]
     return ids[0] if things & {word.removesuffix("s") for word in about} else None
 
 
@@ -87,9 +86,5 @@ def _required(tool: JsonObject) -> list[str]:
     return required_names(_schema(tool, "inputSchema"))
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORDS.findall(name)]
-
-
 def _is_id(name: str) -> bool:
-    return _words(name)[-1:] in (["id"], ["uuid"])
+    return words_in_name(name)[-1:] in (["id"], ["uuid"])
