@@ -140,3 +140,9 @@ def test_idle_plans_expire_and_running_ones_do_not(start_agent, monkeypatch):
     monkeypatch.setattr("mcp_workbench.serving.agent.plans.monotonic", lambda: later)
     assert "idle for 10m" in agent.error("plan_status", plan_id=idle)["hint"]
     assert agent("plan_status", plan_id=busy)["state"] == "running"
+
+
+def test_a_verifying_command_that_needs_a_shell_is_refused(start_agent):
+    agent = start_agent(allow_exec=True)
+    error = agent.error("plan_add_stream", plan_id=agent.plan(), id="a", verify=[{"command": "true && false"}])
+    assert (error["code"], "sh -c" in error["hint"]) == ("INVALID_INPUT", True)

@@ -109,13 +109,15 @@ def test_ids_in_prose_and_numbers_sent_as_text_are_worked_out_on_replay():
         ("reply", {"text": "x"}, f"Created note 3 (job {UUID})."),
         ("count", {}, {"id": 5}),
         ("typed", {"count": 1, "note_id": "3", "job": UUID, "id": "5"}, {}),
+        ("echo", {"note_id": 3}, {}),
         with_results=False,
     )
     text = OUT.read_text().replace("{text: x}", f"{{text: 'Created note 41 (job {OTHER_UUID}).'}}")
     OUT.write_text(text.replace("$.id", "$.n"))
     replay = run_file(OUT)
     assert_passed(replay)
-    assert replay.steps[-1].args == {"count": 1, "note_id": "41", "job": OTHER_UUID, "id": "1"}
+    assert replay.steps[-2].args == {"count": 1, "note_id": "41", "job": OTHER_UUID, "id": "1"}
+    assert replay.steps[-1].args == {"note_id": 41}
 
 
 def test_secrets_stay_out_wherever_they_turn_up_and_the_mock_needs_none():

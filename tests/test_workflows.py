@@ -244,6 +244,22 @@ def test_a_whole_command_line_in_one_variable_is_explained():
     assert "one argument" in missing.hint
 
 
+@pytest.mark.parametrize(
+    ("command", "operator"),
+    [
+        ("true && false", "&&"),
+        ("cat a | wc", "|"),
+        ("cd a; ls", ";"),
+        ("ls 2>&1", "2>"),
+        ("sh -c 'a && b' \"c | d\" \\; x>=1 a|b", None),
+        (["echo", "&&"], None),
+    ],
+)
+def test_what_only_a_shell_would_understand_is_warned_of(command, operator):
+    found = [problem.message.split("'")[1] for problem in problems(f"steps: [{json.dumps({'exec': command})}]")]
+    assert found == ([operator] if operator else [])
+
+
 def test_polling_backs_off_until_its_condition_holds():
     events = []
     result = run(

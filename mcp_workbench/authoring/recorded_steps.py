@@ -45,8 +45,8 @@ class RecordedStep:
     uses: list[Use]
     sources: list[Source] = field(default_factory=list)
     """What later steps need from this one."""
-    as_text: dict[Source, str] = field(default_factory=dict)
-    """The variables that hold a captured number as text."""
+    converted: dict[Source, str] = field(default_factory=dict)
+    """The variables that hold a captured number as text, or captured text as a number."""
     variables: set[str] = field(default_factory=set)
     """The environment variables that it reads."""
 
@@ -80,7 +80,7 @@ class RecordedSteps:
         self._ids.add(step_id)
         values = dict(leaves(sent))
         changed = [
-            use.source.call for use in uses if self._provide(use.source, _needs_text(call, use, values[use.path]))
+            use.source.call for use in uses if self._provide(use.source, _needs_converting(call, use, values[use.path]))
         ]
         self.steps.append(step)
         if not call.is_error:
@@ -88,7 +88,7 @@ class RecordedSteps:
             self._links.add(step.index, owner, output, secrets.issued)
         return min(changed, default=step.index)
 
-    def _provide(self, source: Source, as_text: bool) -> bool:
+    def _provide(self, source: Source, converted: bool) -> bool:
         """Have the source's step set a variable. Returns whether that changes the step."""
         origin = self.steps[source.call]
         is_new = not source.variable
@@ -103,9 +103,10 @@ class RecordedSteps:
                 self.secret_captures.append(source.variable)
             elif is_generated(str(source.value)):
                 self._generated.add(str(source.value))
-        if as_text and source not in origin.as_text:
-            origin.as_text[source] = unique_name(f"{source.variable}_text", self._names)
-            self._names.add(origin.as_text[source])
+        if converted and source not in origin.converted:
+            kind = "text" if isinstance(source.value, int) else "number"
+            origin.converted[source] = unique_name(f"{source.variable}_{kind}", self._names)
+            self._names.add(origin.converted[source])
             is_new = True
         return is_new
 
@@ -131,7 +132,8 @@ class RecordedSteps:
         if call.kind == "tools" and not self._passes_precheck(call):
             keys["precheck"] = False
         derived = {source.variable: self._cut(step, source) for source in step.sources if source.text is not None}
-        derived |= {name: f"string({source.variable})" for source, name in step.as_text.items()}
+        for source, name in step.converted.items():
+            derived[name] = f"{'string' if isinstance(source.value, int) else 'int'}({source.variable})"
         return [keys, *([{"set": derived}] if derived else [])]
 
     def _volatility(self, step: RecordedStep) -> Volatility:
@@ -220,13 +222,13 @@ class RecordedSteps:
         return "".join([*pieces, escape(self._secrets.masker.text(text[at:]))])
 
     def _variable(self, step: RecordedStep, use: Use, argument: Json) -> str:
-        as_text = self.steps[use.source.call].as_text.get(use.source)
-        return as_text if as_text and _needs_text(step.call, use, argument) else use.source.variable
+        converted = self.steps[use.source.call].converted.get(use.source)
+        return converted if converted and _needs_converting(step.call, use, argument) else use.source.variable
 
 
-def _needs_text(call: RecordedCall, use: Use, argument: Json) -> bool:
-    """A template alone keeps a number a number. Only a prompt's arguments become text by themselves."""
-    return call.kind == "tools" and isinstance(use.source.value, int) and argument == str(use.source.value)
+def _needs_converting(call: RecordedCall, use: Use, argument: Json) -> bool:
+    """A template alone keeps its value's type. Only a prompt's arguments become text by themselves."""
+    return call.kind == "tools" and argument != use.source.value and str(argument) == str(use.source.value)
 
 
 def _template(name: str) -> str:

@@ -122,3 +122,12 @@ def split_command(line: str) -> list[str]:
         raise WorkbenchError(f"cannot split the command line: {str(error).lower()}", "Check its quotes.") from None
     pieces = iter(kept)
     return [re.sub("\0", lambda _: next(pieces), word) for word in words]
+
+
+def shell_misuse(line: str) -> WorkbenchError | None:
+    """`a && b` would give `a` two more arguments, and pass although `b` never ran."""
+    bare = re.sub(r"""\{\{[^{}]*\}\}|\\.|'[^']*'|"(?:[^"\\]|\\.)*\"""", "_", line)
+    if found := re.search(r"&&|\|\||;(?!\S)|(?<!\S)(?:\||\d?>>?|<)", bare):
+        hint = "Run one program at a time, or write sh -c '…'. If it is meant as an argument, put it in quotes."
+        return WorkbenchError(f"no shell reads this command, so '{found[0]}' is only passed to the program", hint)
+    return None

@@ -19,7 +19,7 @@ from mcp_workbench.collection.model import (
     waves,
 )
 from mcp_workbench.collection.source import Origin
-from mcp_workbench.collection.templates import has_template
+from mcp_workbench.collection.templates import has_template, shell_misuse
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
@@ -148,6 +148,8 @@ class _Linter:
 
     def _step(self, step: Step, known: _Known) -> None:
         at, problems = step.origin, self.problems
+        if isinstance(line := as_object(at.value).get("exec"), str) and (misuse := shell_misuse(line)):
+            problems.append(at.child("exec").problem(misuse.message, misuse.hint, severity="warning"))
         if step.loop is not None:
             self.uses(template_uses(at.child("loop"), problems), known)
             known.variables.add("item")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_workbench.collection.model import Collection, Exec, Parallel, waves
+from mcp_workbench.collection.templates import shell_misuse
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
@@ -91,6 +92,8 @@ async def plan_add_stream(
     # What a stream needs may be added later, so the order is checked when the plan is executed.
     unordered = [replace(stream, needs=[]) for stream in streams.values()]
     collection = _collection(request, request.confinement(), plan, unordered)
+    if misuse := next(filter(None, (shell_misuse(item["command"]) for item in verify)), None):
+        raise misuse
     plan.streams = streams
     return {"plan_id": plan.id, "state": plan.state, "streams": list(streams), "steps": leaf_count(collection.steps)}
 
