@@ -13,6 +13,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.precheck import is_read_only
 
+DEFAULT_FILE = "tests.mcp.yaml"
 WRITES = "writes"
 
 

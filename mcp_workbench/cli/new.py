@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mcp_workbench.authoring.promoting import written_server
-from mcp_workbench.authoring.scaffold import WRITES, scaffold
+from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
@@ -28,8 +28,6 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.reports.terminal import Styled
-
-_DEFAULT_FILE = "tests.mcp.yaml"
 
 
 @click.command("new", cls=options.TrailingCommand)
@@ -50,7 +48,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
     run_options, target = RunOptions(**shared.run_options()), shared.target(server)
     if target is None and not sys.stdin.isatty():
         raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
-    name = _title(file or Path(_DEFAULT_FILE))
+    name = _title(file or Path(DEFAULT_FILE))
     if target is None:
         name = click.prompt("Name", default=name, err=True)
         file = file or Path(
@@ -58,7 +56,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
                 "File", default=f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'tests'}.mcp.yaml", err=True
             )
         )
-    file = file or Path(_DEFAULT_FILE)
+    file = file or Path(DEFAULT_FILE)
     require_new(file, force=force)
     if target is None:
         target, catalog = _ask_until_connected(run_options)

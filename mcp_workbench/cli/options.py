@@ -35,6 +35,10 @@ class TrailingCommand(click.Command):
         ctx.params["command_line"] = command_line
         return rest
 
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        formatter.write_paragraph()
+        formatter.write_text("'-- COMMAND ARG...' at the end may stand in place of a TARGET.")
+
 
 class DurationType(click.ParamType):  # type: ignore[type-arg]
     name = "duration"

@@ -15,7 +15,7 @@ from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
 from mcp_workbench.contract.keywords import Document, TooIntricate
-from mcp_workbench.core.jsonvalue import Json, JsonObject, has_type, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, canonical, has_type
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.schema.references import follow
 
@@ -59,15 +59,6 @@ class Bound(NamedTuple):
 
 
 UNBOUNDED = Bound(-math.inf)
-
-
-def canonical(value: Json) -> str:
-    """Equal for equal JSON values, whatever their keys' order, and for 1 and 1.0."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{to_json(key)}: {canonical(value[key])}" for key in sorted(value)) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(canonical, value))}]"
-    return to_json(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -104,6 +104,15 @@ def describe_type(value: Json) -> str:
     return words.get(type_name(value), "null")
 
 
+def canonical(value: Json) -> str:
+    """Equal for equal JSON values, whatever their keys' order, and for 1 and 1.0."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{to_json(key)}: {canonical(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(canonical, value))}]"
+    return to_json(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def json_equal(left: Json, right: Json) -> bool:
     """Like `==`, except that `true` is not `1`."""
     if isinstance(left, dict) and isinstance(right, dict):

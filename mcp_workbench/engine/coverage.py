@@ -18,7 +18,14 @@ from mcp_workbench.collection.model import (
 from mcp_workbench.collection.templates import Reference, fill
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, format_path, is_number, to_json
+from mcp_workbench.core.jsonvalue import (
+    Json,
+    JsonObject,
+    as_list,
+    as_object,
+    canonical,
+    format_path,
+)
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import Listed, RunResult
 from mcp_workbench.schema.references import branch_type, branches, choices
@@ -153,7 +160,7 @@ def coverage_of(catalogs: Catalog | Sequence[Catalog], uses: Iterable[Use]) -> S
             touched = {item for item, pattern in templates.items() if pattern.fullmatch(use.name)}
         for place, value in _arguments(as_object(use.args)):
             touched.add(Item(use.type, use.name, _label(place)))
-            touched.add(Item(use.type, use.name, _label(place), _canonical(value)))
+            touched.add(Item(use.type, use.name, _label(place), canonical(value)))
         counts.update(touched)
     info = catalogs[0].identity.info
     name, version = (str(info.get(key) or "") for key in ("name", "version"))
@@ -216,7 +223,7 @@ def _places(
     options = branches(schema, root)
     if place:
         listed = (value for option in options for value in choices(option) or () if value is not None)
-        yield place, list(dict.fromkeys(map(_canonical, listed)))
+        yield place, list(dict.fromkeys(map(canonical, listed)))
     if len(place) >= _MAX_DEPTH:
         return
     inner: dict[str | None, list[Json]] = {}
@@ -243,10 +250,6 @@ def _arguments(value: Json, place: Place = ()) -> Iterator[tuple[Place, Json]]:
 
 def _label(place: Place) -> str:
     return "".join("[]" if key is None else format_path([key], "$")[1:] for key in place).removeprefix(".")
-
-
-def _canonical(value: Json) -> str:
-    return to_json(int(value) if is_number(value) and value == int(value) else value)
 
 
 def _uri_pattern(template: str) -> re.Pattern[str]:
