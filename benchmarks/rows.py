@@ -62,7 +62,7 @@ def start(bench: Bench) -> Iterator[Row]:
         bench.rig(server, 1),
         Command([workbench, "call", "echo", "message=hello", "--", *server], "Echo: hello"),
         bench.run(server, 1),
-        Command([workbench, "--help"], "Commands:"),
+        Command([workbench, "--help"], "Print versions"),
         Command([workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
     )
     for name, cost in (("call", call), ("run", run)):

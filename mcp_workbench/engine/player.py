@@ -101,7 +101,7 @@ class Player:
         """Run the steps once, with fresh variables. A server that was unreachable is tried again."""
         state, collection = self._state, self._collection
         self._start_over(row)
-        scope = self._opening.sibling(collection.folder)
+        scope = self._opening.sibling(self._opening.folder)
         scope.start(collection, row.environment, row.variables)
         for name in state.secret_names:
             state.masker.add(scope.variables.get(name))

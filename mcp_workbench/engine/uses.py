@@ -76,6 +76,8 @@ def check_uses(check: Check, problems: list[Problem]) -> Iterator[Use]:
     if check.path:
         yield from path_uses(check.path, check.origin.child("path"), problems)
     for name, operand in check.operators.items():
+        if name != "rule" and isinstance(operand, str) and "{{" not in operand:
+            continue
         at = check.origin.child(name)
         if name == "rule":
             yield from (use for use in cel_uses(operand, at, problems) if use.name != "value" or not check.path)
