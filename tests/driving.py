@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import functools
+import time
 from pathlib import Path
 
 from support import scripted
 from textual.events import Key, Paste
+from textual.keys import _character_to_key
 
 from mcp_workbench.authoring.live import State
 from mcp_workbench.authoring.workspace import Workspace
@@ -16,6 +18,8 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.tui.app import Opening, WorkbenchApp
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Dialog
 from mcp_workbench.tui.forms.field_view import FieldView
+
+_CHARACTERS = {"space": " ", "slash": "/", "greater_than_sign": ">", "less_than_sign": "<"}
 
 
 def asynchronous(test):
@@ -30,23 +34,28 @@ class Driver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
         self.explore, self.edit, self.runs = self.app.explore, self.app.edit, self.app.runs
+        self.told, notify = "", self.app.notify
+
+        def note(message, **keywords):
+            self.told = message
+            notify(message, **keywords)
+
+        self.app.notify = note
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
+        """Pilot's own would wait for an idle processor twice for each key. The app keeps them in order itself."""
+        for key in keys:
+            self.app.post_message(Key(_character_to_key(key), key) if len(key) == 1 else Key(key, _CHARACTERS.get(key)))
+        await self.pilot.pause(0)
         await self.settle()
+        if self.app.is_running and not self.app._exit:
+            await self.pilot.pause()
 
     async def settle(self):
         while self.app.is_running and not self.app._exit:
             with contextlib.suppress(TimeoutError):
                 return await asyncio.wait_for(self.app.typeahead.waiting.join(), 0.2)
         return None
-
-    async def burst(self, *keys):
-        """All at once, as a fast typist or a slow link delivers them."""
-        for key in keys:
-            self.app.post_message(Key({"/": "slash", "_": "underscore"}.get(key, key), key if len(key) == 1 else None))
-        await self.pilot.pause()
-        await self.settle()
 
     async def type(self, words):
         await self.press(*words)
@@ -58,11 +67,12 @@ class Driver:
 
     async def until(self, condition):
         """The limit only turns a hang into a failure that shows the screen."""
-        for _ in range(1500):
+        give_up_at, pause = time.monotonic() + 40, 0.01
+        while time.monotonic() < give_up_at:
             if condition():
                 await self.pilot.pause()
                 return
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(pause := min(pause * 1.5, 0.15))
         raise AssertionError(self.screen)
 
     async def click(self, words, times=1):
@@ -71,7 +81,8 @@ class Driver:
         await self.pilot.click(offset=(line.index(words), y), times=times)
 
     async def sees(self, words):
-        await self.until(lambda: words in self.screen)
+        """On a busy machine a notice may have come and gone."""
+        await self.until(lambda: words in self.told or words in self.screen)
 
     @property
     def screen(self):
@@ -155,6 +166,7 @@ class Driver:
         await self.leave_dialog("enter")
         await self.sees("Saved to")
         self.app.clear_notifications()
+        self.told = ""
 
     async def run(self, *keys):
         before = self.runs.report

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SERVERS, WORKBENCH, collection, scripted, survivors, workbench, write
+from support import SERVERS, WORKBENCH, collection, scripted, scripted_line, survivors, workbench, write
 
 from mcp_workbench.collection.editing import data_of
 
@@ -85,6 +85,16 @@ def test_a_target_connects_at_once_and_a_signal_leaves_nothing_behind():
     session.after("typed")
     session.process.terminate()
     session.exit_code()
+    assert survivors() == []
+
+
+def test_closing_the_terminal_ends_the_interface_and_its_server():
+    session = Session(scripted_line("--log", "log.jsonl"))
+    session.after("echo")
+    os.close(session.terminal)
+    for number in (signal.SIGHUP, signal.SIGCONT):
+        session.process.send_signal(number)
+    session.process.wait()
     assert survivors() == []
 
 

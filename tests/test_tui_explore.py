@@ -275,10 +275,10 @@ async def test_the_mouse_alone_makes_a_call():
 @asynchronous
 async def test_keys_typed_all_at_once_land_where_they_were_aimed():
     async with exploring() as user:
-        await user.burst(*"/typed", "enter", *"01230", "tab", "7", "ctrl+r")
+        await user.press(*"/typed", "enter", *"01230", "tab", "7", "ctrl+r")
         await user.answered(None)
         assert [(call["name"], call["arguments"]) for call in calls()] == [("typed", {"zip": "01230", "count": 7})]
-        await user.burst(
+        await user.press(
             "ctrl+l", *"/zip", "enter", "ctrl+s", *"fast", "enter", "f3", "a", *"sleep", "enter", *"2ms", "ctrl+s"
         )
         await user.sees("Saved tests.mcp.yaml")

@@ -116,7 +116,7 @@ async def test_restarting_a_server_that_ignores_the_end_of_its_input_leaves_no_p
         for keys in ("r", "r", "rr"):
             user.explore.servers.enter()
             connection = server.connection
-            await user.burst(*keys)
+            await user.press(*keys)
             await user.until(lambda old=connection: server.state is State.CONNECTED and server.connection is not old)
         assert len(survivors()) == 2
     assert (sum("pid" in entry for entry in logged()) >= 8, survivors()) == (True, [])

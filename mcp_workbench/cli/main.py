@@ -133,5 +133,9 @@ def main() -> None:
     except OSError:  # The reader has left. Python would complain when it flushes again on exit.
         with contextlib.suppress(OSError):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    threading = sys.modules.get("threading")
+    if threading and any(thread.name.startswith("textual-") for thread in threading.enumerate()):
+        # A terminal that closes sends SIGCONT too. Textual then starts its threads again, and they would spin for good.
+        os._exit(int(code))
     collector.exempt_survivors()  # Or Python would search all of it for garbage on its way out.
     sys.exit(int(code))
