@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 import subprocess
 from pathlib import Path
 
@@ -18,20 +17,6 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import Run
 
 OUT = Path("out.yaml")
-
-
-def with_sdk_client(server, conversation, **options):
-    """`server` is the arguments of a `workbench` command, a URL, or a server of the SDK's."""
-    from mcp import Client, StdioServerParameters
-
-    if isinstance(server, list):
-        server = StdioServerParameters(command=WORKBENCH, args=list(map(str, server)), env=dict(os.environ))
-
-    async def talk():
-        async with Client(server, cache=None, **options) as client:
-            return await conversation(client)
-
-    return asyncio.run(talk())
 
 
 @contextlib.contextmanager

@@ -1,7 +1,9 @@
 """Clients for the commands that are servers."""
 
+import asyncio
 import contextlib
 import json
+import os
 import re
 import subprocess
 import threading
@@ -9,6 +11,20 @@ import threading
 from support import SERVERS, WORKBENCH, node_server
 
 ERAS = ["2025-11-25", "2026-07-28"]
+
+
+def with_sdk_client(server, conversation, **options):
+    """`server` is the arguments of a `workbench` command, a URL, or a server of the SDK's."""
+    from mcp import Client, StdioServerParameters
+
+    if isinstance(server, list):
+        server = StdioServerParameters(command=WORKBENCH, args=list(map(str, server)), env=dict(os.environ))
+
+    async def talk():
+        async with Client(server, cache=None, **options) as client:
+            return await conversation(client)
+
+    return asyncio.run(talk())
 
 
 def ts_client(server, calls=(), **options):

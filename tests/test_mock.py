@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from recording_support import OUT, exchange, record, recorder, result_of, with_sdk_client
-from serving_support import listening, ts_client
+from recording_support import OUT, exchange, record, recorder, result_of
+from serving_support import listening, ts_client, with_sdk_client
 from support import WORKBENCH, contracts, workbench, write
 
 from mcp_workbench.authoring.recording import RecordedCall, read_recording

@@ -5,8 +5,8 @@ import signal
 from pathlib import Path
 
 import pytest
-from recording_support import OUT, everything_written, recording, run_against_mock, with_sdk_client, written
-from serving_support import listening, ts_client
+from recording_support import OUT, everything_written, recording, run_against_mock, written
+from serving_support import listening, ts_client, with_sdk_client
 from support import (
     SERVERS,
     WORKBENCH,
