@@ -1,4 +1,5 @@
 # The default. Copy any of these files to the 'themes' folder in your config folder to make your own.
+format: 1
 dark: true
 background: "#12151c"
 surface: "#1a1f2a"

@@ -1,4 +1,5 @@
 # Warm and dark.
+format: 1
 dark: true
 background: "#1b1614"
 surface: "#26201d"

@@ -1,4 +1,5 @@
 # Cool and muted.
+format: 1
 dark: true
 background: "#1d2830"
 surface: "#25333d"

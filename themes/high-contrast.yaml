@@ -1,4 +1,5 @@
 # Pure black and white, with saturated accents.
+format: 1
 dark: true
 background: "#000000"
 surface: "#1c1c1c"

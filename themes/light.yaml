@@ -1,4 +1,5 @@
 # For bright rooms.
+format: 1
 dark: false
 background: "#fbfaf7"
 surface: "#eeece5"

@@ -7,6 +7,7 @@ import gc
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,6 +20,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.connections.process import windows_program
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
 from mcp_workbench.tui.typeahead import Typeahead
@@ -115,6 +117,8 @@ class Shell(App[None]):
             editor = shlex.split(
                 os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
             )
+            if sys.platform == "win32":
+                editor[0] = windows_program(editor[0], Path.cwd(), os.environ)
             name = Path(editor[0]).stem
             if name in _GOTO_EDITORS + _COLON_EDITORS:
                 place = [*(["--goto"] if name in _GOTO_EDITORS else []), f"{path}:{line}"]

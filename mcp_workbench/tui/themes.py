@@ -6,12 +6,13 @@ from rich.terminal_theme import TerminalTheme
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from mcp_workbench.collection.shapes import Flag, Key, Record, Text
+from mcp_workbench.collection.shapes import Flag, Key, Number, Record, Text
 from mcp_workbench.collection.source import Source
 from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError
 from mcp_workbench.core.files import read_text
-from mcp_workbench.core.folders import bundled_folder, config_folder
+from mcp_workbench.core.folders import STORED_FORMAT, bundled_folder, config_folder
+from mcp_workbench.core.jsonvalue import as_object, is_number
 
 DEFAULT_THEME = "dark"
 
@@ -32,6 +33,7 @@ _THEME = Record(
         **{
             name: Key(Text(), 'A colour such as "#7ea6ff", in quotes.', required=name == "primary") for name in _COLOURS
         },
+        "format": Key(Number(whole=True, minimum=1), "The format's version. Default: 1."),
         "dark": Key(Flag(), "Whether the background is dark."),
     }
 )
@@ -40,6 +42,9 @@ _THEME = Record(
 def read_theme(path: Path) -> Theme:
     problems: list[Problem] = []
     root = read_yaml(Source(str(path), read_text(path)))
+    if is_number(version := as_object(root.value).get("format")) and version > STORED_FORMAT:
+        message = "the theme was written for a newer MCP Workbench"
+        raise InvalidFileError([root.child("format").problem(message, "Upgrade to read it.")])
     values = _THEME.read(root, "the theme", problems)
     for name in () if problems else filter(values.__contains__, _COLOURS):
         try:
@@ -48,6 +53,7 @@ def read_theme(path: Path) -> Theme:
             problems.append(root.child(name).problem(f"'{values[name]}' is not a colour", 'Write it like "#7ea6ff".'))
     if problems:
         raise InvalidFileError(problems)
+    values.pop("format", None)
     return Theme(name=path.stem, **values)
 
 

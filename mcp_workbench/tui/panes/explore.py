@@ -14,6 +14,7 @@ from textual.timer import Timer
 from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.promoting import Promotion
+from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.connections.call import Question
 from mcp_workbench.core.errors import WorkbenchError
@@ -41,7 +42,6 @@ from mcp_workbench.tui.saving import export_secrets, save_document
 if TYPE_CHECKING:
     from mcp_workbench.authoring.review import Review
 
-_FIRST_FILE = "tests.mcp.yaml"
 _PREVIEW_DELAY = 0.08
 _UPDATE_DELAY = 0.25  # Updates may come in floods.
 _MAX_UPDATES = 100
@@ -301,7 +301,7 @@ class ExploreView(Area):
     def _default_file(self, call: ExploredCall) -> Path:
         own = call.server.collection.path if call.server.collection else None
         folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
-        return next(reversed(call.saved_as), None) or own or self.last_file or folder / _FIRST_FILE
+        return next(reversed(call.saved_as), None) or own or self.last_file or folder / DEFAULT_FILE
 
     @in_background
     async def action_save_step(self) -> None:

@@ -13,6 +13,7 @@ from mcp_workbench.authoring import outline
 from mcp_workbench.authoring.live import State
 from mcp_workbench.authoring.outline import Part
 from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.dialects.detect import dialect_of
@@ -231,7 +232,7 @@ class StepsPane(Pane):
     @in_background
     async def action_new_file(self) -> None:
         folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
-        if document := await self._new_document("The new collection's file", display_path(folder / "tests.mcp.yaml")):
+        if document := await self._new_document("The new collection's file", display_path(folder / DEFAULT_FILE)):
             spec = next((server.spec for server in self.workspace.servers if server.state is State.CONNECTED), None)
             server = written_server(spec, document.path.parent) if spec else "demo"
             document.edit(

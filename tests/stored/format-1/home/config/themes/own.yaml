@@ -1,0 +1,12 @@
+format: 1
+dark: true
+background: "#12151c"
+surface: "#1a1f2a"
+panel: "#2a3142"
+foreground: "#dbe1ee"
+primary: "#7ea6ff"
+secondary: "#62cfd9"
+accent: "#c99bff"
+success: "#7fd88f"
+warning: "#ecc371"
+error: "#ff7b86"
