@@ -379,7 +379,8 @@ async def test_every_action_has_its_method_and_help_palette_and_theme_work():
     write(Path("../stored/config/themes/mine.yaml"), 'primary: "#ff0000"')
     write(Path("../stored/config/themes/wrong.yaml"), "primary: reddish")
     async with opened(scripted_line()) as user:
-        await user.sees("'reddish' is not a colour")
+        await user.sees("'reddish'")  # Where the rest wraps depends on the length of the path.
+        assert ["'reddish' is not a colour" in toast.message for toast in user.app._notifications] == [True]
         await user.connected()
         await user.open("typed")
         nodes = {scope_of(node): node for node in (user.app, *user.app.screen.query("*"))}
