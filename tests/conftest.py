@@ -1,4 +1,5 @@
 import contextlib
+import gc
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +7,9 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("support", "agent_support")
 
 from support import scripted_argv, serving  # noqa: E402
+
+# With the SDK and Textual loaded, the collector's default pace slows the suite down.
+gc.set_threshold(50_000, 10, 100)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from driving import asynchronous, opened
-from support import calls, collection, scripted, survivors, workbench, write
+from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.authoring.outline import NEW_STEPS
 from mcp_workbench.collection.editing import data_of
@@ -266,7 +266,9 @@ async def test_a_foreign_file_is_read_only_runs_and_converts():
 
 @asynchronous
 async def test_watch_runs_again_when_the_servers_source_changes():
-    source = write("server.py", Path(scripted()["args"][1]).read_text())
+    for helper in SERVERS.glob("scripted_*.py"):
+        write(helper.name, helper.read_text())
+    source = write("server.py", (SERVERS / "scripted.py").read_text())
     path = collection(
         "steps: [{tool: wait, args: {seconds: 0}, expect: {equals: mended}}]",
         {"command": sys.executable, "args": ["server.py", "--log", "log.jsonl"]},

@@ -1,6 +1,9 @@
 """Opening the terminal interface."""
 
+import contextlib
 import gc
+import io
+import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +20,22 @@ from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.tui.app import Opening, WorkbenchApp
 
 
+class _Screen(io.TextIOWrapper):
+    """Where Textual draws. Once a terminal has closed, an error here would end its writing thread and block the app."""
+
+    def __init__(self) -> None:
+        super().__init__(open(2, "wb", closefd=False), sys.stderr.encoding, "replace")  # noqa: SIM115
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError):
+            super().write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            super().flush()
+
+
 def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
     app = WorkbenchApp(Workspace(root, options, masker), opening)
     signalled = []
@@ -27,9 +46,11 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
 
     # A full collection stalls a key for 100 ms once megabytes are on screen, so the app makes those while idle.
     gc.set_threshold(10_000, 5, 1_000_000)
+    real_screen, sys.__stderr__ = sys.__stderr__, _Screen()  # type: ignore[misc, assignment]
     try:
         run_interruptibly(app.run_async(), on_signal)
     finally:
+        sys.__stderr__ = real_screen  # type: ignore[misc]
         if app.crash or signalled:
             _rescue_edits(app.workspace)
     for fault in app.faults[:3]:
