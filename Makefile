@@ -8,7 +8,7 @@ CONFORMANCE := tests/conformance
 # The conformance suite needs Node 22 or later.
 NODE ?= node
 
-.PHONY: run test bench conformance install-check lint format screenshot node-servers clean
+.PHONY: run test test-slow bench conformance install-check lint format screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -16,7 +16,10 @@ run: $(VENV)/.installed
 	else $(BIN)/workbench run --headless collections/first-test.yaml; fi
 
 test: $(VENV)/.installed-dev node-servers
-	$(BIN)/pytest -n $(JOBS) --dist worksteal $(ARGS)
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev node-servers
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow $(ARGS)
 
 bench: $(VENV)/.installed node-servers
 	$(BIN)/python -m benchmarks $(ARGS)

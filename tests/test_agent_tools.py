@@ -222,6 +222,7 @@ class TestScenarios:
         assert ("create_user" in yaml, "delete_project" in yaml) == (True, False)
 
 
+@pytest.mark.slow
 def test_the_typescript_client_lists_and_calls_and_the_audit_finds_nothing():
     Path("root").mkdir()
     scenario = {"name": "The notes are listed", "steps": [{"tool": "list_notes"}]}

@@ -23,6 +23,8 @@ from mcp_workbench.reports.audit_markdown import audit_markdown
 from mcp_workbench.reports.sarif import audit_sarif
 from mcp_workbench.reports.terminal import plain_text
 
+pytestmark = pytest.mark.slow
+
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 HOSTILE = "\x1b]0;x\x07 <img src=x> [a](https://example.com) ![i](x) `|` | {0} @someone\u200b\n# h\n```\n::error::x"
 

@@ -169,6 +169,7 @@ def test_a_long_list_and_integers_beyond_floats_pass_the_wire_unharmed():
     assert (outcome.status, outcome.text) == ("passed", '{"whole": 9007199254740995, "any": 9007199254740995}')
 
 
+@pytest.mark.slow
 def test_floods_are_cut_and_cost_bounded_memory():
     collection(
         steps(

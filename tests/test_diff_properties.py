@@ -21,6 +21,8 @@ from mcp_workbench.contract.diff import diff_catalogs
 from mcp_workbench.contract.limits_diff import Effect
 from mcp_workbench.contract.schema_diff import schema_differences
 
+pytestmark = pytest.mark.slow
+
 SCALE = int(os.environ.get("WORKBENCH_TEST_SCALE", "1"))
 
 

@@ -12,6 +12,8 @@ from support import ROOT, WORKBENCH, run, workbench, write
 
 from mcp_workbench.collection.editing import data_of
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

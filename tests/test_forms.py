@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from driving import asynchronous, exploring
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,6 +89,7 @@ def test_values_for_real_tools_survive():
     assert_survives(cases)
 
 
+@pytest.mark.slow
 @asynchronous
 async def test_every_real_tool_opens_as_a_form():
     write("lists.json", json.dumps({"tools": real_tools()}))
@@ -141,6 +143,7 @@ def test_a_schema_that_is_nonsense_can_still_be_shown_and_filled(member, value):
     assert json_equal(form.value(), {"a": value})
 
 
+@pytest.mark.slow
 @asynchronous
 async def test_huge_and_endless_schemas_open_at_once():
     names = [f"p{number}" for number in range(2000)]

@@ -10,6 +10,8 @@ from support import collection, scripted_argv, write
 
 from mcp_workbench.cli.main import COMMANDS
 
+pytestmark = pytest.mark.slow
+
 SDK = {"mcp", "mcp_types", "pydantic", "anyio", "httpx2", "uvicorn", "opentelemetry", "watchfiles"}
 """With what it imports itself."""
 SCHEMAS = {"jsonschema", "referencing"}

@@ -29,6 +29,8 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.load.plan import Schedule, read_script
 from mcp_workbench.load.runner import LoadTest
 
+pytestmark = pytest.mark.slow
+
 LOGGING = scripted("--log", "log.jsonl")
 HANGING = "steps:\n  - block: [{tool: wait, args: {seconds: 100}}]\n    always: [{tool: echo}]"
 

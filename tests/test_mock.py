@@ -178,6 +178,7 @@ def test_a_seed_fails_the_same_calls_whatever_the_latency_and_a_failure_uses_up_
     assert len({seconds for seconds in waits if 5 <= seconds <= 9}) == 30
 
 
+@pytest.mark.slow
 def test_the_typescript_client_calls_a_lock_over_http_and_an_odd_list_is_sent_as_it_is():
     write("notes.lock", lock_text({"default": Catalog.from_json(CONTRACT)}))
     with listening("mock", "notes.lock", "--http", 0, "--latency", "1ms..2ms") as process:

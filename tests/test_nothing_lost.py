@@ -27,6 +27,7 @@ def states_after(mishap, writers=WRITERS):
     return json.loads(result.stdout), result.stderr.splitlines()
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_moment_leaves_the_old_file_or_the_new_one():
     for writer, (old, *between, new) in states_after("killed")[0].items():
         assert old != new and old in between and new in between, writer

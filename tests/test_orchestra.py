@@ -197,6 +197,7 @@ def test_a_mistake_is_reported_once_at_its_own_line(text, place, words):
     assert words in f"{problem.message} {problem.hint}"
 
 
+@pytest.mark.slow
 def test_every_command_takes_the_file():
     path = orchestra(DATA, check("op: no_error"), top="env: {A: b}")
     assert workbench("run", ".").returncode == 0

@@ -38,6 +38,7 @@ def probe(*arguments, **options):
     return asyncio.run(prober(*arguments, **options).execute())
 
 
+@pytest.mark.slow
 def test_planted_bugs_are_found_and_their_collection_fails_until_each_is_mended(monkeypatch):
     line = shlex.join([*BUGGY, "--api-key", KEY])
     # With --debug, the helper lets the server's own traceback pass.

@@ -14,6 +14,8 @@ from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.step_format import ACTIONS, STEP
 from mcp_workbench.core.jsonvalue import to_json
 
+pytestmark = pytest.mark.slow
+
 VALUES = [
     *(
         None,

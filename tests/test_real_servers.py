@@ -5,6 +5,8 @@ import sys
 import pytest
 from support import SERVERS, WORKBENCH, assert_passed, collection, node_server, run, serving, statuses, stdio, workbench
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = """
     steps:
       - {tool: echo, args: {message: héllo}, expect: {equals: "Echo: héllo"}}

@@ -23,6 +23,8 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.slow
+
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
 
 

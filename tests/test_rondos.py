@@ -301,6 +301,7 @@ def test_a_folder_holds_rondos_and_other_tools_tasks():
     assert find_collections([Path()]) == expected
 
 
+@pytest.mark.slow
 def test_every_command_takes_the_file():
     path = rondo("{tool: reply, args: {text: '{{a}}'}, echo: b}", top="keys: {a: 1}")
     assert workbench("run", ".").returncode == workbench("run", "--dry-run", path).returncode == 0

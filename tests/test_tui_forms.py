@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
 from driving import asynchronous, exploring
 from support import calls, workbench, write
 
 from mcp_workbench.tui.forms.field_view import FieldView
+
+pytestmark = pytest.mark.slow
 
 
 def offering(**schemas):

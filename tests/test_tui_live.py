@@ -15,6 +15,8 @@ from mcp_workbench.connections.requests import request
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.sign_in import SignInDialog
 
+pytestmark = pytest.mark.slow
+
 CHANGING = [sys.executable, str(SERVERS / "changing.py")]
 
 

@@ -58,7 +58,7 @@ class TrafficPane(Pane):
             FRAME_MARKS[frame.kind],
             " ",
         )
-        if frame.violations:
+        if frame.violations and message is not None:
             broken = text(("✗ " + one_line(masker.text(frame.violations[0]), 400), "yellow"))
             return text(head, (f"{one_line(frame.method)} " if frame.method else "", "bold"), broken)
         if message is None or len(frame.text) > _SUMMARISED:
