@@ -46,7 +46,7 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
 
     # A full collection stalls a key for 100 ms once megabytes are on screen, so the app makes those while idle.
     gc.set_threshold(10_000, 5, 1_000_000)
-    real_screen, sys.__stderr__ = sys.__stderr__, _Screen()  # type: ignore[misc, assignment]
+    real_screen, sys.__stderr__ = sys.__stderr__, _Screen()  # type: ignore[misc]
     try:
         run_interruptibly(app.run_async(), on_signal)
     finally:
