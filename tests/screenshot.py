@@ -1,4 +1,4 @@
-"""Makes the README's picture by using the real app on the demo server."""
+"""Makes the manual's pictures by using the real app on the demo server."""
 
 import asyncio
 import os
@@ -21,14 +21,19 @@ async def main():
         await user.press("v", "down", "c")
         user.app.clear_notifications()
         await user.until(lambda: "saves it" not in user.screen)
-        picture = user.app.export_screenshot(title="workbench demo")
+        save(user, "screenshot.svg")
+        await user.save_step()
+        await user.press("f6", "right")
+        save(user, "contract.svg")
+
+
+def save(user, name):
+    picture = user.app.export_screenshot(title="workbench demo")
     # Without web fonts, so that looking at it fetches nothing.
     picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL).replace(
         "<text ", '<text xml:space="preserve" '
     )
-    (ROOT / "docs" / "screenshot.svg").write_text(
-        picture.replace("Fira Code,", "Fira Code, DejaVu Sans Mono, Menlo, Consolas,")
-    )
+    (ROOT / "docs" / name).write_text(picture.replace("Fira Code,", "Fira Code, DejaVu Sans Mono, Menlo, Consolas,"))
 
 
 if __name__ == "__main__":
