@@ -71,11 +71,11 @@ async def test_the_tutorial_key_by_key(monkeypatch):
         await user.connected()
         await user.press("enter", "right", "tab", "2")
         assert (await user.send()).output == {"cents": 252}
-        await user.press("ctrl+l", "down", "e")
+        await user.press("ctrl+l", "e")
         await user.dialog()
         await user.leave_dialog("5", "0", "0", "enter")
         await user.save_step()
-        assert data_of(block("yml"))["steps"] == data_of(Path("tests.mcp.yaml").read_text())["steps"]
+        assert block("yml") == Path("tests.mcp.yaml").read_text()
         assert await user.run("f5") == ["failed"]
     server.write_text(server.read_text().replace("+ cups", "* cups"))
     assert workbench("lock", "tests.mcp.yaml").returncode == 0

@@ -65,6 +65,7 @@ async def test_an_untested_tool_is_marked_and_one_key_from_its_form():
         await user.send()
         await user.save_step()
         await user.until(lambda: "○ echo" not in user.screen)
+        assert [server.source for server in user.app.workspace.servers] == ["command line", "built in"]
         await user.press("f6", "end")
         await user.sees("○ echo  size")
 
@@ -126,3 +127,11 @@ async def test_a_tool_that_may_write_is_probed_only_after_a_yes_and_quitting_end
         await user.confirm("Probe it")
         await user.until(calls)
     assert survivors() == []
+
+
+@asynchronous
+async def test_long_uris_keep_the_end_that_tells_them_apart():
+    resources = [{"uri": f"demo://resource/static/documents/{name}.md", "name": name} for name in ("one", "two")]
+    write("lists.json", json.dumps({"resources": resources}))
+    async with exploring(*FLAGS) as user:
+        assert "documents/one.md" in user.screen and "documents/two.md" in user.screen

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.remembered import drafts, preferences
 from mcp_workbench.authoring.server_entry import short_word
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection, ServerSpec
+from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.directory import masked_address
 from mcp_workbench.connections.host_configs import known_configs, read_config
 from mcp_workbench.connections.saved import DEMO, saved_servers
@@ -29,6 +31,14 @@ from mcp_workbench.engine.paths import parse_path
 _MAX_FRAMES = 2000
 _MAX_FRAME_CHARACTERS = 200_000
 _MAX_CALLS = 100
+
+
+def _is_written_as(server: LiveServer, spec: ServerSpec) -> bool:
+    """As saving one of its calls would write it. A template may stand for something else in each file."""
+    with contextlib.suppress(WorkbenchError):
+        if server.spec and not has_template(spec.settings):
+            return bool(written_server(server.spec, spec.folder) == spec.settings)
+    return False
 
 
 class Workspace:
@@ -148,12 +158,14 @@ class Workspace:
         for server in self._host_servers():
             if server.name not in names:
                 names.add(server.name)
+                named.append(server)
                 yield server
         seen: list[object] = []
         for document in self.documents.values():
             collection = document.loaded.collection
             for key, spec in collection.servers.items() if collection else ():
                 is_listed = isinstance(spec.settings, str) and spec.settings in names
+                is_listed = is_listed or any(_is_written_as(other, spec) for other in (*self._given, *named))
                 if spec.settings and not is_listed and (spec.settings, spec.folder) not in seen:
                     seen.append((spec.settings, spec.folder))
                     server = self._server(

@@ -102,7 +102,7 @@ def _report_check(changes: list[Change], path: Path, fail_on: str, output: str) 
     out.print_lines(change_lines(changes))
     out.print(verdict(changes, code), f"  since {display_path(path)}, {change_counts(changes)}")
     if code is not ExitCode.PASSED:
-        out.print(Styled("If they are meant, run the command without --check and --fail-on to update the lock.", "dim"))
+        out.print(Styled("To accept them, run the command without --check and --fail-on.", "dim"))
     return code
 
 

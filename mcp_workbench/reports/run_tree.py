@@ -192,13 +192,7 @@ def row_lines(row: Row, masker: Masker) -> list[Line]:
     if row.kind == "run":
         lines = [line for problem in row.run.problems for line in (*problem_lines(problem), [])]
         lines += [[Styled("file     ", "dim"), Styled(row.run.file)]]
-        for server in row.run.servers:
-            lines.append(
-                [
-                    Styled("server   ", "dim"),
-                    Styled(f"{server.name} {server.version} · {server.protocol} · {server.transport}"),
-                ]
-            )
+        lines += [[Styled("server   ", "dim"), Styled(details.server_text(server))] for server in row.run.servers]
         return [*lines, [], [Styled("↓ selects a step.", "cyan")]]
     step = row.step
     if step is None or row.is_running:

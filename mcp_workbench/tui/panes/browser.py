@@ -150,9 +150,10 @@ class BrowserPane(Pane):
         if isinstance(item, Text):
             return item
         is_invalid = self._is_known_invalid(item)
+        is_live = item.kind == "resources" and item.name in item.server.subscribed
         if is_invalid:
             remark = ("✗ invalid", "red")
-        elif item.kind == "resources" and item.name in item.server.subscribed:
+        elif is_live:
             remark = ("● live", "green")
         elif item.kind != "tools":
             remark = (item.kind[:-1] if self.filter.value else "", "dim")
@@ -164,10 +165,13 @@ class BrowserPane(Pane):
             remark = ("reads" if is_read_only(item.definition) else "", "dim")
         label, review = self.masked(item.name), self.review
         is_untested = review is not None and review.is_untested(item.kind, item.name)
-        name = text(("○" if is_untested else " ", "dim"), " ", one_line(label))
         marks = text(*(text(" ", mark) for mark in _marks(review, item.kind, label))) if review else text()
-        fits = name.cell_len + len(remark[0]) + marks.cell_len < width
-        return spread(name, text(remark if fits or is_invalid else "", marks), width)
+        shown, room = one_line(label), width - marks.cell_len - 3
+        right = text(remark if is_invalid or is_live or len(shown) + len(remark[0]) <= room else "", marks)
+        room = max(width - right.cell_len - bool(right) - 2, 2)
+        if item.kind in ("resources", "templates") and len(shown) > room:  # URIs differ at their ends.
+            shown = "…" + shown[1 - room :]
+        return spread(text(("○" if is_untested else " ", "dim"), " ", shown), right, width)
 
     def _is_known_invalid(self, item: Item) -> bool:
         """Checking a schema takes milliseconds, so a row is drawn first and marked later."""

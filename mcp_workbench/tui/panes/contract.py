@@ -12,6 +12,7 @@ from textual.containers import Container
 from mcp_workbench.authoring.documentation import documentation
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.outline import address_at_line
+from mcp_workbench.authoring.probe.drawing import require_extra
 from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
@@ -244,6 +245,7 @@ class ContractView(Area):
     @in_background
     async def action_probe(self) -> None:
         app, review = shell(self), self._connected()
+        require_extra()
         server, options = review.server, await self._probe_options(review)
         if options is None or server.settings is None:
             return
