@@ -138,7 +138,7 @@ def test_headless_watch_runs_again_after_a_change(flags, changed, old, new):
         "steps: [{tool: wait, args: {seconds: 0}, expect: {equals: wanted}}]",
         {"command": sys.executable, "args": [script.name], "env": {"PYTHONPATH": str(SERVERS)}},
     )
-    command = [WORKBENCH, "run", "--watch", "test.yaml", *flags]
+    command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", WORKBENCH, "run", "--watch", "test.yaml", *flags]
     verdicts = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -114,6 +115,7 @@ def workbench() -> None:
 
 def main() -> None:
     collector.take_charge()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's background job inherits it as ignored.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
