@@ -17,14 +17,18 @@ pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.fixture(autouse=True)
+def installed(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(WORKBENCH), prepend=os.pathsep)
+
+
 def blocks(language):
     found = ((page, re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)) for page in PAGES)
     return [pytest.param(text, id=f"{page.stem}-{index}") for page, texts in found for index, text in enumerate(texts)]
 
 
 @pytest.mark.parametrize("text", blocks("yaml"))
-def test_collections(text, monkeypatch):
-    monkeypatch.setenv("PATH", os.path.dirname(WORKBENCH), prepend=os.pathsep)
+def test_collections(text):
     result = run(text, False)
     assert (result.status, result.problems) == ("passed", [])
 
@@ -61,11 +65,10 @@ def test_links_lead_somewhere(page):
 
 
 @asynchronous
-async def test_the_tutorial_key_by_key(monkeypatch):
+async def test_the_tutorial_key_by_key():
     def block(language):
         return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
 
-    monkeypatch.setenv("PATH", os.path.dirname(WORKBENCH), prepend=os.pathsep)
     server = write("shop.py", block("python"))
     async with opened("python shop.py") as user:
         await user.connected()
