@@ -14,6 +14,8 @@ from mcp_workbench.contract.diff import diff_catalogs
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError
 
+pytestmark = pytest.mark.slow
+
 FIND = {
     "name": "find",
     "description": "Finds notes.",

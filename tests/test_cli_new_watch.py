@@ -13,6 +13,8 @@ from support import SERVERS, WORKBENCH, collection, scripted, scripted_line, sur
 
 from mcp_workbench.collection.editing import data_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
     assert workbench("new", "sub/notes.yaml", "--server", "demo").returncode == 0

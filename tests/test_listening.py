@@ -26,6 +26,8 @@ from mcp_workbench.serving.address import Address, split_address
 from mcp_workbench.serving.gate import Gate
 from mcp_workbench.serving.listen import MAX_BODY_BYTES
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "token-of-the-test"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 # It is held up until the file `go` exists.

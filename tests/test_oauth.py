@@ -43,6 +43,8 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 
+pytestmark = pytest.mark.slow
+
 SECRET = "the-clients-secret"
 WHOAMI = "{tool: whoami}"
 

@@ -23,6 +23,8 @@ from support import (
 
 from mcp_workbench.connections.process import windows_program
 
+pytestmark = pytest.mark.slow
+
 STUBBORN = stdio(["sh", "-c", shlex.join(scripted_argv("--stubborn", "--log", "log.jsonl")) + "; true"])
 BUSY = "steps: [{tool: spawn}, {tool: wait, args: {seconds: 100}, timeout: 1h}, {tool: echo}]"
 

@@ -4,8 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 from driving import asynchronous, exploring, opened
 from support import SERVERS, calls, collection, scripted, stdio, survivors, workbench, write
+
+pytestmark = pytest.mark.slow
 
 FLAGS = ("--lists", "lists.json")
 

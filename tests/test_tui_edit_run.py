@@ -4,12 +4,15 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
 from driving import asynchronous, opened
 from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.authoring.outline import NEW_STEPS
 from mcp_workbench.collection.editing import data_of
 from mcp_workbench.collection.step_format import ACTIONS
+
+pytestmark = pytest.mark.slow
 
 TEXT = """\
 # why
