@@ -1,10 +1,13 @@
 """The least that a client can do with the SDK: `sdk_client.py CALLS COMMAND...` is the bare client on its dispatcher.
 
-It starts the server first, keeps the collector off, and lets the server leave by itself, as the workbench does.
+Like the workbench, it starts the server first, imports only the dispatcher, and lets the server leave by itself. It
+keeps the collector off.
 """
 
 import asyncio
 import gc
+import importlib.machinery
+import importlib.util
 import json
 import os
 import subprocess
@@ -48,6 +51,10 @@ class Pipes:
 
 async def call(server, calls):
     import anyio
+
+    folders = importlib.util.find_spec("mcp").submodule_search_locations
+    shared = importlib.machinery.PathFinder.find_spec("mcp.shared", folders)
+    sys.modules["mcp.shared"] = importlib.util.module_from_spec(shared)
     from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
     async def ignore(*message):

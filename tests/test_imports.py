@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import collection, scripted_argv, write
+from support import collection, scripted, scripted_argv, workbench, write
 
 from mcp_workbench.cli.main import COMMANDS
 
@@ -19,7 +19,9 @@ OTHERS = {"textual", "rich", "pygments", "jsonpath_ng", "cel_expr_python", "hypo
 HEAVY = SDK | SCHEMAS | OTHERS | {"asyncio", "yaml"}
 
 OFFLINE = {"asyncio", "yaml"}
-CONNECTED = SDK | OFFLINE
+CONNECTED = OFFLINE | {"mcp_types", "pydantic", "anyio", "opentelemetry"}
+"""On stdio, which needs only the SDK's dispatcher."""
+WHOLE_SDK = OFFLINE | SDK
 SERVER = ["--", *scripted_argv()]
 LINES = {
     "--help": (set(), []),
@@ -42,11 +44,11 @@ LINES = {
     "run test.yaml": (CONNECTED, []),
     "call echo": (CONNECTED - {"yaml"}, SERVER),
     "probe --allow echo --max-calls 1": (CONNECTED | SCHEMAS | {"hypothesis"}, SERVER),
-    "load test.yaml --iterations 1": (CONNECTED | SCHEMAS, []),
-    "demo": (CONNECTED - {"yaml"} | {"rich"}, []),
-    "mock contract.json": (CONNECTED | SCHEMAS, []),
-    "serve test.yaml": (CONNECTED | SCHEMAS, []),
-    "mcp": (CONNECTED | SCHEMAS, []),
+    "load test.yaml --iterations 1": (WHOLE_SDK | SCHEMAS, []),
+    "demo": (WHOLE_SDK - {"yaml"} | {"rich"}, []),
+    "mock contract.json": (WHOLE_SDK | SCHEMAS, []),
+    "serve test.yaml": (WHOLE_SDK | SCHEMAS, []),
+    "mcp": (WHOLE_SDK | SCHEMAS, []),
 }
 STARTS_ITS_SERVER_FIRST = ("run test.yaml", "call echo")
 
@@ -92,4 +94,15 @@ def test_a_command_imports_only_the_heavy_modules_that_it_needs(line):
     assert seen["leaving"] <= allowed
     if line in STARTS_ITS_SERVER_FIRST:
         assert seen["starting a server"] <= OFFLINE
-        assert "mcp" in seen["leaving"]
+        assert "mcp_types" in seen["leaving"]
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_the_rest_of_the_sdk_loads_after_its_dispatcher(http_server, at_once):
+    steps = [{"tool": "echo", "server": name} for name in ("local", "remote", "local")]
+    if at_once:
+        steps = [{"parallel": [{"id": f"s{number}", "steps": [step]} for number, step in enumerate(steps)]}]
+    write("both.yaml", json.dumps({"servers": {"local": scripted(), "remote": http_server()}, "steps": steps}))
+    done = workbench("run", "both.yaml")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "3 passed" in done.stdout

@@ -86,7 +86,8 @@ class Session:
             cause = error
         finally:
             self.wire.waiting.pop(request_id, None)
-            self.wire.tap.remember_violations(waiting.violations)
+            if waiting.violations:
+                self.wire.tap.remember_violations(waiting.violations)
             if waiting.reply is None:
                 self.wire.abandoned.add(request_id)
         if waiting.reply is None:
@@ -115,7 +116,7 @@ class Session:
     async def _own(self, on_loaded: Callable[[], None]) -> None:
         try:
             await self.link.start()
-            await load_sdk()
+            await load_sdk(only_dispatcher=self.link.transport == "stdio")
             if self.wire.lost is None:
                 on_loaded()
                 await self._serve()

@@ -16,6 +16,10 @@ def take_charge() -> None:
     gc.set_threshold(_YOUNG_OBJECTS)
 
 
+def is_our_process() -> bool:
+    return _is_our_process
+
+
 def exempt_survivors() -> None:
     """Never look again at what exists now."""
     if _is_our_process:
