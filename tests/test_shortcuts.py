@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.results import CheckResult, Status, StepResult
 from mcp_workbench.engine.values import parse_text
 from mcp_workbench.reports.json_report import step_json
 from mcp_workbench.schema.plain import surely_valid
@@ -83,19 +83,35 @@ def test_a_secret_is_masked_in_its_shortest_form_and_by_a_fork():
     assert masker.text("a\\b") == masker.fork().text("a\\b") == "***"
 
 
+@pytest.mark.parametrize("secret", ["abc", "a", -3, 2.5])
+def test_looking_for_a_secret_agrees_with_masking(secret):
+    chance, masker = random.Random(8), Masker()
+    masker.add(secret)
+    values = [some_value(chance, 3) for _ in range(1000)]
+    found = [masker.would_change([value]) for value in values]
+    assert found == [masker.value(value) != value for value in values]
+    assert 20 < sum(found) < 980
+
+
+def test_a_large_value_in_a_check_alone_is_cut():
+    check = CheckResult("equals", Status.FAILED, "no", expected="x" * 200_001)
+    assert step_json(StepResult("big", "tool", checks=[check]))["checks"][0]["cut"] == ["expected"]
+
+
 @pytest.mark.parametrize("output", [[0] * 30_000, [[]] * 30_000, {"k" * 200_000: 1, "b": "x" * 2000}, ["x" * 200_001]])
 def test_a_value_just_too_large_for_the_report_is_cut(output):
     assert step_json(StepResult("big", "tool", output=output))["cut"] == ["output"]
 
 
-def test_the_python_api_leaves_the_collector_as_it_was():
+def test_the_python_api_leaves_the_collector_as_it_was_and_imports_the_sdk_as_usual():
     code = """
-import gc, mcp_workbench
+import gc, sys, mcp_workbench
 from pathlib import Path
 Path("test.yaml").write_text("server: demo\\nsteps: [{tool: list_notes}]")
 before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
 assert mcp_workbench.run("test.yaml").passed
 assert (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()) == before
+assert sys.modules["mcp"].shared
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

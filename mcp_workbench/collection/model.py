@@ -162,6 +162,9 @@ class Parallel:
 ServerAction: TypeAlias = ToolCall | ResourceRead | PromptGet | Listing | RawRequest
 Action: TypeAlias = ServerAction | FromStep | Exec | Assign | Sleep | Include | Block | Parallel
 
+Outward: TypeAlias = ServerAction | Exec
+"""The actions that reach outside, and that the defaults for retries and pauses apply to."""
+
 _GROUPS = (Include, Block, Parallel)
 
 
@@ -195,6 +198,8 @@ class Step:
     @property
     def target(self) -> str:
         """What the action acts on, in a few words."""
+        if isinstance(self.action, ServerAction):
+            return self.action.target
         match self.action:
             case Exec(words):
                 return " ".join(words)
@@ -222,6 +227,8 @@ class Step:
 
     def children(self) -> "Iterator[tuple[KeyPath, Step]]":
         """The steps directly inside this one, each with its address from here."""
+        if not isinstance(self.action, _GROUPS):
+            return
         groups: list[tuple[KeyPath, list[Step]]] = []
         match self.action:
             case Block(steps, rescue, always):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 from mcp_workbench.collection.source import Origin
@@ -49,7 +50,7 @@ class Text:
 
     def read(self, at: Origin, name: str, problems: list[Problem]) -> Any:
         text = at.value
-        if text is None or isinstance(text, dict | list):
+        if text is None or isinstance(text, (dict, list)):
             return reject(at, name, "text", problems, "Write a value here; quote it if it starts with [ or {.")
         if not isinstance(text, str):
             text = at.span.written if at.span and at.span.written else as_text(text)
@@ -258,6 +259,10 @@ class Record:
     constraints: JsonObject = field(default_factory=dict)
     mistakes: Mapping[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def _required(self) -> list[str]:
+        return [name for name, key in self.keys.items() if key.required]
+
     def read(self, at: Origin, name: str, problems: list[Problem]) -> Any:
         if not isinstance(at.value, dict):
             return reject(
@@ -271,11 +276,11 @@ class Record:
             elif not key.startswith("x-"):
                 problems.append(at.child(key).problem(f"unknown key '{key}' in {name}", self._advice(key), key=True))
         complete = True
-        for key, known in self.keys.items():
-            if known.required and key not in values:
+        for key in self._required:
+            if key not in values:
                 complete = False
                 if key not in at.value:
-                    problems.append(at.problem(f"{name} needs '{key}'", f"Add '{key}'. {known.description}"))
+                    problems.append(at.problem(f"{name} needs '{key}'", f"Add '{key}'. {self.keys[key].description}"))
         if not complete:
             return INVALID
         return self.build(values, at, problems) if self.build else values
@@ -288,13 +293,12 @@ class Record:
         return self.mistakes.get(key) or suggest(key, self.keys, "The keys here are")
 
     def schema(self) -> JsonObject:
-        required = [name for name, key in self.keys.items() if key.required]
         return {
             "type": "object",
             "properties": {
                 name: {"description": key.description, **key.shape.schema()} for name, key in self.keys.items()
             },
-            **({"required": required} if required else {}),
+            **({"required": list(self._required)} if self._required else {}),
             "patternProperties": {"^x-": {}},
             "additionalProperties": False,
             **self.constraints,

@@ -70,12 +70,13 @@ class Origin(NamedTuple):
         """The value further in, or the nearest one that exists."""
         source, value, span = self
         for key in keys:
-            if not isinstance(value, list if isinstance(key, int) else dict):
-                break
             try:
-                span = value.spans[key] if isinstance(value, (Map, Seq)) else span  # type: ignore[index]
-                value = value[key]  # type: ignore[index]
-            except LookupError:
+                if isinstance(value, (Map, Seq)):
+                    span = value.spans[key]  # type: ignore[index]
+                elif not isinstance(value, list if isinstance(key, int) else dict):
+                    break
+                value = value[key]
+            except (LookupError, TypeError):
                 break
         return Origin(source, value, span)
 

@@ -94,7 +94,9 @@ def fill(value: Json, look_up: Callable[[Reference], Json]) -> Json:
         is_loose = isinstance(value, LooseText) or any(isinstance(part, Reference) for part in parts)
         return LooseText(text) if is_loose else text
     if isinstance(value, dict):
-        return {str(as_text(fill(key, look_up))): fill(item, look_up) for key, item in value.items()}
+        return {
+            str(as_text(fill(key, look_up)) if "{{" in key else key): fill(item, look_up) for key, item in value.items()
+        }
     return [fill(item, look_up) for item in value] if isinstance(value, list) else value
 
 

@@ -24,6 +24,8 @@ _WORDS: dict[str, Json] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
+_TELLING_STARTS = "0123456789+-.“”„‘’"
+"""Unquoted text that starts otherwise is neither a number nor in curly quotes."""
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
@@ -89,6 +91,11 @@ class _Builder:
 
     def node(self, event: Any, depth: int) -> tuple[Json, str | None]:
         kind = type(event)
+        if kind is yaml.ScalarEvent and not (event.tag or event.anchor):  # Nearly all nodes; the short way.
+            text = event.value
+            if event.style or (text not in _WORDS and text[0] not in _TELLING_STARTS):
+                self.size += 1 + len(text) // 32
+                return text, None
         if kind is yaml.AliasEvent:
             return self.alias(event)
         if event.tag and event.tag not in _STANDARD_TAGS and event.tag not in _TEXT_TAGS:

@@ -1,10 +1,9 @@
 """One request from start to end: its clocks, and what the server sends while it waits."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.connections.errors import NoAnswerError
@@ -79,23 +78,9 @@ class Call:
     _ends_at: float = 0.0
     _open_questions: int = 0
 
-    @contextlib.asynccontextmanager
-    async def timed(self, what: str) -> AsyncIterator[None]:
+    def timed(self, what: str) -> "_Timed":
         """Ends the body when it is silent for `timeout`, or has taken `deadline`."""
-        loop = asyncio.get_running_loop()
-        self._ends_at = loop.time() + self.deadline
-        try:
-            async with asyncio.timeout(min(self.timeout, self.deadline)) as clock:
-                self._clock = clock
-                yield
-        except TimeoutError:
-            if (clock.when() or 0) >= self._ends_at - 0.001:
-                message = f"{what} did not finish within its deadline of {format_duration(self.deadline)}"
-                raise TimedOutError(message, was_busy=True) from None
-            message = f"{what} timed out: no answer or progress for {format_duration(self.timeout)}"
-            raise TimedOutError(message, was_busy=False) from None
-        finally:
-            self._clock = None
+        return _Timed(self, what)
 
     def heard(self) -> None:
         """A sign of life restarts the timeout."""
@@ -137,3 +122,33 @@ class Call:
             self._ends_at += loop.time() - asked_at
             self.heard()
         return question.answer
+
+
+class _Timed:
+    """A class, because every request enters one, and a generator's context manager costs twice as much."""
+
+    __slots__ = ("_call", "_clock", "_what")
+
+    def __init__(self, call: Call, what: str) -> None:
+        self._call, self._what = call, what
+
+    async def __aenter__(self) -> None:
+        call, now = self._call, asyncio.get_running_loop().time()
+        call._ends_at = now + call.deadline
+        call._clock = self._clock = asyncio.timeout_at(now + min(call.timeout, call.deadline))
+        await self._clock.__aenter__()
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        call = self._call
+        call._clock = None
+        try:
+            await self._clock.__aexit__(kind, error, traceback)
+        except TimeoutError as timeout:
+            error = timeout
+        if not isinstance(error, TimeoutError):
+            return
+        if (self._clock.when() or 0) >= call._ends_at - 0.001:
+            message = f"{self._what} did not finish within its deadline of {format_duration(call.deadline)}"
+            raise TimedOutError(message, was_busy=True) from None
+        message = f"{self._what} timed out: no answer or progress for {format_duration(call.timeout)}"
+        raise TimedOutError(message, was_busy=False) from None

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -171,31 +171,23 @@ class Connection:
             meta[f"{META}logLevel"] = self.log_level
         if method in REPORTS_PROGRESS:
             meta["progressToken"] = request_id
-        meta |= as_object(params.get("_meta"))
+        if "_meta" in params:
+            meta |= as_object(params["_meta"])
         if self.transport != "stdio":
             headers = {**routing_headers(self.identity.protocol, method, params), **(headers or {})}
-        with self.attending(call):
+        with self.attending(call) as tokens:
             if "progressToken" in meta:
                 self._by_progress_token[token := str(meta["progressToken"])] = call
-                self._calls[call].append(token)
+                tokens.append(token)
             try:
                 return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
             except SignInNeededError as error:
                 self.sign_in_needed = error
                 raise
 
-    @contextlib.contextmanager
-    def attending(self, call: Call) -> Iterator[None]:
+    def attending(self, call: Call) -> "_Attendance":
         """Give the call its progress, logs and questions, also between its requests: a task goes on meanwhile."""
-        if call in self._calls:
-            yield
-            return
-        self._calls[call] = []
-        try:
-            yield
-        finally:
-            for token in self._calls.pop(call):
-                self._by_progress_token.pop(token, None)
+        return _Attendance(self, call)
 
     async def set_log_level(self, level: str) -> None:
         """From 2026-07-28 on, each request carries it."""
@@ -237,6 +229,25 @@ class Connection:
             if method.endswith("/list_changed"):
                 self.known_tools = None
             self.on_notification(method, params)
+
+
+class _Attendance:
+    """Gives the list of the call's progress tokens. When they nest, the outermost decides when it ends."""
+
+    __slots__ = ("_call", "_connection", "_is_outermost")
+
+    def __init__(self, connection: Connection, call: Call) -> None:
+        self._connection, self._call = connection, call
+
+    def __enter__(self) -> list[str]:
+        calls = self._connection._calls
+        self._is_outermost = self._call not in calls
+        return calls.setdefault(self._call, [])
+
+    def __exit__(self, *exception: object) -> None:
+        if self._is_outermost:
+            for token in self._connection._calls.pop(self._call):
+                self._connection._by_progress_token.pop(token, None)
 
 
 def _with_defaults(answer: JsonObject, params: JsonObject) -> JsonObject:

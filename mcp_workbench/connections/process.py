@@ -39,6 +39,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def __init__(self, on_output: Callable[[int, bytes], None]) -> None:
         self._on_output = on_output
         self._transport: asyncio.SubprocessTransport | None = None
+        self._input: asyncio.WriteTransport | None = None
         self._guard: subprocess.Popen[bytes] | None = None
         self._open_outputs = {1, 2}
         self._stopping: asyncio.Task[None] | None = None
@@ -78,6 +79,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         self._transport = transport
+        stdin = transport.get_pipe_transport(0)
+        self._input = stdin if isinstance(stdin, asyncio.WriteTransport) else None
         _live_groups.add(transport.get_pid())
         self._tell_guard(str(transport.get_pid()))
 
@@ -101,15 +104,14 @@ class ChildProcess(asyncio.SubprocessProtocol):
 
     @property
     def _stdin(self) -> asyncio.WriteTransport | None:
-        pipe = self._transport.get_pipe_transport(0) if self._transport else None
-        return pipe if isinstance(pipe, asyncio.WriteTransport) and not pipe.is_closing() else None
+        return self._input if self._input and not self._input.is_closing() else None
 
     def write(self, data: bytes) -> None:
         """Never blocks: what a process does not read stays buffered."""
         if stdin := self._stdin:
             self.bytes_written += len(data)
             stdin.write(data)
-        if self._stdin is None:
+        if stdin is None or stdin.is_closing():
             self.write_refused.set()
 
     @property

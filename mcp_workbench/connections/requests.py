@@ -26,11 +26,17 @@ async def request(
         async with call.timed(what):
             with connection.attending(call):
                 return await _modern_request(connection, method, params, call, tool)
-    async with connection.question_turn if call.answerer else contextlib.nullcontext(), call.timed(what):
-        if tool and _needs_task(tool, connection.identity.capabilities):
-            with connection.attending(call):
-                return await _legacy_task(connection, method, params, call)
-        return await connection.send(method, params, call)
+    if call.answerer:
+        await connection.question_turn.acquire()
+    try:
+        async with call.timed(what):
+            if tool and _needs_task(tool, connection.identity.capabilities):
+                with connection.attending(call):
+                    return await _legacy_task(connection, method, params, call)
+            return await connection.send(method, params, call)
+    finally:
+        if call.answerer:
+            connection.question_turn.release()
 
 
 async def _modern_request(
@@ -128,8 +134,9 @@ async def _modern_task(connection: Connection, task: JsonObject, call: Call) -> 
 
 def _needs_task(tool: JsonObject, capabilities: JsonObject) -> bool:
     """Without the server's capability, a client must not ask for a task, whatever the tool says."""
-    offered = as_object(as_object(as_object(capabilities.get("tasks")).get("requests")).get("tools"))
-    return "call" in offered and as_object(tool.get("execution")).get("taskSupport") == "required"
+    if as_object(tool.get("execution")).get("taskSupport") != "required":
+        return False
+    return "call" in as_object(as_object(as_object(capabilities.get("tasks")).get("requests")).get("tools"))
 
 
 async def _legacy_task(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:

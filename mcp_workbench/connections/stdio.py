@@ -32,7 +32,7 @@ class LineSplitter:
 
     def feed(self, data: bytes) -> list[bytes]:
         *lines, rest = data.split(b"\n")
-        if lines:
+        if lines and self._pieces:
             lines[0] = self.flush() + lines[0]
         if rest:
             self._pieces.append(rest)

@@ -135,7 +135,7 @@ class Wire:
             if self.wake_within:
                 with contextlib.suppress(RuntimeError):  # It is already on its way out.
                     waiting.abort.reschedule(asyncio.get_running_loop().time() + self.wake_within)
-            return [{**message, "id": request_id}]
+            return [message if message.get("id") is request_id else {**message, "id": request_id}]
         if request_id in self.abandoned:
             self.abandoned.discard(request_id)
             self.tap.publish("received", text, message)

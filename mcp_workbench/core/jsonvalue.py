@@ -78,7 +78,7 @@ def as_list(value: Json) -> list[Json]:
 
 
 def is_number(value: object) -> TypeGuard[int | float]:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def type_name(value: Json) -> str:

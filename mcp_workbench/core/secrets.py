@@ -4,7 +4,7 @@ import base64
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
@@ -188,13 +188,35 @@ class Masker:
             if len(self._spellings) != known:
                 self._pattern = None
 
-    def text(self, text: str) -> str:
-        if not self._spellings:
-            return text
+    def _compiled(self) -> re.Pattern[str]:
         if self._pattern is None:
             self._shortest = min(len(spelling.replace("\\", "")) for spelling in self._spellings)
             self._pattern = re.compile("|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True))))
-        return text if len(text) < self._shortest else self._pattern.sub(MASK, text)
+        return self._pattern
+
+    def text(self, text: str) -> str:
+        if not self._spellings:
+            return text
+        pattern = self._pattern or self._compiled()
+        return text if len(text) < self._shortest else pattern.sub(MASK, text)
+
+    def would_change(self, values: Iterable[Json]) -> bool:
+        """Most values hold no secret, and looking is much quicker than copying."""
+        if not self._spellings:
+            return False
+        search, shortest, pending = self._compiled().search, self._shortest, list(values)
+        for item in pending:
+            if isinstance(item, str):
+                if len(item) >= shortest and search(item):
+                    return True
+            elif isinstance(item, dict):
+                pending += item
+                pending += item.values()
+            elif isinstance(item, list):
+                pending += item
+            elif is_number(item) and str(item) in self._spellings:
+                return True
+        return False
 
     def value(self, value: Json) -> Json:
         """A masked copy, keys included."""

@@ -18,6 +18,8 @@ def in_curly_quotes(text: str) -> bool:
 
 def safe(text: str, *, as_json: bool = False) -> str:
     """Spell out the characters that a terminal would obey instead of showing."""
+    if text.isprintable():
+        return text
 
     def spell_out(match: re.Match[str]) -> str:
         code = ord(match[0])

@@ -72,10 +72,12 @@ class ServerCall:
         self._step, self._action, self._place, self._state, self._result = step, action, place, state, result
         self._target = result.target = str(as_text(place.scope.fill(action.target)))
         written = action.params if isinstance(action, RawRequest) else getattr(action, "args", None)
-        written = without_omitted(written, place.collection, place.scope)
+        if place.collection.params:
+            written = without_omitted(written, place.collection, place.scope)
         self._arguments = None if written is None else _as_mapping(place.scope.fill(written))
         self._answers = place.scope.fill(step.answers) if step.answers else {}
         self._key = result.server = place.server or state.pool.default
+        self._is_guarded = state.options.safe and not place.allow_destructive
         self._tool: JsonObject | None = None
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
@@ -93,14 +95,19 @@ class ServerCall:
             retrying = result.attempts > 1
             connection = await state.pool.connection(self._key, self._place.server_scope, try_again=retrying)
             stderr_start = tap.stderr_count
-            method, params = await self._prepare(connection, call.timeout, warnings)
+            if isinstance(self._action, ToolCall):
+                await self._prepare_tool(connection, call.timeout, warnings)
+                method, params = "tools/call", {"name": self._target, "arguments": result.args}
+            else:
+                method, params = await self._prepare_other(connection, call.timeout)
             answer = await self._exchange(connection, method, params, call)
-            await self._inject_fault(connection)
+            if self._step.fault and result.attempts == 1:
+                await self._inject_fault(connection)
             self.finding = self._inspect(method, answer, call, warnings)
             return answer
         finally:
             result.progress, result.logs = call.progress, call.logs
-            result.questions = [question.as_json() for question in call.questions]
+            result.questions = _questions(call)
             result.stderr = tap.stderr_since(stderr_start)
             if call.left_out:
                 flood = f"the server flooded the step with notifications: the last {call.left_out:,} were not kept"
@@ -109,13 +116,9 @@ class ServerCall:
             self.violations += found.violations
             result.warnings = list(dict.fromkeys([*result.warnings, *found.warnings, *warnings]))
 
-    async def _prepare(self, connection: Connection, timeout: float, warnings: list[str]) -> tuple[str, JsonObject]:
-        guarded = self._state.options.safe and not self._place.allow_destructive
+    async def _prepare_other(self, connection: Connection, timeout: float) -> tuple[str, JsonObject]:
         arguments = self._arguments
         match self._action:
-            case ToolCall():
-                await self._prepare_tool(connection, timeout, guarded, warnings)
-                return "tools/call", {"name": self._target, "arguments": self._result.args}
             case ResourceRead():
                 return "resources/read", {"uri": self._target}
             case PromptGet():
@@ -125,39 +128,39 @@ class ServerCall:
             case Listing():
                 return LISTS[self._target].method, {}
         self._result.args = params = coerce(arguments, {})
-        if guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
+        if self._is_guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
             tools = await known_tools(connection, timeout) if self._target == "tools/call" else {}
             if not is_read_only(tools.get(str(params.get("name")))):
                 raise RefusedError(f"'{self._target}' is not known to be read-only", self._state)
         return self._target, params
 
-    async def _prepare_tool(self, connection: Connection, timeout: float, guarded: bool, warnings: list[str]) -> None:
+    async def _prepare_tool(self, connection: Connection, timeout: float, warnings: list[str]) -> None:
         was_listed_earlier = connection.known_tools is not None
         try:
             tools = await known_tools(connection, timeout)
             try:
-                warnings += self._hold_against(tools, guarded)
+                warnings += self._hold_against(tools)
             except PrecheckError:
                 if not was_listed_earlier:
                     raise
                 # Not every server says when its tools change.
-                warnings += self._hold_against(await known_tools(connection, timeout, refresh=True), guarded)
+                warnings += self._hold_against(await known_tools(connection, timeout, refresh=True))
         except (RpcError, NoAnswerError) as error:
             if isinstance(error, ConnectionLostError):
                 raise
-            if guarded:
+            if self._is_guarded:
                 raise RefusedError(f"the tools could not be listed ({error.message})", self._state) from None
             warnings.append(f"the call was not prechecked, because the tools could not be listed: {error.message}")
             self._result.args = coerce(self._arguments, {})
 
-    def _hold_against(self, tools: dict[str, JsonObject], guarded: bool) -> list[str]:
+    def _hold_against(self, tools: dict[str, JsonObject]) -> list[str]:
         step = self._step
         self._tool = tool = tools.get(self._target)
         self._result.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
         precheck = not step.expects_error if step.precheck is None else step.precheck
         if precheck and tool is None:
             raise unknown_tool(self._target, tools)
-        if guarded and not is_read_only(tool):
+        if self._is_guarded and not is_read_only(tool):
             raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true", self._state)
         if step.precheck is None and not precheck:
             return wrong_reasons_to_fail(self._target, tools, self._result.args)
@@ -184,10 +187,9 @@ class ServerCall:
             raise
         finally:
             self._result.duration_ms = (time.perf_counter() - started) * 1000
-        questions = [question.as_json() for question in call.questions]
-        answer.values.update(
-            duration_ms=self._result.duration_ms, progress=call.progress, logs=call.logs, questions=questions
-        )
+        values = answer.values
+        values["duration_ms"], values["questions"] = self._result.duration_ms, _questions(call)
+        values["progress"], values["logs"] = call.progress, call.logs
         return answer
 
     async def _list(self, connection: Connection, call: Call) -> Answer:
@@ -197,21 +199,19 @@ class ServerCall:
         return Answer(make_values({LISTS[self._target].field: items}, to_json(items), items))
 
     async def _inject_fault(self, connection: Connection) -> None:
-        if self._step.fault and self._result.attempts == 1:
-            if self._step.fault == "disconnect":
-                await connection.close(politely=False)
-            raise NoAnswerError(
-                f"the answer was lost, as 'fault: {self._step.fault}' asks", "Add 'retry' to send it again."
-            )
+        if self._step.fault == "disconnect":
+            await connection.close(politely=False)
+        raise NoAnswerError(
+            f"the answer was lost, as 'fault: {self._step.fault}' asks", "Add 'retry' to send it again."
+        )
 
     def _inspect(self, method: str, answer: Answer, call: Call, warnings: list[str]) -> str | None:
         if question := _unanswered(call):
             self._result.hint = _ANSWER_HINTS[question.kind]
             return _quoted(question)
-        asked = {question.kind for question in call.questions}
-        warnings += [
-            f"the step has answers for {kind}, but the server asked nothing" for kind in self._answers.keys() - asked
-        ]
+        if self._answers:
+            unused = self._answers.keys() - {question.kind for question in call.questions}
+            warnings += [f"the step has answers for {kind}, but the server asked nothing" for kind in unused]
         result = answer.values["result"]
         if result is None or isinstance(self._action, Listing):
             return None
@@ -269,8 +269,15 @@ def _as_mapping(value: Json) -> JsonObject:
     return value
 
 
+def _questions(call: Call) -> list[JsonObject]:
+    return [question.as_json() for question in call.questions] if call.questions else []
+
+
 def _unanswered(call: Call) -> Question | None:
-    return next((question for question in call.questions if question.answer is None), None)
+    for question in call.questions:
+        if question.answer is None:
+            return question
+    return None
 
 
 def _quoted(question: Question) -> str:

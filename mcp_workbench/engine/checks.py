@@ -36,14 +36,11 @@ def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: 
         if not verdict.holds:
             result.message += f", but {verdict.finding or f'it is {brief(result.actual)}'}"
             result.hint = verdict.hint
-    if (
-        not result.passed
-        and not result.hint
-        and result.subject == "output"
-        and list(as_object(result.actual)) == ["result"]
-    ):
+    if result.passed:
+        return result
+    if not result.hint and result.subject == "output" and list(as_object(result.actual)) == ["result"]:
         result.hint = "The server wraps its value in 'result'. Add path: $.result."
-    if check.message and not result.passed:
+    if check.message:
         try:
             own_words = str(scope.fill(check.message, answer.values))
         except WorkbenchError:
@@ -113,7 +110,8 @@ class _Evaluation:
         return self._on_value(operand)
 
     def _at_path(self) -> Json:
-        return self.scope.find(self.check.path or "$", self.answer.values)
+        path, values = self.check.path, self.answer.values
+        return self.scope.find(path, values) if path else values["output"]
 
     def _on_value(self, operand: Json) -> Verdict:
         values = self.answer.values

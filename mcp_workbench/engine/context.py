@@ -14,7 +14,7 @@ from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import Validators
-from mcp_workbench.engine.results import RunResult, StepResult
+from mcp_workbench.engine.results import RunResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, Scope
 from mcp_workbench.engine.servers import ServerPool
 from mcp_workbench.engine.snapshots import Snapshots
@@ -38,13 +38,15 @@ class RunState:
     started: float = field(default_factory=time.perf_counter)
     interruptible: set[asyncio.Task[object]] = field(default_factory=set)
     interruption: asyncio.Event = field(default_factory=asyncio.Event)
+    has_gone_smoothly: bool = True
+    """Every step so far has passed, so no value is `Absent`."""
 
     async def pause(self, seconds: float) -> None:
         await happens_within(self.interruption, seconds)
 
     def interrupt(self) -> None:
         """Cancel the steps in flight. A task that is no longer in the set knows that this is what cancelled it."""
-        self.result.interrupted = True
+        self.result.interrupted, self.has_gone_smoothly = True, False
         self.interruption.set()
         while self.interruptible:
             self.interruptible.pop().cancel()
@@ -70,6 +72,8 @@ class RunState:
     def finish(self, step: StepResult) -> StepResult:
         if step.started_ms:
             step.elapsed_ms = (time.perf_counter() - self.started) * 1000 - step.started_ms
+        if step.status is not Status.PASSED:
+            self.has_gone_smoothly = False
         step.mask(self.masker)
         self.result.steps.append(step)
         self.emit(StepFinished(self.result, step))
@@ -105,17 +109,12 @@ class Place(NamedTuple):
     """The event loop's time by which the step must end, and the stream whose deadline that is."""
 
     def enter(self, *keys: str | int, order: int) -> "Place":
-        return self._replace(address=self.address + keys, order=(*self.order, order))
+        # Every step does this, and `_replace` takes twice as long.
+        return Place(*self[:3], self.address + keys, (*self.order, order), *self[5:])
 
     def blank_result(self, step: Step) -> StepResult:
-        return StepResult(
-            name=step.label + "".join(f" [{turn}]" for turn in self.turns),
-            type=step.action.kind,
-            id=step.id,
-            file=self.collection.file,
-            line=step.origin.line,
-            address=self.address,
-            order=self.order,
-            stream=self.stream,
-            target=step.target,
-        )
+        name = step.label + "".join(f" [{turn}]" for turn in self.turns) if self.turns else step.label
+        file, line = self.collection.file, step.origin.line
+        result = StepResult(name, step.action.kind, step.id, file, line, self.address, self.order, self.stream)
+        result.target = step.target
+        return result

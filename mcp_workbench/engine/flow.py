@@ -1,9 +1,9 @@
 """The order in which steps run: conditions, loops, blocks, includes and parallel streams."""
 
 import asyncio
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Awaitable, Container, Iterator, Sequence
 
-from mcp_workbench.collection.model import Block, Exec, Include, Parallel, ServerAction, Step, Stream, walk, waves
+from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_text, describe_type, to_json
 from mcp_workbench.core.text import one_line
@@ -108,22 +108,22 @@ class Flow:
             withhold(inner, place, Absent(step.label, "failed"), overwrite=inner is step)
         return [self._state.finish(result)]
 
-    async def _run_step(self, step: Step, place: Place) -> list[StepResult]:
+    def _run_step(self, step: Step, place: Place) -> Awaitable[list[StepResult]]:
         if step.server or step.allow_destructive or step.ignore_errors:
             place = place._replace(
                 server=step.server or place.server,
                 allow_destructive=place.allow_destructive or step.allow_destructive,
                 ignore_errors=place.ignore_errors or step.ignore_errors,
             )
-        if step.loop is None:
-            return await self._run_turn(step, place)
+        return self._run_turn(step, place) if step.loop is None else self._run_loop(step, place)
+
+    async def _run_loop(self, step: Step, place: Place) -> list[StepResult]:
         try:
             items = _loop_items(step.loop, place.scope)
         except WorkbenchError as error:
             return self._fail(step, place, error)
-        return await self._run_loop(step, items, place) if items else self._skip(step, place, "the loop has no items")
-
-    async def _run_loop(self, step: Step, items: list[Json], place: Place) -> list[StepResult]:
+        if not items:
+            return self._skip(step, place, "the loop has no items")
         variables = place.scope.variables
         outer_item = variables.get("item", _NO_ITEM)
         place = place._replace(before_loop=frozenset(variables))
@@ -152,16 +152,16 @@ class Flow:
             inner_scope = self._include_scope(step.action, place) if isinstance(step.action, Include) else place.scope
         except WorkbenchError as error:
             return self._fail(step, place, error)
-        match step.action:
-            case Block() as block:
-                results = await self._run_block(block, place)
-            case Parallel() as parallel:
-                results = await self._run_parallel(parallel, place)
-            case Include() as include:
-                results = await self._run_include(step, include, place, inner_scope)
-            case _:
-                results = [await Leaf(step, place, self._state).run()]
-        is_call = isinstance(step.action, ServerAction | Exec)
+        action = step.action
+        if isinstance(action, Block):
+            results = await self._run_block(action, place)
+        elif isinstance(action, Parallel):
+            results = await self._run_parallel(action, place)
+        elif isinstance(action, Include):
+            results = await self._run_include(step, action, place, inner_scope)
+        else:
+            results = [await Leaf(step, place, self._state).run()]
+        is_call = isinstance(action, Outward)
         delay = step.delay if step.delay is not None else place.collection.defaults.delay if is_call else 0
         if delay and any(result.status is not Status.SKIPPED for result in results):
             await (asyncio.sleep(delay) if place.cleaning_up else self._state.pause(delay))

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from mcp_workbench.collection.dialects.wording import reworded
-from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Retry, ServerAction, Sleep, Step
+from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Outward, Retry, ServerAction, Sleep, Step
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError
 from mcp_workbench.connections.process import describe_exit
@@ -95,7 +95,8 @@ class Leaf:
         if not self._place.cleaning_up:
             state.interruptible.add(task)
         try:
-            self._require_what_checks_need()
+            if not state.has_gone_smoothly:
+                self._require_what_checks_need()
             await (self._attempts(self._prepare()) if self._place.due is None else self._attempts_in_time())
         except WorkbenchError as error:
             record_error(result, error)
@@ -177,7 +178,7 @@ class Leaf:
 
     async def _attempts(self, attempt: Callable[[], Awaitable[Answer]]) -> None:
         result, state = self.result, self._state
-        repeatable = isinstance(self._step.action, ServerAction | Exec)
+        repeatable = isinstance(self._step.action, Outward)
         retry = self._step.retry or (self._place.collection.defaults.retry if repeatable else None) or _NO_RETRY
         pause = retry.delay
         while True:
@@ -234,14 +235,13 @@ class Leaf:
         answer, self._not_narrowed = narrowed(step, whole, scope)
         self._answer, values = answer, answer.values
         result.answered = not isinstance(step.action, Sleep)
-        result.output, result.text, result.result, result.error = (
-            values[name] for name in ("output", "text", "result", "error")
-        )
+        result.output, result.text = values["output"], values["text"]
+        result.result, result.error = values["result"], values["error"]
         unexpected_error = answer.is_error and not self._accepts_error(values)
         if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
             missed_captures, checks = [], [] if unexpected_error else [self._not_narrowed]
         else:
-            missed_captures = self._capture(answer)
+            missed_captures = self._capture(answer) if step.capture else []
             checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
         is_comparable = not unexpected_error and not self._not_narrowed
         if self._compares_baseline and is_comparable:
@@ -322,5 +322,5 @@ class Leaf:
                 outcome = values  # The failure was expected, so later steps may look at it.
         if step.id:
             scope.steps[step.id] = outcome
-        if not isinstance(step.action, Sleep | Assign | Include):
+        if not isinstance(step.action, (Sleep, Assign, Include)):
             scope.previous = outcome

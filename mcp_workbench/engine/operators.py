@@ -46,7 +46,7 @@ class Verdict(NamedTuple):
 
 def brief(value: Json) -> str:
     """A short value as JSON, a long one by its size. Nothing is cut, so a secret in it can still be masked."""
-    if not isinstance(value, str | list | dict) or len(value) <= _BRIEF:
+    if not isinstance(value, (str, list, dict)) or len(value) <= _BRIEF:
         text = to_json(value)
         if len(text) <= _BRIEF or is_number(value):
             return text

@@ -137,7 +137,7 @@ class Player:
             state.masker = copy.deepcopy(self._lasting_masker)
 
     def _on_event(self, event: RunEvent) -> None:
-        if isinstance(event, StepFinished | StepRetrying) and (step := event.step).server and step.sent:
+        if isinstance(event, (StepFinished, StepRetrying)) and (step := event.step).server and step.sent:
             repeated = isinstance(event, StepRetrying)
             self._observer.called(step, step.duration_ms, repeated=repeated)
             step.sent = not repeated  # The next attempt may not get as far as sending.

@@ -86,9 +86,9 @@ def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments:
 def misspelt(tool: JsonObject, arguments: Json) -> list[tuple[str, str]]:
     """Arguments that an open schema lets through, but that look like slips for unused parameters."""
     declared = as_object(as_object(tool.get("inputSchema")).get("properties"))
-    strangers = as_object(arguments).keys() - declared.keys()
-    if not strangers:
+    if as_object(arguments).keys() <= declared.keys():
         return []
+    strangers = arguments.keys() - declared.keys()
     guesses = ((name, nearest(name, declared.keys() - arguments.keys())) for name in sorted(strangers))
     return [(name, meant) for name, meant in guesses if meant]
 

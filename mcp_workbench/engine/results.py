@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import ExitCode, Problem
@@ -111,14 +112,21 @@ class StepResult:
 
     @property
     def fails_run(self) -> bool:
-        return self.went_wrong and not self.handled
+        return self.status in _WRONG and not self.handled
 
     @property
     def location(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
+    def contents(self) -> list[Json]:
+        """The values that may have come from a server or a variable."""
+        values = list(filter(None, _masked_fields(self)))
+        for check in self.checks:
+            values += check.message, check.expected, check.actual, check.hint or ""
+        return values
+
     def mask(self, masker: Masker) -> None:
-        if len(masker):
+        if len(masker) and masker.would_change(self.contents()):
             for name in _MASKED_FIELDS:
                 if value := getattr(self, name):
                     setattr(self, name, masker.value(value))
@@ -129,6 +137,7 @@ _MASKED_FIELDS = (
     *("name", "message", "hint", "target", "args", "output", "text", "result", "error", "captures"),
     *("progress", "logs", "questions", "stderr", "warnings"),
 )
+_masked_fields = attrgetter(*_MASKED_FIELDS)
 
 
 @dataclass(slots=True)

@@ -120,6 +120,8 @@ class Scope:
 
     def fill(self, value: Json, current: JsonObject | None = None) -> Json:
         """`current` holds the values of the step whose checks are being filled."""
+        if isinstance(value, str) and "{{" not in value:
+            return value
         return fill(value, lambda reference: self._look_up(reference, current))
 
     def fill_plain(self, value: Json, current: JsonObject | None = None) -> Json:

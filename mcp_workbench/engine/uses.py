@@ -7,7 +7,7 @@ from mcp_workbench.collection.model import Assign, Block, Check, Collection, Fro
 from mcp_workbench.collection.source import Origin
 from mcp_workbench.collection.templates import Reference, parse_template, texts_in
 from mcp_workbench.core.errors import Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.core.jsonvalue import Json, KeyPath
 from mcp_workbench.engine import cel
 from mcp_workbench.engine.paths import parse_path
 
@@ -62,11 +62,15 @@ def path_uses(path: str, at: Origin, problems: list[Problem]) -> Iterator[Use]:
         yield Use("step", str(parsed.keys[0]), at, parsed.keys[1:])
 
 
+def _has_braces(value: Json) -> bool:
+    return "{{" in value if isinstance(value, str) else any(texts_in(value))
+
+
 def action_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
     """What the step needs in order to act, apart from `loop`, `when` and `set`."""
     written = step.origin.value if isinstance(step.origin.value, dict) else {}
     for key in _TEMPLATED_KEYS:
-        if key in written:
+        if key in written and _has_braces(written[key]):
             yield from template_uses(step.origin.child(key), problems)
     if isinstance(step.action, FromStep):
         yield Use("step", step.action.target, step.origin.child("from"))

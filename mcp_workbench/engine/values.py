@@ -3,11 +3,13 @@
 import ast
 import re
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json
 
 _MAX_PYTHON_LITERAL = 1_000_000
+_LIST_FIELDS = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}
 _MAY_BE_DATA = re.compile(r"""\s*+(?:[-0-9{\[("']|true|false|null|True|False|None)""")
 
 
@@ -32,7 +34,7 @@ def make_values(result: Json, text: str, output: Json, error: Json = None) -> Js
 
 def answer_from_result(method: str, result: JsonObject) -> Answer:
     if method == "tools/call":
-        text = _joined(block for block in as_list(result.get("content")) if as_object(block).get("type") == "text")
+        text = _joined(as_list(result.get("content")), only_type="text")
         structured = result.get("structuredContent")
         output = parse_text(text) if structured is None else structured
         return Answer(make_values(result, text, output), bool(result.get("isError")))
@@ -53,7 +55,7 @@ def answer_from_error(error: JsonObject) -> Answer:
 
 def result_fault(method: str, result: JsonObject) -> str | None:
     """What keeps a result from being an answer to its method at all."""
-    field = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}.get(method)
+    field = _LIST_FIELDS.get(method)
     if field and not isinstance(result.get(field), list) and (field in result or "structuredContent" not in result):
         return f"the answer to '{method}' has no list named '{field}'"
     for block in map(as_object, as_list(result.get("content")) if method == "tools/call" else ()):
@@ -64,8 +66,12 @@ def result_fault(method: str, result: JsonObject) -> str | None:
     return None
 
 
-def _joined(blocks: Json) -> str:
-    return "\n".join(block["text"] for block in blocks if isinstance(as_object(block).get("text"), str))
+def _joined(blocks: Iterable[Json], only_type: str | None = None) -> str:
+    texts = []
+    for block in blocks:
+        if isinstance(block, dict) and isinstance(block.get("text"), str) and only_type in (None, block.get("type")):
+            texts.append(block["text"])
+    return "\n".join(texts)
 
 
 def parse_text(text: str) -> Json:

@@ -45,6 +45,7 @@ class _User:
     def __init__(self, number: int, generator: "Generator") -> None:
         self.number, self._generator = number, generator
         self._late_ms = 0.0
+        self._has_called = False
         self.player = generator.script.player(number, self)
 
     def connected(self, milliseconds: float, failure: UnreachableError | None) -> None:
@@ -59,6 +60,7 @@ class _User:
 
     def called(self, step: StepResult, milliseconds: float, *, repeated: bool) -> None:
         tally = self._generator.tally.steps[step.address]
+        self._has_called = True
         tally.calls += 1
         tally.retries += repeated
         if step.status is Status.PASSED and not repeated:
@@ -67,7 +69,7 @@ class _User:
             tally.latency.record(milliseconds + self._late_ms)
 
     async def iterate(self, number: int, late: float) -> None:
-        self._late_ms = late * 1000
+        self._late_ms, self._has_called = late * 1000, False
         started = time.perf_counter()
         steps = await self.player.play(self._generator.script.row(self.number, number))
         elapsed_ms = (time.perf_counter() - started) * 1000
@@ -82,7 +84,7 @@ class _User:
                 iterations.passed += 1
         if causes and any(step.exit_code is ExitCode.UNREACHABLE for step in steps):
             await self._generator.pause(PAUSE_WHEN_UNREACHABLE)
-        elif not any(step.server and step.sent for step in steps):
+        elif not self._has_called:
             await asyncio.sleep(0)  # An iteration that never waits must not hold up the others.
 
     def _count(self, step: StepResult) -> str | None:

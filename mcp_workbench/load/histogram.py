@@ -31,8 +31,10 @@ class Histogram:
         self._buckets[bucket] = self._buckets.get(bucket, 0) + 1
         self.count += 1
         self.total += milliseconds
-        self.minimum = min(self.minimum, milliseconds)
-        self.maximum = max(self.maximum, milliseconds)
+        if milliseconds < self.minimum:
+            self.minimum = milliseconds
+        if milliseconds > self.maximum:
+            self.maximum = milliseconds
 
     def absorb(self, other: "Histogram") -> None:
         buckets = self._buckets

@@ -18,6 +18,7 @@ from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.reports.turns import InTurn
 
 _RECAP_LIMIT = 15
+_MARGIN = Styled("  ")
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,16 @@ class ConsoleReporter:
 
     def _show(self, event: events.RunEvent) -> None:
         match event:
+            case events.StepStarted():
+                if self._chatty and self._out.is_interactive:
+                    self._out.status(f"  … {event.step.name}")
+            case events.StepFinished():
+                if self._verbosity.results:
+                    self._finish_step(event.step)
             case events.RunStarted(run):
                 self._start(run)
             case events.FrameSeen(_, key, frame):
                 self._print(self._err, [frame_line(frame, self._masker, key)])
-            case events.StepFinished(_, step) if self._verbosity.results:
-                self._finish_step(step)
             case events.FailuresRescued(_, steps) if self._verbosity.results:
                 self._unfold()
                 names = one_line(", ".join(step.name for step in steps))
@@ -86,8 +91,6 @@ class ConsoleReporter:
                 self._out.status(f"  connecting to {'the server' if key == 'default' else key}…")
             case events.ServerConnected(_, server):
                 self._print(self._out, [[Styled(f"  {details.server_text(server)}", "dim")]])
-            case events.StepStarted(_, step):
-                self._out.status(f"  … {step.name}")
             case events.StepProgressed(_, step, report):
                 self._out.status(f"  … {step.name}  {details.progress_text(report, 20)}")
             case events.StepRetrying(_, step, reason, delay):
@@ -127,7 +130,8 @@ class ConsoleReporter:
                 self._unfold()
             self._folded.append(step)
             return
-        self._unfold()
+        if self._folded:
+            self._unfold()
         if self._chatty or step.fails_run:
             heading, self._heading = self._heading, []  # Quiet output must still say which row failed.
             self._print(self._out, [*heading, _step_line(step), *indented(self._body(step), 6)])
@@ -222,13 +226,10 @@ def _step_line(step: StepResult) -> Line:
         notes.append("ignored")
     if step.status is Status.SKIPPED:
         notes.append(f"skipped: {one_line(step.message or '')}")
-    stream = Styled(f"[{step.stream}] " if step.stream else "", "magenta")
-    remarks = ", ".join(filter(None, notes))
-    return [
-        Styled("  "),
-        details.MARKS[step.status],
-        Styled(" "),
-        stream,
-        Styled(one_line(step.name)),
-        Styled(f"  {remarks}" if remarks else "", "dim"),
-    ]
+    line = [_MARGIN, details.MARKS[step.status]]
+    if step.stream:
+        line.append(Styled(f" [{step.stream}]", "magenta"))
+    line.append(Styled(f" {one_line(step.name)}"))
+    if remarks := ", ".join(filter(None, notes)):
+        line.append(Styled(f"  {remarks}", "dim"))
+    return line

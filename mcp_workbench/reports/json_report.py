@@ -1,6 +1,8 @@
 """The JSON report, which is also what history stores. Fields may be added, never removed."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
+from operator import attrgetter, itemgetter
 
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.folders import STORED_FORMAT
@@ -12,7 +14,11 @@ MAX_VALUE_CHARACTERS = 200_000
 
 _CONTAINERS = (dict, list, tuple)
 _TARGET_FIELDS = ("tool", "resource", "prompt", "list", "request", "from")
-_WHEN_PRESENT = ("hint", "stream", "server", "error", "captures", "progress", "logs", "questions", "stderr", "warnings")
+_WHEN_PRESENT = (
+    *("hint", "stream", "server", "error", "captures"),
+    *("progress", "logs", "questions", "stderr", "warnings", "handled"),
+)
+_when_present = attrgetter(*_WHEN_PRESENT)
 
 
 class _Budget:
@@ -45,9 +51,9 @@ class _Budget:
         return f"… [{count:,} more {unit} cut]"
 
 
-def _is_small(value: Json) -> bool:
-    """Whether a `_Budget` would leave it whole. Most values are, and counting is quicker than copying."""
-    left, pending = MAX_VALUE_CHARACTERS, [value]
+def _is_small(values: Iterable[Json]) -> bool:
+    """Whether a `_Budget` would leave them whole. Most are, and counting is quicker than copying."""
+    left, pending = MAX_VALUE_CHARACTERS, list(values)
     for item in pending:
         if isinstance(item, str):
             left -= len(item)
@@ -64,8 +70,7 @@ def _is_small(value: Json) -> bool:
 def _bounded(entry: JsonObject) -> JsonObject:
     cut = []
     for name, value in entry.items():
-        may_be_large = len(value) > 1000 if isinstance(value, str) else isinstance(value, _CONTAINERS)
-        if may_be_large and name != "checks" and not _is_small(value):
+        if name != "checks" and not _is_small([value]):
             budget = _Budget()
             entry[name] = budget.copy(value)
             cut += [name] * budget.was_cut
@@ -76,18 +81,19 @@ def _check_json(check: CheckResult) -> JsonObject:
     entry = {
         "operator": check.operator,
         "path": check.subject,
-        "status": check.status.value,
+        "status": str(check.status),
         "passed": check.passed,
         "line": check.line,
         "message": check.message,
         "expected": check.expected,
     }
-    extras = {"not": check.negated, "hint": check.hint}
-    return _bounded(
-        entry
-        | ({"actual": check.actual} if check.has_actual else {})
-        | {key: value for key, value in extras.items() if value}
-    )
+    if check.has_actual:
+        entry["actual"] = check.actual
+    if check.negated:
+        entry["not"] = True
+    if check.hint:
+        entry["hint"] = check.hint
+    return entry
 
 
 def step_json(step: StepResult) -> JsonObject:
@@ -98,7 +104,7 @@ def step_json(step: StepResult) -> JsonObject:
         "file": step.file,
         "line": step.line,
         "address": list(step.address),
-        "status": step.status.value,
+        "status": str(step.status),
         "started_ms": round(step.started_ms, 3),
         "duration_ms": round(step.duration_ms, 3),
         "elapsed_ms": round(step.elapsed_ms, 3),
@@ -112,8 +118,10 @@ def step_json(step: StepResult) -> JsonObject:
         "result": step.result,
         "checks": [_check_json(check) for check in step.checks],
     }
-    entry |= {name: value for name in (*_WHEN_PRESENT, "handled") if (value := getattr(step, name))}
-    return _bounded(entry)
+    entry.update(filter(itemgetter(1), zip(_WHEN_PRESENT, _when_present(step), strict=True)))
+    if _is_small(step.contents()):
+        return entry
+    return _bounded(entry | {"checks": list(map(_bounded, entry["checks"]))})
 
 
 def problem_json(problem: Problem) -> JsonObject:
@@ -190,7 +198,7 @@ def _step_from_json(entry: JsonObject) -> StepResult:
     step = StepResult(
         entry["name"],
         entry["type"],
-        **{name: entry[name] for name in (*same, *_WHEN_PRESENT, "handled") if name in entry},
+        **{name: entry[name] for name in (*same, *_WHEN_PRESENT) if name in entry},
     )
     step.status, step.address = Status(entry["status"]), tuple(entry.get("address", ()))
     step.target = entry.get(step.type) or ""

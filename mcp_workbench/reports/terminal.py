@@ -57,7 +57,7 @@ class Terminal:
         self.print_lines([[Styled(part) if isinstance(part, str) else part for part in parts]])
 
     def print_lines(self, lines: list[Line]) -> None:
-        text = "".join([self._render_line(line) for line in lines])
+        text = "".join(map(self._render_line, lines))
         if self._in_github_actions:  # Its runner would take these for commands, whoever wrote them.
             text = re.sub(r"(?m)^([^\S\n]*)::", r"\1: :", text).replace("##[", "## [")
         self._write(text)

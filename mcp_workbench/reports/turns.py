@@ -13,13 +13,14 @@ class InTurn:
         self._waiting: dict[int, list[events.RunEvent]] = {}
 
     def __call__(self, event: events.RunEvent) -> None:
+        key = id(event.run)
         if isinstance(event, events.RunStarted):
-            self._waiting[id(event.run)] = []
-        backlog = self._waiting.get(id(event.run))
+            self._waiting[key] = []
+        backlog = self._waiting.get(key)
         if backlog is None:
             self._listener(event)
             return
-        has_its_turn = next(iter(self._waiting)) == id(event.run)
+        has_its_turn = next(iter(self._waiting)) == key
         if has_its_turn and not backlog and not isinstance(event, events.RunFinished):
             self._listener(event)
             return

@@ -28,6 +28,8 @@ def coerce(value: Json, schema: Json, root: Json = None) -> Json:
 
 
 def _holds_loose_text(value: Json) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(_holds_loose_text, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, LooseText)
+    if isinstance(value, str):
+        return isinstance(value, LooseText)
+    if isinstance(value, dict):
+        return any(map(_holds_loose_text, value.values()))
+    return isinstance(value, list) and any(map(_holds_loose_text, value))

@@ -45,6 +45,24 @@ def _are_texts(operand: Json) -> bool:
     return isinstance(operand, list) and all(isinstance(item, str) for item in operand)
 
 
+def _all_of(tests: list[Test]) -> Test:
+    first, *others = tests or [lambda value: True]
+    if not others:
+        return first
+    rest = _all_of(others)
+    return lambda value: first(value) and rest(value)
+
+
+def _members(named: dict[str, Test]) -> Test:
+    def test(value: Json) -> bool:
+        for name, member in value.items() if isinstance(value, dict) else ():
+            if name in named and not named[name](member):
+                return False
+        return True
+
+    return test
+
+
 class _Compiler:
     def __init__(self) -> None:
         self._subschemas = 0
@@ -62,7 +80,7 @@ class _Compiler:
                 keyword in _ANNOTATIONS or keyword.startswith("x-") or (keyword == "$schema" and operand in _DIALECTS)
             )
         ]
-        return tests[0] if len(tests) == 1 else lambda value: all(test(value) for test in tests)
+        return _all_of(tests)
 
     def _keyword(self, keyword: str, operand: Json, schema: JsonObject) -> Test:
         match keyword:
@@ -85,11 +103,7 @@ class _Compiler:
                 required = set(operand)
                 return lambda value: not isinstance(value, dict) or value.keys() >= required
             case "properties" if isinstance(operand, dict):
-                named = {name: self.test_of(inner) for name, inner in operand.items()}
-                return lambda value: (
-                    not isinstance(value, dict)
-                    or all(named[name](member) for name, member in value.items() if name in named)
-                )
+                return _members({name: self.test_of(inner) for name, inner in operand.items()})
             case "additionalProperties":
                 declared, other = schema.get("properties", {}), self.test_of(operand)
                 return lambda value: (
