@@ -8,12 +8,11 @@ from pathlib import Path
 
 from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.starters import step_for
-from mcp_workbench.authoring.suggestions import name_words
 from mcp_workbench.collection.loader import from_data
-from mcp_workbench.collection.model import VALUE_NAMES, Collection, Defaults
+from mcp_workbench.collection.model import Collection, Defaults
 from mcp_workbench.connections.call import Answerer
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import StepResult
@@ -123,30 +122,3 @@ class ExploredCall:
             *([] if self.precheck else ["--no-precheck"]),
         ]
         return shlex.join(server.tap.masker.value(words))
-
-
-def unique_name(wanted: str, taken: set[str]) -> str:
-    """A valid id or variable name."""
-    base = re.sub(r"^\d|(?<=\w)\W+(?=\w)", "_", wanted).strip() if wanted else "value"
-    base = re.sub(r"\W", "", base).strip("_") or "value"
-    base = f"_{base}" if base[0].isdigit() else base
-    reserved = {*taken, *VALUE_NAMES, "env", "steps", "item"}
-    return next(
-        name
-        for number in range(1, len(reserved) + 2)
-        if (name := base if number == 1 else f"{base}_{number}") not in reserved
-    )
-
-
-def capture_name(call: ExploredCall, path: KeyPath, taken: set[str]) -> str:
-    return variable_name(call.name, path, taken)
-
-
-def variable_name(tool: str, path: KeyPath, taken: set[str]) -> str:
-    """`$.id` of `add_note` becomes `note_id`."""
-    words = name_words(path)
-    if words in ([], ["id"], ["name"], ["result"], ["text"]):
-        keys = [key for key in path if isinstance(key, str)]
-        owner = name_words(tuple(keys[:-1]) or (tool,))[-1:]
-        words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
-    return unique_name("_".join(words), taken)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from mcp_workbench.authoring.exploring import unique_name
+from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.server_entry import server_schema
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document

@@ -1,23 +1,22 @@
 """Turning an explored call into a step of a collection."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from mcp_workbench.authoring.exploring import ExploredCall, capture_name, unique_name
+from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
 from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.naming import title_for, unique_name, variable_name
 from mcp_workbench.authoring.starters import step_for
 from mcp_workbench.authoring.suggestions import name_words, suggest_checks
+from mcp_workbench.authoring.written_servers import key_of_server, servers_by_key, written_server
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
-from mcp_workbench.collection.model import FORMAT_VERSION, ServerSpec
+from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.source import Origin
 from mcp_workbench.collection.templates import escape, has_template
-from mcp_workbench.connections.saved import DEMO
-from mcp_workbench.connections.targets import demo_spec, resolve_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
 from mcp_workbench.core.secrets import is_credential_name
@@ -51,8 +50,8 @@ def find_links(call: ExploredCall, earlier: Sequence[ExploredCall]) -> list[Link
             if (path := _place_of(value, argument, source)) is not None:
                 written = format_path(path)
                 known = {**source.captures, **{link.variable: link.path for link in links if link.source is source}}
-                variable = next((name for name, place in known.items() if place == written), None) or capture_name(
-                    source, path, taken
+                variable = next((name for name, place in known.items() if place == written), None) or variable_name(
+                    source.name, path, taken
                 )
                 taken.add(variable)
                 links.append(Link(argument, source, written, variable))
@@ -71,35 +70,6 @@ def _place_of(value: str | int, argument: KeyPath, source: ExploredCall) -> KeyP
             if format_path(path) in source.captures.values() or (not was_sent and (related or len(str(value)) >= 6)):
                 return path
     return None
-
-
-def written_server(spec: ServerSpec, folder: Path) -> Json:
-    """The server as a file in `folder` should name it: spelled out, so that it also works on another machine."""
-    resolved = (
-        resolve_target(spec.settings, spec.folder)
-        if isinstance(spec.settings, str) and not has_template(spec.settings)
-        else spec
-    )
-    if isinstance(resolved.settings, str):
-        return resolved.settings
-    keys = dict(resolved.settings)
-    if keys == demo_spec().settings and not spec.overrides:
-        return DEMO
-    for key, value in spec.overrides.items():
-        keys[key] = {**keys.get(key, {}), **value} if isinstance(value, dict) else value
-
-    def moved(path: str) -> str:
-        return (
-            path
-            if os.path.isabs(path) or path.startswith(("{{", "~"))
-            else os.path.relpath(resolved.folder / path, folder)
-        )
-
-    if "command" in keys and (cwd := moved(keys.get("cwd", "."))) != ".":
-        keys["cwd"] = cwd
-    keys |= {"roots": [moved(root) for root in keys["roots"]]} if "roots" in keys else {}
-    keys |= {"ca_file": moved(keys["ca_file"])} if "ca_file" in keys else {}
-    return keys["url"] if list(keys) == ["url"] else keys
 
 
 @dataclass
@@ -134,8 +104,7 @@ class Promotion:
         self._ids = {}
         text = document.text
         if not document.data:
-            title = document.path.stem.removesuffix(".mcp").replace("-", " ").replace("_", " ").capitalize()
-            text = editing.set_value(text, (), {"workbench": FORMAT_VERSION, "name": title})
+            text = editing.set_value(text, (), {"workbench": FORMAT_VERSION, "name": title_for(document.path)})
         return self._add(text, document, self.call, {})
 
     def commit(self, document: Document) -> None:
@@ -227,7 +196,7 @@ class Promotion:
         """The text with the server in it, and the key that a step needs to reach it."""
         assert server.spec is not None
         data = editing.data_of(text)
-        present, ours = _servers_in(data), written_server(server.spec, document.path.parent)
+        present, ours = servers_by_key(data), written_server(server.spec, document.path.parent)
         if key := key_of_server(server, document, self.environ, data):
             return text, None if key == next(iter(present)) else key
         # Its settings and the arguments may use the variables of the file that it comes from.
@@ -241,34 +210,6 @@ class Promotion:
             text = editing.set_value(editing.rename_key(text, ("server",), "servers"), ("servers",), present)
         key = unique_name(server.name[:20], set(present))
         return editing.set_value(text, ("servers", key), ours), key
-
-
-def _servers_in(data: JsonObject) -> JsonObject:
-    return {"default": data["server"]} if "server" in data else as_object(data.get("servers"))
-
-
-def key_of_server(
-    server: LiveServer, document: Document, environ: Mapping[str, str], data: JsonObject | None = None
-) -> str | None:
-    """Its key in the document, however it is spelled there. `data` stands in for the document's own."""
-    folder, present = document.path.parent, _servers_in(data or document.data or {})
-    if server.collection and server.collection.path == document.path and server.key in present:
-        return server.key
-    ours = _spelled_out(server.spec, folder) if server.spec else None
-    if ours is None:
-        return None
-    spellings = [ours, server.name, lifted({"server": ours}, literal_secrets_in({"server": ours}, environ))["server"]]
-    for key, settings in present.items():
-        if settings in spellings or _spelled_out(ServerSpec(settings, folder), folder) == ours:
-            return key
-    return None
-
-
-def _spelled_out(spec: ServerSpec, folder: Path) -> Json:
-    try:
-        return written_server(spec, folder) if isinstance(spec.settings, str | dict) else None
-    except WorkbenchError:
-        return None
 
 
 def _checks(call: ExploredCall) -> list[JsonObject]:

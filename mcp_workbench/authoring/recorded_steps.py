@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from mcp_workbench.authoring.exploring import unique_name, variable_name
 from mcp_workbench.authoring.linking import Links, Source, Use
+from mcp_workbench.authoring.naming import unique_name, variable_name
 from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets

@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
-from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.authoring.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
 from mcp_workbench.authoring.recording import RecordedCall, recording_text
 from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.model import FORMAT_VERSION, Collection
 from mcp_workbench.collection.templates import escape, has_template, texts_in
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
@@ -143,7 +144,7 @@ def _head(path: Path, target: Collection, options: RunOptions, secrets: TrafficS
     server = written_server(spec, path.absolute().parent)
     head: JsonObject = {
         "workbench": FORMAT_VERSION,
-        "name": re.sub("[-_]", " ", path.stem.removesuffix(".mcp")).strip().capitalize() or "Recording",
+        "name": title_for(path),
         "server": server,
     }
     offered = {**target.vars, **target.environments.get(options.environment or "", {}), **escape(options.variables)}

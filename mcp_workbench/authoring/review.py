@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from mcp_workbench.authoring.live import LiveServer
-from mcp_workbench.authoring.promoting import key_of_server
 from mcp_workbench.authoring.workspace import Workspace
+from mcp_workbench.authoring.written_servers import key_of_server
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.catalog import Catalog

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from mcp_workbench.authoring.exploring import unique_name
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml

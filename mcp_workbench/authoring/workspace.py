@@ -10,9 +10,9 @@ from pathlib import Path
 
 from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.remembered import drafts, preferences
 from mcp_workbench.authoring.server_entry import short_word
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection, ServerSpec

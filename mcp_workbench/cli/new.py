@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
@@ -48,7 +49,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
     run_options, target = RunOptions(**shared.run_options()), shared.target(server)
     if target is None and not sys.stdin.isatty():
         raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
-    name = _title(file or Path(DEFAULT_FILE))
+    name = title_for(file or Path(DEFAULT_FILE))
     if target is None:
         name = click.prompt("Name", default=name, err=True)
         file = file or Path(
@@ -75,10 +76,6 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
         Styled("   to run the steps that only read", "dim"),
     )
     warn_if_unset(variables, run_options.environ)
-
-
-def _title(file: Path) -> str:
-    return re.sub("[-_]", " ", file.stem.removesuffix(".mcp")).capitalize()
 
 
 def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:

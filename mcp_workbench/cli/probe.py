@@ -9,7 +9,7 @@ import click
 from mcp_workbench.authoring.probe.model import ProbeOptions, ProbeReport
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, probe_json, progress_text, report_lines
-from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from mcp_workbench.authoring.exploring import unique_name
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.probe.faults import (
     BAD_OUTPUT,
     BAD_RESULT,

@@ -16,8 +16,8 @@ from mcp_workbench.authoring.probe.drawing import require_extra
 from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
-from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.review import Baseline, Review
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.connections.contract_files import read_contract

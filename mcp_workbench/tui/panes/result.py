@@ -11,7 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from mcp_workbench.authoring.attachments import Attachment, attachments_in, open_with_system
-from mcp_workbench.authoring.exploring import ExploredCall, capture_name, unique_name
+from mcp_workbench.authoring.exploring import ExploredCall
+from mcp_workbench.authoring.naming import unique_name, variable_name
 from mcp_workbench.authoring.suggestions import check_for
 from mcp_workbench.collection.yaml_writer import flow
 from mcp_workbench.core.durations import format_duration
@@ -267,8 +268,8 @@ class ResultPane(Pane):
         if name := next((name for name, place in call.captures.items() if place == path), None):
             self._rename_capture(call, name)
             return
-        name = capture_name(
-            call, ("text",) if self.view == "Text" else self.values.current.path, set(self.workspace.captured())
+        name = variable_name(
+            call.name, ("text",) if self.view == "Text" else self.values.current.path, set(self.workspace.captured())
         )
         call.captures[name] = path
         if is_credential_name(name):

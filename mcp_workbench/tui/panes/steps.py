@@ -11,10 +11,11 @@ from textual.message import Message
 
 from mcp_workbench.authoring import outline
 from mcp_workbench.authoring.live import State
+from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.authoring.outline import Part
-from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
@@ -235,11 +236,7 @@ class StepsPane(Pane):
         if document := await self._new_document("The new collection's file", display_path(folder / DEFAULT_FILE)):
             spec = next((server.spec for server in self.workspace.servers if server.state is State.CONNECTED), None)
             server = written_server(spec, document.path.parent) if spec else "demo"
-            document.edit(
-                to_yaml(
-                    {"workbench": FORMAT_VERSION, "name": document.path.stem.removesuffix(".mcp"), "server": server}
-                )
-            )
+            document.edit(to_yaml({"workbench": FORMAT_VERSION, "name": title_for(document.path), "server": server}))
             self._changed(document, ())
 
     @in_background

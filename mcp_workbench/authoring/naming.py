@@ -1,0 +1,36 @@
+"""Names for what is written: ids, variables and collections."""
+
+import re
+from pathlib import Path
+
+from mcp_workbench.authoring.suggestions import name_words
+from mcp_workbench.collection.model import VALUE_NAMES
+from mcp_workbench.core.jsonvalue import KeyPath
+
+
+def unique_name(wanted: str, taken: set[str]) -> str:
+    """A valid id or variable name."""
+    base = re.sub(r"^\d|(?<=\w)\W+(?=\w)", "_", wanted).strip() if wanted else "value"
+    base = re.sub(r"\W", "", base).strip("_") or "value"
+    base = f"_{base}" if base[0].isdigit() else base
+    reserved = {*taken, *VALUE_NAMES, "env", "steps", "item"}
+    return next(
+        name
+        for number in range(1, len(reserved) + 2)
+        if (name := base if number == 1 else f"{base}_{number}") not in reserved
+    )
+
+
+def variable_name(tool: str, path: KeyPath, taken: set[str]) -> str:
+    """`$.id` of `add_note` becomes `note_id`."""
+    words = name_words(path)
+    if words in ([], ["id"], ["name"], ["result"], ["text"]):
+        keys = [key for key in path if isinstance(key, str)]
+        owner = name_words(tuple(keys[:-1]) or (tool,))[-1:]
+        words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
+    return unique_name("_".join(words), taken)
+
+
+def title_for(path: Path) -> str:
+    """`my-notes.mcp.yaml` becomes `My notes`."""
+    return re.sub("[-_]", " ", path.stem.removesuffix(".mcp")).strip().capitalize() or "Tests"
