@@ -11,7 +11,7 @@ from support import ROOT, SERVERS, contracts, logged, node_server, scripted_argv
 
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_connection, audit_server
+from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import connect
 
@@ -285,17 +285,6 @@ def test_a_server_that_starts_only_once_is_audited_with_a_note():
     audit = audited(lister("one-start"))
     assert audit.passed
     assert "second connection was not checked" in audit.notes[0]
-
-
-def test_an_open_connection_is_audited_and_stays_usable():
-    async def twice():
-        frames = []
-        async with opened(lister("banner"), frames.append) as connection:
-            return await audit_connection(connection, 30, earlier=frames), await audit_connection(connection, 30)
-
-    with_frames, without = asyncio.run(twice())
-    assert [finding.rule for finding in with_frames.about("server", None)] == ["stray-stdout"]
-    assert (without.findings, without.counts["tools"]) == ([], 3)
 
 
 def test_nothing_is_called_read_or_got():

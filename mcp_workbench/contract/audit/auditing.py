@@ -1,6 +1,6 @@
-"""Running the rules over a contract, a connection or a server."""
+"""Running the rules over a contract or a server."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -90,21 +90,6 @@ def audit_catalog(
         fail_on=options.fail_on,
         notes=notes,
     )
-
-
-async def audit_connection(
-    connection: Connection, timeout: float, options: AuditOptions = _DEFAULTS, earlier: Iterable[Frame] = ()
-) -> Audit:
-    """For a connection that is open and stays so. `earlier` are its frames so far, which show a banner on stdout."""
-    observed = Observed()
-    for frame in earlier:
-        observed.hear(frame)
-    connection.tap.listeners.append(observed.hear)
-    try:
-        catalog = await observe(connection, timeout, observed)
-    finally:
-        connection.tap.listeners.remove(observed.hear)
-    return audit_catalog(catalog, connection.tap.masker, options, observed)
 
 
 async def audit_server(connect: Connect, timeout: float, options: AuditOptions = _DEFAULTS) -> Audit:

@@ -64,9 +64,6 @@ class Audit:
     def passed(self) -> bool:
         return not (self.findings if self.fail_on == "warning" else self.totals["error"])
 
-    def about(self, kind: str, name: str | None) -> list[Finding]:
-        return [finding for finding in self.findings if (finding.kind, finding.name) == (kind, name)]
-
     def groups(self) -> list[Group]:
         rules = {rule.id: rule for rule in self.rules}
         groups: dict[tuple[str, str], Group] = {}
