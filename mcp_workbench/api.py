@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from mcp_workbench.collection.server_format import PROTOCOLS
 from mcp_workbench.connections.targets import target_collection
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_env_file
+from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import parse_json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import results
@@ -134,7 +134,7 @@ def _run_options(options: Options) -> RunOptions:
     return RunOptions(
         variables=parse_json(to_json(dict(options.get("variables", {})))),
         environment=options.get("environment"),
-        environ={**os.environ, **(read_env_file(Path(env_file)) if env_file else {})},
+        environ=environ_with([Path(env_file)] if env_file else []),
         server=next(iter(target_collection(server).servers.values())) if server else None,
         server_overrides={"connect_timeout": f"{timeout:f}s"} if timeout else {},
         protocol=protocol,

@@ -58,6 +58,11 @@ class Workspace:
         self._given: list[LiveServer] = []
         masker.add(list(secrets_in_pairs(options.environ)))
 
+    @property
+    def folder(self) -> Path:
+        """Where a new collection goes."""
+        return self.root if self.root.is_dir() else self.root.parent
+
     def discover(self) -> list[Path]:
         """The collections on disk. It reads no state, so it can run in a thread."""
         return find_collections([self.root], fragments=True) if self.root.is_dir() else []

@@ -17,7 +17,7 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import masker, out, print_document, print_json, print_verdict
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.contract_files import contract_target, read_contract
+from mcp_workbench.connections.contract_files import read_contract
 from mcp_workbench.connections.tap import Frame
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit
@@ -69,7 +69,7 @@ def command(
         return ExitCode.PASSED
     shared = options.SharedFlags.take(flags)
     wanted = AuditOptions(options.names_in(ignore), options.names_in(only), max_tokens, fail_on)
-    if stored := contract_target(target) if target and not shared.command_line else None:
+    if stored := shared.stored_contract(target):
         audit = audit_catalog(read_contract(*stored), masker, wanted)
     else:
         audit = run_interruptibly(_audit_live(shared.required_target(target), shared, wanted))

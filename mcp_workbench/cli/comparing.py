@@ -13,7 +13,7 @@ from mcp_workbench.cli.output import masker, warn
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection
 from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.contract_files import contract_target, read_contract, read_contracts, stand_ins
+from mcp_workbench.connections.contract_files import read_contract, read_contracts, stand_ins
 from mcp_workbench.contract.changes import Change, worst
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.engine.options import RunOptions
@@ -40,7 +40,7 @@ def fail_on_option(default: str) -> Callable[[Any], Any]:
 
 def read_target(target: str | None, shared: SharedFlags, server: str | None = None) -> Contracts:
     """`server` stands in for a collection's default server."""
-    if target and not shared.command_line and (stored := contract_target(target)):
+    if stored := shared.stored_contract(target):
         path, key = stored
         if key:
             return Contracts({key: read_contract(path, key)})

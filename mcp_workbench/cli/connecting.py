@@ -10,7 +10,7 @@ from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import err, masker
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.connections.catalog import Catalog, CatalogProblem, read_catalog
-from mcp_workbench.connections.contract_files import contract_target, read_contract
+from mcp_workbench.connections.contract_files import read_contract
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.engine.connect import opened
@@ -52,7 +52,7 @@ def connecting_status(trace: bool) -> Iterator[None]:
 
 def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
     """From the live server, or from a lock or a file that `inspect -o json` wrote."""
-    if target and not shared.command_line and (stored := contract_target(target)):
+    if stored := shared.stored_contract(target):
         return read_contract(*stored)
     return run_interruptibly(read_live(shared.required_target(target), RunOptions(**shared.run_options())))
 

@@ -12,7 +12,7 @@ from mcp_workbench.cli.output import out, print_document, print_verdict
 from mcp_workbench.cli.writing import STANDARD_OUTPUT
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.connections.catalog import LISTS, NOUNS, Catalog
-from mcp_workbench.connections.contract_files import contract_target, read_contracts
+from mcp_workbench.connections.contract_files import read_contracts
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.contract.changes import Change, changes_json
 from mcp_workbench.contract.diff import diff_servers
@@ -37,8 +37,7 @@ def command(
 ) -> ExitCode:
     """Write the contract of TARGET, or of every server of a collection, to a file that is easy to review."""
     shared = options.SharedFlags.take(flags)
-    is_file = target is not None and contract_target(target) is not None
-    path = out_file or lock_path(None if is_file else shared.required_target(target))
+    path = out_file or lock_path(None if shared.stored_contract(target) else shared.required_target(target))
     if check or fail_on:
         if not os.path.exists(path):
             hint = "Write it by running this command without --check and --fail-on, or name it with --out."

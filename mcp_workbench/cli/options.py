@@ -244,6 +244,12 @@ class SharedFlags:
             return Collection("", servers={DEFAULT_SERVER: ServerSpec(command_settings(list(self.command_line)))})
         return None if text is None else target_collection(text)
 
+    def stored_contract(self, text: str | None) -> tuple[Path, str | None] | None:
+        """The file, and the server in it, if the TARGET is a lock or a contract file."""
+        from mcp_workbench.connections.contract_files import contract_target
+
+        return contract_target(text) if text and not self.command_line else None
+
     def required_target(self, text: str | None) -> Collection:
         if collection := self.target(text):
             return collection

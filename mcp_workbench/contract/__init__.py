@@ -1,1 +1,1 @@
-"""What a server promises: locks, differences, audits, cost and documentation."""
+"""What a server promises: locks, differences, audits and cost."""

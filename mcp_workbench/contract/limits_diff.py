@@ -71,11 +71,17 @@ def all_values(alternative: Alternative) -> dict[str, Json] | None:
 def enumeration_differences(old: Alternative, new: Alternative) -> Iterator[Difference]:
     """For plain alternatives, of which one at least lists its values."""
     before, after = all_values(old), all_values(new)
-    if lost := [text for text, value in (before or {}).items() if not new.surely_accepts(text, value)]:
-        yield Difference(Effect.NARROWS, f"can no longer be {listed(lost)}")
-    if gained := [text for text, value in (after or {}).items() if not old.surely_accepts(text, value)]:
-        yield Difference(Effect.WIDENS, f"can now be {listed(gained)}")
+    lost = [text for text, value in (before or {}).items() if not new.surely_accepts(text, value)]
+    gained = [text for text, value in (after or {}).items() if not old.surely_accepts(text, value)]
+    yield from _value_differences(lost, gained)
     yield from _listedness(before, after)
+
+
+def _value_differences(lost: list[str], gained: list[str]) -> Iterator[Difference]:
+    if lost:
+        yield Difference(Effect.NARROWS, f"can no longer be {listed(lost)}")
+    if gained:
+        yield Difference(Effect.WIDENS, f"can now be {listed(gained)}")
 
 
 def _listedness(before: dict[str, Json] | None, after: dict[str, Json] | None) -> Iterator[Difference]:
@@ -88,10 +94,8 @@ def _listedness(before: dict[str, Json] | None, after: dict[str, Json] | None) -
 def limit_differences(old: Alternative, new: Alternative) -> Iterator[Difference]:
     yield from _listedness(old.values, new.values)
     if old.values is not None and new.values is not None:
-        if lost := [text for text in old.values if text not in new.values]:
-            yield Difference(Effect.NARROWS, f"can no longer be {listed(lost)}")
-        if gained := [text for text in new.values if text not in old.values]:
-            yield Difference(Effect.WIDENS, f"can now be {listed(gained)}")
+        lost = [text for text in old.values if text not in new.values]
+        yield from _value_differences(lost, [text for text in new.values if text not in old.values])
     if old.type == "number":
         yield from _number_differences(old, new)
     if old.type in SIZES:

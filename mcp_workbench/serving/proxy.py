@@ -19,7 +19,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, parse_json
 
 _CHUNK = 1 << 16
-_LAST_ANSWERS_SECONDS = 30.0
+LAST_ANSWERS_SECONDS = 30.0
 _EXIT_GRACE = 1.0
 
 
@@ -128,7 +128,7 @@ class _Program:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if tasks[0].done():
                 process.close_input()
-                await happens_within(process.exited, _EXIT_GRACE if self._is_idle() else _LAST_ANSWERS_SECONDS)
+                await happens_within(process.exited, _EXIT_GRACE if self._is_idle() else LAST_ANSWERS_SECONDS)
             else:
                 exited = await happens_within(process.exited, _EXIT_GRACE)
                 what = describe_exit(process.exit_code) if exited else "closed its standard output"

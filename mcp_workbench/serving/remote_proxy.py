@@ -25,10 +25,9 @@ from mcp_workbench.connections.tap import Tap
 from mcp_workbench.connections.wire import PROBE
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
-from mcp_workbench.serving.proxy import messages_in
+from mcp_workbench.serving.proxy import LAST_ANSWERS_SECONDS, messages_in
 
 _INTERNAL_ERROR = -32603
-_LAST_ANSWERS_SECONDS = 30.0
 _SUBSCRIPTION = f"{META}subscriptionId"
 
 
@@ -61,7 +60,7 @@ class Remote:
             while (message := await self._inbox.get()) is not None:
                 await self._take(message)
             if unanswered := [task for method, task in self._requests.values() if method != LISTEN]:
-                await asyncio.wait(unanswered, timeout=_LAST_ANSWERS_SECONDS)
+                await asyncio.wait(unanswered, timeout=LAST_ANSWERS_SECONDS)
             if self._failure and (not self._has_answered or (self._session and self._session.wire.lost)):
                 raise UnreachableError(self._failure.message, self._failure.hint)
         finally:

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
+from mcp_workbench.collection.editing import value_at, with_value
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, is_number, to_json
 
 _MAX_TRIES = 80
@@ -19,17 +20,17 @@ class Shrinker:
         self._tried = {to_json(args)}
 
     async def shrink(self, path: KeyPath = ()) -> None:
-        value = self._at(path)
+        value = value_at(self.args, path)
         if isinstance(value, dict):
             for key in value:
-                await self._try(path, {name: item for name, item in self._at(path).items() if name != key})
+                await self._try(path, {name: item for name, item in value_at(self.args, path).items() if name != key})
         elif isinstance(value, list | str):
             await self._least(path, len(value), lambda size: value[:size])
-            rest = self._at(path)
+            rest = value_at(self.args, path)
             await self._least(path, len(rest), lambda size: rest[len(rest) - size :])
         elif is_number(value) and (isinstance(value, int) or await self._try(path, int(value))):
             await self._least(path, abs(int(value)), lambda size: size if value > 0 else -size)
-        shrunk = self._at(path)
+        shrunk = value_at(self.args, path)
         for inner in (
             list(shrunk) if isinstance(shrunk, dict) else range(len(shrunk) if isinstance(shrunk, list) else 0)
         ):
@@ -51,7 +52,7 @@ class Shrinker:
         return self._failures_left > 0 and len(self._tried) <= _MAX_TRIES
 
     async def _try(self, path: KeyPath, value: Json) -> bool:
-        candidate = _with(self.args, path, value)
+        candidate = with_value(self.args, path, value)
         if not self._may_go_on() or (text := to_json(candidate)) in self._tried:
             return False
         self._tried.add(text)
@@ -60,17 +61,3 @@ class Shrinker:
         self.args = candidate
         self._failures_left -= 1
         return True
-
-    def _at(self, path: KeyPath) -> Json:
-        value: Json = self.args
-        for key in path:
-            value = value[key]
-        return value
-
-
-def _with(whole: Json, path: KeyPath, value: Json) -> Json:
-    if not path:
-        return value
-    copy = whole.copy()
-    copy[path[0]] = _with(whole[path[0]], path[1:], value)
-    return copy

@@ -1,1 +1,1 @@
-"""The panes, and the three views that arrange them."""
+"""The panes, and the four views that arrange them."""

@@ -300,8 +300,7 @@ class ExploreView(Area):
 
     def _default_file(self, call: ExploredCall) -> Path:
         own = call.server.collection.path if call.server.collection else None
-        folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
-        return next(reversed(call.saved_as), None) or own or self.last_file or folder / DEFAULT_FILE
+        return next(reversed(call.saved_as), None) or own or self.last_file or self.workspace.folder / DEFAULT_FILE
 
     @in_background
     async def action_save_step(self) -> None:

@@ -232,8 +232,9 @@ class StepsPane(Pane):
 
     @in_background
     async def action_new_file(self) -> None:
-        folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
-        if document := await self._new_document("The new collection's file", display_path(folder / DEFAULT_FILE)):
+        if document := await self._new_document(
+            "The new collection's file", display_path(self.workspace.folder / DEFAULT_FILE)
+        ):
             spec = next((server.spec for server in self.workspace.servers if server.state is State.CONNECTED), None)
             server = written_server(spec, document.path.parent) if spec else "demo"
             document.edit(to_yaml({"workbench": FORMAT_VERSION, "name": title_for(document.path), "server": server}))
