@@ -25,6 +25,27 @@ def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
     assert "--server TARGET" in workbench("new").stderr
 
 
+def test_new_keeps_the_flags_and_the_folder_of_a_server_with_templates(http_server, monkeypatch):
+    url = http_server("--require-header", "X-Team", "blue")
+    monkeypatch.setenv("ENDPOINT", url.partition("://")[2])
+    assert workbench("new", "web.yaml", "--server", "http://{{env.ENDPOINT}}", "-H", "X-Team: blue").returncode == 0
+    assert workbench("run", "web.yaml", "-k", "echo").returncode == 0
+
+    write("lists.json", '{"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}')
+    monkeypatch.setenv("LISTS", "lists.json")
+    assert workbench("new", "sub/local.yaml", "--server", scripted_line("--lists", "{{env.LISTS}}")).returncode == 0
+    assert workbench("run", "sub/local.yaml").returncode == 0
+
+
+def test_new_writes_the_header_that_replaced_a_servers_auth(http_server):
+    url = http_server("--require-header", "Authorization", "Bearer fresh-token")
+    collection("steps: []", {"url": url, "auth": {"type": "bearer", "token": "stale-token"}})
+    assert (
+        workbench("new", "n.yaml", "--server", "test.yaml", "-H", "Authorization: Bearer fresh-token").returncode == 0
+    )
+    assert workbench("run", "n.yaml", "-k", "echo", env={**os.environ, "MCP_TOKEN": "fresh-token"}).returncode == 0
+
+
 class Session:
     """The command on a terminal of its own."""
 

@@ -8,7 +8,8 @@ from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
 from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.collection.templates import has_template
+from mcp_workbench.collection.server_format import is_url
+from mcp_workbench.collection.templates import has_template, split_command
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.targets import demo_spec, resolve_target
 from mcp_workbench.core.errors import WorkbenchError
@@ -17,18 +18,17 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 
 def written_server(spec: ServerSpec, folder: Path) -> Json:
     """The server as a file in `folder` should name it: spelled out, so that it also works on another machine."""
-    resolved = (
-        resolve_target(spec.settings, spec.folder)
-        if isinstance(spec.settings, str) and not has_template(spec.settings)
-        else spec
-    )
-    if isinstance(resolved.settings, str):
-        return resolved.settings
-    keys = dict(resolved.settings)
+    target = spec.settings
+    if isinstance(target, str) and has_template(target) and not is_url(target) and len(split_command(target)) == 1:
+        return target  # Only its value tells whether it is a name, a URL or a program.
+    resolved = resolve_target(target, spec.folder) if isinstance(target, str) else spec
+    keys = dict(as_object(resolved.settings))
     if keys == demo_spec().settings and not spec.overrides:
         return DEMO
     for key, value in spec.overrides.items():
         keys[key] = {**keys.get(key, {}), **value} if isinstance(value, dict) else value
+    if any(name.lower() == "authorization" for name in spec.overrides.get("headers", ())):
+        keys.pop("auth", None)
 
     def moved(path: str) -> str:
         return (
