@@ -1,6 +1,7 @@
 """`workbench new`, `run --watch`, and the interface on a real terminal."""
 
 import contextlib
+import json
 import os
 import pty
 import signal
@@ -44,6 +45,23 @@ def test_new_writes_the_header_that_replaced_a_servers_auth(http_server):
         workbench("new", "n.yaml", "--server", "test.yaml", "-H", "Authorization: Bearer fresh-token").returncode == 0
     )
     assert workbench("run", "n.yaml", "-k", "echo", env={**os.environ, "MCP_TOKEN": "fresh-token"}).returncode == 0
+
+
+def test_new_carries_over_the_variables_that_its_server_uses():
+    source = """
+        params: [{name: a, default: from-a-parameter}]
+        vars: {b: "{{c}}", c: unchosen, pin: 271828, unused: 1}
+        environments: {staging: {c: from-staging}}
+        secrets: [pin]
+        steps: []
+    """
+    collection(source, scripted(env={"SEEN": "{{a}} {{b}} {{d}}", "P": "{{pin}}"}))
+    result = workbench("new", "n.yaml", "--server", "test.yaml", "-E", "staging", "-e", "d=from-a-flag")
+    assert "PIN from the environment" in result.stderr
+    assert not any(word in Path("n.yaml").read_text() for word in ("271828", "unused"))
+    called = workbench("call", "n.yaml", "env", env={**os.environ, "PIN": "271828"})
+    seen = json.loads(called.stdout)["env"]
+    assert (seen["SEEN"], seen["P"]) == ("from-a-parameter from-staging from-a-flag", "***")
 
 
 class Session:

@@ -17,11 +17,13 @@ from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.shrinking import Shrinker
 from mcp_workbench.authoring.probe.taming import names_real_host
 from mcp_workbench.authoring.probe.writing import findings_collection
+from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.values import answer_from_result
 
@@ -79,7 +81,10 @@ def test_bad_results_are_found_whether_sent_or_held_back_by_the_sdk():
         "stray_unsent": ("output-schema", {"n": 0}),
     }
     server = {"command": BUGGY[0], "args": [*BUGGY[1:], "--bad-results"], "env": {"MENDED": "{{env.MENDED}}"}}
-    write("found.yaml", findings_collection(report, server, {}, Masker())[0])
+    text, _ = findings_collection(
+        report, Path("found.yaml"), ServerSpec(server), Collection(""), RunOptions(), Masker()
+    )
+    write("found.yaml", text)
     runs = [run_file("found.yaml", environ={**os.environ, "MENDED": mended}) for mended in ("", "all")]
     assert [(len(run.failures), run.errors) for run in runs] == [(3, []), (0, [])]
 
@@ -160,6 +165,18 @@ def test_a_missing_extra_says_how_to_get_it(monkeypatch):
     with pytest.raises(WorkbenchError, match="'probe' extra") as refusal:
         prober()
     assert re.search(r"Install the \[probe\] extra: .* install 'hypothesis-jsonschema", refusal.value.hint)
+
+
+def test_findings_read_a_variable_that_is_listed_as_secret_from_the_environment():
+    server = {"command": BUGGY[0], "args": BUGGY[1:], "env": {"MENDED": "{{pin}}"}}
+    write(
+        "source.yaml", json.dumps({"vars": {"pin": "open-sesame"}, "secrets": ["pin"], "server": server, "steps": []})
+    )
+    result = workbench("probe", "source.yaml", "--tool", "average", "--max-calls", "20", "--out", "found.yaml")
+    assert "PIN from the environment" in result.stderr
+    assert "open-sesame" not in Path("found.yaml").read_text()
+    runs = [run_file("found.yaml", environ={**os.environ, "PIN": pin}) for pin in ("open-sesame", "all")]
+    assert [len(run.failures) for run in runs] == [1, 0]
 
 
 def test_an_existing_file_is_kept():

@@ -138,3 +138,22 @@ async def test_long_uris_keep_the_end_that_tells_them_apart():
     write("lists.json", json.dumps({"resources": resources}))
     async with exploring(*FLAGS) as user:
         assert "documents/one.md" in user.screen and "documents/two.md" in user.screen
+
+
+@asynchronous
+async def test_saved_findings_keep_the_environment_that_was_probed():
+    text = "vars: {script: absent.py}\nenvironments: {here: {script: " + json.dumps(str(SERVERS / "buggy.py")) + "}}"
+    path = collection(text + "\nsteps: []", stdio([sys.executable, "-S", "{{script}}"]))
+    async with opened(file=path) as user:
+        await user.press("ctrl+p")
+        await user.choose("Choose an environment")
+        await user.choose("here")
+        await user.press("f2", "home", "enter")
+        await user.connected()
+        await user.press("f6", "p")
+        await user.choose("average")
+        await user.sees("The probe made")
+        await user.press("w")
+        await user.leave_dialog("enter")
+        await user.until(lambda: user.app.view == "edit")
+    assert workbench("run", "probe.mcp.yaml").returncode == 1

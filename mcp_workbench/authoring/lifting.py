@@ -1,7 +1,7 @@
 """Keeping literal secrets out of a collection, by moving them to environment variables."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 from mcp_workbench.collection.server_format import AUTH_SECRETS
@@ -22,12 +22,17 @@ class LiteralSecret(NamedTuple):
         return f"{{{{env.{self.variable}}}}}"
 
 
-def literal_secrets_in(data: Json, environ: Mapping[str, str]) -> list[LiteralSecret]:
-    """Each with a name for its environment variable: the one that already holds it, or else a free one."""
+def literal_secrets_in(data: Json, environ: Mapping[str, str], declared: Container[str] = ()) -> list[LiteralSecret]:
+    """Each with a name for its environment variable: the one that already holds it, or else a free one.
+
+    `declared` are the names in `vars` that are secret whatever they look like.
+    """
     texts = [(path, value) for path, value in leaves(data) if isinstance(value, str)]
     names = {value: name for name, value in environ.items() if value in set(secrets_in_pairs({name: value}))}
     found: dict[str, str] = {}
     for index, (path, text) in enumerate(texts):
+        if text and path[:1] == ("vars",) and len(path) > 1 and path[1] in declared and not has_template(text):
+            found.setdefault(text, str(path[1]))
         for secret, label in _secrets_at(path, text, texts[index - 1][1] if index else ""):
             if secret in text and not has_template(secret) and not any(other in secret for other in found):
                 found[secret] = label

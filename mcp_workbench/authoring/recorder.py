@@ -1,20 +1,18 @@
 """Keeping a collection, its snapshots and the mock's recording up to date while a client talks to a server."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.heads import collection_head, environment_references
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.authoring.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
 from mcp_workbench.authoring.recording import RecordedCall, recording_text
 from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
-from mcp_workbench.authoring.written_servers import written_server
-from mcp_workbench.collection.model import FORMAT_VERSION, Collection
-from mcp_workbench.collection.templates import escape, has_template, texts_in
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.templates import escape
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.connections.catalog import LISTS
 from mcp_workbench.connections.saved import DEMO
@@ -139,38 +137,10 @@ def _as_mapping(server: Json) -> JsonObject:
 
 
 def _head(path: Path, target: Collection, options: RunOptions, secrets: TrafficSecrets) -> JsonObject:
-    """What stands above the steps, with the server's secrets moved to the environment."""
-    spec = default_server(target, options)
-    server = written_server(spec, path.absolute().parent)
-    head: JsonObject = {
-        "workbench": FORMAT_VERSION,
-        "name": title_for(path),
-        "server": server,
-    }
-    offered = {**target.vars, **target.environments.get(options.environment or "", {}), **escape(options.variables)}
-    if needed := _needed_variables(server, offered):
-        head["vars"] = needed
-    for name, value in needed.items():
-        if name in target.secrets and not has_template(value):
-            secrets.name(str(value), re.sub(r"\W", "_", name))
-            needed[name] = f"{{{{env.{secrets.variables.get(str(value), name.upper())}}}}}"
-    found = literal_secrets_in(head, options.environ)
+    """`secrets` learns the server's, which may turn up in the traffic too."""
+    head, found = collection_head(path, title_for(path), default_server(target, options), target, options)
     for secret in found:
         secrets.masker.add(secret.value)
         secrets.variables[secret.value] = secret.variable
-    head = lifted(head, found)
-    names = {name for _, text in texts_in(head) for name in re.findall(r"\{\{\s*(env\.\w+)", text)}
-    lifted_names = {f"env.{variable}" for variable in secrets.variables.values()}
-    head["secrets"] = sorted((names & lifted_names) | ((names | needed.keys()) & set(target.secrets)))
-    return head
-
-
-def _needed_variables(server: Json, offered: JsonObject) -> JsonObject:
-    """Those that the server's settings use, directly or through one another."""
-    needed: set[str] = set()
-    pending = [server]
-    while pending:
-        used = {name for _, text in texts_in(pending.pop()) for name in re.findall(r"\{\{\s*([\w-]+)", text)}
-        pending += [offered[name] for name in (used & offered.keys()) - needed]
-        needed |= used
-    return {name: value for name, value in offered.items() if name in needed}
+    read = environment_references(head) & {f"env.{variable}" for variable in secrets.variables.values()}
+    return head | {"secrets": sorted(read.union(head.get("secrets", ())))}

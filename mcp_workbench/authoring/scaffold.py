@@ -1,15 +1,13 @@
 """A first collection for a server."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
-from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.starters import starter_step
-from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text
+from mcp_workbench.core.jsonvalue import JsonObject, as_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.precheck import is_read_only
 
@@ -17,21 +15,12 @@ DEFAULT_FILE = "tests.mcp.yaml"
 WRITES = "writes"
 
 
-def scaffold(
-    path: Path,
-    name: str,
-    server: Json,
-    catalog: Catalog | None,
-    tools: Collection[str] | None,
-    environ: Mapping[str, str],
-) -> tuple[str, list[str]]:
-    """The file's text, and the environment variables that stand in for secrets. `tools` of None means all."""
-    head: JsonObject = {"workbench": FORMAT_VERSION, "name": name, "server": server}
-    secrets = literal_secrets_in(head, environ)
+def scaffold(path: Path, head: JsonObject, catalog: Catalog | None, tools: Collection[str] | None) -> str:
+    """The file's text. `tools` of None means all."""
     lines = [
         "# The arguments are guesses: correct them, and add checks under 'expect'.",
         f"# To leave out the steps that may change something: workbench run {safe(path.name)} --skip-tags {WRITES}",
-        to_yaml(lifted(head, secrets)),
+        to_yaml(head),
         "steps:",
     ]
     ids: set[str] = set()
@@ -44,4 +33,4 @@ def scaffold(
             ids.add(step["id"])
     if not ids:
         lines += item_lines({"list": "tools", "expect": [{"length": {"gte": 1}}]}, 2, "steps")
-    return "\n".join(lines) + "\n", [secret.variable for secret in secrets]
+    return "\n".join(lines) + "\n"

@@ -8,15 +8,16 @@ from typing import Any
 
 import click
 
+from mcp_workbench.authoring.heads import collection_head
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
-from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.login import sign_in_on_terminal
 from mcp_workbench.cli.output import err, out, report_error
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
+from mcp_workbench.collection.editing import data_of
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.connections.catalog import Catalog
@@ -64,18 +65,16 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
         tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
-    spec = default_server(target, run_options)
-    text, variables = scaffold(
-        file, name, written_server(spec, file.absolute().parent), catalog, tools, run_options.environ
-    )
+    head, secrets = collection_head(file, name, default_server(target, run_options), target, run_options)
+    text = scaffold(file, head, catalog, tools)
     write_atomically(file, text)
-    out.print(f"Wrote {display_path(file)} with {plural(len(re.findall('(?m)^  - ', text)), 'step')}. Next:")
+    out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
     out.print(f"  workbench {display_path(file)}", Styled("   to edit it", "dim"))
     out.print(
         f"  workbench run {display_path(file)} --skip-tags {WRITES}",
         Styled("   to run the steps that only read", "dim"),
     )
-    warn_if_unset(variables, run_options.environ)
+    warn_if_unset((secret.variable for secret in secrets), run_options.environ)
 
 
 def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:

@@ -1,6 +1,5 @@
 """`workbench probe`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +8,12 @@ import click
 from mcp_workbench.authoring.probe.model import ProbeOptions, ProbeReport
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, probe_json, progress_text, report_lines
-from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.engine.options import RunOptions
@@ -85,11 +82,7 @@ def _probe(collection: Collection, run_options: RunOptions, probe_options: Probe
 
 def _write(file: Path, report: ProbeReport, collection: Collection, run_options: RunOptions) -> None:
     spec = default_server(collection, run_options)
-    lasting = {key: value for key, value in spec.overrides.items() if key != "connect_timeout"}
-    server = written_server(replace(spec, overrides=lasting), file.absolute().parent)
-    chosen = collection.environments.get(run_options.environment or "", {})
-    variables = {**collection.vars, **chosen, **escape(run_options.variables)} if has_template(server) else {}
-    text, needed = findings_collection(report, server, run_options.environ, masker, variables)
+    text, needed = findings_collection(report, file, spec, collection, run_options, masker)
     write_atomically(file, text)
     err.print(f"Wrote {display_path(file)}, which fails until the server is mended: workbench run {display_path(file)}")
     warn_if_unset(needed, run_options.environ)

@@ -1,9 +1,11 @@
 """A probe's findings as lines of text, as JSON, and as a collection that fails until the server is mended."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
+from mcp_workbench.authoring.heads import collection_head
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.probe.faults import (
     BAD_OUTPUT,
@@ -17,7 +19,7 @@ from mcp_workbench.authoring.probe.faults import (
 from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
 from mcp_workbench.authoring.probe.subject import ANSWERS
-from mcp_workbench.collection.model import FORMAT_VERSION
+from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.core.durations import format_duration
@@ -26,6 +28,7 @@ from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
+from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.reports.problems import hint_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled, indented
@@ -159,20 +162,18 @@ def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
 
 
 def findings_collection(
-    report: ProbeReport, server: Json, environ: Mapping[str, str], masker: Masker, variables: JsonObject | None = None
+    report: ProbeReport, path: Path, spec: ServerSpec, source: Collection, options: RunOptions, masker: Masker
 ) -> tuple[str, list[str]]:
-    """The file's text, and the environment variables that stand in for secrets. `server` may use `variables`."""
-    head: JsonObject = {
-        "workbench": FORMAT_VERSION,
-        "name": escape(one_line(f"Probe of {report.server.get('name') or 'the server'}")),
-        "server": server,
-        "defaults": {"timeout": f"{report.options.timeout:g}s", "precheck": False},
-        "vars": {**(variables or {}), "stack_trace": STACK_TRACE, "unhandled": UNPLANNED},
-    }
-    secrets = literal_secrets_in(head, environ)
+    """The file's text, and the environment variables that stand in for secrets."""
+    # A timeout that was shortened to find hangs sooner is no limit for connecting.
+    lasting = replace(spec, overrides={key: value for key, value in spec.overrides.items() if key != "connect_timeout"})
+    name = escape(one_line(f"Probe of {report.server.get('name') or 'the server'}"))
+    head, secrets = collection_head(path, name, lasting, source, options)
+    head["defaults"] = {"timeout": f"{report.options.timeout:g}s", "precheck": False}
+    head["vars"] = {**head.pop("vars", {}), "stack_trace": STACK_TRACE, "unhandled": UNPLANNED}
     lines = [
         f"# Written by 'workbench probe' with seed {report.options.seed}. Each step fails until its bug is mended.",
-        to_yaml(masker.value(lifted(head, secrets))),
+        to_yaml(masker.value(head)),
         "steps:",
     ]
     ids: set[str] = set()

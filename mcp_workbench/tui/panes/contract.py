@@ -17,9 +17,9 @@ from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
 from mcp_workbench.authoring.review import Baseline, Review
-from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.discovery import is_lock
-from mcp_workbench.collection.templates import escape, has_template
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.templates import escape
 from mcp_workbench.connections.contract_files import read_contract
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
@@ -309,11 +309,9 @@ class ContractView(Area):
     async def action_save_findings(self) -> None:
         app, server, workspace = shell(self), self._connected().server, self.workspace
         if server.spec and (path := await ask_for_path(app, "Save the findings as tests", "probe.mcp.yaml")):
-            written = written_server(server.spec, path.absolute().parent)
-            variables = server.collection.vars if server.collection and has_template(written) else {}
-            report = self.probes[server].report
+            report, source = self.probes[server].report, server.collection or Collection("")
             content, needed = findings_collection(
-                report, written, workspace.options.environ, workspace.masker, variables
+                report, path, server.spec, source, workspace.options, workspace.masker
             )
             write_atomically(path, content)
             workspace.document(path).reload()
