@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -62,6 +63,12 @@ def test_new_carries_over_the_variables_that_its_server_uses():
     called = workbench("call", "n.yaml", "env", env={**os.environ, "PIN": "271828"})
     seen = json.loads(called.stdout)["env"]
     assert (seen["SEEN"], seen["P"]) == ("from-a-parameter from-staging from-a-flag", "***")
+
+
+def test_new_proposes_a_command_that_runs_whatever_the_file_was_called():
+    proposed = workbench("new", "my smoke", "--server", scripted_line()).stdout.splitlines()[-1]
+    assert Path("my smoke.yaml").is_file()
+    assert workbench(*shlex.split(proposed.partition("   to run")[0])[1:], "-k", "echo").returncode == 0
 
 
 class Session:

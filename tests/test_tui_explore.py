@@ -397,3 +397,14 @@ async def test_every_action_has_its_method_and_help_palette_and_theme_work():
     async with opened() as user:
         assert user.app.theme == "mine"
         assert {"dark", "light", "high-contrast", "ember"} <= user.app.available_themes.keys()
+
+
+@asynchronous
+async def test_a_tilde_that_names_no_user_is_part_of_the_files_name():
+    async with exploring() as user:
+        await user.open("echo")
+        await user.send()
+        await user.press("ctrl+s")
+        (await user.dialog()).query("Input").first().value = "~tests.yaml"
+        await user.leave_dialog("enter")
+        await user.sees("Saved to ~tests.yaml")

@@ -1,9 +1,11 @@
 """Names for what is written: ids, variables and collections."""
 
+import os
 import re
 from pathlib import Path
 
 from mcp_workbench.authoring.suggestions import name_words
+from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.collection.model import VALUE_NAMES
 from mcp_workbench.core.jsonvalue import KeyPath
 
@@ -34,3 +36,10 @@ def variable_name(tool: str, path: KeyPath, taken: set[str]) -> str:
 def title_for(path: Path) -> str:
     """`my-notes.mcp.yaml` becomes `My notes`."""
     return re.sub("[-_]", " ", path.stem.removesuffix(".mcp")).strip().capitalize() or "Tests"
+
+
+def collection_path(typed: str | Path) -> Path:
+    """With the suffix without which it would not be found. A device, such as /dev/stdout, stays as it is."""
+    path = Path(os.path.expanduser(typed))  # Path.expanduser raises on a ~name that is no user's.
+    is_device = os.path.exists(path) and not (path.is_file() or path.is_dir())
+    return path if is_device or path.suffix.lower() in SUFFIXES else Path(f"{path}.yaml")

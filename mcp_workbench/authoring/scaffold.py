@@ -1,5 +1,6 @@
 """A first collection for a server."""
 
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
@@ -17,9 +18,10 @@ WRITES = "writes"
 
 def scaffold(path: Path, head: JsonObject, catalog: Catalog | None, tools: Collection[str] | None) -> str:
     """The file's text. `tools` of None means all."""
+    word = shlex.quote(safe(path.name))
     lines = [
         "# The arguments are guesses: correct them, and add checks under 'expect'.",
-        f"# To leave out the steps that may change something: workbench run {safe(path.name)} --skip-tags {WRITES}",
+        f"# To leave out the steps that may change something: workbench run {word} --skip-tags {WRITES}",
         to_yaml(head),
         "steps:",
     ]

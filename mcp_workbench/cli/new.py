@@ -1,6 +1,7 @@
 """`workbench new`"""
 
 import re
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 import click
 
 from mcp_workbench.authoring.heads import collection_head
-from mcp_workbench.authoring.naming import title_for
+from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled
@@ -45,7 +46,10 @@ from mcp_workbench.reports.terminal import Styled
 @options.force_option("Replace FILE if it exists.")
 @options.target_options
 def command(file: Path | None, server: str | None, force: bool, **flags: Any) -> None:
-    """Start a collection: through a few questions, or from --server without any."""
+    """Start a collection: through a few questions, or from --server without any.
+
+    FILE gets the suffix .yaml if it lacks one. With --server it defaults to tests.mcp.yaml.
+    """
     shared = options.SharedFlags.take(flags)
     run_options, target = RunOptions(**shared.run_options()), shared.target(server)
     if target is None and not sys.stdin.isatty():
@@ -58,7 +62,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
                 "File", default=f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'tests'}.mcp.yaml", err=True
             )
         )
-    file = file or Path(DEFAULT_FILE)
+    file = collection_path(file or DEFAULT_FILE)
     require_new(file, force=force)
     if target is None:
         target, catalog = _ask_until_connected(run_options)
@@ -69,11 +73,9 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
     text = scaffold(file, head, catalog, tools)
     write_atomically(file, text)
     out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
-    out.print(f"  workbench {display_path(file)}", Styled("   to edit it", "dim"))
-    out.print(
-        f"  workbench run {display_path(file)} --skip-tags {WRITES}",
-        Styled("   to run the steps that only read", "dim"),
-    )
+    word = shlex.quote(display_path(file))
+    out.print(f"  workbench {word}", Styled("   to edit it", "dim"))
+    out.print(f"  workbench run {word} --skip-tags {WRITES}", Styled("   to run the steps that only read", "dim"))
     warn_if_unset((secret.variable for secret in secrets), run_options.environ)
 
 

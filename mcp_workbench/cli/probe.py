@@ -1,5 +1,6 @@
 """`workbench probe`"""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -84,5 +85,6 @@ def _write(file: Path, report: ProbeReport, collection: Collection, run_options:
     spec = default_server(collection, run_options)
     text, needed = findings_collection(report, file, spec, collection, run_options, masker)
     write_atomically(file, text)
-    err.print(f"Wrote {display_path(file)}, which fails until the server is mended: workbench run {display_path(file)}")
+    name = display_path(file)
+    err.print(f"Wrote {name}, which fails until the server is mended: workbench run {shlex.quote(name)}")
     warn_if_unset(needed, run_options.environ)

@@ -11,18 +11,13 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
+from mcp_workbench.authoring.naming import collection_path
 from mcp_workbench.authoring.promoting import Promotion
-from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.collection.yaml_writer import flow
 from mcp_workbench.core.text import listing
 from mcp_workbench.tui.dialogs.basic import Dialog, buttons
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import text
-
-
-def collection_path(typed: str) -> Path:
-    path = Path(typed).expanduser()
-    return path if path.suffix.lower() in SUFFIXES else Path(f"{path}.yaml")
 
 
 class SaveStepDialog(Dialog[Path]):

@@ -1,6 +1,7 @@
 """The contract view: the selected server's audit, cost, changes, coverage and probe."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -224,7 +225,7 @@ class ContractView(Area):
         if index == 0:
             review.compare_with_lock()
         elif index == 1 and (name := await app.ask(EnterLine("The older contract"))):
-            review.compare(Baseline(name, read_contract(Path(name).expanduser()), is_chosen=True))
+            review.compare(Baseline(name, read_contract(Path(os.path.expanduser(name))), is_chosen=True))
         elif index and index > 1:
             review.compare(Baseline(others[index - 2].name, others[index - 2].catalog, is_chosen=True))
         self._go_to("Changes")

@@ -11,7 +11,7 @@ from textual.message import Message
 
 from mcp_workbench.authoring import outline
 from mcp_workbench.authoring.live import State
-from mcp_workbench.authoring.naming import title_for
+from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.outline import Part
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
@@ -31,7 +31,6 @@ from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
-from mcp_workbench.tui.dialogs.save_step import collection_path
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
