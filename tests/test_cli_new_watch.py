@@ -167,6 +167,19 @@ def test_a_crash_shows_no_local_variables_and_rescues_unsaved_edits():
     assert data_of(rescued.read_text())["steps"] == [{"sleep": "1s"}]
 
 
+def test_a_signal_rescues_the_edits_of_two_files_of_one_name():
+    for folder, seconds in (("a", 1), ("b", 2)):
+        collection(f"steps: [{{tool: echo}}, {{sleep: {seconds}s}}]", name=f"{folder}/test.yaml")
+    session = Session()
+    session.after("Servers", "\x1bOR")
+    session.after("sleep 2s", "jxjjx\x1bOP")
+    session.after("Keys")
+    session.process.terminate()
+    session.exit_code()
+    rescued = [data_of(path.read_text())["steps"] for path in sorted(Path("../stored/data/unsaved").iterdir())]
+    assert rescued == [[{"sleep": "1s"}], [{"sleep": "2s"}]]
+
+
 def test_the_interface_needs_a_terminal():
     result = workbench()
     assert (result.returncode, "needs a terminal" in result.stderr) == (2, True)

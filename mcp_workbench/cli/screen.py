@@ -62,9 +62,10 @@ def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
 
 def _rescue_edits(workspace: Workspace) -> None:
     """Nobody could be asked about these."""
-    for document in workspace.documents.values():
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for number, document in enumerate(workspace.documents.values(), 1):  # Files in two folders may share a name.
         if document.is_dirty:
-            copy = data_folder() / "unsaved" / f"{time.strftime('%Y%m%d-%H%M%S')}-{document.path.name}"
+            copy = data_folder() / "unsaved" / f"{stamp}-{number}-{document.path.name}"
             try:
                 write_atomically(copy, document.text, private=True)
                 err.print(f"The unsaved edits of {document.name} are in {copy}")
