@@ -285,3 +285,15 @@ async def test_watch_runs_again_when_the_servers_source_changes():
         source.write_text(source.read_text().replace('text("done")', 'text("mended")'))
         await user.sees("PASSED")
         await user.until(lambda: user.explore.servers.server.connection not in (None, explored))
+
+
+@asynchronous
+async def test_a_rondo_converted_into_another_folder_still_finds_its_motif():
+    write("part.yaml", "rondo: [{tool: echo}]")
+    path = collection("rondo: [{motif: part.yaml}]")
+    async with opened(file=path) as user:
+        await user.press("enter")
+        (await user.dialog()).query_one("Input").value = "native/test.yaml"
+        await user.leave_dialog("enter")
+        await user.sees("Converted to native/test.yaml")
+    assert workbench("run", "native/test.yaml").returncode == 0

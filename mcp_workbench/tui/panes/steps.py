@@ -243,9 +243,10 @@ class StepsPane(Pane):
     async def _convert(self, foreign: Document) -> None:
         from mcp_workbench.collection.dialects.convert import convert
 
-        conversion = convert(foreign.path)
+        foreign.loaded.valid()  # Its errors are told before a name is asked for.
         proposal = display_path(foreign.path.with_name(f"{foreign.path.stem}.mcp.yaml"))
         if document := await self._new_document("Convert to a new file", proposal):
+            conversion = convert(foreign.path, document.path)
             document.edit(conversion.text)
             await save_document(shell(self), document, offer_secrets=False)
             self._changed(document, ())
