@@ -222,3 +222,12 @@ def test_a_refusal_of_what_the_server_does_not_offer_is_played_back_too():
 def test_made_up_items_differ_where_they_must(items):
     schema = {"type": "array", "items": items, "minItems": 3, "uniqueItems": True}
     jsonschema.validate(example(schema), schema)
+
+
+def test_half_a_surrogate_pair_in_a_recording_is_replaced():
+    tool = {"name": "cut", "description": "\ud800", "inputSchema": {"type": "object"}}
+    call = {"method": "tools/call", "name": "cut", "result": {"content": [{"type": "text", "text": "a\ud83d"}]}}
+    contract = {"instructions": "\ud800", "tools": [tool]}
+    write("r.recording.json", json.dumps({"format": 1, "contract": contract, "calls": [call]}))
+    result = workbench("call", "cut", "--", WORKBENCH, "mock", "r.recording.json")
+    assert (result.stdout, result.stderr) == ("a?\n", "")

@@ -8,7 +8,7 @@ from typing import Any
 
 import mcp_types
 from mcp.server import Server
-from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.context import CallNext, HandlerResult
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import ValidationError
@@ -22,8 +22,7 @@ from mcp_workbench.connections.handshake import META
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.serving.made_up import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE, MadeUp, refused, text_result
 from mcp_workbench.serving.playback import Playback
-
-Context = ServerRequestContext[Any, Any]
+from mcp_workbench.serving.toolbox import Context, sendable
 
 _OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")
 _HANDSHAKES = ("initialize", "server/discover")
@@ -41,8 +40,9 @@ class BadDay:
 
 def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> Server[Any]:
     """Without recorded results, answers are made up from the contract."""
-    catalog = _with_unlisted(catalog, calls)
-    identity = catalog.identity
+    calls = [RecordedCall(**sendable(vars(call))) for call in calls]
+    identity = replace(catalog.identity, **sendable(vars(catalog.identity)))
+    catalog = _with_unlisted(replace(catalog, identity=identity, items=sendable(catalog.items)), calls)
     texts = {key: value for key, value in identity.info.items() if isinstance(value, str)}
     server: Server[Any] = Server(
         texts.get("name") or "workbench-mock",
