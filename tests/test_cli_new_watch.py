@@ -180,6 +180,19 @@ def test_a_signal_rescues_the_edits_of_two_files_of_one_name():
     assert rescued == [[{"sleep": "1s"}], [{"sleep": "2s"}]]
 
 
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_question_on_the_terminal_follows_references(wrapped):
+    form = {"type": "object", "properties": {"size": {"$ref": "#/$defs/Size"}}, "required": ["size"]}
+    schema = {**({"allOf": [form]} if wrapped else form), "$defs": {"Size": {"type": "integer", "enum": [1, 2]}}}
+    question = {"method": "elicitation/create", "params": {"message": "How large?", "requestedSchema": schema}}
+    session = Session("call", scripted_line(), "ask", f"questions:={json.dumps([question])}")
+    session.after("Answer it?", "y\n")
+    session.after("size (", "3\n")
+    session.after("must be one of", "2\n")
+    assert b'"size": 2' in session.rest()
+    assert session.exit_code() == 0
+
+
 def test_the_interface_needs_a_terminal():
     result = workbench()
     assert (result.returncode, "needs a terminal" in result.stderr) == (2, True)

@@ -14,6 +14,7 @@ from mcp_workbench.reports.problems import quoted_lines
 from mcp_workbench.reports.terminal import Styled
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.parameters import Parameter, parameters
+from mcp_workbench.schema.references import child_schema, resolve
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
 
 _YES_OR_NO = {"y": True, "yes": True, "n": False, "no": False}
@@ -50,11 +51,11 @@ async def _fill_in(schema: JsonObject) -> JsonObject:
     content: JsonObject = {}
     for parameter in parameters(schema):
         if parameter.depth == 0:
-            content |= await _ask_for(parameter, schema["properties"][parameter.name])
+            content |= await _ask_for(parameter, child_schema(schema, schema, parameter.name), schema)
     return content
 
 
-async def _ask_for(parameter: Parameter, schema: Json) -> JsonObject:
+async def _ask_for(parameter: Parameter, schema: Json, root: JsonObject) -> JsonObject:
     if parameter.description:
         err.print(Styled(one_line(parameter.description), "dim"))
     notes = ", ".join(
@@ -66,17 +67,17 @@ async def _ask_for(parameter: Parameter, schema: Json) -> JsonObject:
     )
     while True:
         text = await _read_line(f"{parameter.name} ({notes}): ")
-        if not text and "default" in as_object(schema):
-            return {parameter.name: schema["default"]}
+        if not text and "default" in (resolved := resolve(schema, root)):
+            return {parameter.name: resolved["default"]}
         if not text and not parameter.required:
             return {}
         value = (
             _YES_OR_NO[text.lower()]
             if parameter.type == "boolean" and text.lower() in _YES_OR_NO
-            else coerce(LooseText(text), schema)
+            else coerce(LooseText(text), schema, root)
         )
         with contextlib.suppress(UnusableSchemaError):
-            if violations := SchemaValidator(schema).violations(value):
+            if violations := SchemaValidator(root).violations(value, schema):
                 err.print(Styled(f"It {violations[0].message}.", "red"))
                 continue
         return {parameter.name: value}
