@@ -71,6 +71,12 @@ def test_new_proposes_a_command_that_runs_whatever_the_file_was_called():
     assert workbench(*shlex.split(proposed.partition("   to run")[0])[1:], "-k", "echo").returncode == 0
 
 
+def test_new_keeps_a_leading_digit_in_a_steps_id():
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("2d-plot", "3d-plot")]
+    workbench("new", "--server", scripted_line("--lists", write("lists.json", json.dumps({"tools": tools}))))
+    assert [step["id"] for step in data_of(Path("tests.mcp.yaml").read_text())["steps"]] == ["_2d_plot", "_3d_plot"]
+
+
 class Session:
     """The command on a terminal of its own."""
 

@@ -12,8 +12,7 @@ from mcp_workbench.core.jsonvalue import KeyPath
 
 def unique_name(wanted: str, taken: set[str]) -> str:
     """A valid id or variable name."""
-    base = re.sub(r"^\d|(?<=\w)\W+(?=\w)", "_", wanted).strip() if wanted else "value"
-    base = re.sub(r"\W", "", base).strip("_") or "value"
+    base = re.sub(r"\W+", "_", wanted).strip("_") or "value"
     base = f"_{base}" if base[0].isdigit() else base
     reserved = {*taken, *VALUE_NAMES, "env", "steps", "item"}
     return next(
