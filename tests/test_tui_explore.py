@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from driving import asynchronous, exploring, opened
-from support import calls, logged, node_server, scripted, scripted_line, survivors, workbench, write
+from support import calls, collection, logged, node_server, scripted, scripted_line, survivors, workbench, write
 
 from mcp_workbench.authoring.live import State
 from mcp_workbench.collection.editing import data_of
@@ -408,3 +408,18 @@ async def test_a_tilde_that_names_no_user_is_part_of_the_files_name():
         (await user.dialog()).query("Input").first().value = "~tests.yaml"
         await user.leave_dialog("enter")
         await user.sees("Saved to ~tests.yaml")
+
+
+@asynchronous
+async def test_a_variable_that_is_copied_to_another_file_stays_secret():
+    path = collection("vars: {pin: open-sesame}\nsecrets: [pin]\nsteps: []", scripted(env={"P": "{{pin}}"}))
+    async with opened(file=path) as user:
+        await user.press("f2", "home", "enter")
+        await user.connected()
+        await user.open("echo")
+        await user.send()
+        await user.press("ctrl+s")
+        (await user.dialog()).query("Input").first().value = "other.yaml"
+        await user.leave_dialog("enter")
+        await user.sees("Saved to other.yaml")
+    assert json.loads(workbench("call", "other.yaml", "env").stdout)["env"]["P"] == "***"

@@ -1,6 +1,6 @@
 """Turning an explored call into a step of a collection."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -156,14 +156,7 @@ class Promotion:
             if index is None
             else editing.set_value(text, ("steps", index), step)
         )
-        return self._declare_secrets(self._lift_secrets(text), extras["capture"])
-
-    @staticmethod
-    def _declare_secrets(text: str, captures: Mapping[str, str]) -> str:
-        listed = editing.data_of(text).get("secrets", [])
-        listed = listed if isinstance(listed, list) else [listed]
-        new = [name for name in captures if is_credential_name(name) and name not in listed]
-        return editing.set_value(text, ("secrets",), listed + new, after="server") if new else text
+        return _declare_secrets(self._lift_secrets(text), filter(is_credential_name, extras["capture"]))
 
     def without_secrets(self, value: Json) -> Json:
         for secret in self.secrets:
@@ -200,16 +193,25 @@ class Promotion:
         if key := key_of_server(server, document, self.environ, data):
             return text, None if key == next(iter(present)) else key
         # Its settings and the arguments may use the variables of the file that it comes from.
-        if server.collection and server.collection.path != document.path:
-            for name, value in server.collection.vars.items():
+        if (source := server.collection) and source.path != document.path:
+            for name, value in source.vars.items():
                 if name not in as_object(data.get("vars")):
                     text = editing.set_value(text, ("vars", name), value)
+            kept = [name for name in source.secrets if name in source.vars or name.startswith("env.")]
+            text = _declare_secrets(text, kept)
         if not present:
             return editing.set_value(text, ("server",), ours), None
         if "server" in data:
             text = editing.set_value(editing.rename_key(text, ("server",), "servers"), ("servers",), present)
         key = unique_name(server.name[:20], set(present))
         return editing.set_value(text, ("servers", key), ours), key
+
+
+def _declare_secrets(text: str, names: Iterable[str]) -> str:
+    listed = editing.data_of(text).get("secrets", [])
+    listed = listed if isinstance(listed, list) else [listed]
+    new = [name for name in names if name not in listed]
+    return editing.set_value(text, ("secrets",), listed + new, after="server") if new else text
 
 
 def _checks(call: ExploredCall) -> list[JsonObject]:
