@@ -26,7 +26,7 @@ from mcp_workbench.reports.changes import change_counts, change_lines
 @click.command("diff", cls=options.TrailingCommand)
 @click.argument("old", metavar="OLD", shell_complete=options.complete_target)
 @click.argument("new", metavar="[NEW]", required=False, shell_complete=options.complete_target)
-@options.server_option
+@options.server_or_contract_option
 @fail_on_option("breaking")
 @options.output_option("json")
 @options.target_options

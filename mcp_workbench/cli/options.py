@@ -158,6 +158,12 @@ trace_option = click.option("--trace", is_flag=True, help="Print every frame to 
 server_option = click.option(
     "--server", metavar="TARGET", shell_complete=complete_target, help="Replace the default server."
 )
+server_or_contract_option = click.option(
+    "--server",
+    metavar="TARGET",
+    shell_complete=complete_target,
+    help="Replace the default server, with another or with a lock or contract file.",
+)
 selection_options = _all(
     repeatable("--tags", metavar="A,B", help="Run only steps with one of these tags."),
     repeatable("--skip-tags", metavar="A,B", help="Leave out steps with one of these tags."),

@@ -62,7 +62,7 @@ def list_servers(output: str) -> None:
 @click.argument("target", required=False, type=click.Path(readable=False))
 @options.adjustment_options
 @options.protocol_option
-@options.timeout_option
+@click.option("--timeout", type=options.DurationType(), help="The longest silence in connecting.")
 @_force_option
 @options.debug_option
 def add(name: str, target: str | None, force: bool, **flags: Any) -> None:

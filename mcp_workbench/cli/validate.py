@@ -25,7 +25,7 @@ from mcp_workbench.reports.terminal import Styled
 @options.paths_argument
 @click.option("--live", is_flag=True, help="Also check tools and arguments against the server. Nothing is called.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@options.server_option
+@options.server_or_contract_option
 @options.output_option("json")
 @options.data_option
 @options.target_options
