@@ -42,11 +42,14 @@ def _names_used(value: Json, pattern: str) -> set[str]:
 
 
 def _needed_variables(server: Json, offered: JsonObject) -> JsonObject:
-    """Those that the server's settings use, directly or through one another."""
-    needed: set[str] = set()
-    pending = [server]
-    while pending:
-        used = _names_used(pending.pop(), r"[\w-]+")
-        pending += [offered[name] for name in (used & offered.keys()) - needed]
-        needed |= used
-    return {name: value for name, value in offered.items() if name in needed}
+    """Those that the server uses, directly or through one another. Each comes after those it uses, as lint demands."""
+    unseen, needed = dict(offered), {}
+
+    def take(value: Json) -> None:
+        for name in sorted(_names_used(value, r"[\w-]+")):
+            if name in unseen:
+                take(unseen.pop(name))
+                needed[name] = offered[name]
+
+    take(server)
+    return needed
