@@ -65,6 +65,13 @@ def test_new_carries_over_the_variables_that_its_server_uses():
     assert (seen["SEEN"], seen["P"]) == ("from-a-parameter from-staging from-a-flag", "***")
 
 
+def test_new_leaves_a_short_secret_that_is_part_of_another_value():
+    collection("vars: {pin: '42'}\nsecrets: [pin]\nsteps: []", scripted(env={"P": "{{pin}}", "PORT": "4200"}))
+    workbench("new", "n.yaml", "--server", "test.yaml")
+    written = data_of(Path("n.yaml").read_text())
+    assert (written["server"]["env"]["PORT"], written["vars"]) == ("4200", {"pin": "{{env.PIN}}"})
+
+
 def test_new_proposes_a_command_that_runs_whatever_the_file_was_called():
     proposed = workbench("new", "my smoke", "--server", scripted_line()).stdout.splitlines()[-1]
     assert Path("my smoke.yaml").is_file()

@@ -47,10 +47,11 @@ def literal_secrets_in(data: Json, environ: Mapping[str, str], declared: Contain
         while variable in taken and environ.get(variable) != secret:
             number += 1
             variable = f"{base}_{number}"
+        is_distinctive = label not in declared  # A short one that is declared may be any word or number.
         places = tuple(
             path
             for path, text in texts
-            if text == secret or (secret in text and (len(secret) >= 8 or path[0] != "steps"))
+            if text == secret or (secret in text and (len(secret) >= 8 or (is_distinctive and path[0] != "steps")))
         )
         secrets.append(LiteralSecret(secret, variable, places))
     return secrets
