@@ -1,8 +1,10 @@
 """`workbench new`, `run --watch`, and the interface on a real terminal."""
 
 import contextlib
+import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
@@ -23,6 +25,63 @@ def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
     assert workbench("validate", "--live", "--strict", "sub/notes.yaml").returncode == 0
     assert "already exists" in workbench("new", "sub/notes.yaml", "--server", "demo").stderr
     assert "--server TARGET" in workbench("new").stderr
+
+
+def test_new_keeps_the_flags_and_the_folder_of_a_server_with_templates(http_server, monkeypatch):
+    url = http_server("--require-header", "X-Team", "blue")
+    monkeypatch.setenv("ENDPOINT", url.partition("://")[2])
+    assert workbench("new", "web.yaml", "--server", "http://{{env.ENDPOINT}}", "-H", "X-Team: blue").returncode == 0
+    assert workbench("run", "web.yaml", "-k", "echo").returncode == 0
+
+    write("lists.json", '{"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]}')
+    monkeypatch.setenv("LISTS", "lists.json")
+    assert workbench("new", "sub/local.yaml", "--server", scripted_line("--lists", "{{env.LISTS}}")).returncode == 0
+    assert workbench("run", "sub/local.yaml").returncode == 0
+
+
+def test_new_writes_the_header_that_replaced_a_servers_auth(http_server):
+    url = http_server("--require-header", "Authorization", "Bearer fresh-token")
+    collection("steps: []", {"url": url, "auth": {"type": "bearer", "token": "stale-token"}})
+    assert (
+        workbench("new", "n.yaml", "--server", "test.yaml", "-H", "Authorization: Bearer fresh-token").returncode == 0
+    )
+    assert workbench("run", "n.yaml", "-k", "echo", env={**os.environ, "MCP_TOKEN": "fresh-token"}).returncode == 0
+
+
+def test_new_carries_over_the_variables_that_its_server_uses():
+    source = """
+        params: [{name: a, default: from-a-parameter}]
+        vars: {b: "{{c}}", c: unchosen, pin: 271828, unused: 1}
+        environments: {staging: {c: from-staging}}
+        secrets: [pin]
+        steps: []
+    """
+    collection(source, scripted(env={"SEEN": "{{a}} {{b}} {{d}}", "P": "{{pin}}"}))
+    result = workbench("new", "n.yaml", "--server", "test.yaml", "-E", "staging", "-e", "d=from-a-flag")
+    assert "PIN from the environment" in result.stderr
+    assert not any(word in Path("n.yaml").read_text() for word in ("271828", "unused"))
+    called = workbench("call", "n.yaml", "env", env={**os.environ, "PIN": "271828"})
+    seen = json.loads(called.stdout)["env"]
+    assert (seen["SEEN"], seen["P"]) == ("from-a-parameter from-staging from-a-flag", "***")
+
+
+def test_new_leaves_a_short_secret_that_is_part_of_another_value():
+    collection("vars: {pin: '42'}\nsecrets: [pin]\nsteps: []", scripted(env={"P": "{{pin}}", "PORT": "4200"}))
+    workbench("new", "n.yaml", "--server", "test.yaml")
+    written = data_of(Path("n.yaml").read_text())
+    assert (written["server"]["env"]["PORT"], written["vars"]) == ("4200", {"pin": "{{env.PIN}}"})
+
+
+def test_new_proposes_a_command_that_runs_whatever_the_file_was_called():
+    proposed = workbench("new", "my smoke", "--server", scripted_line()).stdout.splitlines()[-1]
+    assert Path("my smoke.yaml").is_file()
+    assert workbench(*shlex.split(proposed.partition("   to run")[0])[1:], "-k", "echo").returncode == 0
+
+
+def test_new_keeps_a_leading_digit_in_a_steps_id():
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("2d-plot", "3d-plot")]
+    workbench("new", "--server", scripted_line("--lists", write("lists.json", json.dumps({"tools": tools}))))
+    assert [step["id"] for step in data_of(Path("tests.mcp.yaml").read_text())["steps"]] == ["_2d_plot", "_3d_plot"]
 
 
 class Session:
@@ -119,6 +178,32 @@ def test_a_crash_shows_no_local_variables_and_rescues_unsaved_edits():
     assert (b"unexpected RuntimeError: broken by 5" in shown, b"XYZZY" in shown) == (True, False)
     (rescued,) = Path("../stored/data/unsaved").iterdir()
     assert data_of(rescued.read_text())["steps"] == [{"sleep": "1s"}]
+
+
+def test_a_signal_rescues_the_edits_of_two_files_of_one_name():
+    for folder, seconds in (("a", 1), ("b", 2)):
+        collection(f"steps: [{{tool: echo}}, {{sleep: {seconds}s}}]", name=f"{folder}/test.yaml")
+    session = Session()
+    session.after("Servers", "\x1bOR")
+    session.after("sleep 2s", "jxjjx\x1bOP")
+    session.after("Keys")
+    session.process.terminate()
+    session.exit_code()
+    rescued = [data_of(path.read_text())["steps"] for path in sorted(Path("../stored/data/unsaved").iterdir())]
+    assert rescued == [[{"sleep": "1s"}], [{"sleep": "2s"}]]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_question_on_the_terminal_follows_references(wrapped):
+    form = {"type": "object", "properties": {"size": {"$ref": "#/$defs/Size"}}, "required": ["size"]}
+    schema = {**({"allOf": [form]} if wrapped else form), "$defs": {"Size": {"type": "integer", "enum": [1, 2]}}}
+    question = {"method": "elicitation/create", "params": {"message": "How large?", "requestedSchema": schema}}
+    session = Session("call", scripted_line(), "ask", f"questions:={json.dumps([question])}")
+    session.after("Answer it?", "y\n")
+    session.after("size (", "3\n")
+    session.after("must be one of", "2\n")
+    assert b'"size": 2' in session.rest()
+    assert session.exit_code() == 0
 
 
 def test_the_interface_needs_a_terminal():

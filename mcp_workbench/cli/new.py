@@ -1,6 +1,7 @@
 """`workbench new`"""
 
 import re
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.promoting import written_server
+from mcp_workbench.authoring.heads import collection_head
+from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled
@@ -16,6 +18,7 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.login import sign_in_on_terminal
 from mcp_workbench.cli.output import err, out, report_error
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
+from mcp_workbench.collection.editing import data_of
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.connections.catalog import Catalog
@@ -43,12 +46,15 @@ from mcp_workbench.reports.terminal import Styled
 @options.force_option("Replace FILE if it exists.")
 @options.target_options
 def command(file: Path | None, server: str | None, force: bool, **flags: Any) -> None:
-    """Start a collection: through a few questions, or from --server without any."""
+    """Start a collection: through a few questions, or from --server without any.
+
+    FILE gets the suffix .yaml if it lacks one. With --server it defaults to tests.mcp.yaml.
+    """
     shared = options.SharedFlags.take(flags)
     run_options, target = RunOptions(**shared.run_options()), shared.target(server)
     if target is None and not sys.stdin.isatty():
         raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
-    name = _title(file or Path(DEFAULT_FILE))
+    name = title_for(file or Path(DEFAULT_FILE))
     if target is None:
         name = click.prompt("Name", default=name, err=True)
         file = file or Path(
@@ -56,29 +62,21 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
                 "File", default=f"{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'tests'}.mcp.yaml", err=True
             )
         )
-    file = file or Path(DEFAULT_FILE)
+    file = collection_path(file or DEFAULT_FILE)
     require_new(file, force=force)
     if target is None:
         target, catalog = _ask_until_connected(run_options)
         tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
-    spec = default_server(target, run_options)
-    text, variables = scaffold(
-        file, name, written_server(spec, file.absolute().parent), catalog, tools, run_options.environ
-    )
+    head, secrets = collection_head(file, name, default_server(target, run_options), target, run_options)
+    text = scaffold(file, head, catalog, tools)
     write_atomically(file, text)
-    out.print(f"Wrote {display_path(file)} with {plural(len(re.findall('(?m)^  - ', text)), 'step')}. Next:")
-    out.print(f"  workbench {display_path(file)}", Styled("   to edit it", "dim"))
-    out.print(
-        f"  workbench run {display_path(file)} --skip-tags {WRITES}",
-        Styled("   to run the steps that only read", "dim"),
-    )
-    warn_if_unset(variables, run_options.environ)
-
-
-def _title(file: Path) -> str:
-    return re.sub("[-_]", " ", file.stem.removesuffix(".mcp")).capitalize()
+    out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
+    word = shlex.quote(display_path(file))
+    out.print(f"  workbench {word}", Styled("   to edit it", "dim"))
+    out.print(f"  workbench run {word} --skip-tags {WRITES}", Styled("   to run the steps that only read", "dim"))
+    warn_if_unset((secret.variable for secret in secrets), run_options.environ)
 
 
 def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:

@@ -158,6 +158,12 @@ trace_option = click.option("--trace", is_flag=True, help="Print every frame to 
 server_option = click.option(
     "--server", metavar="TARGET", shell_complete=complete_target, help="Replace the default server."
 )
+server_or_contract_option = click.option(
+    "--server",
+    metavar="TARGET",
+    shell_complete=complete_target,
+    help="Replace the default server, with another or with a lock or contract file.",
+)
 selection_options = _all(
     repeatable("--tags", metavar="A,B", help="Run only steps with one of these tags."),
     repeatable("--skip-tags", metavar="A,B", help="Leave out steps with one of these tags."),
@@ -243,6 +249,12 @@ class SharedFlags:
         if self.command_line:
             return Collection("", servers={DEFAULT_SERVER: ServerSpec(command_settings(list(self.command_line)))})
         return None if text is None else target_collection(text)
+
+    def stored_contract(self, text: str | None) -> tuple[Path, str | None] | None:
+        """The file, and the server in it, if the TARGET is a lock or a contract file."""
+        from mcp_workbench.connections.contract_files import contract_target
+
+        return contract_target(text) if text and not self.command_line else None
 
     def required_target(self, text: str | None) -> Collection:
         if collection := self.target(text):

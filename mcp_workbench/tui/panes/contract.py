@@ -1,6 +1,7 @@
 """The contract view: the selected server's audit, cost, changes, coverage and probe."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -16,10 +17,10 @@ from mcp_workbench.authoring.probe.drawing import require_extra
 from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
-from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.review import Baseline, Review
 from mcp_workbench.collection.discovery import is_lock
-from mcp_workbench.collection.templates import escape, has_template
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.templates import escape
 from mcp_workbench.connections.contract_files import read_contract
 from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
@@ -224,7 +225,7 @@ class ContractView(Area):
         if index == 0:
             review.compare_with_lock()
         elif index == 1 and (name := await app.ask(EnterLine("The older contract"))):
-            review.compare(Baseline(name, read_contract(Path(name).expanduser()), is_chosen=True))
+            review.compare(Baseline(name, read_contract(Path(os.path.expanduser(name))), is_chosen=True))
         elif index and index > 1:
             review.compare(Baseline(others[index - 2].name, others[index - 2].catalog, is_chosen=True))
         self._go_to("Changes")
@@ -309,11 +310,9 @@ class ContractView(Area):
     async def action_save_findings(self) -> None:
         app, server, workspace = shell(self), self._connected().server, self.workspace
         if server.spec and (path := await ask_for_path(app, "Save the findings as tests", "probe.mcp.yaml")):
-            written = written_server(server.spec, path.absolute().parent)
-            variables = server.collection.vars if server.collection and has_template(written) else {}
-            report = self.probes[server].report
+            report, source = self.probes[server].report, server.collection or Collection("")
             content, needed = findings_collection(
-                report, written, workspace.options.environ, workspace.masker, variables
+                report, path, server.spec, source, workspace.options, workspace.masker
             )
             write_atomically(path, content)
             workspace.document(path).reload()

@@ -11,10 +11,11 @@ from textual.message import Message
 
 from mcp_workbench.authoring import outline
 from mcp_workbench.authoring.live import State
+from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.outline import Part
-from mcp_workbench.authoring.promoting import written_server
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
+from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
@@ -30,7 +31,6 @@ from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
-from mcp_workbench.tui.dialogs.save_step import collection_path
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
@@ -231,24 +231,22 @@ class StepsPane(Pane):
 
     @in_background
     async def action_new_file(self) -> None:
-        folder = self.workspace.root if self.workspace.root.is_dir() else self.workspace.root.parent
-        if document := await self._new_document("The new collection's file", display_path(folder / DEFAULT_FILE)):
+        if document := await self._new_document(
+            "The new collection's file", display_path(self.workspace.folder / DEFAULT_FILE)
+        ):
             spec = next((server.spec for server in self.workspace.servers if server.state is State.CONNECTED), None)
             server = written_server(spec, document.path.parent) if spec else "demo"
-            document.edit(
-                to_yaml(
-                    {"workbench": FORMAT_VERSION, "name": document.path.stem.removesuffix(".mcp"), "server": server}
-                )
-            )
+            document.edit(to_yaml({"workbench": FORMAT_VERSION, "name": title_for(document.path), "server": server}))
             self._changed(document, ())
 
     @in_background
     async def _convert(self, foreign: Document) -> None:
         from mcp_workbench.collection.dialects.convert import convert
 
-        conversion = convert(foreign.path)
+        foreign.loaded.valid()  # Its errors are told before a name is asked for.
         proposal = display_path(foreign.path.with_name(f"{foreign.path.stem}.mcp.yaml"))
         if document := await self._new_document("Convert to a new file", proposal):
+            conversion = convert(foreign.path, document.path)
             document.edit(conversion.text)
             await save_document(shell(self), document, offer_secrets=False)
             self._changed(document, ())
