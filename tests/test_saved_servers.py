@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import scripted, scripted_argv, workbench, write
 
+from mcp_workbench.authoring.server_entry import guess_name
 from mcp_workbench.connections.host_configs import read_config
 from mcp_workbench.connections.saved import servers_file
 from mcp_workbench.core.errors import WorkbenchError
@@ -129,3 +130,11 @@ def test_a_store_that_cannot_be_read_is_not_replaced(content):
     write(servers_file(), content)
     assert workbench("servers", "add", "x", URL).returncode == 2
     assert servers_file().read_text() == content
+
+
+@pytest.mark.parametrize(
+    ("host", "name"),
+    [("mcp.example.invalid", "example"), ("127.0.0.1", "local"), ("192.0.2.7", "server"), ("[2001:db8::1]", "server")],
+)
+def test_a_server_is_named_after_its_host_but_not_after_a_part_of_its_address(host, name):
+    assert guess_name({"url": f"http://{host}/mcp"}) == name

@@ -157,3 +157,17 @@ async def test_saved_findings_keep_the_environment_that_was_probed():
         await user.leave_dialog("enter")
         await user.until(lambda: user.app.view == "edit")
     assert workbench("run", "probe.mcp.yaml").returncode == 1
+
+
+@pytest.mark.parametrize(("name", "keys"), [("scripted", 2), ("stranger", 3)])
+@asynchronous
+async def test_locking_keeps_the_other_servers_of_the_folders_lock(name, keys):
+    offer("s")
+    others = {"one": {"serverInfo": {"name": name}, "tools": []}, "two": {"serverInfo": {"name": "two"}, "tools": []}}
+    write("mcp.lock", json.dumps({"workbench_lock": 1, "servers": others}))
+    async with exploring(*FLAGS) as user:
+        await user.press("f6", "right", "right", "l")
+        await user.leave_dialog("enter")
+        await user.sees("Nothing has changed since mcp.lock")
+    servers = json.loads(Path("mcp.lock").read_text())["servers"]
+    assert (len(servers), servers["two"]["serverInfo"]) == (keys, {"name": "two"})

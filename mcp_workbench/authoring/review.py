@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from mcp_workbench.authoring.live import LiveServer
+from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.authoring.written_servers import key_of_server
 from mcp_workbench.collection.discovery import is_lock
@@ -157,12 +158,15 @@ class Review:
         return found
 
     def write_lock(self, path: Path) -> None:
-        """The other servers of a collection's lock stay as they are."""
+        """The other servers of a lock stay as they are."""
         for kind, reason in self.catalog.incomplete.items():
             raise WorkbenchError(f"the {kind} could not all be read: {reason}", "The lock would lack them.")
         keys = [key for place, key in self._locks() if os.path.abspath(place) == os.path.abspath(path)]
+        locked = read_contracts(path) if os.path.isfile(path) and is_lock(path) else {}
         key = keys[0] if keys else None
-        others = read_contracts(path) if key and os.path.isfile(path) and is_lock(path) else {}
+        if key is None and len(locked) > 1:
+            key = self._namesake_in(locked) or unique_name(self.server.name, set(locked))
+        others = locked if key else {}
         write_atomically(path, lock_text({**others, key or DEFAULT_SERVER: self.masked_catalog}))
         self.lock_problem = None
         self.compare(Baseline(display_path(path), self.masked_catalog, is_chosen=not keys))

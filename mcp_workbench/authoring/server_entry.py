@@ -90,12 +90,11 @@ def guess_name(settings: JsonObject) -> str:
             host = urlsplit(settings["url"]).hostname or ""
         except ValueError:
             host = ""
+        if host in ("localhost", "::1") or host.startswith("127."):
+            return "local"
         labels = host.split(".")
-        return (
-            "local"
-            if host in ("localhost", "::1") or host.startswith("127.")
-            else labels[-2 if len(labels) > 1 else 0] or "server"
-        )
+        is_address = ":" in host or labels[-1].isdigit()
+        return "server" if is_address else labels[-2 if len(labels) > 1 else 0] or "server"
     words = [
         word
         for word in settings.get("args", [])
