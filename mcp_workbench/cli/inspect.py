@@ -16,8 +16,7 @@ from mcp_workbench.cli.output import masker, out, warn
 from mcp_workbench.cli.writing import STANDARD_OUTPUT, require_new, write_document
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
-from mcp_workbench.core.jsonvalue import to_json
-from mcp_workbench.core.text import safe
+from mcp_workbench.core.jsonvalue import inert_json
 from mcp_workbench.reports.terminal import plain_text
 
 _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".json": "json"}
@@ -40,7 +39,7 @@ def command(target: str | None, verbose: bool, output: str, out_file: Path, forc
     require_new(out_file, force=force or (output == "markdown" and _is_our_page(out_file)))
     catalog = catalog_of(target, options.SharedFlags.take(flags)).masked(masker)
     if output == "json":
-        write_document(out_file, safe(to_json(catalog.as_json(), indent=2), as_json=True) + "\n")
+        write_document(out_file, inert_json(catalog.as_json()) + "\n")
         return
     if output == "markdown":
         write_document(out_file, documentation(catalog, schemas=verbose))

@@ -12,7 +12,7 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, report_error, wants_screen
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
-from mcp_workbench.core.jsonvalue import to_json
+from mcp_workbench.core.jsonvalue import inert_json
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.load import text
 from mcp_workbench.load.outcome import Outcome
@@ -161,7 +161,7 @@ def _publish(outcome: Outcome, output: str, report_dir: Path | None) -> ExitCode
         from mcp_workbench.load.html import load_report
 
         try:
-            write_atomically(report_dir / f"{outcome.run_id}.json", to_json(outcome.as_json(), indent=2) + "\n")
+            write_atomically(report_dir / f"{outcome.run_id}.json", inert_json(outcome.as_json()) + "\n")
             write_atomically(report_dir / "report.html", load_report(outcome))
         except WorkbenchError as error:
             return max(outcome.exit_code, report_error(error))

@@ -6,9 +6,8 @@ from itertools import takewhile
 
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.folders import STORED_FORMAT
-from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, inert_json
 from mcp_workbench.core.secrets import Masker, masked_problem
-from mcp_workbench.core.text import safe
 from mcp_workbench.reports.problems import problem_lines, quoted_lines
 from mcp_workbench.reports.terminal import Terminal
 
@@ -36,9 +35,7 @@ def print_document(text: str) -> None:
 
 
 def print_json(value: Json) -> None:
-    text = to_json(value, indent=2)
-    # JSON may hold C1 controls as they are, which a terminal would obey.
-    print_document((text if text.isascii() else safe(text, as_json=True)) + "\n")
+    print_document(inert_json(value) + "\n")
 
 
 def print_verdict(code: ExitCode, details: JsonObject) -> None:

@@ -7,8 +7,7 @@ from pathlib import Path
 from mcp_workbench.cli.output import err, out, print_document, print_json, report_error, warn
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import write_atomically
-from mcp_workbench.core.jsonvalue import JsonObject, to_json
-from mcp_workbench.core.text import safe
+from mcp_workbench.core.jsonvalue import JsonObject, inert_json
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.history import remember
 from mcp_workbench.reports.json_report import report_json
@@ -35,7 +34,7 @@ def publish(report: Report, output: str, report_dir: Path | None, *, keep: bool)
         from mcp_workbench.reports.html import html_report
 
         try:
-            text = safe(to_json(document, indent=2), as_json=True)
+            text = inert_json(document)
             write_atomically(report_dir / f"{report.runs[0].run_id}.json", text + "\n")
             write_atomically(report_dir / "junit.xml", junit)
             write_atomically(report_dir / "report.html", html_report(report))
@@ -49,7 +48,7 @@ def _print(output: str, document: JsonObject, junit: str) -> None:
     if output == "junit":
         print_document(re.sub(r"(?m)^(\s*)::", r"\1&#58;:", junit.replace("##[", "#&#35;[")))
     elif output == "json" and in_github_actions():
-        print_document(safe(to_json(document, indent=2), as_json=True).replace("##[", "#\\u0023[") + "\n")
+        print_document(inert_json(document).replace("##[", "#\\u0023[") + "\n")
     elif output == "json":
         print_json(document)
 

@@ -8,8 +8,7 @@ from mcp_workbench.collection.model import LOCK_KEY, Collection
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.contract_files import LOCK_VERSION
 from mcp_workbench.core.invisible import revealed
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, is_number, to_json
-from mcp_workbench.core.text import safe
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, inert_json, is_number, to_json
 from mcp_workbench.schema.references import subschemas
 
 DEFAULT_LOCK = "mcp.lock"
@@ -27,7 +26,7 @@ def lock_path(collection: Collection | None = None) -> Path:
 def lock_text(catalogs: Mapping[str, Catalog]) -> str:
     """The catalogs, by their servers' keys, must be masked already."""
     servers = {key: _contract(catalog) for key, catalog in catalogs.items()}
-    text = safe(to_json({LOCK_KEY: LOCK_VERSION, "servers": servers}, indent=2), as_json=True)
+    text = inert_json({LOCK_KEY: LOCK_VERSION, "servers": servers})
     # Whoever reviews the file should see all that a model will read.
     return revealed(text, lambda run: json.dumps(run)[1:-1]) + "\n"
 

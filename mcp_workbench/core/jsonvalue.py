@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TypeAlias, TypeGuard
 
+from mcp_workbench.core.text import safe
+
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 KeyPath: TypeAlias = tuple[str | int, ...]
@@ -61,6 +63,11 @@ def to_json(value: Json, *, indent: int | None = None, compact: bool = False) ->
     else:
         text = (_COMPACT if compact else _SPACED).encode(value)
     return text if text.isascii() else _SURROGATE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def inert_json(value: Json) -> str:
+    """Indented, and with escapes for what JSON may hold as it is but a terminal would obey."""
+    return safe(to_json(value, indent=2), as_json=True)
 
 
 def as_text(value: Json) -> str:

@@ -16,12 +16,11 @@ from mcp_workbench.core.jsonvalue import (
     as_object,
     as_text,
     has_type,
+    inert_json,
     is_number,
     json_equal,
     parse_json,
-    to_json,
 )
-from mcp_workbench.core.text import safe
 from mcp_workbench.schema import references as refs
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
 
@@ -199,7 +198,7 @@ class Field:
         if mode.kind == "list" and self.mode.kind not in ("list", "json", "template", "null") and value is not OMITTED:
             value = [value]  # One check becomes the first of several.
         if mode.kind == "json":
-            self.mode, self.text = mode, "" if value is OMITTED else safe(to_json(value, indent=2), as_json=True)
+            self.mode, self.text = mode, "" if value is OMITTED else inert_json(value)
         elif value is OMITTED or not self._load_as(mode, value):
             self.mode, self.rows = mode, []
             self.text = text.replace("\n", "\n" if mode.kind == "lines" else " ") if was_typed else ""
@@ -215,7 +214,7 @@ class Field:
             if self._load_as(mode, value):
                 return
         self.mode = next(mode for mode in self.modes if mode.kind == "json")
-        self.text = safe(to_json(value, indent=2), as_json=True)
+        self.text = inert_json(value)
 
     def _load_as(self, mode: Mode, value: Json) -> bool:
         if not _holds(mode, value):

@@ -8,7 +8,7 @@ from textual.message import Message
 from textual.widgets import Static, TextArea
 
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, describe_type, parse_json, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, describe_type, inert_json, parse_json
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.schema.form import OMITTED, Field
 from mcp_workbench.tui.actions import bindings
@@ -143,5 +143,5 @@ class FormView(VerticalGroup):
     async def action_toggle_json(self) -> None:
         value = self.value()
         self.screen.set_focus(None)
-        await self._mount_view(safe(to_json(value, indent=2), as_json=True) if self.raw is None else None)
+        await self._mount_view(inert_json(value) if self.raw is None else None)
         self.enter()
