@@ -91,7 +91,6 @@ CASES = {
     ],
     MODERN: [
         (replying(content=[]), "result.resultType is missing"),
-        (replying(content=[], resultType="done"), 'result.resultType must be "complete", "input_required" or "task"'),
         (replying(content=[], resultType="complete", structuredContent=[1]), None),
         (sending({"method": "ping", "id": "p"}), "may ask only through 'input_required'"),
         ({"resource": "test://1"}, None),

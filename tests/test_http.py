@@ -80,6 +80,8 @@ def test_a_broken_response_ends_its_step_with_the_cause_and_harms_no_other(http_
     server = {"url": http_server("--revision", revision), "max_message_size": "1MiB"}
     *broken, last = run(f"steps: {json.dumps([*steps, {'tool': 'echo'}])}", server).steps
     for outcome, (_, cause) in zip(broken, BROKEN, strict=True):
+        if revision == "2026-07-28" and "reconnection" in cause:  # It has no resuming.
+            cause = "stream ended without a response"
         assert (outcome.status, bool(outcome.hint), len(outcome.message) < 500) == ("error", True, True), cause
         assert cause in outcome.message
     assert last.status == "passed"
@@ -117,7 +119,7 @@ def test_unusual_responses_that_are_right(http_server):
 )
 def test_events_are_the_same_however_they_are_cut(messages, end, size):
     data, delivered = "\ufeff" + "".join(f"data: {text}{end}data: 2{end}{end}" for text in messages), []
-    reader, data = EventReader(delivered.append), data.encode()
+    reader, data = EventReader(lambda message: delivered.append(message) or []), data.encode()
     assert all(reader.feed(data[start : start + size], 1000) for start in range(0, len(data), size))
     assert (delivered, reader.pending_size) == ([f"{text}\n2".encode() for text in messages], 0)
 

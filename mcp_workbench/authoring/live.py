@@ -98,7 +98,8 @@ class LiveServer:
     async def sign_in(self, options: RunOptions, on_url: Callable[[str], object], *, browser: bool = True) -> None:
         """Hand `on_url` the address to visit, wait for the person, then start connecting. Cancel it to give up."""
         because = self._last_connection.sign_in_needed if self._last_connection else None
-        await signing_in.sign_in(self._settle(options), self.tap, on_url, browser=browser, because=because)
+        challenge = because.challenge if because else None
+        await signing_in.sign_in(self._settle(options), self.tap, on_url, browser=browser, challenge=challenge)
         await self.connect(options)
 
     async def sign_out(self, options: RunOptions) -> str:

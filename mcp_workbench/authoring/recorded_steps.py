@@ -13,6 +13,7 @@ from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.connections.call import QUESTION_KINDS, sampling_answer
+from mcp_workbench.connections.error_codes import INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.core.jsonvalue import (
     Json,
     JsonObject,
@@ -31,7 +32,7 @@ from mcp_workbench.engine.values import answer_from_error, answer_from_result
 BACKSLASH = "backslash"
 """The variable for a backslash that stands before a template, where it would make the template text."""
 
-_MISSING_RESOURCE = (-32002, -32602)  # Which of them depends on the protocol era.
+_NO_SUCH_RESOURCE = (MISSING_RESOURCE, INVALID_PARAMS)  # Which of them depends on the protocol era.
 
 
 @dataclass(eq=False)
@@ -149,7 +150,7 @@ class RecordedSteps:
         checks: list[JsonObject] = [{"is_error": True}] if call.is_error else []
         if not self._with_results:
             return checks
-        if call.error and not (call.kind == "resources" and call.error["code"] in _MISSING_RESOURCE):
+        if call.error and not (call.kind == "resources" and call.error["code"] in _NO_SUCH_RESOURCE):
             checks.append({"path": "error.code", "equals": call.error["code"]})
         kinds = [as_object(block).get("type") for block in as_list(as_object(call.result).get("content"))]
         if any(kind != "text" for kind in kinds):  # A snapshot holds only the text.

@@ -8,6 +8,7 @@ from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.collection.server_format import MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.error_codes import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from mcp_workbench.connections.handshake import META, Identity
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
 
@@ -15,7 +16,7 @@ LISTEN = "subscriptions/listen"
 NO_ANSWER = {"from": "workbench record"}
 """The data of an error that stands for an answer which never came. It is not the server's, so it is not recorded."""
 
-_TRY_AGAIN = (-32020, -32022)
+_TRY_AGAIN = (HEADER_MISMATCH, UNSUPPORTED_VERSION)
 LIST_METHODS = {listed.method: kind for kind, listed in LISTS.items()}
 
 

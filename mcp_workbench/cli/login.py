@@ -17,7 +17,12 @@ from mcp_workbench.reports.terminal import Styled
 
 
 def sign_in_on_terminal(
-    collection: Collection, run_options: RunOptions, scopes: Sequence[str] = (), *, browser: bool = True
+    collection: Collection,
+    run_options: RunOptions,
+    scopes: Sequence[str] = (),
+    *,
+    browser: bool = True,
+    metadata_url: str | None = None,
 ) -> SignedIn:
     browser = browser and has_browser()
 
@@ -29,22 +34,31 @@ def sign_in_on_terminal(
     timeout = run_options.timeout or SIGN_IN_SECONDS
     with settled(collection, run_options) as settings:
         tap = tracing_tap(run_options.trace)
-        return run_interruptibly(sign_in(settings, tap, show, browser=browser, scopes=scopes, timeout=timeout))
+        challenge = {"resource_metadata": metadata_url} if metadata_url else None
+        signing_in = sign_in(settings, tap, show, browser=browser, scopes=scopes, challenge=challenge, timeout=timeout)
+        return run_interruptibly(signing_in)
 
 
 @click.command("login")
 @click.argument("target", shell_complete=options.complete_target)
 @options.repeatable("--scope", "scopes", metavar="SCOPE", help="A scope to ask for besides the usual ones.")
+@click.option(
+    "--resource-metadata", metavar="URL", help="The server's OAuth metadata, if only a refused call names it."
+)
 @click.option("--no-browser", is_flag=True, help="Only print the address to visit.")
 @options.target_options
-def command(target: str, scopes: tuple[str, ...], no_browser: bool, **flags: Any) -> None:
+def command(
+    target: str, scopes: tuple[str, ...], resource_metadata: str | None, no_browser: bool, **flags: Any
+) -> None:
     """Sign in to TARGET with OAuth. Every later command uses the sign-in, and keeps it fresh.
 
     Here --timeout also bounds the wait for you to sign in.
     """
     shared = options.SharedFlags.take(flags)
     collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
-    signed_in = sign_in_on_terminal(collection, run_options, scopes, browser=not no_browser)
+    signed_in = sign_in_on_terminal(
+        collection, run_options, scopes, browser=not no_browser, metadata_url=resource_metadata
+    )
     what = "Signed in" if signed_in.is_stored else "The client's own credentials need no sign-in, and work"
     granted = f", with {' '.join(signed_in.scopes)}" if signed_in.scopes else ""
     out.print(Styled(f"✓ {what}", "green"), " at ", one_line(masker.text(signed_in.issuer + granted), 1000))

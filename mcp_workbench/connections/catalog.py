@@ -1,6 +1,7 @@
 """What a server lists, exactly as it was sent, and what is wrong with it."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.connections.errors import (
     NoAnswerError,
     OAuthFailedError,
@@ -16,12 +18,14 @@ from mcp_workbench.connections.errors import (
     UnreachableError,
 )
 from mcp_workbench.connections.handshake import Identity
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.schema.references import dangling_references
+from mcp_workbench.schema.references import dangling_references, subschemas
 from mcp_workbench.schema.validation import schema_problem
 
 MAX_PAGES = 10_000
+
+_LONGEST_LIFETIME_MS = 86_400_000
 
 
 class ListKind(NamedTuple):
@@ -125,6 +129,17 @@ def item_problems(kind: str, item: JsonObject, identity: Identity) -> Iterator[s
                 yield f"in its {key}, '{name}' has a boolean schema; strict clients reject the whole list for that"
         for reference in dangling_references(schema):
             yield f"in its {key}, the reference '{reference}' leads nowhere"
+    if identity.is_modern and (problem := header_problem(as_object(item.get("inputSchema")))):
+        yield f"clients must reject it over HTTP: {problem}"
+
+
+def header_problem(schema: JsonObject) -> str | None:
+    """What is wrong with the schema's x-mcp-header annotations."""
+    if not any("x-mcp-header" in inner for inner in subschemas(schema)):
+        return None
+    from mcp.shared.inbound import find_invalid_x_mcp_header
+
+    return find_invalid_x_mcp_header(schema)
 
 
 async def read_list(
@@ -153,7 +168,7 @@ async def read_list(
             is_repeat = bool(page) and page == previous
             if not is_repeat or cursor is None:
                 items += page
-            if cursor is None or (cursor == "" and (not page or "" in seen)):
+            if cursor is None or (cursor == "" and "" in seen):
                 return None
             if str(cursor) in seen:
                 shown = connection.tap.excerpt(repr(cursor))
@@ -182,8 +197,8 @@ async def read_catalog(connection: Connection, timeout: float) -> Catalog:
             warning = await read_list(connection, kind, Call(timeout), catalog.items[kind])
         except RpcError as error:
             # Servers that have resources but no templates commonly leave that method out.
-            expected = not declared or (kind == "templates" and error.code == -32601)
-            is_absent = error.code == -32601 and not catalog.items[kind]
+            expected = not declared or (kind == "templates" and error.code == METHOD_NOT_FOUND)
+            is_absent = error.code == METHOD_NOT_FOUND and not catalog.items[kind]
             warning = None if expected else f"'{LISTS[kind].method}' failed with {error.message}"
         except NoAnswerError as error:
             warning = error.message
@@ -201,12 +216,23 @@ async def read_catalog(connection: Connection, timeout: float) -> Catalog:
     return catalog
 
 
+def tools_have_expired(connection: Connection) -> bool:
+    return connection.identity.is_modern and time.monotonic() >= connection.tools_expire_at
+
+
 async def known_tools(connection: Connection, timeout: float, *, refresh: bool = False) -> dict[str, JsonObject]:
-    """The tools by name, listed once until the server says that they changed."""
+    """The tools by name, listed once until the server says that they changed.
+
+    Most modern lists expire at once, and listing before each call would double the requests. Callers refresh when
+    something hangs on it.
+    """
     if connection.known_tools is not None and not refresh:
         return connection.known_tools
     items: list[Json] = []
-    if warning := await read_list(connection, "tools", Call(timeout), items):
+    pages: list[JsonObject] = []
+    if warning := await read_list(connection, "tools", Call(timeout), items, pages.append):
         connection.tap.warn(warning)
+    lifetime_ms = min(page["ttlMs"] if is_number(page.get("ttlMs")) else 0 for page in pages)
+    connection.tools_expire_at = time.monotonic() + min(max(lifetime_ms, 0), _LONGEST_LIFETIME_MS) / 1000
     connection.known_tools = {tool["name"]: tool for tool in items if isinstance(as_object(tool).get("name"), str)}
     return connection.known_tools

@@ -7,6 +7,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcp_workbench.connections.call import QUESTION_KINDS, Call, Question
+from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.connections.errors import (
     HttpStatusError,
     NoAnswerError,
@@ -23,6 +24,7 @@ from mcp_workbench.connections.handshake import (
     modern_meta,
     routing_headers,
 )
+from mcp_workbench.connections.http_diagnosis import with_challenge
 from mcp_workbench.connections.session import Session
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
@@ -33,6 +35,9 @@ REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 
 NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
 
+_ENDPOINT_PATIENCE = 2.0
+_RELATED_TASK = f"{META}related-task"
+
 
 class Connection:
     def __init__(self, settings: ServerSettings, tap: Tap, answers: Collection[str] = ()) -> None:
@@ -42,6 +47,8 @@ class Connection:
         self.identity = Identity("")
         self.transport = ""
         self.known_tools: dict[str, JsonObject] | None = None
+        self.tools_expire_at = 0.0
+        """By the monotonic clock. Only the modern revision gives a list a lifetime."""
         self.on_lost: Callable[[], None] = lambda: None
         self.on_notification: Callable[[str, JsonObject], None] = lambda method, params: None
         self.log_level = settings.log_level
@@ -95,7 +102,7 @@ class Connection:
             ("sse", "http") if _path(settings.url).endswith("/sse") else (settings.transport or "http", "sse")
         )
         try:
-            await self._open(first)
+            await (self._open_either_stream() if first == "sse" and not settings.transport else self._open(first))
         except HttpStatusError as refusal:
             if settings.transport and refusal.status in (200, *NOT_THIS_TRANSPORT):  # The URL may lack its /sse.
                 parts = urlsplit(settings.url)
@@ -110,12 +117,30 @@ class Connection:
                 wants_credentials = isinstance(other, HttpStatusError) and other.status in (401, 403)
                 raise (other if wants_credentials else refusal) from None
 
-    async def _open(self, transport: str, opening: Opening = "probe") -> None:
+    async def _open_either_stream(self) -> None:
+        """A path that ends in /sse may be Streamable HTTP, whose stream names no endpoint and stays silent."""
+        try:
+            await self._open("sse", patience=_ENDPOINT_PATIENCE)
+        except TimeoutError:
+            self.tap.publish("note", "no endpoint was named; trying the http transport")
+            try:
+                await self._open("http")
+            except HttpStatusError:
+                await self._open("sse")
+
+    async def _open(self, transport: str, opening: Opening = "probe", patience: float | None = None) -> None:
+        """Raises TimeoutError if the transport is not ready for the handshake within `patience`."""
         await self.close(politely=False)
         self.transport = transport
         self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice)
         self._handshake = Handshake(session, self.settings, self._capabilities)
-        await session.open(self._start_clock)
+
+        def start_clocks() -> None:
+            _start(self._clock, self.settings.connect_timeout)
+            _start(getting_ready, patience)
+
+        async with asyncio.timeout(None) as getting_ready:
+            await session.open(start_clocks)
         try:
             self.identity = await self._handshake.run(opening)
         except StartOver as again:
@@ -123,11 +148,6 @@ class Connection:
             await self._open(transport, again.opening)
         else:
             session.on_lost = lambda: self.on_lost()
-
-    def _start_clock(self) -> None:
-        if self._clock.when() is None:
-            with contextlib.suppress(RuntimeError):  # The opening was cancelled meanwhile.
-                self._clock.reschedule(asyncio.get_running_loop().time() + self.settings.connect_timeout)
 
     async def open_to_look(self) -> None:
         """Without a step to carry its warnings, a failure tells what came on stdout."""
@@ -180,8 +200,10 @@ class Connection:
                 self._by_progress_token[token := str(meta["progressToken"])] = call
                 tokens.append(token)
             try:
-                return await self._session.request(method, {**params, "_meta": meta}, headers or {}, request_id)
+                sent = {**params, "_meta": meta}
+                return await self._session.request(method, sent, headers or {}, request_id, call.report_log)
             except SignInNeededError as error:
+                error.hint = with_challenge(error, self.settings)
                 self.sign_in_needed = error
                 raise
 
@@ -215,7 +237,9 @@ class Connection:
         call = next((call for call in self._calls if call.answerer), next(reversed(self._calls), None))
         answer = await self.answer(method, params, call)
         if answer is None:
-            raise RpcError({"code": -32601, "message": f"The client has no answer to {method}"})
+            raise RpcError({"code": METHOD_NOT_FOUND, "message": f"The client has no answer to {method}"})
+        if task := as_object(params.get("_meta")).get(_RELATED_TASK):
+            return {**answer, "_meta": {_RELATED_TASK: task}}
         return answer
 
     def _notice(self, method: str, params: JsonObject) -> None:
@@ -248,6 +272,12 @@ class _Attendance:
         if self._is_outermost:
             for token in self._connection._calls.pop(self._call):
                 self._connection._by_progress_token.pop(token, None)
+
+
+def _start(clock: asyncio.Timeout, seconds: float | None) -> None:
+    if seconds is not None and clock.when() is None:
+        with contextlib.suppress(RuntimeError):  # The opening was cancelled meanwhile.
+            clock.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
 def _with_defaults(answer: JsonObject, params: JsonObject) -> JsonObject:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
 from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
+from mcp_workbench.connections.error_codes import UNSUPPORTED_VERSION
 from mcp_workbench.connections.errors import (
     HttpStatusError,
     NoAnswerError,
@@ -25,9 +26,10 @@ CLIENT_INFO = {"name": "mcp-workbench", "version": __version__}
 
 # How long a server that is reading its input may stay silent before the next way in is tried.
 _PROBE_PATIENCE = 0.6
+_HTTP_PROBE_PATIENCE = 2.0
 _HANDSHAKE_PATIENCE = 1.0
 _BLIND_PATIENCE = 10.0
-_UNSUPPORTED_VERSION = -32022
+_HTTP_LOGGING_PATIENCE = 5.0
 _ELICITATION_MODES_SINCE = "2025-11-25"
 
 Opening: TypeAlias = Literal["probe", "initialize", "discover"]
@@ -87,15 +89,16 @@ class Handshake:
         self._protocol = settings.protocol
         self._log_level = settings.log_level
         self._capabilities = capabilities
+        self._is_local = session.link.transport == "stdio"
         self.phase = "opening the connection"
 
     async def run(self, opening: Opening) -> Identity:
         try:
             if self._protocol == MODERN_REVISION or opening == "discover":
                 return await self._discover()
-            if self._protocol != "auto" or opening == "initialize" or self._session.link.transport == "sse":
+            if self._protocol != "auto" or self._session.link.transport == "sse":
                 return await self._finish(await self._initialize())
-            return await self._probe()
+            return await (self._initialize_first() if opening == "initialize" else self._probe())
         except RpcError as refusal:
             supported = _supported(refusal)
             offer = f" It speaks {', '.join(map(str, supported))}." if supported else ""
@@ -109,20 +112,23 @@ class Handshake:
         probe = asyncio.create_task(self._discover())
         initialize: asyncio.Task[Identity] | None = None
         try:
-            await self._wait_while_starting(probe, _PROBE_PATIENCE, blind=_PROBE_PATIENCE)
-            if _succeeded(probe):
+            patience = _PROBE_PATIENCE if self._is_local else _HTTP_PROBE_PATIENCE
+            await self._wait_while_starting(probe, patience, blind=patience)
+            if _succeeded(probe) or (probe.done() and _offers_only_strangers(probe.exception())):
                 return probe.result()
             initialize = asyncio.create_task(self._initialize())
-            if self._session.link.transport == "stdio":
+            if self._is_local:
                 await self._wait_while_starting(initialize, _HANDSHAKE_PATIENCE, blind=_BLIND_PATIENCE)
                 if not initialize.done() and (not probe.done() or _succeeded(probe)):
                     raise StartOver("discover" if probe.done() else "initialize")  # The probe has wedged it.
             await asyncio.wait([initialize])
+            if not _succeeded(initialize):  # A modern server may refuse it in any way, and only be slow.
+                await asyncio.wait([probe], timeout=_BLIND_PATIENCE)
             if _succeeded(probe):
                 if _succeeded(initialize) and not initialize.result().is_modern:
                     raise StartOver("discover")  # It was only slow, and has now been told two things.
                 return probe.result()
-            if self._session.wire.lost and self._session.link.transport == "stdio":
+            if self._session.wire.lost and self._is_local:
                 raise StartOver("initialize")
             refusal = probe.exception() if probe.done() else None
             if isinstance(refusal, OAuthFailedError) and not _succeeded(initialize):
@@ -136,6 +142,18 @@ class Handshake:
             for task in filter(None, (probe, initialize)):
                 task.cancel()
                 task.add_done_callback(_succeeded)
+
+    async def _initialize_first(self) -> Identity:
+        """For a server that did not get over the probe. If it refuses this, it may have been modern and slow."""
+        try:
+            return await self._finish(await self._initialize())
+        except RpcError as refusal:
+            phase = self.phase
+            with contextlib.suppress(TimeoutError, WorkbenchError):
+                async with asyncio.timeout(_BLIND_PATIENCE):
+                    return await self._discover()
+            self.phase = phase
+            raise refusal
 
     async def _wait_while_starting(self, task: asyncio.Task[Identity], patience: float, *, blind: float) -> None:
         """Wait for the answer, counting only the time since the server began to read."""
@@ -152,7 +170,7 @@ class Handshake:
         try:
             result = await self._session.request(PROBE, params, headers)
         except RpcError as refusal:
-            if refusal.code != _UNSUPPORTED_VERSION or MODERN_REVISION not in _supported(refusal):
+            if refusal.code != UNSUPPORTED_VERSION or MODERN_REVISION not in _supported(refusal):
                 raise
             result = await self._session.request(PROBE, params, headers)  # As in the middle of an upgrade.
         versions = as_list(result.get("supportedVersions"))
@@ -174,7 +192,7 @@ class Handshake:
                 return self._accept(await self._session.request("initialize", params, {}))
             except RpcError as refusal:
                 supported = _supported(refusal)
-                if self._protocol == "auto" and refusal.code == _UNSUPPORTED_VERSION and MODERN_REVISION in supported:
+                if self._protocol == "auto" and refusal.code == UNSUPPORTED_VERSION and MODERN_REVISION in supported:
                     return await self._discover()
                 # A server should counter with a revision of its own, but some only refuse.
                 about_version = supported or "version" in refusal.message.lower()
@@ -199,13 +217,25 @@ class Handshake:
         headers = routing_headers(identity.protocol, "", {})
         await self._session.notify("notifications/initialized", headers)
         if "logging" in identity.capabilities and self._log_level != "none":
-            # Logs are a courtesy: a server that declares them and cannot deliver still gets tested.
-            with contextlib.suppress(TimeoutError, RpcError, NoAnswerError):
-                async with asyncio.timeout(_HANDSHAKE_PATIENCE):
-                    await self._session.request("logging/setLevel", {"level": self._log_level}, headers)
+            await self._ask_for_logs(headers)
         if self._session.wire.lost:
             raise self._session.wire.lost
         return identity
+
+    async def _ask_for_logs(self, headers: dict[str, str]) -> None:
+        """Logs are a courtesy: a server that declares them and cannot deliver still gets tested."""
+        try:
+            async with asyncio.timeout(_HANDSHAKE_PATIENCE if self._is_local else _HTTP_LOGGING_PATIENCE):
+                with contextlib.suppress(RpcError, NoAnswerError):
+                    await self._session.request("logging/setLevel", {"level": self._log_level}, headers)
+        except TimeoutError:
+            self._session.wire.tap.warn("the server has not answered 'logging/setLevel', so logs may be missing")
+
+
+def _offers_only_strangers(error: BaseException | None) -> bool:
+    """Whether a modern server has named its revisions, and we speak none of them."""
+    offered = _supported(error) if isinstance(error, RpcError) and error.code == UNSUPPORTED_VERSION else []
+    return bool(offered) and not any(revision in offered for revision in (MODERN_REVISION, *HANDSHAKE_REVISIONS))
 
 
 def _supported(refusal: RpcError) -> list[Json]:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.connections.error_codes import INVALID_PARAMS
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, UnreachableError
 from mcp_workbench.connections.http_bodies import BodyReader, EventReader, Reader, WatchedStream
 from mcp_workbench.connections.http_client import new_client
@@ -113,7 +115,8 @@ class HttpLink:
             self._wire.tap.publish("sent", text, message, message.get("method"))
             if request.extensions[_REQUEST_ID] is None:
                 # The SDK sends nothing else until this is acknowledged, and no step's timeout covers it.
-                request.extensions["timeout"] = httpx2.Timeout(None, read=_ACKNOWLEDGE_SECONDS).as_dict()
+                if self.transport == "http":  # The other transport would not survive the timeout.
+                    request.extensions["timeout"] = httpx2.Timeout(None, read=_ACKNOWLEDGE_SECONDS).as_dict()
                 warning = f"the server did not acknowledge '{message.get('method', 'an answer')}' with HTTP 202"
                 request.extensions[_OVERDUE] = asyncio.get_running_loop().call_later(
                     _ACKNOWLEDGE_SECONDS, self._wire.tap.warn, warning
@@ -128,7 +131,9 @@ class HttpLink:
         if status >= 300:
             self._wire.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
         if status < 300 and content_type == "text/event-stream":
-            self._watch(response, EventReader(lambda data: self._wire.receive(data, request_id)), request_id)
+            may_resume = request.headers.get("mcp-protocol-version") != MODERN_REVISION
+            reader = EventReader(lambda data: self._wire.receive(data, request_id), may_resume=may_resume)
+            self._watch(response, reader, request_id)
         elif status < 300 and content_type == "application/json" and request_id and self.transport == "http":
             self._watch(response, BodyReader(lambda data: self._wire.receive(data, request_id)), request_id)
         else:
@@ -152,6 +157,8 @@ class HttpLink:
             return _is_followed(response)
         if self.transport == "sse":
             return request.method == "POST" and response.is_success
+        if response.status_code == 404 and "last-event-id" in request.headers and "mcp-session-id" in request.headers:
+            return False  # The route is there, since it gave the events; the session is not.
         # The optional GET stream and the closing DELETE may be refused.
         return request.method != "POST" or (request_id is None and response.is_success)
 
@@ -163,7 +170,9 @@ class HttpLink:
             body = b""
         status, error = response.status_code, _rpc_error_in(body)
         in_session = "mcp-session-id" in response.request.headers
-        if in_session and (status == 404 or (status == 400 and b"session" in body.lower())):
+        # Many servers say it with 400. A tool's own parameters may have that word too.
+        blames_session = b"session" in body.lower() and not (error and error["error"]["code"] == INVALID_PARAMS)
+        if in_session and (status == 404 or (status == 400 and blames_session)):
             hint = "It may have restarted. The call was not repeated; the next one reconnects."
             self._wire.lose(ConnectionLostError(f"the server ended the session (HTTP {status})", hint))
         elif error and error.get("id") == request_id and request_id and status not in _NOT_ABOUT_THE_REQUEST:

@@ -1,8 +1,13 @@
-"""Reading HTTP bodies on their way to the SDK: messages are taken out of them, and their size is limited."""
+"""Reading HTTP bodies on their way to the SDK: messages are taken out of them, and their size is limited.
+
+The SDK gets each message written anew, since its parser gives up the whole stream on a batch or half a surrogate pair.
+"""
 
 import asyncio
 import codecs
 import contextlib
+import json
+import re
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeAlias
@@ -11,13 +16,26 @@ import httpx2
 
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError
 from mcp_workbench.connections.wire import too_large
+from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import plural
 
 _MAX_ERROR_BODY = 1 << 20
 _INFLATED_CHUNK = 1 << 20
 _DRAIN_SECONDS = 0.05
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
-Deliver: TypeAlias = Callable[[bytes], object]
+Deliver: TypeAlias = Callable[[bytes], list[JsonObject]]
+"""Takes what the server sent, and gives the messages to act on."""
+
+
+def _for_sdk(message: JsonObject) -> bytes:
+    """A reply has been read already, and only has to wake its request."""
+    if "method" in message:
+        members = {name: message[name] for name in ("method", "params") if message.get(name) or name == "method"}
+        members |= {} if message.get("id") is None else {"id": message["id"]}
+    else:
+        members = {"id": message["id"], "result": {}}
+    return _SURROGATE.sub("\ufffd", json.dumps({"jsonrpc": "2.0", **members}, ensure_ascii=False)).encode()
 
 
 class BodyReader:
@@ -27,6 +45,8 @@ class BodyReader:
         self._deliver = deliver
         self._pieces: list[bytes] = []
         self.pending_size = 0
+        self.onward: list[bytes] = []
+        """What the SDK is to read next."""
 
     def feed(self, data: bytes, limit: int) -> bool:
         """Whether the message is still within the limit."""
@@ -36,17 +56,19 @@ class BodyReader:
 
     def finish(self) -> None:
         body, self._pieces, self.pending_size = b"".join(self._pieces), [], 0
-        self._deliver(body)
+        self.onward += map(_for_sdk, self._deliver(body)[:1])
 
 
 class EventReader:
     """A stream of server-sent events, each `message` event being one message."""
 
-    def __init__(self, deliver: Deliver) -> None:
+    def __init__(self, deliver: Deliver, *, may_resume: bool = True) -> None:
         self._deliver = deliver
+        self._kept_fields = (b"event", b"id", b"retry") if may_resume else (b"event",)
         self._line = bytearray()
         self._data = bytearray()
-        self._event = b""
+        self._fields: dict[bytes, bytes] = {}
+        self.onward: list[bytes] = []
         self._first_line = True
         self._after_return = False
         self.is_resumable = False
@@ -74,14 +96,20 @@ class EventReader:
         name, _, value = line.partition(b":")
         if name == b"data":
             self._data += value.removeprefix(b" ") + b"\n"
-        elif name == b"event":
-            self._event = value.strip()
-        elif name == b"id" and value.strip():
-            self.is_resumable = True
-        elif not line:
-            data, event, self._data, self._event = bytes(self._data[:-1]), self._event, bytearray(), b""
-            if data and event in (b"", b"message"):
-                self._deliver(data)
+        elif name in self._kept_fields:
+            self._fields[name] = value.removeprefix(b" ")
+            self.is_resumable = self.is_resumable or (name == b"id" and bool(value.strip()))
+        elif not line and (self._data or self._fields):
+            self._dispatch()
+
+    def _dispatch(self) -> None:
+        data, fields, self._data, self._fields = bytes(self._data[:-1]), self._fields, bytearray(), {}
+        payloads = [data]
+        if fields.get(b"event", b"").strip() in (b"", b"message"):
+            fields.pop(b"event", None)
+            payloads = [*map(_for_sdk, self._deliver(data) if data else ())] or [b""]
+        head = b"".join(b"%s: %s\n" % field for field in fields.items())
+        self.onward += (b"%sdata: %s\n\n" % (head, payload.replace(b"\n", b"\ndata: ")) for payload in payloads)
 
     def finish(self) -> None:
         """An event without its closing blank line is dropped, as every client must."""
@@ -90,8 +118,13 @@ class EventReader:
 Reader: TypeAlias = BodyReader | EventReader
 
 
+def _take_onward(reader: Reader) -> bytes:
+    pieces, reader.onward = reader.onward, []
+    return b"".join(pieces)
+
+
 class WatchedStream(httpx2.AsyncByteStream):
-    """Passes a body on after showing it to a reader. Without one, it only cuts the body short."""
+    """Passes on what a reader makes of a body. Without one, it only cuts the body short."""
 
     def __init__(
         self,
@@ -125,7 +158,7 @@ class WatchedStream(httpx2.AsyncByteStream):
                     if reader and not reader.feed(piece, self._limit):
                         self._fail(too_large(self._limit))
                         return
-                    yield piece
+                    yield _take_onward(reader) if reader else piece
         except zlib.error:
             if reader:
                 message = f"the server's response is not readable as its Content-Encoding, '{self._encoding[:40]}'"
@@ -137,6 +170,7 @@ class WatchedStream(httpx2.AsyncByteStream):
             raise
         if reader:
             reader.finish()
+            yield _take_onward(reader)
             if reader.pending_size:
                 self._report_cut(size)
             self._on_end()

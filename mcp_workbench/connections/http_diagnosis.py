@@ -49,6 +49,17 @@ def sign_in_hint(settings: ServerSettings, scopes: Sequence[str] = ()) -> str:
     return hint
 
 
+def with_challenge(error: SignInNeededError, settings: ServerSettings) -> str | None:
+    """The hint for a server that lets anyone connect: `login` will not see the challenge, so it must be told."""
+    scopes = error.challenge.get("scope", "").split()[:20] if error.status == 401 else []
+    words = [word for scope in scopes for word in ("--scope", scope[:200])]
+    metadata, server = error.challenge.get("resource_metadata", "")[:2000], urlsplit(settings.url)
+    usual = f"{server.scheme}://{server.netloc}/.well-known/oauth-protected-resource"
+    if metadata and metadata not in (usual, usual + server.path):
+        words += ["--resource-metadata", metadata]
+    return f"{error.hint} {shlex.join(words)}" if words else error.hint
+
+
 def status_failure(response: "httpx2.Response", body: str, settings: ServerSettings) -> HttpStatusError:
     status, url = response.status_code, response.request.url
     message = f"{url} answered HTTP {status} {response.reason_phrase}".rstrip()

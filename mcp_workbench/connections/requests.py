@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 
 from mcp_workbench.connections.call import Call, UnansweredError
 from mcp_workbench.connections.catalog import known_tools
-from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.connection import REPORTS_PROGRESS, Connection
+from mcp_workbench.connections.error_codes import HEADER_MISMATCH
 from mcp_workbench.connections.errors import NoAnswerError, RpcError
-from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number
+from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number, to_json
 
 MAX_INPUT_ROUNDS = 10
 
 _TASK_TTL_MS = 3_600_000
-_HEADER_MISMATCH = -32020
 _FINISHED = ("completed", "failed", "cancelled")
 
 
@@ -42,18 +42,21 @@ async def request(
 async def _modern_request(
     connection: Connection, method: str, params: JsonObject, call: Call, tool: JsonObject | None
 ) -> JsonObject:
-    if tool is None or connection.transport == "stdio":
+    if method != "tools/call" or connection.transport == "stdio":
         return await _with_input(connection, method, params, call, {})
-    headers = _checked_headers(tool, params)
+    name = str(params.get("name"))
+    headers = _checked_headers(tool or (connection.known_tools or {}).get(name, {}), params)
     try:
         return await _with_input(connection, method, params, call, headers)
     except RpcError as refusal:
-        if refusal.code != _HEADER_MISMATCH:
+        if refusal.code != HEADER_MISMATCH:
             raise
-        # The tool has not run. Its annotations may have changed since it was listed.
+        # The tool has not run. It may not have been listed yet, or its annotations may have changed since.
+        latest = headers
         with contextlib.suppress(RpcError):
-            tool = (await known_tools(connection, call.timeout, refresh=True)).get(tool.get("name", ""), tool)
-        if (latest := _checked_headers(tool, params)) == headers:
+            if tool := (await known_tools(connection, call.timeout, refresh=True)).get(name):
+                latest = _checked_headers(tool, params)
+        if latest == headers:
             raise
         return await _with_input(connection, method, params, call, latest)
 
@@ -67,7 +70,7 @@ async def _with_input(
         if result.get("resultType") == "task":
             return await _modern_task(connection, result, call)
         if result.get("resultType") != "input_required":
-            return result
+            return _final(result, method, connection)
         if round_number == MAX_INPUT_ROUNDS:
             break
         additions = {"requestState": result["requestState"]} if "requestState" in result else {}
@@ -79,6 +82,14 @@ async def _with_input(
         f"the server still asked for input after {MAX_INPUT_ROUNDS} rounds",
         "It may be ignoring the answers; see --trace.",
     )
+
+
+def _final(result: JsonObject, method: str, connection: Connection) -> JsonObject:
+    """An extension's own methods may have kinds of their own."""
+    if method in REPORTS_PROGRESS and result.get("resultType") not in (None, "complete"):
+        kind = connection.tap.excerpt(to_json(result["resultType"]), 60)
+        raise NoAnswerError(f"the answer to '{method}' has the unknown resultType {kind}", 'A result is "complete".')
+    return result
 
 
 def _checked_headers(tool: JsonObject, params: JsonObject) -> dict[str, str]:
@@ -124,7 +135,7 @@ async def _modern_task(connection: Connection, task: JsonObject, call: Call) -> 
             asked = {key: value for key, value in as_object(task.get("inputRequests")).items() if key not in answered}
             if asked:
                 answers = await _answer_all(connection, asked, call)
-                await connection.send("tasks/update", {**handle, "inputResponses": answers}, call)
+                await _about_task(connection, "tasks/update", {**handle, "inputResponses": answers}, call)
                 answered.update(asked)
             task = await _poll(connection, handle, task, call)
     if isinstance(task.get("error"), dict):
@@ -150,6 +161,8 @@ async def _legacy_task(connection: Connection, method: str, params: JsonObject, 
             task = await _poll(connection, handle, task, call)
         if task.get("status") == "cancelled":
             raise _without_result(task)
+        if task.get("status") == "completed":  # Then the tool gave a result, and an error is not its answer.
+            return await _about_task(connection, "tasks/result", handle, call)
         # This waits for the end, and carries the task's questions. Polling on keeps the call from timing out.
         polling = asyncio.create_task(_poll_to_the_end(connection, handle, task, call))
         try:
@@ -170,13 +183,17 @@ def _without_result(task: JsonObject) -> NoAnswerError:
     )
 
 
+async def _about_task(connection: Connection, method: str, params: JsonObject, call: Call) -> JsonObject:
+    try:
+        return await connection.send(method, params, call)
+    except RpcError as error:  # This is not the tool's answer, so it must not satisfy `is_error`.
+        raise NoAnswerError(f"the server lost track of its task: '{method}' gave {error.message}") from None
+
+
 async def _poll(connection: Connection, handle: JsonObject, task: JsonObject, call: Call) -> JsonObject:
     interval = task.get("pollIntervalMs", task.get("pollInterval"))
     await asyncio.sleep(min(max(interval, 10) / 1000 if is_number(interval) else 0.5, call.timeout / 2))
-    try:
-        latest = await connection.send("tasks/get", handle, call)
-    except RpcError as error:  # This is not the tool's answer, so it must not satisfy `is_error`.
-        raise NoAnswerError(f"the server lost track of its task: 'tasks/get' gave {error.message}") from None
+    latest = await _about_task(connection, "tasks/get", handle, call)
     call.heard()
     if latest.get("statusMessage") not in (None, task.get("statusMessage")):
         call.report_progress({"progress": len(call.progress) + 1, "message": latest["statusMessage"]})
@@ -188,7 +205,8 @@ async def _cancelled_if_abandoned(connection: Connection, handle: JsonObject) ->
     try:
         yield
     except (asyncio.CancelledError, UnansweredError):
-        with contextlib.suppress(TimeoutError, NoAnswerError, RpcError):
-            async with asyncio.timeout(1):
-                await connection.send("tasks/cancel", handle, Call())
+        if connection.identity.is_modern or "cancel" in as_object(connection.identity.capabilities.get("tasks")):
+            with contextlib.suppress(TimeoutError, NoAnswerError, RpcError):
+                async with asyncio.timeout(1):
+                    await connection.send("tasks/cancel", handle, Call())
         raise

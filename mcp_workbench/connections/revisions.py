@@ -101,7 +101,9 @@ class Revision:
         )
         self._tool = record(
             {"name": TEXT, "inputSchema": _OBJECT_SCHEMA},
-            outputSchema=record(**{"$schema": TEXT}) if self.is_modern else _OBJECT_SCHEMA,
+            **self._since(
+                _WITH_STRUCTURE, outputSchema=record(**{"$schema": TEXT}) if self.is_modern else _OBJECT_SCHEMA
+            ),
             annotations=_HINTS,
             execution=anything if self.is_modern else record(taskSupport=one_of("forbidden", "optional", "required")),
             **_DESCRIBED,
@@ -124,13 +126,14 @@ class Revision:
         result, cacheable = self._result, _CACHEABLE if self.is_modern else {}
 
         def page(field: str, item: Rule) -> Rule:
-            return result({field: list_of(item), **cacheable}, nextCursor=TEXT)
+            finished = {"resultType": one_of("complete")} if self.is_modern else {}
+            return result({field: list_of(item), **finished, **cacheable}, nextCursor=TEXT)
 
         answers = {
             "tools/call": result(
                 {"content": list_of(self._block)},
                 isError=FLAG,
-                structuredContent=anything if self.is_modern else OBJECT,
+                **self._since(_WITH_STRUCTURE, structuredContent=anything if self.is_modern else OBJECT),
             ),
             "resources/read": result({"contents": list_of(_CONTENTS), **cacheable}),
             "prompts/get": result(

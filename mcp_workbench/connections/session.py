@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
 _GOODBYE_SECONDS = 2.0
-_WAKE_SECONDS = 0.5
-_NEVER_CANCELLED = ("initialize", PROBE)
+_NEVER_CANCELLED = ("initialize", PROBE, "logging/setLevel")
 
 
 class Session:
@@ -44,7 +43,6 @@ class Session:
         self._scope: Any = None
         self._owner: asyncio.Task[None] | None = None
         self.wire.on_lost = self._end
-        self.wire.wake_within = _WAKE_SECONDS if transport == "sse" else None
 
     async def open(self, on_loaded: Callable[[], None]) -> None:
         """`on_loaded` is called when our own start-up is over, and any further wait is the server's."""
@@ -66,21 +64,27 @@ class Session:
         return self.wire.last_id
 
     async def request(
-        self, method: str, params: JsonObject, headers: dict[str, str], request_id: int | None = None
+        self,
+        method: str,
+        params: JsonObject,
+        headers: dict[str, str],
+        request_id: int | None = None,
+        on_log: Callable[[JsonObject], None] | None = None,
     ) -> JsonObject:
         """The result exactly as it was sent. Cancelling the caller cancels the request at the server."""
         if self.wire.lost or self._dispatcher is None:
             raise self.wire.lost or ConnectionLostError("the connection is not open")
         request_id = request_id or self.next_id()
         cause: Exception | None = None
-        waiting = Waiting(method, asyncio.timeout(None), as_object(params.get("_meta")).get("progressToken"))
+        waiting = Waiting(method, asyncio.timeout(None), as_object(params.get("_meta")).get("progressToken"), on_log)
+        cancels = method not in _NEVER_CANCELLED and "task" not in params  # A task has 'tasks/cancel' for that.
         try:
             async with waiting.abort:
                 self.wire.waiting[request_id] = waiting
                 await self._dispatcher.send_raw_request(
                     method,
                     params,
-                    {"request_id": request_id, "headers": headers, "cancel_on_abandon": method not in _NEVER_CANCELLED},
+                    {"request_id": request_id, "headers": headers, "cancel_on_abandon": cancels},
                 )
         except Exception as error:  # The wire knows better than the SDK what happened.
             cause = error

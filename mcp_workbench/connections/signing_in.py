@@ -4,10 +4,9 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mcp_workbench.connections.errors import SignInNeededError
 from mcp_workbench.connections.sdk import load_sdk
 from mcp_workbench.connections.settings import OAuthSettings, ServerSettings
 from mcp_workbench.connections.tap import Tap
@@ -46,12 +45,12 @@ async def sign_in(
     *,
     browser: bool = True,
     scopes: Sequence[str] = (),
-    because: SignInNeededError | None = None,
+    challenge: Mapping[str, str] | None = None,
     timeout: float = SIGN_IN_SECONDS,
 ) -> SignedIn:
     """Hand `on_url` the address to visit, and wait until that is done. Cancelling keeps the earlier sign-in.
 
-    `scopes` are asked for besides the usual ones, and so are those that the failure in `because` names.
+    `scopes` are asked for besides the usual ones, and so are those in `challenge`, the parameters of a refusal.
     """
     _require_url(settings)
     if settings.oauth is None and settings.has_own_authorization:
@@ -73,8 +72,8 @@ async def sign_in(
         if client.is_machine:
             tokens = await client.user.refresh()
         else:
-            challenge = sdk.Challenge(server_url=settings.url, params=dict(because.challenge)) if because else None
-            await sdk.authorize_in_browser(client.user, challenge, open_url=visit, timeout=timeout)
+            refusal = None if challenge is None else sdk.Challenge(server_url=settings.url, params=dict(challenge))
+            await sdk.authorize_in_browser(client.user, refusal, open_url=visit, timeout=timeout)
             tokens = await client.user.get_tokens() or await client.user.refresh()
     except sdk.OAuthError as error:
         raise await client.failure(error) from None

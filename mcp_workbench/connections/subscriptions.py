@@ -7,6 +7,7 @@ from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError
 from mcp_workbench.connections.handshake import META
+from mcp_workbench.connections.wire import LISTEN
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
 
@@ -101,7 +102,7 @@ class Subscriptions:
             self._on_acknowledged[str(request_id)] = acknowledged
             failure: WorkbenchError = NoAnswerError("the server ended the subscription at once")
             try:
-                await connection.send("subscriptions/listen", {"notifications": wanted}, Call(), None, request_id)
+                await connection.send(LISTEN, {"notifications": wanted}, Call(), None, request_id)
             except (NoAnswerError, RpcError) as error:
                 failure = error
             finally:
@@ -110,7 +111,7 @@ class Subscriptions:
                 agreed.set_exception(failure)
                 return
             if isinstance(failure, RpcError) or (isinstance(failure, HttpStatusError) and not failure.may_pass):
-                connection.tap.warn(f"changes are not followed: 'subscriptions/listen' gave {failure.message}")
+                connection.tap.warn(f"changes are not followed: '{LISTEN}' gave {failure.message}")
                 return
             pause = _FIRST_PAUSE if loop.time() - started > _LONGEST_PAUSE else pause
             await asyncio.sleep(pause)

@@ -20,6 +20,7 @@ from mcp_workbench.core.text import format_size
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 PROBE = "server/discover"
+LISTEN = "subscriptions/listen"
 
 _ID = re.compile(r'"id"\s*:\s*"?([0-9]{1,18})')
 _QUOTES_A_REQUEST = re.compile(r'^(?!\s*[{\[]\s*["{])(?!.*"(?:result|error)").*"method"')
@@ -34,6 +35,8 @@ class Waiting:
     method: str
     abort: asyncio.Timeout
     progress_token: Json = None
+    on_log: Callable[[JsonObject], None] | None = None
+    """For the logs that come on the request's own stream."""
     started: float = field(default_factory=time.perf_counter)
     reply: JsonObject | None = None
     failure: NoAnswerError | None = None
@@ -58,8 +61,6 @@ class Wire:
     def __init__(self, tap: Tap, max_message_bytes: int = MAX_MESSAGE_BYTES) -> None:
         self.tap = tap
         self.max_message_bytes = max_message_bytes
-        self.wake_within: float | None = None
-        """For a transport that silently drops a reply that it cannot parse, although it was readable here."""
         self._checks = FrameChecks(tap)
         self.waiting: dict[int, Waiting] = {}
         self.abandoned: set[int] = set()
@@ -94,10 +95,10 @@ class Wire:
             return []
         if fault := envelope_fault(message):
             if self._is_allowed_batch(message):
-                return [self._call(to_json(member, compact=True), member) for member in message]
+                return [call for item in message for call in self._call(to_json(item, compact=True), item, reply_to)]
             self._unreadable(text, fault, reply_to, message)
             return []
-        return [self._call(text, message)] if "method" in message else self._match_reply(text, message, reply_to)
+        return (self._call if "method" in message else self._match_reply)(text, message, reply_to)
 
     def _is_allowed_batch(self, message: Json) -> bool:
         """One revision has batches. Replies come in one only if the requests did, and ours never do."""
@@ -106,20 +107,30 @@ class Wire:
             return False
         return all(envelope_fault(member) is None and "method" in member for member in message)
 
-    def _call(self, text: str, message: JsonObject) -> JsonObject:
+    def _call(self, text: str, message: JsonObject, reply_to: int | None) -> list[JsonObject]:
         """A notification, or a request of the server's own."""
+        method, params = message["method"], as_object(message.get("params"))
         violations, about = self._checks.of_call(message), None
-        if message["method"] == "notifications/progress":
-            params = as_object(message.get("params"))
+        if method == "notifications/progress":
             about = self.waiting.get(_own_id(params.get("progressToken")) or 0)
             if about and not violations:
                 violations = self._checks.worded(about.progress_faults(params), "'notifications/progress'")
-        self.tap.publish("received", text, message, message["method"], violations=violations)
+        self.tap.publish("received", text, message, method, violations=violations)
         if about:
             about.violations = about.violations or violations
         else:
             self.tap.remember_violations(violations)
-        return message
+        if method == "notifications/cancelled":
+            self._end_subscription(_own_id(params.get("requestId")))
+        elif method == "notifications/message" and (owner := self.waiting.get(reply_to or 0)) and owner.on_log:
+            owner.on_log(params)
+            return []
+        return [message]
+
+    def _end_subscription(self, request_id: int | None) -> None:
+        """It is the one request of ours that a server may cancel."""
+        if (waiting := self.waiting.get(request_id or 0)) and waiting.method == LISTEN:
+            self.fail(request_id, NoAnswerError("the server ended the subscription"))
 
     def _match_reply(self, text: str, message: JsonObject, reply_to: int | None) -> list[JsonObject]:
         request_id = _own_id(message.get("id"))
@@ -132,9 +143,6 @@ class Wire:
             violations = self._checks.of_reply(message, waiting.method)
             waiting.reply, waiting.violations = message, waiting.violations + violations
             self.tap.publish("received", text, message, waiting.method, latency, violations)
-            if self.wake_within:
-                with contextlib.suppress(RuntimeError):  # It is already on its way out.
-                    waiting.abort.reschedule(asyncio.get_running_loop().time() + self.wake_within)
             return [message if message.get("id") is request_id else {**message, "id": request_id}]
         if request_id in self.abandoned:
             self.abandoned.discard(request_id)

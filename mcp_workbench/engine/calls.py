@@ -1,5 +1,6 @@
 """One attempt at a step that talks to a server."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 
@@ -14,7 +15,7 @@ from mcp_workbench.collection.model import (
     ToolCall,
 )
 from mcp_workbench.connections.call import Answerer, Call, Question, UnansweredError, sampling_answer
-from mcp_workbench.connections.catalog import LISTS, known_tools, read_list
+from mcp_workbench.connections.catalog import LISTS, known_tools, read_list, tools_have_expired
 from mcp_workbench.connections.connection import Connection
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, RpcError
 from mcp_workbench.connections.requests import request
@@ -79,6 +80,7 @@ class ServerCall:
         self._key = result.server = place.server or state.pool.default
         self._is_guarded = state.options.safe and not place.allow_destructive
         self._tool: JsonObject | None = None
+        self._list_may_be_old = False
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
         self.violations: list[str] = []
@@ -104,6 +106,8 @@ class ServerCall:
             if self._step.fault and result.attempts == 1:
                 await self._inject_fault(connection)
             self.finding = self._inspect(method, answer, call, warnings)
+            if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
+                self.finding = await self._output_fault(connection, answer.values["result"], call.timeout, warnings)
             return answer
         finally:
             result.progress, result.logs = call.progress, call.logs
@@ -129,20 +133,23 @@ class ServerCall:
                 return LISTS[self._target].method, {}
         self._result.args = params = coerce(arguments, {})
         if self._is_guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
-            tools = await known_tools(connection, timeout) if self._target == "tools/call" else {}
+            refresh = tools_have_expired(connection)
+            tools = await known_tools(connection, timeout, refresh=refresh) if self._target == "tools/call" else {}
             if not is_read_only(tools.get(str(params.get("name")))):
                 raise RefusedError(f"'{self._target}' is not known to be read-only", self._state)
         return self._target, params
 
     async def _prepare_tool(self, connection: Connection, timeout: float, warnings: list[str]) -> None:
-        was_listed_earlier = connection.known_tools is not None
+        refresh = self._is_guarded and tools_have_expired(connection)
+        self._list_may_be_old = connection.known_tools is not None and not refresh
         try:
-            tools = await known_tools(connection, timeout)
+            tools = await known_tools(connection, timeout, refresh=refresh)
             try:
                 warnings += self._hold_against(tools)
             except PrecheckError:
-                if not was_listed_earlier:
+                if not self._list_may_be_old:
                     raise
+                self._list_may_be_old = False
                 # Not every server says when its tools change.
                 warnings += self._hold_against(await known_tools(connection, timeout, refresh=True))
         except (RpcError, NoAnswerError) as error:
@@ -215,12 +222,19 @@ class ServerCall:
         result = answer.values["result"]
         if result is None or isinstance(self._action, Listing):
             return None
-        if fault := result_fault(method, result):
-            return fault
+        return result_fault(method, result)
+
+    async def _output_fault(
+        self, connection: Connection, result: JsonObject, timeout: float, warnings: list[str]
+    ) -> str | None:
+        assert self._tool is not None
         try:
-            return (
-                output_fault(self._tool, result, self._state.validators) if self._tool and not answer.is_error else None
-            )
+            fault = output_fault(self._tool, result, self._state.validators)
+            if fault and self._list_may_be_old:
+                with contextlib.suppress(RpcError, NoAnswerError):
+                    if latest := (await known_tools(connection, timeout, refresh=True)).get(self._target):
+                        return output_fault(latest, result, self._state.validators)
+            return fault
         except UnusableSchemaError as error:
             warnings.append(f"the result was not checked, because the outputSchema is unusable: {error.message}")
             return None

@@ -109,8 +109,7 @@ class Place(NamedTuple):
     """The event loop's time by which the step must end, and the stream whose deadline that is."""
 
     def enter(self, *keys: str | int, order: int) -> "Place":
-        # Every step does this, and `_replace` takes twice as long.
-        return Place(*self[:3], self.address + keys, (*self.order, order), *self[5:])
+        return self._replace(address=self.address + keys, order=(*self.order, order))
 
     def blank_result(self, step: Step) -> StepResult:
         name = step.label + "".join(f" [{turn}]" for turn in self.turns) if self.turns else step.label

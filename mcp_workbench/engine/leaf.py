@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Outward, Retry, ServerAction, Sleep, Step
 from mcp_workbench.connections.call import Call
+from mcp_workbench.connections.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
 from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError
 from mcp_workbench.connections.process import describe_exit
 from mcp_workbench.core.durations import format_duration
@@ -32,8 +33,6 @@ from mcp_workbench.engine.uses import needs_of_checks
 from mcp_workbench.engine.values import Answer, make_values
 
 _NO_RETRY = Retry(retries=0)
-_MISSING_CAPABILITY = -32021
-_VISIT_NEEDED = -32042
 _STDERR_TAIL = 20
 _MAX_RETRY_AFTER = 60.0
 
@@ -273,11 +272,11 @@ class Leaf:
         if isinstance(self._step.action, Exec):
             return f"the program {describe_exit(values['result']['exit_code'])}"
         error = values["error"]
-        if error and error.get("code") == _VISIT_NEEDED:
+        if error and error.get("code") == VISIT_NEEDED:
             visits = as_list(as_object(error.get("data")).get("elicitations"))
             urls = ", ".join(str(as_object(visit).get("url")) for visit in visits)
             self.result.hint = f"The server wants a person to visit {urls or 'a page'} first. Then call it again."
-        elif (error and error.get("code") == _MISSING_CAPABILITY) or any(
+        elif (error and error.get("code") == MISSING_CAPABILITY) or any(
             word in values["text"].lower() for word in ("elicit", "sampling")
         ):
             self.result.hint = "If the server has a question to ask, script the reply with 'answers'."

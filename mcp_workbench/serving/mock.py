@@ -18,9 +18,10 @@ from mcp_workbench.authoring.traffic import LIST_METHODS
 from mcp_workbench.collection.server_format import MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.connections.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.connections.handshake import META
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
-from mcp_workbench.serving.made_up import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE, MadeUp, refused, text_result
+from mcp_workbench.serving.made_up import MadeUp, refused, text_result
 from mcp_workbench.serving.playback import Playback
 from mcp_workbench.serving.toolbox import Context, sendable
 

@@ -10,6 +10,7 @@ from mcp_workbench.authoring.traffic import LISTEN, NO_ANSWER
 from mcp_workbench.collection.server_format import MODERN_REVISION
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.connection import NOT_THIS_TRANSPORT
+from mcp_workbench.connections.error_codes import INTERNAL_ERROR
 from mcp_workbench.connections.errors import (
     ConnectionLostError,
     HttpStatusError,
@@ -27,7 +28,6 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.serving.proxy import LAST_ANSWERS_SECONDS, messages_in
 
-_INTERNAL_ERROR = -32603
 _SUBSCRIPTION = f"{META}subscriptionId"
 
 
@@ -96,7 +96,7 @@ class Remote:
         except WorkbenchError as error:
             self._failure = error
             text = self._tap.masker.text(" ".join(filter(None, (f"{error.message}.", error.hint))))
-            reply = {"error": {"code": _INTERNAL_ERROR, "message": text, "data": NO_ANSWER}}
+            reply = {"error": {"code": INTERNAL_ERROR, "message": text, "data": NO_ANSWER}}
             if method != PROBE:  # An older server is expected to refuse that.
                 self._tap.warn(error.message)
         self._requests.pop(str(client_id), None)
@@ -164,7 +164,7 @@ class Remote:
         finally:
             del self._questions[str(number)]
         if "error" in reply:
-            raise RpcError({"code": _INTERNAL_ERROR, "message": "", **as_object(reply["error"])})
+            raise RpcError({"code": INTERNAL_ERROR, "message": "", **as_object(reply["error"])})
         return as_object(reply.get("result"))
 
     def _notify(self, method: str, params: JsonObject) -> None:

@@ -70,7 +70,7 @@ async def sign_in_and_approve(settings, tap, because):
             tap,
             lambda url: visits.append(asyncio.create_task(visit(url))),
             browser=False,
-            because=because,
+            challenge=because and because.challenge,
             timeout=20,
         )
     finally:

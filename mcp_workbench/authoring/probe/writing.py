@@ -11,7 +11,6 @@ from mcp_workbench.authoring.probe.faults import (
     BAD_OUTPUT,
     BAD_RESULT,
     FIXES,
-    INTERNAL_ERROR,
     STACK_TRACE,
     UNPLANNED,
     Kind,
@@ -22,6 +21,7 @@ from mcp_workbench.authoring.probe.subject import ANSWERS
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
+from mcp_workbench.connections.error_codes import INTERNAL_ERROR
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT

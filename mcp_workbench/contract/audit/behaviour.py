@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from mcp_workbench.connections.catalog import LISTS
+from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.connections.errors import RpcError
-from mcp_workbench.contract.audit.observing import METHOD_NOT_FOUND, Listing
+from mcp_workbench.contract.audit.observing import Listing
 from mcp_workbench.contract.audit.rule import SERVER, Fault, Subject, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.catalog import LISTS, Catalog, read_list
 from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.connections.errors import NoAnswerError, RpcError
 from mcp_workbench.connections.tap import Frame
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
-
-METHOD_NOT_FOUND = -32601
 
 _REPEATS = 2
 _MAX_REMARKS = 1000

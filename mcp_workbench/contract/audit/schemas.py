@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
+from mcp_workbench.connections.catalog import header_problem
 from mcp_workbench.contract.audit.rule import Common, Fault, Item, Subject, rule
 from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Part, schemas_in
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
@@ -36,7 +37,7 @@ def invalid_schema(subject: Subject) -> Iterator[Fault]:
     for tool, key, root in _roots(subject):
         if problem := schema_problem(root):
             yield Fault(tool, f"in its {key}, {one_line(subject.masker.text(problem), 300)}", (key,))
-        elif key == "inputSchema" and subject.catalog.identity.is_modern and (problem := _header_problem(root)):
+        elif key == "inputSchema" and subject.catalog.identity.is_modern and (problem := header_problem(root)):
             yield Fault(tool, f"clients must leave the tool out: {problem}", (key,))
         for part in schemas_in(tool, key):
             if isinstance(pattern := part.schema.get("pattern"), str) and _is_unbalanced(pattern):
@@ -51,14 +52,6 @@ def _is_unbalanced(pattern: str) -> bool:
         except re.error as error:
             return error.msg in _UNBALANCED and "[]" not in pattern and "[^]" not in pattern
     return False
-
-
-def _header_problem(root: JsonObject) -> str | None:
-    if not any("x-mcp-header" in schema for schema in subschemas(root)):
-        return None
-    from mcp.shared.inbound import find_invalid_x_mcp_header
-
-    return find_invalid_x_mcp_header(root)
 
 
 @rule(

@@ -1,0 +1,440 @@
+"""Servers that are right in unusual ways get the right verdict, and the client keeps its side of the rules."""
+
+import asyncio
+import json
+import queue
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from servers.bending import CACHEABLE, MODERN, Bending, bending, log, text
+from support import assert_passed, run, statuses, stdio, workbench, write
+
+from mcp_workbench.connections.connection import Connection
+from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.connections.subscriptions import Subscriptions
+from mcp_workbench.connections.tap import Tap
+from mcp_workbench.core.secrets import Masker
+
+CALL = {"tool": "t"}
+FAILING = CALL | {"expect": {"is_error": True}}
+ACCEPTING = {"answers": {"elicitation": {"action": "accept"}}}
+FORM = {"message": "?", "requestedSchema": {"type": "object", "properties": {}}}
+
+
+def play(handler, *steps, path="/mcp", **options):
+    """The run, and the messages that the server got."""
+    with bending(handler, path) as server:
+        return run(f"steps: {json.dumps(steps or [CALL])}", server.url, **options), server.messages
+
+
+def methods(messages):
+    return [message.get("method") for message in messages]
+
+
+class Modern(Bending):
+    revision = MODERN
+
+
+def test_a_modern_server_may_refuse_initialize_before_it_answers_the_probe():
+    refused = threading.Event()
+
+    class Slow(Modern):
+        def initialize(self, params):
+            super().initialize(params)
+            refused.set()
+
+        def server_discover(self, params):
+            refused.wait()
+            time.sleep(0.2)
+            return super().server_discover(params)
+
+    result, _ = play(Slow)
+    assert_passed(result)
+    assert result.servers[0].protocol == MODERN
+
+
+def test_a_server_of_both_eras_that_takes_a_second_is_tested_in_the_modern_one():
+    class Slow(Modern):
+        def server_discover(self, params):
+            time.sleep(1)
+            return super().server_discover(params)
+
+    assert "initialize" not in methods(play(Slow)[1])
+
+
+MODERN_ON_STDIO = """
+    import json, queue, sys, threading, time
+
+    lines = queue.Queue()
+    threading.Thread(target=lambda: [*map(lines.put, sys.stdin), lines.put(None)], daemon=True).start()
+
+    def send(**message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+    for request in map(json.loads, iter(lines.get, None)):
+        done = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+        if request["method"] == "server/discover":
+            time.sleep(float(sys.argv[1]))
+            capabilities = {"tools": {"listChanged": True}}
+            send(id=request["id"], result={**done, "supportedVersions": ["2026-07-28"], "capabilities": capabilities})
+        elif request["method"] == "tools/list":
+            send(id=request["id"], result={**done, "tools": []})
+        elif request["method"] == "subscriptions/listen":
+            meta = {"io.modelcontextprotocol/subscriptionId": request["id"]}
+            send(method="notifications/subscriptions/acknowledged", params={"_meta": meta, "notifications": {}})
+            send(method="notifications/cancelled", params={"requestId": request["id"]})
+        elif "id" in request:
+            send(id=request["id"], error={"code": -32601, "message": "Method not found"})
+"""
+
+
+def modern_on_stdio(seconds_to_discover):
+    return stdio([sys.executable, "-S", str(write("modern.py", MODERN_ON_STDIO)), str(seconds_to_discover)])
+
+
+@pytest.mark.slow
+def test_a_modern_program_that_reads_at_once_and_answers_late_connects():
+    result = run("steps: [{list: tools}]", modern_on_stdio(2))
+    assert_passed(result)
+    assert result.servers[0].protocol == MODERN
+
+
+def test_a_subscription_that_the_server_cancels_is_made_again():
+    async def listen():
+        connection = Connection(ServerSettings.from_mapping(modern_on_stdio(0), Path.cwd(), {}), Tap(Masker()))
+        await connection.open()
+        missed_something = asyncio.Event()
+        subscriptions = Subscriptions(connection, missed_something.set, print)
+        subscriptions.watch_lists()
+        try:
+            return await asyncio.wait_for(missed_something.wait(), 30)
+        finally:
+            subscriptions.close()
+            await connection.close()
+
+    assert asyncio.run(listen())
+
+
+def test_a_server_that_speaks_only_a_later_revision_is_told_nothing_older():
+    class Later(Modern):
+        def server_discover(self, params):
+            self.refuse(-32022, "Unsupported protocol version", 400, data={"supported": ["2099-01-01"]})
+
+    result, messages = play(Later)
+    assert (result.exit_code, methods(messages)) == (3, ["server/discover"])
+    assert "It speaks 2099-01-01" in result.steps[0].hint
+
+
+def test_streamable_http_at_a_path_that_ends_in_sse():
+    class Silent(Bending):
+        def do_GET(self):
+            self.stream()
+            self.server.is_over.wait()
+
+    result, _ = play(Silent, path="/sse")
+    assert_passed(result)
+    assert result.servers[0].transport == "http"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("before_endpoint", "before_acknowledging"), [(2.5, 0), (0, 3.5)])
+def test_the_old_transport_may_be_slow(before_endpoint, before_acknowledging):
+    class Old(Bending):
+        revision = "2024-11-05"
+
+        def do_GET(self):
+            self.server.events = events = queue.Queue()
+            self.stream()
+            time.sleep(before_endpoint)
+            self.stream(b"event: endpoint\ndata: /messages\n\n")
+            for event in iter(events.get, None):
+                self.stream(event)
+
+        def do_POST(self):
+            return super().do_POST() if self.path == "/messages" else self.respond(None, 405)
+
+        def acknowledge(self):
+            time.sleep(before_acknowledging)
+            super().acknowledge()
+
+        def answer(self, result):
+            self.respond(None, 202)
+            self.server.events.put(self.reply(result))
+
+    assert_passed(play(Old, path="/sse")[0])
+
+
+def test_the_level_of_logs_is_set_before_the_first_call_however_slowly():
+    class Slow(Bending):
+        capabilities = (("tools", {}), ("logging", {}))
+
+        def logging_setLevel(self, params):
+            time.sleep(1.2)
+            self.server.messages.append({"method": "level set"})
+            self.answer({})
+
+    told = methods(play(Slow)[1])
+    assert "notifications/cancelled" not in told
+    assert told.index("level set") < told.index("tools/call")
+
+
+@pytest.mark.parametrize(
+    ("events", "logs"),
+    [([[log("a"), log("b")]], ["a", "b"]), ([log("cut \ud83d")], ["cut \ud83d"]), ([b"\xef\xbb\xbf", log("a")], ["a"])],
+)
+def test_what_comes_before_the_reply_on_its_stream(events, logs):
+    class Chatty(Bending):
+        revision = "2025-03-26"
+
+        def tools_call(self, params):
+            progress = {"progressToken": params["_meta"]["progressToken"], "progress": 1, "message": "\ud83d"}
+            report = {"jsonrpc": "2.0", "method": "notifications/progress", "params": progress}
+            self.stream(*events, [report], self.reply(text("ok")))
+
+    (step,) = play(Chatty, strict=True)[0].steps
+    assert (step.status, [entry["data"] for entry in step.logs], len(step.progress)) == ("passed", logs, 1)
+
+
+def test_a_request_in_a_batch_is_answered():
+    answered = threading.Event()
+
+    class Pinging(Bending):
+        revision = "2025-03-26"
+
+        def acknowledge(self):
+            if self.message.get("id") == "p":
+                answered.set()
+            super().acknowledge()
+
+        def tools_call(self, params):
+            self.stream([{"jsonrpc": "2.0", "id": "p", "method": "ping"}])
+            answered.wait()
+            self.stream(self.reply(text("ok")))
+
+    assert_passed(play(Pinging)[0])
+
+
+def test_a_log_on_a_calls_own_stream_goes_to_that_call_alone():
+    both = threading.Barrier(2)
+
+    class Logging(Modern):
+        def tools_call(self, params):
+            both.wait()
+            self.stream(log(params["arguments"]["word"]))
+            time.sleep(0.2)
+            self.stream(self.reply(text("ok")))
+
+    streams = [{"id": word, "steps": [CALL | {"args": {"word": word}}]} for word in "ab"]
+    result, _ = play(Logging, {"parallel": streams})
+    assert [[entry["data"] for entry in step.logs] for step in result.steps] == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("speaks", "message", "resumed"), [("2025-11-25", "ended the session", True), (MODERN, "without a reply", False)]
+)
+def test_a_stream_is_resumed_only_in_a_session_and_a_404_ends_that(speaks, message, resumed):
+    asked_for = []
+
+    class Cutting(Bending):
+        revision = speaks
+
+        def do_GET(self):
+            asked_for.append(self.headers.get("last-event-id"))
+            self.respond(None, 404)
+
+        def tools_call(self, params):
+            self.stream(b"id: 1\nretry: 10\ndata:\n\n")
+
+    assert message in play(Cutting)[0].steps[0].message
+    assert ("1" in asked_for) == resumed
+
+
+def test_an_error_about_a_parameter_named_session_does_not_end_the_session():
+    class Picky(Bending):
+        def tools_call(self, params):
+            self.refuse(-32602, "session_name is required", 400)
+
+    assert_passed(play(Picky, FAILING)[0])
+
+
+def test_an_empty_cursor_after_an_empty_page_is_followed():
+    class Paging(Modern):
+        def tools_list(self, params):
+            return super().tools_list(params) if "cursor" in params else {"tools": [], "nextCursor": "", **CACHEABLE}
+
+    assert_passed(play(Paging)[0])
+
+
+@pytest.mark.parametrize(("lifetime", "second"), [(0, "error"), (600_000, "passed")])
+def test_safe_does_not_trust_a_list_that_has_expired(lifetime, second):
+    class Turning(Modern):
+        def tools_list(self, params):
+            self.tool = {"annotations": {"readOnlyHint": not self.heard("tools/call")}}
+            return super().tools_list(params) | {"ttlMs": lifetime}
+
+    assert statuses(play(Turning, CALL, CALL, safe=True)[0]) == ["passed", second]
+
+
+@pytest.mark.parametrize(("later", "second"), [("b", "passed"), ("c", "failed")])
+def test_a_result_is_held_against_the_latest_output_schema_before_it_is_blamed(later, second):
+    class Changing(Modern):
+        def tools_list(self, params):
+            self.tool = {"outputSchema": {"type": "object", "required": [later if self.heard("tools/call") else "a"]}}
+            return super().tools_list(params)
+
+        def tools_call(self, params):
+            return text("{}") | {"structuredContent": {"a" if len(self.heard("tools/call")) == 1 else "b": 1}}
+
+    assert statuses(play(Changing, CALL, CALL)[0]) == ["passed", second]
+
+
+def with_header(annotation):
+    return {"inputSchema": {"type": "object", "properties": {"r": {"type": "string", "x-mcp-header": annotation}}}}
+
+
+def test_a_raw_call_gets_its_parameter_headers_too():
+    class Routing(Modern):
+        tool = with_header("R")
+
+        def tools_call(self, params):
+            return text("ok") if self.headers.get("mcp-param-r") == "eu" else self.refuse(-32020, "Mismatch", 400)
+
+    raw = {"request": "tools/call", "params": {"name": "t", "arguments": {"r": "eu"}}}
+    result, messages = play(Routing, raw, raw)
+    assert_passed(result)
+    assert methods(messages)[1:] == ["tools/call", "tools/list", "tools/call", "tools/call"]
+
+
+def test_inspect_names_an_invalid_header():
+    class Invalid(Modern):
+        tool = with_header("R R")
+
+    with bending(Invalid) as server:
+        (problem,) = json.loads(workbench("inspect", server.url, "-o", "json").stdout)["problems"]
+    assert (problem["name"], "x-mcp-header 'R R'" in problem["message"]) == ("t", True)
+
+
+def test_an_unknown_kind_of_result_is_no_answer():
+    class Strange(Modern):
+        def reply(self, result):
+            return super().reply(result | ({} if "supportedVersions" in result else {"resultType": "later"}))
+
+    listing, call = play(Strange, {"list": "tools"}, CALL)[0].steps
+    assert 'resultType must be "complete"' in listing.warnings[0]
+    assert (call.status, 'unknown resultType "later"' in call.message) == ("error", True)
+    assert 'result.resultType must be "complete", "input_required" or "task"' in call.warnings[-1]
+
+
+def test_members_that_a_revision_does_not_define_are_not_judged():
+    class Early(Bending):
+        revision = "2025-03-26"
+        tool = (("outputSchema", {"type": "array"}),)
+
+        def tools_call(self, params):
+            return text("[1]") | {"structuredContent": [1]}
+
+    assert_passed(play(Early, strict=True)[0])
+
+
+def task(status, **more):
+    times = dict.fromkeys(("createdAt", "lastUpdatedAt"), "2026-01-01T00:00:00Z")
+    return {"taskId": "k", "status": status, "ttl": None, "pollInterval": 10, "pollIntervalMs": 10, **times, **more}
+
+
+class WithTasks(Bending):
+    capabilities = (("tools", {}), ("tasks", {"requests": {"tools": {"call": {}}}}))
+    tool = (("execution", {"taskSupport": "required"}),)
+    status = "working"
+
+    def tools_call(self, params):
+        return task("working", resultType="task") if self.revision == MODERN else {"task": task("working")}
+
+    def tasks_get(self, params):
+        return task(self.status, inputRequests={"q": {"method": "elicitation/create", "params": FORM}})
+
+    def tasks_result(self, params):
+        self.refuse(-32602, "The task has expired")
+
+    tasks_update = tasks_result
+
+
+@pytest.mark.parametrize(("speaks", "last_status"), [("2025-11-25", "completed"), (MODERN, "input_required")])
+def test_an_expired_task_is_not_the_tools_error(speaks, last_status):
+    class Forgetful(WithTasks):
+        revision, status = speaks, last_status
+
+    (step,) = play(Forgetful, FAILING | ACCEPTING)[0].steps
+    assert (step.status, "lost track of its task" in step.message) == ("error", True)
+
+
+def test_an_answer_names_the_task_that_asked():
+    related, answered = {"io.modelcontextprotocol/related-task": {"taskId": "k"}}, threading.Event()
+
+    class Asking(WithTasks):
+        status = "input_required"
+
+        def acknowledge(self):
+            if "result" in self.message:
+                answered.set()
+            super().acknowledge()
+
+        def tasks_result(self, params):
+            self.stream(
+                {"jsonrpc": "2.0", "id": "e", "method": "elicitation/create", "params": FORM | {"_meta": related}}
+            )
+            answered.wait()
+            self.stream(self.reply(text("ok")))
+
+    result, messages = play(Asking, CALL | ACCEPTING)
+    assert_passed(result)
+    assert [message["result"]["_meta"] for message in messages if "result" in message] == [related]
+
+
+def test_a_task_is_not_cancelled_in_ways_that_the_server_does_not_offer():
+    class Endless(WithTasks):
+        def tools_call(self, params):
+            if params["arguments"]:
+                self.server.is_over.wait()
+            return super().tools_call(params)
+
+        def tasks_get(self, params):
+            return task("working")
+
+    hurried = CALL | {"deadline": "300ms"}
+    result, messages = play(Endless, hurried, hurried | {"args": {"hang": True}}, {"sleep": "100ms"})
+    calls = {message["id"] for message in messages if message.get("method") == "tools/call"}
+    cancelled = {item["params"]["requestId"] for item in messages if item.get("method") == "notifications/cancelled"}
+    assert statuses(result) == ["error", "error", "passed"]
+    assert ("tasks/cancel" in methods(messages), calls & cancelled) == (False, set())
+
+
+def test_the_command_that_a_refused_call_proposes_leads_to_the_sign_in(monkeypatch):
+    monkeypatch.delenv("CI", raising=False)
+
+    class Guarding(Bending):
+        @property
+        def origin(self):
+            return self.server.url.removesuffix("/mcp")
+
+        def do_GET(self):
+            endpoints = {f"{name}_endpoint": f"{self.origin}/{name}" for name in ("authorization", "token")}
+            offers = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
+            documents = {
+                "/elsewhere": {"resource": self.server.url, "authorization_servers": [f"{self.origin}/as"]},
+                "/.well-known/oauth-authorization-server/as": {"issuer": f"{self.origin}/as", **endpoints, **offers},
+            }
+            self.respond(documents.get(self.path), 200 if self.path in documents else 404)
+
+        def tools_call(self, params):
+            challenge = f'Bearer resource_metadata="{self.origin}/elsewhere", scope="files.write"'
+            self.respond(None, 401, www_authenticate=challenge)
+
+    with bending(Guarding) as server:
+        keys = {"url": server.url, "auth": {"type": "oauth", "client_id": "c"}}
+        words = run(f"steps: [{json.dumps(CALL)}]", keys).steps[0].hint.partition("workbench ")[2].split()
+        shown = workbench(*words, "--no-browser", "--timeout", "2s").stderr
+    assert "/authorization?" in shown
+    assert "scope=files.write" in shown
