@@ -123,8 +123,9 @@ def keys(bench: Bench) -> Iterator[Row]:
             terminal.wait_for("tool_4999")
             terminal.type("\x15", "rows", ENTER, "50000", CTRL_R)
             terminal.wait_for("50,000 items")
-            terminal.type(CTRL_L, DOWN, RIGHT)
-            return [moving, filtering, go_down(terminal, f"$.rows[{_PRESSES - 1}]")]
+            terminal.type(CTRL_L, DOWN)
+            unfolding = terminal.press(RIGHT)
+            return [moving, filtering, [unfolding, *go_down(terminal, f"$.rows[{_PRESSES - 1}]")]]
 
     def run() -> list[list[float]]:
         argv = [bench.workbench, "run", bench.echoes(bench.trivial_server(), _STEPS_ON_SCREEN)]

@@ -7,12 +7,14 @@ import sys
 
 import pytest
 
+from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import CheckResult, Status, StepResult
 from mcp_workbench.engine.values import parse_text
 from mcp_workbench.reports.json_report import step_json
 from mcp_workbench.schema.plain import surely_valid
 from mcp_workbench.schema.validation import SchemaValidator
+from mcp_workbench.tui.widgets.value_rows import Entry, ValueRows
 
 TYPES = ["string", "integer", "number", "boolean", "null", "array", "object"]
 SCALARS = ["", "a", "b", "abc", 0, 1, -3, 1.0, 2.5, True, False, None]
@@ -115,3 +117,21 @@ assert sys.modules["mcp"].shared
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def every_row(entry, unfolded):
+    children = map(entry.child, entry.keys) if entry.path in unfolded else ()
+    return [entry, *(row for child in children for row in every_row(child, unfolded))]
+
+
+def test_rows_that_are_made_on_demand_are_those_of_the_whole_tree():
+    chance, longest = random.Random(8), 0
+    for _ in range(1000):
+        value = some_value(chance, 5)
+        paths = {path[:depth] for path, _ in leaves(value) for depth in range(len(path) + 1)}
+        unfolded = {path for path in sorted(paths, key=repr) if chance.random() < 0.8}
+        rows, expected = ValueRows(value, unfolded), every_row(Entry((), value), unfolded)
+        assert [rows[number] for number in range(len(rows))] == expected
+        assert [rows.row_of(entry.path) for entry in expected] == list(range(len(rows)))
+        longest = max(longest, len(rows))
+    assert longest > 15

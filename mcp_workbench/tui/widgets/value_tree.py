@@ -1,7 +1,7 @@
 """A JSON value as a tree that folds."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from rich.text import Text
 from textual.binding import Binding, BindingType
@@ -10,21 +10,14 @@ from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text, to_json
 from mcp_workbench.core.text import clip, plural
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.value_rows import Entry, ValueRows
 
 _OPEN_AT_FIRST = 200
 _SCALAR_STYLES = {str: "green", int: "yellow", float: "yellow"}
 
 
-class Entry(NamedTuple):
-    path: KeyPath
-    value: Json
-
-
 def _children(entry: Entry) -> list[Entry]:
-    path, value = entry
-    pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    # Twice as fast as Entry(...), which shows when a list of 50,000 is unfolded.
-    return [tuple.__new__(Entry, ((*path, key), item)) for key, item in pairs]
+    return list(map(entry.child, entry.keys))
 
 
 def _size(value: Json) -> int:
@@ -33,13 +26,16 @@ def _size(value: Json) -> int:
 
 def matching_paths(value: Json, needle: str) -> list[KeyPath]:
     """Where a key or a scalar holds the needle, in any case."""
-    needle, found, pending = needle.lower(), [], [Entry((), value)]
-    while pending:
-        entry = pending.pop()
-        in_key = bool(entry.path) and isinstance(key := entry.path[-1], str) and needle in key.lower()
-        if in_key or (not isinstance(entry.value, dict | list) and needle in as_text(entry.value).lower()):
-            found.append(entry.path)
-        pending += reversed(_children(entry))
+    needle, found = needle.lower(), []
+
+    def look(path: KeyPath, item: Json) -> None:
+        in_key = bool(path) and isinstance(path[-1], str) and needle in path[-1].lower()
+        if in_key or (not isinstance(item, (dict, list)) and needle in as_text(item).lower()):
+            found.append(path)
+        for key, inner in item.items() if isinstance(item, dict) else enumerate(item) if isinstance(item, list) else ():
+            look((*path, key), inner)
+
+    look((), value)
     return found
 
 
@@ -52,7 +48,7 @@ class ValueTree(Rows):
 
     def __init__(self, remark: Callable[[KeyPath], str], id: str | None = None) -> None:
         super().__init__(self._draw, id)
-        self.entries: list[Entry] = []
+        self.entries = ValueRows(None, set())
         self.root_name = "$"
         self.needle = ""
         self._remark = remark
@@ -73,35 +69,29 @@ class ValueTree(Rows):
                 room -= _size(entry.value)
                 self._open.add(entry.path)
                 level += _children(entry)
-        self.entries = self._visible(root)
+        self.entries = ValueRows(value, self._open)
         self.show(len(self.entries), int(len(self.entries) > 1))
 
-    def _visible(self, entry: Entry) -> list[Entry]:
-        children = _children(entry) if entry.path in self._open else []
-        if not any(path and path[:-1] == entry.path for path in self._open):
-            return [entry, *children]
-        return [entry, *(inner for child in children for inner in self._visible(child))]
+    def _refold(self) -> None:
+        self.entries = ValueRows(self.entries[0].value, self._open)
+        self.show(len(self.entries))
 
     def reveal(self, path: KeyPath) -> None:
         if closed := {path[:depth] for depth in range(len(path))} - self._open:
             self._open |= closed
-            self.entries = self._visible(self.entries[0])
-            self.show(len(self.entries))
-        self.move_to(next(index for index, entry in enumerate(self.entries) if entry.path == path))
+            self._refold()
+        self.move_to(self.entries.row_of(path))
 
     def action_fold(self, unfold: bool | None = None) -> None:
         if not self.count:
             return
-        entry, start = self.current, self.cursor
+        entry = self.current
         is_open = entry.path in self._open and bool(_size(entry.value))
         if unfold is False and not is_open:
             self.reveal(entry.path[:-1])
         elif _size(entry.value) and unfold is not is_open:
             self._open ^= {entry.path}
-            depth = len(entry.path)
-            end = next((at for at in range(start + 1, self.count) if len(self.entries[at].path) <= depth), self.count)
-            self.entries[start:end] = self._visible(entry)
-            self.show(len(self.entries))
+            self._refold()
 
     def on_rows_clicked(self) -> None:
         self.action_fold()
