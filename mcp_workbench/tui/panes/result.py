@@ -310,9 +310,11 @@ class ResultPane(Pane):
             lines = self.reader.lines
             self._matches = [index for index, line in enumerate(lines) if needle in str(line).lower()] if needle else []
         else:
-            self._matches = (
-                await asyncio.to_thread(matching_paths, self.values.entries[0].value, needle) if needle else []
-            )
+            searched = self.values.entries[0].value
+            found = await asyncio.to_thread(matching_paths, searched, needle) if needle else []
+            if searched is not self.values.entries[0].value:  # Another result has come meanwhile.
+                return
+            self._matches = found
         self.values.needle, self._match = needle, -1
         if needle and not self._matches:
             shell(self).tell(f"'{event.value}' is not in the result")
