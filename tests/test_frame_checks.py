@@ -61,6 +61,7 @@ def raw(line):
 LOG = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": None}}
 AUDIO = block(type="audio", data="AA==", mimeType="audio/wav")
 LINK = block(type="resource_link", uri="a://b", name="b")
+DATED = block(type="text", text="", annotations={"lastModified": 1})
 CASES = {
     LEGACY: [
         (block(type="image", data="AA=="), "result.content[0].mimeType is missing"),
@@ -68,6 +69,9 @@ CASES = {
         (block(type="json"), 'type must be "text", "image", "audio", "resource" or "resource_link", but is "json"'),
         (block(type="resource", resource={"uri": "a://b"}), "result.content[0].resource.text is missing"),
         (block(type="text", text="", annotations={"priority": 2}), "priority must be a number from 0 to 1, but is 2"),
+        (block(type="resource", resource={"uri": "a://b", "text": "", "blob": None}), None),
+        (block(type="resource", resource={"uri": "a://b", "text": None, "blob": "?"}), "blob must be base64"),
+        (replying(content=[], task="Buy milk"), None),
         (replying(structuredContent={}), "result.content is missing"),
         (replying(content=[], structuredContent=[1]), "result.structuredContent must be an object, but is a list"),
         (replying(content=[{"type": "audio", "data": ""}] * 3), "mimeType is missing (and 2 more like it)"),
@@ -95,8 +99,16 @@ CASES = {
         (sending({"method": "ping", "id": "p"}), "may ask only through 'input_required'"),
         ({"resource": "test://1"}, None),
     ],
-    "2025-03-26": [(AUDIO, None), (LINK, 'but is "resource_link"'), (sending(json.dumps([LOG, LOG])), None)],
-    "2024-11-05": [(AUDIO, 'but is "audio"'), ({"prompt": "p1"}, None)],
+    "2025-06-18": [(LINK, None), (DATED, "lastModified must be text")],
+    "2025-03-26": [
+        (AUDIO, None),
+        (LINK, 'but is "resource_link"'),
+        (sending(json.dumps([LOG, LOG])), None),
+        (DATED, None),
+        (block(type="resource", resource={"uri": "a://b", "text": "", "_meta": None}, _meta=None), None),
+        (progress('1, "message": null'), "params.message must be left out"),
+    ],
+    "2024-11-05": [(AUDIO, 'but is "audio"'), ({"prompt": "p1"}, None), (progress('1, "message": null'), None)],
 }
 
 

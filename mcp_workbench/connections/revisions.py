@@ -37,33 +37,7 @@ _TEXTS = list_of(TEXT)
 _ROLE = one_of("user", "assistant")
 _LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 _STATUS = one_of("working", "input_required", "completed", "failed", "cancelled")
-_ANNOTATIONS = record(audience=list_of(_ROLE), priority=FRACTION, lastModified=TEXT)
 _ICONS = list_of(record({"src": TEXT}, mimeType=TEXT, sizes=_TEXTS, theme=one_of("light", "dark")))
-_DESCRIBED = {"title": TEXT, "description": TEXT, "icons": _ICONS, "_meta": OBJECT}
-_IMPLEMENTATION = record({"name": TEXT, "version": TEXT}, websiteUrl=TEXT, **_DESCRIBED)
-_CAPABILITIES = record(
-    tools=record(listChanged=FLAG),
-    prompts=record(listChanged=FLAG),
-    resources=record(listChanged=FLAG, subscribe=FLAG),
-    logging=OBJECT,
-    completions=OBJECT,
-    tasks=OBJECT,
-    experimental=map_of(OBJECT),
-    extensions=map_of(OBJECT),
-)
-
-_RESOURCE = record({"uri": TEXT, "name": TEXT}, mimeType=TEXT, size=INTEGER, annotations=_ANNOTATIONS, **_DESCRIBED)
-_TEMPLATE = record({"uriTemplate": TEXT, "name": TEXT}, mimeType=TEXT, annotations=_ANNOTATIONS, **_DESCRIBED)
-_ARGUMENT = record({"name": TEXT}, title=TEXT, description=TEXT, required=FLAG)
-_PROMPT = record({"name": TEXT}, arguments=list_of(_ARGUMENT), **_DESCRIBED)
-_CONTENTS = depending_on(
-    having("blob"),
-    record({"uri": TEXT, "blob": BASE64}, mimeType=TEXT, _meta=OBJECT),
-    record({"uri": TEXT, "text": TEXT}, mimeType=TEXT, _meta=OBJECT),
-)
-_TEXT_BLOCK = record({"text": TEXT}, annotations=_ANNOTATIONS, _meta=OBJECT)
-_MEDIA_BLOCK = record({"data": BASE64, "mimeType": TEXT}, annotations=_ANNOTATIONS, _meta=OBJECT)
-_RESOURCE_BLOCK = record({"resource": _CONTENTS}, annotations=_ANNOTATIONS, _meta=OBJECT)
 _HINTS = record(title=TEXT, readOnlyHint=FLAG, destructiveHint=FLAG, idempotentHint=FLAG, openWorldHint=FLAG)
 _SUBSCHEMA = such_that("a schema", lambda value: isinstance(value, dict | bool))
 _OBJECT_SCHEMA = record({"type": one_of("object")}, properties=map_of(_SUBSCHEMA), required=_TEXTS, **{"$schema": TEXT})
@@ -95,18 +69,51 @@ class Revision:
         self.name = name
         self.is_modern = name == MODERN_REVISION
         self.allows_batches = name == _WITH_AUDIO
-        self._media = {"text": _TEXT_BLOCK, "image": _MEDIA_BLOCK} | self._since(_WITH_AUDIO, audio=_MEDIA_BLOCK)
+        meta = self._since(_WITH_STRUCTURE, _meta=OBJECT)
+        titled = {"description": TEXT, **self._since(_WITH_STRUCTURE, title=TEXT)}
+        described = titled | meta | self._since(_WITH_TASKS, icons=_ICONS)
+        notes = record(audience=list_of(_ROLE), priority=FRACTION, **self._since(_WITH_STRUCTURE, lastModified=TEXT))
+        self._implementation = record(
+            {"name": TEXT, "version": TEXT},
+            **self._since(_WITH_STRUCTURE, title=TEXT),
+            **self._since(_WITH_TASKS, description=TEXT, icons=_ICONS, websiteUrl=TEXT),
+        )
+        self._capabilities = record(
+            tools=record(listChanged=FLAG),
+            prompts=record(listChanged=FLAG),
+            resources=record(listChanged=FLAG, subscribe=FLAG),
+            logging=OBJECT,
+            experimental=map_of(OBJECT),
+            **self._since(_WITH_AUDIO, completions=OBJECT),
+            **self._since(_WITH_TASKS, extensions=map_of(OBJECT)),
+            **self._only(_WITH_TASKS, tasks=OBJECT),
+        )
+        self._resource = record(
+            {"uri": TEXT, "name": TEXT}, mimeType=TEXT, size=INTEGER, annotations=notes, **described
+        )
+        self._template = record({"uriTemplate": TEXT, "name": TEXT}, mimeType=TEXT, annotations=notes, **described)
+        argument = record({"name": TEXT}, required=FLAG, **titled)
+        self._prompt = record({"name": TEXT}, arguments=list_of(argument), **described)
+        self._contents = depending_on(
+            lambda value: type(value) is dict and "blob" in value and type(value.get("text")) is not str,
+            record({"uri": TEXT, "blob": BASE64}, mimeType=TEXT, **meta),
+            record({"uri": TEXT, "text": TEXT}, mimeType=TEXT, **meta),
+        )
+        text = record({"text": TEXT}, annotations=notes, **meta)
+        media = record({"data": BASE64, "mimeType": TEXT}, annotations=notes, **meta)
+        embedded = record({"resource": self._contents}, annotations=notes, **meta)
+        self._media = {"text": text, "image": media} | self._since(_WITH_AUDIO, audio=media)
         self._block = tagged(
-            "type", self._media | {"resource": _RESOURCE_BLOCK} | self._since(_WITH_STRUCTURE, resource_link=_RESOURCE)
+            "type", self._media | {"resource": embedded} | self._since(_WITH_STRUCTURE, resource_link=self._resource)
         )
         self._tool = record(
             {"name": TEXT, "inputSchema": _OBJECT_SCHEMA},
+            **self._since(_WITH_AUDIO, annotations=_HINTS),
             **self._since(
                 _WITH_STRUCTURE, outputSchema=record(**{"$schema": TEXT}) if self.is_modern else _OBJECT_SCHEMA
             ),
-            annotations=_HINTS,
-            execution=anything if self.is_modern else record(taskSupport=one_of("forbidden", "optional", "required")),
-            **_DESCRIBED,
+            **self._only(_WITH_TASKS, execution=record(taskSupport=one_of("forbidden", "optional", "required"))),
+            **described,
         )
         self.requests = self._requests()
         self.notifications = self._notifications()
@@ -114,12 +121,16 @@ class Revision:
         self.any_result = self._result()
 
     def _since(self, revision: str, **rules: Rule) -> dict[str, Rule]:
+        """Before that revision these names are a server's own, and may hold anything."""
         return rules if self.name >= revision else {}
+
+    def _only(self, revision: str, **rules: Rule) -> dict[str, Rule]:
+        return rules if self.name == revision else {}
 
     def _result(self, required: dict[str, Rule] | None = None, /, **optional: Rule) -> Rule:
         if not self.is_modern:
             return record(required, _meta=OBJECT, **optional)
-        meta = record(**{"io.modelcontextprotocol/serverInfo": _IMPLEMENTATION})
+        meta = record(**{"io.modelcontextprotocol/serverInfo": self._implementation})
         return record({"resultType": TEXT, **(required or {})}, _meta=meta, **optional)
 
     def _results(self) -> dict[str, Rule]:
@@ -135,16 +146,16 @@ class Revision:
                 isError=FLAG,
                 **self._since(_WITH_STRUCTURE, structuredContent=anything if self.is_modern else OBJECT),
             ),
-            "resources/read": result({"contents": list_of(_CONTENTS), **cacheable}),
+            "resources/read": result({"contents": list_of(self._contents), **cacheable}),
             "prompts/get": result(
                 {"messages": list_of(record({"role": _ROLE, "content": self._block}))}, description=TEXT
             ),
         }
         results = {
             "tools/list": page("tools", self._tool),
-            "resources/list": page("resources", _RESOURCE),
-            "resources/templates/list": page("resourceTemplates", _TEMPLATE),
-            "prompts/list": page("prompts", _PROMPT),
+            "resources/list": page("resources", self._resource),
+            "resources/templates/list": page("resourceTemplates", self._template),
+            "prompts/list": page("prompts", self._prompt),
             "completion/complete": result({"completion": _COMPLETION}),
         }
         return results | (self._modern_results(answers) if self.is_modern else self._legacy_results(answers))
@@ -167,7 +178,7 @@ class Revision:
             kinds = tagged("resultType", {"complete": answer, "input_required": input_required, "task": task})
             return depending_on(having("resultType"), kinds, answer)
 
-        discover = {"supportedVersions": _TEXTS, "capabilities": _CAPABILITIES, **_CACHEABLE}
+        discover = {"supportedVersions": _TEXTS, "capabilities": self._capabilities, **_CACHEABLE}
         return {
             **{method: or_later(answer) for method, answer in answers.items()},
             "server/discover": self._result(discover, instructions=TEXT),
@@ -175,12 +186,13 @@ class Revision:
         }
 
     def _legacy_results(self, answers: dict[str, Rule]) -> dict[str, Rule]:
-        opening = {"protocolVersion": TEXT, "capabilities": _CAPABILITIES, "serverInfo": _IMPLEMENTATION}
+        opening = {"protocolVersion": TEXT, "capabilities": self._capabilities, "serverInfo": self._implementation}
         results = answers | {"initialize": self._result(opening, instructions=TEXT)}
         if self.name < _WITH_TASKS:
             return results
+        with_task = depending_on(having("content"), answers["tools/call"], self._result({"task": _LEGACY_TASK}))
         return results | {
-            "tools/call": depending_on(having("task"), self._result({"task": _LEGACY_TASK}), answers["tools/call"]),
+            "tools/call": depending_on(having("task"), with_task, answers["tools/call"]),
             "tasks/get": _LEGACY_TASK,
             "tasks/cancel": _LEGACY_TASK,
             "tasks/list": self._result({"tasks": list_of(_LEGACY_TASK)}, nextCursor=TEXT),
@@ -190,7 +202,11 @@ class Revision:
     def _notifications(self) -> dict[str, Rule]:
         rules = {
             "message": record({"level": _LEVEL, "data": anything}, logger=TEXT),
-            "progress": record({"progressToken": IDENTIFIER, "progress": NUMBER}, total=NUMBER, message=TEXT),
+            "progress": record(
+                {"progressToken": IDENTIFIER, "progress": NUMBER},
+                total=NUMBER,
+                **self._since(_WITH_AUDIO, message=TEXT),
+            ),
             "cancelled": record(
                 {} if self.name == _WITH_TASKS else {"requestId": IDENTIFIER}, requestId=IDENTIFIER, reason=TEXT
             ),
@@ -223,8 +239,9 @@ class Revision:
                 speedPriority=FRACTION,
                 intelligencePriority=FRACTION,
             ),
-            tools=list_of(self._tool),
-            toolChoice=record(mode=one_of("auto", "none", "required")),
+            **self._since(
+                _WITH_TASKS, tools=list_of(self._tool), toolChoice=record(mode=one_of("auto", "none", "required"))
+            ),
         )
         kinds = ("string", "number", "integer", "boolean", *(["array"] if self.name >= _WITH_TASKS else []))
         fields = map_of(record({"type": one_of(*kinds)}))
