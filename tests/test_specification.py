@@ -6,6 +6,7 @@ import queue
 import sys
 import threading
 import time
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,29 @@ def methods(messages):
 
 class Modern(Bending):
     revision = MODERN
+
+
+class Old(Bending):
+    """Speaks HTTP+SSE."""
+
+    revision = "2024-11-05"
+
+    def do_GET(self):
+        self.server.events = events = queue.Queue()
+        self.stream()
+        self.name_endpoint()
+        for event in iter(events.get, None):
+            self.stream(event)
+
+    def name_endpoint(self):
+        self.stream(b"event: endpoint\ndata: /messages\n\n")
+
+    def do_POST(self):
+        return super().do_POST() if self.path == "/messages" else self.respond(None, 405)
+
+    def answer(self, result):
+        self.respond(None, 202)
+        self.server.events.put(self.reply(result))
 
 
 def test_a_modern_server_may_refuse_initialize_before_it_answers_the_probe():
@@ -142,29 +166,53 @@ def test_streamable_http_at_a_path_that_ends_in_sse():
 @pytest.mark.slow
 @pytest.mark.parametrize(("before_endpoint", "before_acknowledging"), [(2.5, 0), (0, 3.5)])
 def test_the_old_transport_may_be_slow(before_endpoint, before_acknowledging):
-    class Old(Bending):
-        revision = "2024-11-05"
-
-        def do_GET(self):
-            self.server.events = events = queue.Queue()
-            self.stream()
+    class Slow(Old):
+        def name_endpoint(self):
             time.sleep(before_endpoint)
-            self.stream(b"event: endpoint\ndata: /messages\n\n")
-            for event in iter(events.get, None):
-                self.stream(event)
-
-        def do_POST(self):
-            return super().do_POST() if self.path == "/messages" else self.respond(None, 405)
+            super().name_endpoint()
 
         def acknowledge(self):
             time.sleep(before_acknowledging)
             super().acknowledge()
 
-        def answer(self, result):
-            self.respond(None, 202)
-            self.server.events.put(self.reply(result))
+    assert_passed(play(Slow, path="/sse")[0])
 
-    assert_passed(play(Old, path="/sse")[0])
+
+def test_the_old_transport_may_refuse_a_call_in_the_response_to_its_post():
+    class Refusing(Old):
+        def tools_call(self, params):
+            self.refuse(-32602, "No such thing", 400) if params["arguments"] else self.answer(text("ok"))
+
+    refused = FAILING | {"args": {"a": 1}, "timeout": "5s"}
+    result, _ = play(Refusing, refused, CALL | {"timeout": "5s"}, path="/sse")
+    assert_passed(result)
+
+
+def test_a_refusal_at_a_path_that_ends_in_sse_is_not_hidden_by_its_silent_stream():
+    class Locked(Bending):
+        def do_GET(self):
+            self.stream()
+            self.server.is_over.wait()
+
+        def do_POST(self):
+            self.respond(None, 401)
+
+    with bending(Locked, "/sse") as server:
+        result = run(f"steps: [{json.dumps(CALL)}]", {"url": server.url, "connect_timeout": "8s"})
+    assert "HTTP 401" in result.steps[0].message
+
+
+def test_a_refusal_of_initialize_is_told_when_the_time_ends_before_the_probe_is_answered():
+    class Refusing(Bending):
+        def server_discover(self, params):
+            self.server.is_over.wait()
+
+        def initialize(self, params):
+            self.refuse(-32603, "The database is down")
+
+    with bending(Refusing) as server:
+        result = run(f"steps: [{json.dumps(CALL)}]", {"url": server.url, "connect_timeout": "4s"})
+    assert "refused 'initialize' with error -32603: The database is down" in result.steps[0].message
 
 
 def test_the_level_of_logs_is_set_before_the_first_call_however_slowly():
@@ -215,6 +263,84 @@ def test_a_request_in_a_batch_is_answered():
             self.stream(self.reply(text("ok")))
 
     assert_passed(play(Pinging)[0])
+
+
+@pytest.mark.parametrize(
+    ("speaks", "streams", "status"),
+    [("2025-03-26", True, "passed"), ("2025-03-26", False, "error"), ("2025-06-18", True, "error")],
+)
+def test_a_reply_may_come_in_a_batch_on_a_stream_of_one_revision(speaks, streams, status):
+    class Batching(Bending):
+        revision = speaks
+
+        def tools_call(self, params):
+            (self.stream if streams else self.respond)([self.reply(text("ok"))])
+
+    assert statuses(play(Batching, strict=True)[0]) == [status]
+
+
+def test_an_events_id_is_not_held_once_for_each_message_of_its_batch():
+    class Wordy(Bending):
+        revision = "2025-03-26"
+
+        def tools_call(self, params):
+            news = [{"jsonrpc": "2.0", "method": "notifications/of/our/own"}] * 500
+            self.stream(b"id: %s\n" % (b"7" * 200_000), news, b"id: 8\n", self.reply(text("ok")))
+
+    play(Bending)  # Imports are slow under tracing.
+    tracemalloc.start()
+    try:
+        assert_passed(play(Wordy)[0])
+        assert tracemalloc.get_traced_memory()[1] < 500 * 200_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("ending", ["late", "late, when resumed", "unreadable", "cancelled"])
+def test_the_stream_of_a_call_that_is_over_is_not_resumed(ending):
+    cancelled, resumed = threading.Event(), []
+
+    class Late(Bending):
+        def acknowledge(self):
+            super().acknowledge()
+            if self.message["method"] == "notifications/cancelled":
+                cancelled.set()
+
+        def do_GET(self):
+            if "last-event-id" not in self.headers:
+                return super().do_GET()
+            resumed.append(self.headers["last-event-id"])
+            if resumed == ["1"] and ending == "late, when resumed":
+                self.message = self.heard("tools/call")[0]
+                return self.end()
+            return self.respond(None, 404)
+
+        def tools_call(self, params):
+            if not params["arguments"]:
+                return text("ok")
+            self.stream(b"id: 1\nretry: 10\ndata:\n\n")
+            return None if ending == "late, when resumed" else self.end()
+
+        def end(self):
+            self.stream(b"id: 2\ndata: {\n\n" if ending == "unreadable" else b"")
+            cancelled.wait(5)
+            if ending.startswith("late"):
+                self.stream(b"id: 2\n", self.reply(text("late")))
+
+    result, messages = play(Late, CALL | {"args": {"a": 1}, "timeout": "500ms"}, {"sleep": "500ms"}, CALL)
+    assert (statuses(result), result.steps[2].warnings) == (["error", "passed", "passed"], [])
+    assert (resumed, methods(messages).count("initialize")) == (["1"] if "resumed" in ending else [], 1)
+
+
+@pytest.mark.parametrize("value", ["[" * 198 + "1" + "]" * 198, "-" + "9" * 4300, '"\\u2028\\u0085"'], ids=len)
+def test_whatever_a_notification_holds_the_reply_after_it_is_read(value):
+    class Odd(Bending):
+        def tools_call(self, params):
+            self.stream({"jsonrpc": "2.0", "method": "notifications/own", "params": {"a": json.loads(value)}})
+            time.sleep(0.1)
+            self.stream(self.reply(text("ok")))
+
+    assert_passed(play(Odd)[0])
 
 
 def test_a_log_on_a_calls_own_stream_goes_to_that_call_alone():
@@ -337,6 +463,42 @@ def test_members_that_a_revision_does_not_define_are_not_judged():
             return text("[1]") | {"structuredContent": [1]}
 
     assert_passed(play(Early, strict=True)[0])
+
+
+@pytest.mark.parametrize(
+    ("members", "last_without", "first_with"),
+    [
+        ({"annotations": {"readOnlyHint": "yes"}}, "2024-11-05", "2025-03-26"),
+        ({"title": None}, "2025-03-26", "2025-06-18"),
+        ({"_meta": []}, "2025-03-26", "2025-06-18"),
+        ({"icons": ["a.png"]}, "2025-06-18", "2025-11-25"),
+        ({"execution": "remote"}, "2025-06-18", "2025-11-25"),
+    ],
+)
+def test_a_tools_member_is_judged_from_the_revision_that_brought_it(members, last_without, first_with):
+    for speaks, status in ((last_without, "passed"), (first_with, "failed")):
+        handler = type("Own", (Bending,), {"revision": speaks, "tool": members})
+        assert statuses(play(handler, strict=True)[0]) == [status]
+
+
+@pytest.mark.parametrize(
+    ("speaks", "offers", "info"),
+    [
+        ("2024-11-05", {"completions": True}, {}),
+        ("2025-03-26", {}, {"title": None}),
+        ("2025-06-18", {"tasks": True, "extensions": ["a"]}, {"description": None, "websiteUrl": None, "icons": "a"}),
+        ("2025-11-25", {}, {"_meta": None}),
+        (MODERN, {"tasks": True}, {}),
+    ],
+)
+def test_a_server_may_describe_itself_with_members_of_its_own(speaks, offers, info):
+    class Own(Bending):
+        revision, capabilities = speaks, {"tools": {}} | offers
+
+        def initialize(self, params):
+            return super().initialize(params) | {"serverInfo": {"name": "own", "version": "1", **info}}
+
+    assert_passed(play(Own, strict=True)[0])
 
 
 def task(status, **more):

@@ -28,6 +28,7 @@ from mcp_workbench.connections.http_diagnosis import with_challenge
 from mcp_workbench.connections.session import Session
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.tap import Tap
+from mcp_workbench.connections.wire import PROBE
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 
@@ -125,7 +126,9 @@ class Connection:
             self.tap.publish("note", "no endpoint was named; trying the http transport")
             try:
                 await self._open("http")
-            except HttpStatusError:
+            except HttpStatusError as refusal:
+                if refusal.status in (401, 403):
+                    raise
                 await self._open("sse")
 
     async def _open(self, transport: str, opening: Opening = "probe", patience: float | None = None) -> None:
@@ -160,7 +163,11 @@ class Connection:
 
     def _silence(self, stderr_start: int) -> NoAnswerError:
         phase = self._handshake.phase if self._handshake else "starting"
-        message = f"no answer to {phase} within {format_duration(self.settings.connect_timeout)}"
+        limit = format_duration(self.settings.connect_timeout)
+        if self._handshake and (refusal := self._handshake.refusal):
+            message = f"{refusal.message}; '{PROBE}' got no answer within {limit}"
+            return NoAnswerError(message, refusal.hint, self.tap.stderr_since(stderr_start))
+        message = f"no answer to {phase} within {limit}"
         if self.transport != "stdio":
             return NoAnswerError(f"{self.settings.url} gave {message}", "Check the URL, or raise 'connect_timeout'.")
         if self._session and self._session.link.is_listening() is False:

@@ -91,6 +91,8 @@ class Handshake:
         self._capabilities = capabilities
         self._is_local = session.link.transport == "stdio"
         self.phase = "opening the connection"
+        self.refusal: WorkbenchError | None = None
+        """Why `initialize` failed, while the probe is given more time."""
 
     async def run(self, opening: Opening) -> Identity:
         try:
@@ -100,12 +102,17 @@ class Handshake:
                 return await self._finish(await self._initialize())
             return await (self._initialize_first() if opening == "initialize" else self._probe())
         except RpcError as refusal:
-            supported = _supported(refusal)
-            offer = f" It speaks {', '.join(map(str, supported))}." if supported else ""
-            hint = (
-                "Its log should say why." if self._protocol == "auto" else "Remove 'protocol' to let the server choose."
-            )
-            raise UnreachableError(f"the server refused {self.phase} with {refusal.message}", hint + offer) from None
+            raise self._worded(refusal) from None
+
+    def _worded(self, refusal: RpcError) -> UnreachableError:
+        supported = _supported(refusal)
+        offer = f" It speaks {', '.join(map(str, supported))}." if supported else ""
+        hint = "Its log should say why." if self._protocol == "auto" else "Remove 'protocol' to let the server choose."
+        return UnreachableError(f"the server refused {self.phase} with {refusal.message}", hint + offer)
+
+    def _keep(self, failure: BaseException | None) -> None:
+        if isinstance(failure, WorkbenchError):
+            self.refusal = self._worded(failure) if isinstance(failure, RpcError) else failure
 
     async def _probe(self) -> Identity:
         """Ask for the modern revision, and fall back without waiting long for servers that ignore the question."""
@@ -123,6 +130,7 @@ class Handshake:
                     raise StartOver("discover" if probe.done() else "initialize")  # The probe has wedged it.
             await asyncio.wait([initialize])
             if not _succeeded(initialize):  # A modern server may refuse it in any way, and only be slow.
+                self._keep(initialize.exception())
                 await asyncio.wait([probe], timeout=_BLIND_PATIENCE)
             if _succeeded(probe):
                 if _succeeded(initialize) and not initialize.result().is_modern:
@@ -149,6 +157,7 @@ class Handshake:
             return await self._finish(await self._initialize())
         except RpcError as refusal:
             phase = self.phase
+            self._keep(refusal)
             with contextlib.suppress(TimeoutError, WorkbenchError):
                 async with asyncio.timeout(_BLIND_PATIENCE):
                     return await self._discover()

@@ -132,7 +132,11 @@ class HttpLink:
             self._wire.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
         if status < 300 and content_type == "text/event-stream":
             may_resume = request.headers.get("mcp-protocol-version") != MODERN_REVISION
-            reader = EventReader(lambda data: self._wire.receive(data, request_id), may_resume=may_resume)
+            reader = EventReader(
+                lambda data: self._wire.receive(data, request_id, in_event=True),
+                may_resume=may_resume,
+                given_up=lambda: request_id if self._is_given_up(request_id) else None,
+            )
             self._watch(response, reader, request_id)
         elif status < 300 and content_type == "application/json" and request_id and self.transport == "http":
             self._watch(response, BodyReader(lambda data: self._wire.receive(data, request_id)), request_id)
@@ -142,6 +146,10 @@ class HttpLink:
                 await self._on_refusal(response, request_id)
             elif response.has_redirect_location:
                 self._count_redirect(request, request_id)
+
+    def _is_given_up(self, request_id: int | None) -> bool:
+        waiting = self._wire.waiting.get(request_id or 0)
+        return waiting is None or waiting.failure is not None
 
     def _count_redirect(self, request: httpx2.Request, request_id: int | None) -> None:
         request.extensions[_REDIRECTS] = count = request.extensions.get(_REDIRECTS, 0) + 1
@@ -177,6 +185,9 @@ class HttpLink:
             self._wire.lose(ConnectionLostError(f"the server ended the session (HTTP {status})", hint))
         elif error and error.get("id") == request_id and request_id and status not in _NOT_ABOUT_THE_REQUEST:
             self._wire.receive(body, request_id)
+            if self.transport == "sse":  # The SDK looks for no reply here, and would send nothing more after a refusal.
+                response.status_code = 202
+                self._wire.wake(request_id)
         else:
             excerpt = self._wire.tap.excerpt(body.decode(errors="replace"), 200)
             failure = status_failure(response, excerpt, self._settings)

@@ -62,8 +62,12 @@ class BodyReader:
 class EventReader:
     """A stream of server-sent events, each `message` event being one message."""
 
-    def __init__(self, deliver: Deliver, *, may_resume: bool = True) -> None:
+    def __init__(
+        self, deliver: Deliver, *, may_resume: bool = True, given_up: Callable[[], int | None] = lambda: None
+    ) -> None:
+        """`given_up` gives the id of the stream's request once nobody waits for its reply."""
         self._deliver = deliver
+        self._given_up = given_up
         self._kept_fields = (b"event", b"id", b"retry") if may_resume else (b"event",)
         self._line = bytearray()
         self._data = bytearray()
@@ -109,10 +113,13 @@ class EventReader:
             fields.pop(b"event", None)
             payloads = [*map(_for_sdk, self._deliver(data) if data else ())] or [b""]
         head = b"".join(b"%s: %s\n" % field for field in fields.items())
-        self.onward += (b"%sdata: %s\n\n" % (head, payload.replace(b"\n", b"\ndata: ")) for payload in payloads)
+        events = [b"data: %s\n\n" % payload.replace(b"\n", b"\ndata: ") for payload in payloads]
+        self.onward += [*events[:-1], head, events[-1]]
 
     def finish(self) -> None:
         """An event without its closing blank line is dropped, as every client must."""
+        if self.is_resumable and (request_id := self._given_up()):  # Or the SDK would go on asking for the rest.
+            self.onward.append(b"data: %s\n\n" % _for_sdk({"id": request_id}))
 
 
 Reader: TypeAlias = BodyReader | EventReader

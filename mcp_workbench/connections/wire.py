@@ -73,6 +73,11 @@ class Wire:
         waiting = self.waiting.get(request_id or 0)
         if waiting and waiting.reply is None and waiting.failure is None:
             waiting.failure = failure
+            self.wake(request_id)
+
+    def wake(self, request_id: int | None) -> None:
+        """End a wait that the SDK will not end."""
+        if waiting := self.waiting.get(request_id or 0):
             with contextlib.suppress(RuntimeError):  # It is already on its way out.
                 waiting.abort.reschedule(0)
 
@@ -84,7 +89,7 @@ class Wire:
                 self.fail(request_id, failure)
             self.on_lost()
 
-    def receive(self, data: bytes, reply_to: int | None = None) -> list[JsonObject]:
+    def receive(self, data: bytes, reply_to: int | None = None, in_event: bool = False) -> list[JsonObject]:
         """The messages to act on. `reply_to` is the request that the transport says the data belongs to."""
         try:
             text = data.decode()
@@ -94,18 +99,22 @@ class Wire:
             self._unreadable(data.decode(errors="replace"), reason, reply_to)
             return []
         if fault := envelope_fault(message):
-            if self._is_allowed_batch(message):
-                return [call for item in message for call in self._call(to_json(item, compact=True), item, reply_to)]
+            if self._is_allowed_batch(message, in_event):
+                take = self._call if "method" in message[0] else self._match_reply
+                return [taken for item in message for taken in take(to_json(item, compact=True), item, reply_to)]
             self._unreadable(text, fault, reply_to, message)
             return []
         return (self._call if "method" in message else self._match_reply)(text, message, reply_to)
 
-    def _is_allowed_batch(self, message: Json) -> bool:
-        """One revision has batches. Replies come in one only if the requests did, and ours never do."""
+    def _is_allowed_batch(self, message: Json, in_event: bool) -> bool:
+        """One revision has batches. Our requests never come in one, so only an event stream may batch the replies."""
         revision = self._checks.revision
         if not (revision and revision.allows_batches and isinstance(message, list) and message):
             return False
-        return all(envelope_fault(member) is None and "method" in member for member in message)
+        if any(map(envelope_fault, message)):
+            return False
+        are_calls = ["method" in member for member in message]
+        return all(are_calls) or (in_event and not any(are_calls))
 
     def _call(self, text: str, message: JsonObject, reply_to: int | None) -> list[JsonObject]:
         """A notification, or a request of the server's own."""
@@ -147,6 +156,8 @@ class Wire:
         if request_id in self.abandoned:
             self.abandoned.discard(request_id)
             self.tap.publish("received", text, message)
+            if reply_to in (None, request_id):  # The SDK resumes a stream until it has seen the reply.
+                return [{**message, "id": request_id}]
         elif message.get("id") is None:
             self.tap.publish("received", text, message)
             self.tap.warn(f"the server sent an error that names no request: {self.tap.excerpt(text)}")
