@@ -7,8 +7,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 from recording_support import OUT, exchange, record, recorder, result_of
-from serving_support import listening, ts_client, with_sdk_client
-from support import WORKBENCH, contracts, workbench, write
+from serving_support import ERAS, listening, ts_client, with_sdk_client
+from support import WORKBENCH, contracts, stdio, step, workbench, write
 
 from mcp_workbench.authoring.recording import RecordedCall, read_recording
 from mcp_workbench.connections.catalog import Catalog
@@ -231,3 +231,70 @@ def test_half_a_surrogate_pair_in_a_recording_is_replaced():
     write("r.recording.json", json.dumps({"format": 1, "contract": contract, "calls": [call]}))
     result = workbench("call", "cut", "--", WORKBENCH, "mock", "r.recording.json")
     assert (result.stdout, result.stderr) == ("a?\n", "")
+
+
+def recorded(revision, **call):
+    """A mock of one call of the tool `t`, as a server's settings."""
+    contract = {"protocolVersion": revision, "capabilities": {"tools": {}, "completions": {}}}
+    calls = [{"method": "tools/call", "name": "t", "result": result_of("done"), **call}]
+    write("r.recording.json", json.dumps({"format": 1, "contract": contract, "calls": calls}))
+    return stdio([WORKBENCH, "mock", "r.recording.json"])
+
+
+@pytest.mark.parametrize("era", ERAS)
+def test_completions_are_empty(era):
+    params = {"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "a", "value": ""}}
+    asked = json.dumps({"request": "completion/complete", "params": params})
+    done = step(asked, recorded(era) | {"protocol": era}, strict=True)
+    assert (done.status, done.result["completion"]) == ("passed", {"values": []})
+
+
+@pytest.mark.parametrize(
+    ("speaks", "kinds"),
+    [("2024-11-05", ["text", "text"]), ("2025-03-26", ["audio", "text"]), ("2025-06-18", ["audio", "resource_link"])],
+)
+def test_a_client_gets_only_the_kinds_of_content_that_its_revision_has(speaks, kinds):
+    blocks = [
+        {"type": "audio", "data": "AA==", "mimeType": "audio/wav"},
+        {"type": "resource_link", "uri": "a://b", "name": "b"},
+    ]
+    server = recorded("2025-11-25", result={"content": blocks}) | {"protocol": speaks}
+    done = step("{tool: t}", server, strict=True)
+    assert (done.status, [block["type"] for block in done.result["content"]]) == ("passed", kinds)
+    assert "a://b" in json.dumps(done.result)
+    messages = [{"role": "user", "content": block} for block in blocks]
+    recorded("2025-11-25", method="prompts/get", result={"messages": messages})
+    done = step("{prompt: t}", server, strict=True)
+    assert (done.status, [message["content"]["type"] for message in done.result["messages"]]) == ("passed", kinds)
+
+
+VISIT = {"mode": "url", "message": "Go", "url": "https://example.invalid"}
+CHOICE = {"type": "array", "items": {"type": "string", "enum": ["a"]}}
+CHOICES = {"message": "Which?", "requestedSchema": {"type": "object", "properties": {"c": CHOICE}}}
+
+
+@pytest.mark.parametrize(
+    ("params", "speaks", "asked"),
+    [(VISIT, "2026-07-28", 1), (VISIT, "2025-11-25", 1), (VISIT, "2025-06-18", 0), (CHOICES, "2025-06-18", 0)],
+)
+def test_a_question_is_asked_only_as_the_client_can_take_it(params, speaks, asked):
+    question = {"method": "elicitation/create", "params": params, "answer": {"action": "accept"}}
+    server = recorded("2026-07-28", questions=[question]) | {"protocol": speaks}
+    done = step("{tool: t, answers: {elicitation: {action: accept}}}", server, strict=True)
+    assert (done.status, done.message, done.text, len(done.questions)) == ("passed", None, "done", asked)
+
+
+def test_a_client_that_declares_only_forms_is_not_sent_to_a_url():
+    question = {"method": "elicitation/create", "params": VISIT, "answer": {"action": "accept"}}
+    recorded("2026-07-28", questions=[question])
+    meta = {"protocolVersion": "2026-07-28", "clientCapabilities": {"elicitation": {}}}
+    params = {"name": "t", "_meta": {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}}
+    line = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    assert json.loads(workbench("mock", "r.recording.json", input=line).stdout)["result"]["resultType"] == "complete"
+
+
+@pytest.mark.slow
+def test_the_typescript_client_calls_a_tool_that_was_a_task():
+    tool = {"name": "slow", "inputSchema": {"type": "object"}, "execution": {"taskSupport": "required"}}
+    write("tasks.json", json.dumps({"protocolVersion": "2025-11-25", "tools": [tool]}))
+    assert not ts_client([WORKBENCH, "mock", "tasks.json"], [("slow", {})])["results"][0]["isError"]

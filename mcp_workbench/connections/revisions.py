@@ -33,6 +33,8 @@ _WITH_AUDIO = "2025-03-26"
 _WITH_STRUCTURE = "2025-06-18"
 _WITH_TASKS = "2025-11-25"
 
+BLOCKS_SINCE = {"audio": _WITH_AUDIO, "resource_link": _WITH_STRUCTURE}
+
 _TEXTS = list_of(TEXT)
 _ROLE = one_of("user", "assistant")
 _LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")

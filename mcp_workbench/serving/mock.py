@@ -15,11 +15,12 @@ from pydantic import ValidationError
 
 from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
 from mcp_workbench.authoring.traffic import LIST_METHODS
-from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.connections.handshake import META
+from mcp_workbench.connections.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.serving.made_up import MadeUp, refused, text_result
 from mcp_workbench.serving.playback import Playback
@@ -97,9 +98,12 @@ class _Mock:
     async def handle(self, ctx: Context, _: object) -> JsonObject:
         if kind := LIST_METHODS.get(ctx.method):
             items = self._catalog.items[kind]
+            items = list(map(_without_task, items)) if kind == "tools" else items
             return {LISTS[kind].field: list(map(_older_tool, items)) if self._is_older(ctx) else items}
+        if ctx.method == "completion/complete":
+            return {"completion": {"values": []}, **({"resultType": "complete"} if _is_modern(ctx) else {})}
         if ctx.method not in CALL_KINDS:
-            return {"completion": {"values": []}} if ctx.method == "completion/complete" else {}
+            return {}
         params = dict(ctx.params or {})
         wanted = RecordedCall.requested(ctx.method, params)
         if wanted is None or not isinstance(params.get("arguments") or {}, dict):
@@ -115,7 +119,8 @@ class _Mock:
         result = dict(call.result or {})
         if self._is_older(ctx) and not isinstance(result.get("structuredContent", {}), dict):
             del result["structuredContent"]
-        return result
+        is_earlier = ctx.protocol_version < self._catalog.identity.protocol
+        return _with_known_content(result, ctx.protocol_version) if is_earlier else result
 
     async def _suffer(self) -> None:
         fails = self._failures.random() < self._bad_day.fail_rate
@@ -131,7 +136,7 @@ class _Mock:
             if not _is_modern(ctx):
                 answers = {key: await _ask(ctx, question) for key, question in questions.items()}
             elif not answers.keys() >= questions.keys():
-                requests = {key: _request(question) for key, question in questions.items()}
+                requests = {key: _request(ctx, question) for key, question in questions.items()}
                 return replace(wanted, result={"resultType": "input_required", "inputRequests": requests})
             wanted.questions = [{**question, "answer": answers[key]} for key, question in questions.items()]
             call = playback.next_for(wanted)
@@ -171,14 +176,55 @@ def _older_tool(tool: Json) -> Json:
     return {key: value for key, value in tool.items() if key != "outputSchema"}
 
 
+def _without_task(tool: Json) -> Json:
+    """The mock runs no tasks, and clients will not call a tool that requires one."""
+    if as_object(as_object(tool).get("execution")).get("taskSupport") != "required":
+        return tool
+    return {key: value for key, value in tool.items() if key != "execution"}
+
+
+def _with_known_content(result: JsonObject, revision: str) -> JsonObject:
+    """A client rejects a whole result for one block of a kind that came after its revision."""
+    unknown = [kind for kind, since in BLOCKS_SINCE.items() if revision < since]
+
+    def known(block: Json) -> Json:
+        if as_object(block).get("type") not in unknown:
+            return block
+        return {"type": "text", "text": f"[{block['type']}: {block.get('uri') or block.get('mimeType')}]"}
+
+    def in_message(message: Json) -> Json:
+        return {**message, "content": known(message["content"])} if "content" in as_object(message) else message
+
+    for name, convert in (("content", known), ("messages", in_message)):
+        if unknown and isinstance(result.get(name), list):
+            result = {**result, name: list(map(convert, result[name]))}
+    return result
+
+
 def _can_answer(ctx: Context, question: JsonObject) -> bool:
     kind = QUESTION_KINDS.get(str(question.get("method")))
-    declared = kind is not None and getattr(ctx.session.client_capabilities, kind, None) is not None
-    return declared and (_is_modern(ctx) or ctx.session.can_send_request)
+    declared = getattr(ctx.session.client_capabilities, kind, None) if kind else None
+    if declared is None or not (_is_modern(ctx) or ctx.session.can_send_request):
+        return False
+    params = _request(ctx, question)["params"]
+    if kind == "elicitation":
+        modes = [mode for mode in ("form", "url") if getattr(declared, mode) is not None] or ["form"]
+        if params.get("mode", "form") not in modes:
+            return False
+    elif ("tools" in params or "toolChoice" in params) and declared.tools is None:
+        return False
+    # A question that was faulty when it was recorded is asked as it was.
+    method = question["method"]
+    return not revision_named(ctx.protocol_version).requests[method](params) or all(
+        revision_named(name).requests[method](params) for name in (HANDSHAKE_REVISIONS[0], MODERN_REVISION)
+    )
 
 
-def _request(question: JsonObject) -> JsonObject:
-    return {"method": question["method"], "params": as_object(question.get("params"))}
+def _request(ctx: Context, question: JsonObject) -> JsonObject:
+    params = as_object(question.get("params"))
+    if params.get("mode") == "url" and not _is_modern(ctx):  # 2026-07-28 has no such id.
+        params = {"elicitationId": f"mock-{ctx.request_id}", **params}
+    return {"method": question["method"], "params": params}
 
 
 async def _ask(ctx: Context, question: JsonObject) -> Json:
@@ -186,7 +232,7 @@ async def _ask(ctx: Context, question: JsonObject) -> Json:
     is_form = question["method"] == "elicitation/create"
     model = mcp_types.ElicitRequest if is_form else mcp_types.CreateMessageRequest
     try:
-        request = model.model_validate(_request(question))
+        request = model.model_validate(_request(ctx, question))
     except ValidationError:
         return question.get("answer")
     expected = mcp_types.ElicitResult if is_form else mcp_types.CreateMessageResultWithTools
