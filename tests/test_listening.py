@@ -1,6 +1,7 @@
 """The serving layer: whom it admits, and how it ends."""
 
 import asyncio
+import contextlib
 import datetime
 import ipaddress
 import json
@@ -197,3 +198,28 @@ def test_requests_that_are_piped_in_are_answered_and_one_that_hangs_is_cancelled
     server = subprocess.run([WORKBENCH, "serve", "."], input=piped, capture_output=True, text=True)
     answered = [reply["id"] for reply in map(json.loads, server.stdout.splitlines()) if "result" in reply]
     assert (answered, server.returncode) == ([1, 3], 0)
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_subscription_gets_its_closing_result_when_the_server_stops(transport):
+    prefix = "io.modelcontextprotocol/"
+    meta = {f"{prefix}protocolVersion": ERAS[1], f"{prefix}clientCapabilities": {}}
+    request = {"jsonrpc": "2.0", "id": "s", "method": "subscriptions/listen"}
+    request["params"] = {"_meta": meta, "notifications": {"toolsListChanged": True}}
+    with contextlib.ExitStack() as stack:
+        if transport == "stdio":
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            process = stack.enter_context(subprocess.Popen([WORKBENCH, "demo"], **pipes))
+            print(json.dumps(request), file=process.stdin, flush=True)
+            lines = process.stdout
+        else:
+            process = stack.enter_context(listening("demo", "--http", 0))
+            headers = {"mcp-protocol-version": ERAS[1], "mcp-method": request["method"]}
+            headers["accept"] = "application/json, text/event-stream"
+            lines = stack.enter_context(httpx2.stream("POST", process.url, json=request, headers=headers)).iter_lines()
+        messages = (json.loads(line.removeprefix("data:")) for line in lines if "{" in line)
+        assert next(messages)["method"] == "notifications/subscriptions/acknowledged"
+        process.terminate()
+        (last,) = messages
+        assert process.wait() == 0
+    assert (last["result"]["resultType"], last["result"]["_meta"][f"{prefix}subscriptionId"]) == ("complete", "s")

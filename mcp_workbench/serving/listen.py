@@ -45,6 +45,7 @@ class Listener:
         self._idle.set()
         self._in_flight = 0
         self._heard = 0
+        self._subscriptions: set[asyncio.Timeout] = set()
         server.middleware.insert(0, self._admit)
 
     def stop(self) -> int:
@@ -61,8 +62,10 @@ class Listener:
 
     async def _admit(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
         self._heard += 1
-        if ctx.request_id is None or ctx.method == _LISTEN:
+        if ctx.request_id is None:
             return await call_next(ctx)
+        if ctx.method == _LISTEN:
+            return await self._subscription(ctx, call_next)
         # A request that brings answers is the second half of one that was admitted.
         if self._stopping.is_set() and "inputResponses" not in (ctx.params or {}):
             raise MCPError(INTERNAL_ERROR, "The server is shutting down.")
@@ -75,12 +78,26 @@ class Listener:
             if not self._in_flight:
                 self._idle.set()
 
+    async def _subscription(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
+        """It ends with a result when the server stops, by which a client tells that from a lost connection."""
+        end = asyncio.timeout(None)
+        try:
+            async with end:
+                self._subscriptions.add(end)
+                return await call_next(ctx)
+        except TimeoutError:
+            return {"resultType": "complete", "_meta": {"io.modelcontextprotocol/subscriptionId": ctx.request_id}}
+        finally:
+            self._subscriptions.discard(end)
+
     @contextlib.contextmanager
     def _when_drained(self, close: Callable[[], None]) -> Iterator[None]:
         async def drain() -> None:
             await self._stopping.wait()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._idle.wait(), self._drain_seconds)
+            for end in self._subscriptions:
+                end.reschedule(0)
             await asyncio.sleep(_LAST_WORDS_SECONDS)  # A reply is handed to the transport after its handler returns.
             self._drained.set()
             close()
