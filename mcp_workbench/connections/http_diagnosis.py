@@ -54,8 +54,8 @@ def with_challenge(error: SignInNeededError, settings: ServerSettings) -> str | 
     scopes = error.challenge.get("scope", "").split()[:20] if error.status == 401 else []
     words = [word for scope in scopes for word in ("--scope", scope[:200])]
     metadata, server = error.challenge.get("resource_metadata", "")[:2000], urlsplit(settings.url)
-    usual = f"{server.scheme}://{server.netloc}/.well-known/oauth-protected-resource"
-    if metadata and metadata not in (usual, usual + server.path):
+    tried_first = f"{server.scheme}://{server.netloc}/.well-known/oauth-protected-resource{server.path}"
+    if metadata and metadata.rstrip("/") != tried_first.rstrip("/"):
         words += ["--resource-metadata", metadata]
     return f"{error.hint} {shlex.join(words)}" if words else error.hint
 
