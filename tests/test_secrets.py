@@ -91,6 +91,45 @@ def test_a_secret_whose_capture_is_skipped_or_misses_is_still_masked(capturing):
     assert "XYZZY" not in everything_written()
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "{tool: echo, args: {v: SECRET}, select: $.typo, capture: {session: $.v}}",
+        "{tool: echo, args: {v: SECRET}, capture: {session: $..typo}, expect: {equals: {}}}",
+        "{tool: reply, args: {text: 'Your session is SECRET.'}, capture: {session: $.v}}",
+        "{id: a, tool: echo, args: {v: SECRET}, expect: {equals: {}}}, {set: {session: steps.a.output.v}}",
+        "{tool: echo, args: {v: SECRET}}, {set: {session: output.typo}}, {set: {n: output.v}, expect: {equals: 1}}",
+        "{include: login.yaml, capture: {session: $}}",
+    ],
+    ids=["select", "no matches", "sentence", "skipped set", "failed set", "include"],
+)
+def test_a_secret_that_was_never_reached_is_still_masked(steps):
+    login = f"{{tool: echo, args: {{v: {SECRET}}}, capture: {{got: $.v}}, expect: {{equals: {{}}}}}}"
+    write("login.yaml", f"return: got\nsteps: [{login}]")
+    collection(f"secrets: [session]\nsteps: [{steps.replace('SECRET', SECRET)}]")
+    assert "XYZZY" not in everything_written()
+
+
+def test_guessing_at_a_secret_leaves_an_error_readable():
+    text = "secrets: [s]\nsteps: [{tool: reply, args: {text: 'Authentication required.'}, capture: {s: $.token}}]"
+    assert run(text).steps[0].text == "Authentication required."
+
+
+def test_a_secret_in_a_gjson_path_is_masked():
+    collection("""
+        secrets: [s]
+        steps: [{tool: echo, args: {rows: [], who: "{{s}}"}, gjson: 'rows.#(owner=="{{s}}")'}]
+    """)
+    assert "XYZZY" not in everything_written("-e", f"s={SECRET}")
+
+
+def test_the_credentials_of_a_program_that_is_never_started():
+    collection(f"steps: [{{exec: echo --token a-{SECRET}}}, {{exec: echo --password=b-{SECRET}, when: 'false'}}]")
+    for flags in (["--safe"], ["--safe", "-o", "junit"], ["--dry-run"]):
+        shown = workbench("run", "test.yaml", *flags).all
+        assert "--token ***" in shown and "XYZZY" not in shown
+
+
 def test_credentials_inside_json_settings():
     env = {"HEADERS": json.dumps({"Authorization": f"Bearer a-{SECRET}"}), "MYSQL_PWD": f"b-{SECRET}"}
     collection(ECHOING % "argv", scripted("--banner", json.dumps({"apiKey": f"c-{SECRET}"}) + "\\n", env=env))

@@ -121,3 +121,9 @@ def test_ignored_text_may_vary_while_the_rest_of_it_is_compared():
         assert statuses(run(text, variables={"args": changed})) == ["failed"]
     broken = run("steps: [{tool: echo, snapshot: {ignore_text: '(a'}}]")
     assert "invalid regular expression" in broken.errors[0].message
+
+
+def test_a_program_with_a_credential_finds_its_baseline_again():
+    text = "steps: [{exec: echo --token hunter2-XYZZY, snapshot: true}]"
+    assert_passed(run(text, update_snapshots=True))
+    assert_passed(run(text))

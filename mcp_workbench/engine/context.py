@@ -1,15 +1,18 @@
 """What all steps of a run share, and where in the run one step stands."""
 
 import asyncio
+import string
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.collection.model import Collection, FromStep, Step, Stream
+from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, leaves
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine import cel
 from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
@@ -18,6 +21,17 @@ from mcp_workbench.engine.results import RunResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, Scope
 from mcp_workbench.engine.servers import ServerPool
 from mcp_workbench.engine.snapshots import Snapshots
+
+_SHORTEST_GUESS = 8
+
+
+def _possible_secrets(value: Json) -> Iterator[str]:
+    """The longer texts that are one word, and the longer words of the others that do not read as language."""
+    for words in (text.split() for _, text in leaves(value) if isinstance(text, str)):
+        if len(words) > 1:
+            bare = (word.strip(string.punctuation) for word in words)
+            words = [word for word in bare if not (word.isalpha() and word[1:].islower())]
+        yield from (word for word in words if len(word) >= _SHORTEST_GUESS)
 
 
 @dataclass
@@ -59,15 +73,33 @@ class RunState:
         """Whether or not the step passes, since its answer is shown. If a path misses, any word may be the secret."""
         for name in self.secret_names.intersection(step.capture):
             try:
-                self.masker.add(scope.find(step.capture[name], values))
+                found = scope.find(step.capture[name], values)
             except WorkbenchError:
-                texts = (value for _, value in leaves(values["output"]) if isinstance(value, str))
-                self.masker.add([text for text in texts if len(text) >= 8 and " " not in text])
+                found = []
+            self.masker.add(list(_possible_secrets(values["output"])) if found == [] else found)
+
+    def guess_secrets(self, step: Step, output: Json) -> None:
+        """For a step whose captures are never tried."""
+        if not self.secret_names.isdisjoint(step.capture):
+            self.masker.add(list(_possible_secrets(output)))
 
     def learn_secrets_of_skipped(self, step: Step, scope: Scope) -> None:
         held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
         if values := held.values if isinstance(held, Absent) else held:
             self.learn_captured_secrets(step, scope, values)
+        elif isinstance(step.action, Assign) and step in self.secret_sources and not self.has_gone_smoothly:
+            scope = scope.fork()
+            scope.reveal_failures()
+            for name in self.secret_names.intersection(step.action.expressions):
+                self._learn_from_expression(step.action.expressions[name], scope)
+
+    def _learn_from_expression(self, expression: str, scope: Scope) -> None:
+        variables: JsonObject = {}
+        try:
+            variables = scope.cel_variables(expression, None)
+            self.masker.add(cel.evaluate(expression, variables))
+        except WorkbenchError:
+            self.masker.add(list(_possible_secrets(variables | {"env": None})))
 
     def finish(self, step: StepResult) -> StepResult:
         if step.started_ms:

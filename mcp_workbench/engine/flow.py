@@ -210,6 +210,7 @@ class Flow:
         returned = scope.variables.get(included.returns or "")
         after = place._replace(order=(*place.order, _AFTER_CHILDREN))
         if _failures(results) or self._reason_to_stop(place, None):
+            self._state.guess_secrets(step, [result.output for result in results])
             withhold(step, place, Absent(step.label, "did not pass"), overwrite=True)
         elif isinstance(returned, Absent):
             withhold(step, place, Absent(step.label, "returned nothing"), overwrite=True)

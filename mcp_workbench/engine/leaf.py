@@ -238,6 +238,7 @@ class Leaf:
         result.result, result.error = values["result"], values["error"]
         unexpected_error = answer.is_error and not self._accepts_error(values)
         if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
+            self._state.guess_secrets(step, values["output"])
             missed_captures, checks = [], [] if unexpected_error else [self._not_narrowed]
         else:
             missed_captures = self._capture(answer) if step.capture else []

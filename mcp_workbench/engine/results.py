@@ -54,7 +54,7 @@ class CheckResult:
             self.operator,
             self.status,
             hide(self.message),
-            self.subject,
+            hide(self.subject),
             hide(self.expected),
             hide(self.actual),
             self.has_actual,

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Include, ServerAction, Step
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, Include, ServerAction, Step
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
-from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
+from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_arguments, secrets_in_pairs
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted
 from mcp_workbench.engine.flow import Flow
@@ -46,6 +46,9 @@ def opening_scope(collection: Collection, options: RunOptions, masker: Masker, t
         variables.get(name) for variables in (collection.vars, *collection.environments.values()) for name in names
     )
     masker.add([value for value in written if not has_template(value)])
+    # A step's name shows its command line, also when it is skipped or refused.
+    commands = (step.action.words for _, step in collection.walk() if isinstance(step.action, Exec))
+    masker.add([secret for words in commands for secret in secrets_in_arguments(words) if "{{" not in secret])
     if options.environment and options.environment not in collection.environments:
         raise unknown_environment(collection, options.environment)
     scope = Scope(collection.folder, options.environ, temporary.path)
