@@ -233,3 +233,11 @@ def test_an_error_fails_the_step_unless_it_is_expected(error):
 @pytest.mark.parametrize("action", ["tool: crash", "tool: wait, args: {seconds: 60}, timeout: 200ms"])
 def test_a_crash_or_a_timeout_never_satisfies_is_error(action):
     assert step(f"{{{action}, expect: {{is_error: true}}}}").status == "error"
+
+
+@pytest.mark.parametrize("rule", ["!env.exists(name, name == 'HOME')", "env.size() == 0", "steps.size() == 0"])
+def test_a_method_of_env_or_steps_sees_all_of_it(rule):
+    assert statuses(run(f'steps: [{{id: a, sleep: 0s}}, {{from: a, expect: {{rule: "{rule}"}}}}]')) == [
+        "passed",
+        "failed",
+    ]

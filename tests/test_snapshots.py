@@ -127,3 +127,8 @@ def test_a_program_with_a_credential_finds_its_baseline_again():
     text = "steps: [{exec: echo --token hunter2-XYZZY, snapshot: true}]"
     assert_passed(run(text, update_snapshots=True))
     assert_passed(run(text))
+
+
+def test_a_computed_path_cannot_be_ignored():
+    result = run("steps: [{tool: echo, args: {rows: [1]}, snapshot: {ignore: '$.rows.`len`'}}]", update_snapshots=True)
+    assert (statuses(result), "cannot be left out" in result.steps[0].message) == (["error"], True)

@@ -11,7 +11,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, describe_type
 
 _STRINGS = r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
-_MENTION = re.compile(rf"""{_STRINGS}|(?<![\w.])([A-Za-z_]\w*)(?:\s*\.\s*(\w+)|\[["']([\w-]+)["']\])?""")
+_MENTION = re.compile(rf"""{_STRINGS}|(?<![\w.])([A-Za-z_]\w*)(?:\s*\.\s*(\w++)(?!\s*\()|\[["']([\w-]+)["']\])?""")
 _UNDECLARED = re.compile(r"undeclared reference to '\.?([\w.]+)'")
 _UNREPRESENTABLE_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -44,7 +44,10 @@ def compile_expression(expression: str) -> Any:
 
 @lru_cache(maxsize=1024)
 def mentions(expression: str) -> tuple[tuple[str, str | None], ...]:
-    """Each name in the expression with the member that follows it: `steps.add` gives ("steps", "add")."""
+    """Each name in the expression with the member that follows it: `steps.add` gives ("steps", "add").
+
+    A method is no member: `env.size()` needs all of `env`.
+    """
     found = ((name, dotted or quoted or None) for name, dotted, quoted in _MENTION.findall(expression) if name)
     return tuple(dict.fromkeys(found))
 
@@ -114,7 +117,7 @@ def _as_json(value: Any, expression: str) -> Json:
     if isinstance(value, datetime.datetime):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, datetime.timedelta):
-        return f"{value.total_seconds():g}s"
+        return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
     if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     raise WorkbenchError(f"'{expression}' gives {value!r}, which is not a JSON value", "Convert it with string().")

@@ -61,7 +61,11 @@ class Path:
             return replacement
         changed = copy.deepcopy(value)
         if self.expression is not None:
-            return self.expression.update(changed, replacement)
+            try:
+                return self.expression.update(changed, replacement)
+            except NotImplementedError:
+                hint = "Name a part of the output, not something that is computed from it."
+                raise WorkbenchError(f"{self.text} cannot be left out", hint) from None
         try:
             descend(changed, self.keys)
         except NoMatchError:
