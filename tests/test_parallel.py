@@ -226,3 +226,8 @@ def test_a_stream_ends_at_its_deadline_and_still_cleans_up():
     assert statuses(result) == ["error", "error", "passed", "passed"]
     assert result.steps[0].message == result.steps[1].message == "stream 'slow' did not finish within 50ms"
     assert not result.steps[1].sent
+
+
+def test_a_pause_ends_at_its_streams_deadline():
+    result = run("steps: [{parallel: [{id: a, deadline: 500ms, steps: [{sleep: 0s, delay: 1h}, {sleep: 0s}]}]}]")
+    assert statuses(result) == ["passed", "error"]

@@ -135,6 +135,31 @@ def test_teardown_in_a_loop_does_not_act_on_the_previous_turns_capture():
     assert sent() == [{"made": 1}, {"removed": 1}]
 
 
+@pytest.mark.parametrize(
+    "looped",
+    [
+        "loop: [1, 0], block: [{parallel: [{id: a, steps: [FAILS]}, {id: b, needs: a, steps: [MAKES]}]}], REMOVES",
+        "loop: [1, 0], block: [{when: 1 / item > 0, block: [MAKES]}], REMOVES",
+        "loop: [[1], [0]], block: [{loop: '{{item}}', block: [FAILS, MAKES], REMOVES}]",
+    ],
+    ids=["stream", "condition", "inner loop"],
+)
+def test_nor_does_it_when_the_capture_is_further_in(looped):
+    looped = looped.replace("FAILS", "{set: {share: 1 / item}}")
+    looped = looped.replace("MAKES", "{tool: echo, args: {made: '{{item}}'}, capture: {thing: $.made}}")
+    looped = looped.replace("REMOVES", "always: [{tool: echo, args: {removed: '{{thing}}'}}]")
+    run(f"steps: [{{{looped}}}]", LOGGING)
+    assert sent() == [{"made": 1}, {"removed": 1}]
+
+
+def test_an_inner_loop_keeps_what_the_outer_turn_set():
+    inner = (
+        "{loop: [0], block: [{set: {share: 1 / item}}, {set: {n: n + 1}}], always: [{tool: echo, args: {n: '{{n}}'}}]}"
+    )
+    run(f"steps: [{{loop: [5], block: [{{set: {{n: item}}}}, {inner}]}}]", LOGGING)
+    assert sent() == [{"n": 5}]
+
+
 def test_selecting_a_step_of_a_block_brings_its_teardown():
     text = "steps: [{block: [{id: a, sleep: 0s}, {id: b, sleep: 0s}], always: [{id: c, sleep: 0s}]}]"
     assert statuses(run(text, selection=Selection(patterns=["b"]))) == ["skipped", "passed", "passed"]
@@ -183,6 +208,22 @@ def test_the_checks_of_an_include_that_returned_nothing_are_reported_as_skipped(
     result = run("steps: [{id: part, include: part.yaml, expect: {equals: 2}}]")
     assert outcomes(result) == {"set n": "skipped", "part": "skipped"}
     assert "needs 'n'" in result.steps[1].message
+
+
+def test_an_include_takes_as_long_as_its_steps():
+    write("part.yaml", "steps: [{sleep: 50ms}]")
+    result = run("steps: [{include: part.yaml, expect: [{max_duration: 10ms}, {max_duration: 1m}]}]")
+    assert [check.passed for check in result.steps[1].checks] == [False, True]
+
+
+def test_an_include_without_checks_is_narrowed_for_later_steps():
+    write("part.yaml", "return: r\nvars: {r: {a: 1}}\nsteps: [{sleep: 0s}]")
+    assert_passed(run("steps: [{id: part, include: part.yaml, select: $.a}, {from: part, expect: {equals: 1}}]"))
+
+
+def test_set_keeps_every_digit_of_a_duration():
+    result = step("""{set: {long: "duration('720h')", fine: "duration('1234.567s')", none: "duration('0s')"}}""")
+    assert result.captures == {"long": "2592000s", "fine": "1234.567s", "none": "0s"}
 
 
 def test_an_include_that_cannot_start_leaves_the_callers_ids_alone():

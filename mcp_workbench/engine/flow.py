@@ -1,6 +1,7 @@
 """The order in which steps run: conditions, loops, blocks, includes and parallel streams."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Container, Iterator, Sequence
 
 from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, walk, waves
@@ -38,6 +39,16 @@ def _forget_last_turn(step: Step, place: Place) -> None:
         for inner in _own_steps(step):
             for name in set(inner.assigned_names) - place.before_loop:
                 place.scope.variables[name] = Absent(inner.label, "was skipped")
+
+
+def _set_before(loop: Step, place: Place) -> frozenset[str]:
+    """In an outer loop, what only this one sets is left from the outer turn before."""
+    names = frozenset(place.scope.variables)
+    if place.before_loop is None or not isinstance(loop.action, (Block, Parallel)):
+        return names
+    inside = set(_own_steps(loop))
+    outside = (name for _, step in place.collection.walk() if step not in inside for name in step.assigned_names)
+    return place.before_loop | names.intersection(outside)
 
 
 class Flow:
@@ -101,6 +112,7 @@ class Flow:
         """For what goes wrong before a step's action: its condition, its loop, its variables."""
         result = place.blank_result(step)
         record_error(result, error)
+        _forget_last_turn(step, place)
         if result.status is Status.SKIPPED:
             return self._skip(step, place, error.message)
         result.handled = place.ignore_errors
@@ -126,7 +138,7 @@ class Flow:
             return self._skip(step, place, "the loop has no items")
         variables = place.scope.variables
         outer_item = variables.get("item", _NO_ITEM)
-        place = place._replace(before_loop=frozenset(variables))
+        place = place._replace(before_loop=_set_before(step, place))
         results: list[StepResult] = []
         stopped_by: StepResult | None = None
         for index, item in enumerate(items):
@@ -164,6 +176,8 @@ class Flow:
         is_call = isinstance(action, Outward)
         delay = step.delay if step.delay is not None else place.collection.defaults.delay if is_call else 0
         if delay and any(result.status is not Status.SKIPPED for result in results):
+            if place.due:
+                delay = min(delay, place.due[0] - asyncio.get_running_loop().time())
             await (asyncio.sleep(delay) if place.cleaning_up else self._state.pause(delay))
         return results
 
@@ -206,6 +220,7 @@ class Flow:
         included = include.collection
         assert included is not None
         inside = place._replace(collection=included, scope=scope, before_loop=None).enter("include", order=0)
+        started = time.perf_counter()
         results = await self.run_steps(included.steps, inside)
         returned = scope.variables.get(included.returns or "")
         after = place._replace(order=(*place.order, _AFTER_CHILDREN))
@@ -220,7 +235,8 @@ class Flow:
                 results.append(self._state.finish(unchecked))
         else:
             values = make_values(returned, to_json(returned), returned)
-            if step.expect or step.capture:
+            values["duration_ms"] = (time.perf_counter() - started) * 1000
+            if step.expect or step.capture or (step.id and (step.select or step.gjson)):
                 results.append(await Leaf(step, after, self._state, Answer(values)).run())
             elif step.id:
                 place.scope.steps[step.id] = values | {"is_error": False}
@@ -259,6 +275,8 @@ class Flow:
                 culprits = [needed for needed in stream.needs if needed in failed or needed in blocked]
                 if culprits or (failed and fail_fast):
                     blocked.add(stream.id)
+                    for step in stream.steps:
+                        _forget_last_turn(step, here)
                     reason = f"not run, because stream '{(culprits or failed)[0]}' did not pass"
                     return self.skip_all(stream.steps, here, reason)
                 results = await self.run_steps(stream.steps, _with_deadline(here, stream))
