@@ -134,3 +134,18 @@ def test_saving_keeps_the_encoding_the_mode_and_a_link():
     document.save()
     assert real.read_bytes() == codecs.BOM_UTF16_LE + "name: ü\r\n".encode("utf-16-le")
     assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
+
+
+def test_a_dash_in_a_comment_is_not_taken_for_the_items():
+    first, second, third = "  - # set-up\n    tool: a\n", "  - # clean-up\n    tool: b\n", "  - tool: c\n"
+    assert editing.delete(f"steps:\n{first}{second}{third}", ("steps", 1)) == f"steps:\n{first}{third}"
+
+
+def test_mixed_line_ends_lose_no_comment():
+    assert editing.delete("a: 1\n# About b.\r\nb: 2\n", ("a",)) == "# About b.\r\nb: 2\n"
+
+
+def test_a_literal_block_moves_to_the_end_of_a_file_without_a_last_line_end():
+    item = "  - exec: | # why\n      a\n"
+    moved = editing.move_item(f"steps:\n{item}  - tool: b\n  - tool: c", ("steps", 0), ("steps", 2))
+    assert moved == f"steps:\n  - tool: b\n  - tool: c\n{item}"

@@ -205,8 +205,7 @@ class _Edit:
         start, end = self.layout.extent(node)
         column = self.layout.column(node.lead)
         return [
-            line[min(column, len(line) - len(line.lstrip())) :]
-            for line in self.text[start:end].split(self.layout.newline)
+            line[min(column, len(line) - len(line.lstrip())) :] for line in re.split(r"\r?\n", self.text[start:end])
         ]
 
     def insert(self, path: KeyPath, value: Json, lines: list[str] | None = None) -> None:
@@ -245,6 +244,8 @@ class _Edit:
                 if index
                 else self._splice(start, start, [*block, *blank, ""])
             )
+            if index and end == len(self.text):  # A literal block may need the line end that the file lacks.
+                yield self._splice(end, end, ["", *blank, *block, ""])
 
     @staticmethod
     def _indented(lines: list[str], column: int) -> list[str]:
@@ -281,7 +282,7 @@ class _Edit:
         else:
             start, end = layout.extent(node)
             start = layout.line_start(node.lead) if keep_comments else start
-            before, after = self.text[:start], self.text[end + len(layout.newline) :]
+            before, after = self.text[:start], self.text[end:].removeprefix("\r").removeprefix("\n")
             blank = layout.newline
             if after.startswith(blank) and (not index or before.endswith(blank * 2)):
                 after = after.removeprefix(blank)

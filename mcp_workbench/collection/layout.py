@@ -11,6 +11,8 @@ from mcp_workbench.collection.source import LINE_BREAK
 from mcp_workbench.collection.yaml_reader import Parser
 from mcp_workbench.core.jsonvalue import KeyPath
 
+_GAP = re.compile(r"(?:\s|#.*)*")
+_LINE_END = re.compile(r"\r?\n|\Z")
 _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*[ \t]*)*")
 
 
@@ -62,12 +64,17 @@ class Layout:
                 key, child = child, self._node(self._next_event())
                 child.lead = key.lead
             elif not node.is_flow:
-                child.lead = self.text.rfind("-", 0, child.lead)
+                child.lead = self._dash(node.end if node.children else start, child.lead)
             node.children[getattr(first, "value", "") if is_mapping else len(node.children)] = child
             child.parent, node.end = node, child.end
         if node.is_flow:
             node.end = self._offset(first.end_mark)
         return node
+
+    def _dash(self, after: int, before: int) -> int:
+        """A comment between an item's dash and its value may hold dashes too."""
+        gap = _GAP.match(self.text, after, before)
+        return gap.end() if gap and self.text.startswith("-", gap.end(), before) else self.text.rfind("-", 0, before)
 
     def nearest(self, path: KeyPath) -> tuple[Node, KeyPath]:
         """The deepest node on the path that is written out there, and the way to it."""
@@ -90,8 +97,9 @@ class Layout:
         return self.text.rfind("\n", 0, at) + 1
 
     def line_end(self, at: int) -> int:
-        found = self.text.find(self.newline, at)
-        return len(self.text) if found < 0 else found
+        """Of either kind, since a file may mix them."""
+        found = _LINE_END.search(self.text, at)
+        return found.start() if found else len(self.text)
 
     def column(self, at: int) -> int:
         return at - self.line_start(at)
