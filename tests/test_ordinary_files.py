@@ -43,6 +43,11 @@ def test_every_kind_of_file_in_a_folder_with_accents_and_spaces_in_a_c_locale(sa
     assert "Été" in (folder / "à lire" / "junit.xml").read_text()
 
 
+def test_a_run_warns_of_curly_quotes_too():
+    result = workbench("run", write("t.yaml", "steps: [{exec: echo error, expect: {contains: “error”, not: true}}]"))
+    assert result.stderr.count("curly quotes are part of this text") == 1
+
+
 def test_curly_quotes_are_named_unless_they_are_quoted():
     (problem,) = problems("steps:\n  - tool: a\n    args: {x: '“meant”'}\n    expect: {contains: “error”, not: true}")
     assert (problem.position.line, problem.severity, "curly quotes" in problem.message) == (4, "warning", True)

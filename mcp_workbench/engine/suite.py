@@ -124,7 +124,10 @@ class Suite:
         variants = [variant for row in rows for variant in _per_revision(row)]
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
             variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.
-        return [Run(collection, variant, self._emit, self._masker) for variant in variants]
+        runs = [Run(collection, variant, self._emit, self._masker) for variant in variants]
+        for run in runs:
+            run.result.problems += loaded.problems
+        return [*runs]
 
     def _refusal(self, file: str, problems: Sequence[Problem], name: str | None = None) -> RunResult:
         result = RunResult(name or file, file, problems=list(problems))
