@@ -308,3 +308,18 @@ def test_a_missing_locust_says_how_to_get_it():
         "-m pip install 'locust>="
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_a_server_that_is_gone_fails_the_steps_after_one_that_ignores_errors():
+    text = f"""
+        servers: {{here: {json.dumps(scripted())}, gone: {{command: ./missing}}}}
+        steps: [{{tool: echo}}, {{tool: echo, server: gone, ignore_errors: true}}, {{id: real, tool: echo, server: gone}}]
+    """
+    report = figures(text, False, iterations=2)
+    assert (report["failed_iterations"], report["failures_by_cause"]) == (2, {"connection": 2})
+    assert [step.name for step in run(text, False).failures] == ["real"]
+
+
+def test_a_streams_deadline_counts_as_a_timeout():
+    text = "steps: [{parallel: [{id: a, deadline: 50ms, steps: [{tool: wait, args: {seconds: 5}}]}]}]"
+    assert figures(text, iterations=1)["failures_by_cause"] == {"timeout": 1}

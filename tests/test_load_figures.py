@@ -138,6 +138,7 @@ def test_a_rate_ramps_up_evenly():
         ("failures==0", 2, False),
         ("calls_per_s>199", 200, True),
         ("group.p95<1h", None, False),
+        ("group.failures==0", None, False),
         ("connect.p95<1h", None, False),
     ],
 )

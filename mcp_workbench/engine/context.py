@@ -111,6 +111,14 @@ class RunState:
         self.emit(StepFinished(self.result, step))
         return step
 
+    def name_a_failure(self) -> None:
+        """After the last step. If the one that found a server unreachable was handled, the next must answer for it."""
+        if not self.has_gone_smoothly and not self.result.failures:
+            for step in self.result.steps:
+                if step.fails_run:
+                    step.is_aftermath = False
+                    return
+
     def capturing_done(self, step: Step) -> None:
         if step in self.secret_sources:
             self.secret_sources.remove(step)

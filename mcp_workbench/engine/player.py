@@ -106,6 +106,7 @@ class Player:
         for name in state.secret_names:
             state.masker.add(scope.variables.get(name))
         await Flow(state).run_steps(collection.steps, Place(collection, scope, scope, ("steps",)))
+        state.name_a_failure()
         return state.result.steps
 
     def masked(self, text: str) -> str:

@@ -167,6 +167,7 @@ class Run:
         state = self._state
         place = Place(self.collection, scope, scope, ("steps",), stop_on_failure=state.options.fail_fast)
         await Flow(state).run_steps(self.collection.steps, place)
+        state.name_a_failure()
         self._report_late_violations()
         try:
             state.snapshots.save(state.masker)

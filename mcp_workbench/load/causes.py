@@ -10,7 +10,7 @@ UNFINISHED = "unfinished"
 NOT_STARTED = "not started"
 
 _HTTP_STATUS = re.compile(r"\bHTTP [0-9]{3}\b")
-_TIMED_OUT = re.compile(r"timed out|within its deadline")
+_TIMED_OUT = re.compile(r"timed out|did not finish within")
 
 
 def cause_of(step: StepResult) -> str:

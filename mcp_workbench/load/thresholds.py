@@ -49,7 +49,7 @@ class Threshold:
         if self.metric == "error_rate":
             return tally.error_rate
         if self.metric == "failures":
-            return tally.failures
+            return tally.failures if tally.calls or tally.passed or tally.handled or tally.failures else None
         count = totals.iterations.calls if self.metric in _OF_THE_TEST else tally.calls
         return totals.per_second(count) if self.metric.endswith("_per_s") else count
 
