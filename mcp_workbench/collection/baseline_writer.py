@@ -1,14 +1,12 @@
 """Rewriting the baselines that stand in a collection, and no other character of it."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import yaml
-
-from mcp_workbench.collection.source import LINE_BREAK, Map, Origin, Source, plain
-from mcp_workbench.collection.yaml_reader import Parser, read_yaml
+from mcp_workbench.collection.layout import Layout, Node
+from mcp_workbench.collection.source import Map, Origin, Source, plain
+from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.collection.yaml_writer import entry_lines, flow, scalar
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, read_bytes, write_atomically
@@ -31,7 +29,7 @@ def rewrite_baselines(path: Path, changes: Sequence[tuple[Origin, list[JsonObjec
 def _rewritten(data: bytes, changes: Sequence[tuple[Origin, list[JsonObject]]]) -> bytes:
     source = changes[0][0].source
     then, now = read_yaml(source), read_yaml(Source(source.name, decode(data, source.name)))
-    layout, intended = _Layout(now.source.text), plain(now.value)
+    layout, intended = Layout(now.source.text), plain(now.value)
     edits: set[_Edit] = set()
     for at, blocks in changes:
         blocks = [
@@ -44,7 +42,7 @@ def _rewritten(data: bytes, changes: Sequence[tuple[Origin, list[JsonObject]]]) 
             if not isinstance(step.value, dict) or {**step.value, key: 0} != {**then.child(*step_keys).value, key: 0}:
                 message = "the baseline was not updated, because its step was edited meanwhile"
                 raise WorkbenchError(message, "Save the file and run it again.", at.position(key=True))
-            edits.update(layout.edits(step.child(key), blocks))
+            edits.update(_edits(layout, step.child(key), blocks))
             Origin.unwritten(intended).child(*step_keys).value[key] = blocks
     text = now.source.text
     for edit in sorted(edits, reverse=True):
@@ -89,65 +87,35 @@ def _places(value: Json, key_position: tuple[int, int], path: KeyPath = ()) -> I
             yield from _places(item, key_position, (*path, index))
 
 
-class _Layout:
-    """Where the values of a text end, which spans do not say."""
+def _edits(layout: Layout, at: Origin, blocks: list[JsonObject]) -> Iterator[_Edit]:
+    """Only the texts that differ if the blocks are otherwise alike, so that the comments between them stay."""
+    old = [as_object(block) for block in as_list(at.value)]
+    alike = [(block.get("type"), block.keys()) for block in old] == [(new["type"], new.keys()) for new in blocks]
+    if not alike or _node(layout, at).kind == "alias":
+        yield _replacement(layout, at, blocks)
+        return
+    for index, block in enumerate(blocks):
+        if _spelled(old[index]) != block:
+            yield _replacement(layout, at.child(index, "text"), block["text"])
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._newline = "\r\n" if "\r\n" in text else "\n"
-        self._line_starts = [0, *(found.end() for found in LINE_BREAK.finditer(text)), len(text)]
-        self._events: list[Any] = list(yaml.parse(text, Parser))
-        self._scalars = {
-            (event.start_mark.line, event.start_mark.column): index
-            for index, event in enumerate(self._events)
-            if isinstance(event, yaml.ScalarEvent) and event.start_mark
-        }
 
-    def edits(self, at: Origin, blocks: list[JsonObject]) -> Iterator[_Edit]:
-        """Only the texts that differ if the blocks are otherwise alike, so that the comments between them stay."""
-        old = [as_object(block) for block in as_list(at.value)]
-        alike = [(block.get("type"), block.keys()) for block in old] == [(new["type"], new.keys()) for new in blocks]
-        if not alike or isinstance(self._events[self._key_index(at) + 1], yaml.AliasEvent):
-            yield self._replacement(at, blocks)
-            return
-        for index, block in enumerate(blocks):
-            if _spelled(old[index]) != block:
-                yield self._replacement(at.child(index, "text"), block["text"])
+def _node(layout: Layout, at: Origin) -> Node:
+    assert at.span is not None
+    return layout.entry_at(at.span.key_line, at.span.key_column)
 
-    def _key_index(self, at: Origin) -> int:
-        assert at.span is not None
-        return self._scalars[at.span[:2]]
 
-    def _offset(self, mark: Any) -> int:
-        return int(self._line_starts[mark.line] + mark.column)
-
-    def _replacement(self, at: Origin, value: Json) -> _Edit:
-        index = self._key_index(at)
-        key, first = self._events[index : index + 2]
-        start, end, column = self._offset(key.end_mark), self._end(index + 1), key.start_mark.column
-        if getattr(first, "flow_style", None) is False and value:
-            lines = [":"]
-            for block in value:
-                for number, (name, text) in enumerate(block.items()):
-                    lines.append(f"{' ' * first.start_mark.column}{' ' if number else '-'} {name}: {scalar(text)}")
-        elif getattr(first, "style", None) in ("|", ">"):
-            lines = entry_lines("_", value, column)
-            lines[0] = lines[0][column + 1 :]
-        else:
-            lines = [f": {flow(value)}"]
-        return _Edit(start, end, self._newline.join(lines))
-
-    def _end(self, index: int) -> int:
-        """The end of the value's last character. A block's own end lies beyond the comments that follow it."""
-        is_flow: list[bool] = []
-        end = 0
-        while True:
-            event = self._events[index]
-            if isinstance(event, yaml.CollectionStartEvent):
-                is_flow.append(bool(event.flow_style))
-            elif not isinstance(event, yaml.CollectionEndEvent) or is_flow.pop():
-                start, end = self._offset(event.start_mark), self._offset(event.end_mark)
-                end = start + len(re.sub(r"(?:\r?\n[ \t]*)+\Z", "", self._text[start:end]))
-            if not is_flow:
-                return end
-            index += 1
+def _replacement(layout: Layout, at: Origin, value: Json) -> _Edit:
+    node = _node(layout, at)
+    assert node.key_end is not None
+    if node.kind == "sequence" and not node.is_flow and value:
+        lines, margin = [":"], " " * layout.column(node.children[0].lead)
+        for block in value:
+            for number, (name, text) in enumerate(block.items()):
+                lines.append(f"{margin}{' ' if number else '-'} {name}: {scalar(text)}")
+    elif node.style in ("|", ">"):
+        column = layout.column(node.lead)
+        lines = entry_lines("_", value, column)
+        lines[0] = lines[0][column + 1 :]
+    else:
+        lines = [f": {flow(value)}"]
+    return _Edit(node.key_end, node.end, layout.newline.join(lines))

@@ -1,6 +1,7 @@
 """Where each value of a YAML text starts and ends, for editing it in place."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,6 +30,7 @@ class Node:
     anchor: str | None = None
     children: "dict[str | int, Node]" = field(default_factory=dict)
     parent: "Node | None" = None
+    key_end: int | None = None
 
 
 class Layout:
@@ -54,7 +56,7 @@ class Layout:
         start = min(properties.end(), end) if properties else lead
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">"):  # Its mark lies beyond the blank lines that follow it.
-                end = start + len(self.text[start:end].rstrip("\r\n \t"))
+                end = start + len(re.sub(r"(?:[\r\n][ \t]*)+\Z", "", self.text[start:end]))
             return Node("scalar", start, end, lead, event.style or "", anchor=event.anchor)
         is_mapping = isinstance(event, yaml.MappingStartEvent)
         node = Node("mapping" if is_mapping else "sequence", start, end, lead, "", bool(event.flow_style), event.anchor)
@@ -62,7 +64,7 @@ class Layout:
             child = self._node(first)
             if is_mapping:
                 key, child = child, self._node(self._next_event())
-                child.lead = key.lead
+                child.lead, child.key_end = key.lead, key.end
             elif not node.is_flow:
                 child.lead = self._dash(node.end if node.children else start, child.lead)
             node.children[getattr(first, "value", "") if is_mapping else len(node.children)] = child
@@ -85,6 +87,13 @@ class Layout:
             node = node.children[key]
         return node, path
 
+    def entry_at(self, line: int, column: int) -> Node:
+        """The value of the key that is written there."""
+        lead, node = self._line_starts[line] + column, self.root
+        while node.lead != lead or node.key_end is None:
+            node = next(child for child in reversed(node.children.values()) if child.lead <= lead)
+        return node
+
     def borrowed(self, node: Node | None = None, path: KeyPath = ()) -> Iterator[KeyPath]:
         """The places whose content comes, through an alias, from somewhere else."""
         node = node or self.root
@@ -102,7 +111,7 @@ class Layout:
         return found.start() if found else len(self.text)
 
     def column(self, at: int) -> int:
-        return at - self.line_start(at)
+        return at - self._line_starts[bisect_right(self._line_starts, at, hi=len(self._line_starts) - 1) - 1]
 
     def starts_line(self, node: Node) -> bool:
         return not self.text[self.line_start(node.lead) : node.lead].strip()
