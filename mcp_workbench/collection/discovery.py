@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcp_workbench.collection.format import COLLECTION
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import LOCK_KEY, Include
+from mcp_workbench.collection.model import LOCK_KEY
 from mcp_workbench.collection.step_format import ACTIONS
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import detect_encoding, read_text
@@ -91,6 +91,4 @@ def _included_by(path: Path) -> Iterator[Path]:
     loaded = load(path)
     # The includes of a broken file hide nothing: the files of a cycle would hide each other.
     if loaded.collection and not any("cycle" in problem.message for problem in loaded.problems):
-        for _, step in loaded.collection.walk():
-            if isinstance(step.action, Include) and step.action.collection and step.action.collection.path:
-                yield step.action.collection.path.resolve()
+        yield from (included.path.resolve() for included in loaded.collection.included() if included.path)

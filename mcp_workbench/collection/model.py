@@ -285,11 +285,28 @@ class Collection:
             else:
                 yield ("steps", index), step
 
+    def included(self) -> "list[Collection]":
+        """The files that it includes, at any depth."""
+        actions = (step.action for _, step in self.walk())
+        return [action.collection for action in actions if isinstance(action, Include) and action.collection]
+
+    def assigned_names(self) -> set[str]:
+        return {name for _, step in self.walk() for name in step.assigned_names}
+
+    def answer_kinds(self) -> set[str]:
+        """The kinds of question that some step has answers for."""
+        return {kind for _, step in self.walk() for kind in step.answers}
+
 
 def walk(step: Step, address: KeyPath = ()) -> Iterator[tuple[KeyPath, Step]]:
     yield address, step
     for path, child in step.children():
         yield from walk(child, address + path)
+
+
+def own_steps(step: Step) -> Iterator[Step]:
+    """The step and those inside it that share its names, which an included file's do not."""
+    return (inner for address, inner in walk(step) if "include" not in address)
 
 
 def waves(streams: Sequence[Stream]) -> list[list[Stream]]:

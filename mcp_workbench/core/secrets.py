@@ -4,12 +4,13 @@ import base64
 import json
 import math
 import re
+import string
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
 from mcp_workbench.core.errors import Problem
-from mcp_workbench.core.jsonvalue import Json, is_number
+from mcp_workbench.core.jsonvalue import Json, is_number, leaves
 from mcp_workbench.core.text import words_in_name
 
 MASK = "***"
@@ -31,6 +32,7 @@ _SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(\S+)")
 _SOURCE_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]{1,80})["']?\s*[:=]\s*["']?((?:(?!\{\{)[^"',}\]\n])+))""")
 _MISSPELT_CREDENTIAL = re.compile(r"t[oken]{3,5}|p[aswordm]{5,8}|s[ecrt]{4,6}|k[ey]{1,3}")
 _SHORT = 4
+_SHORTEST_GUESS = 8
 _OTHER_FORMS = {
     " ": [r"\+"],
     "/": [r"\\{1,16}+/"],
@@ -87,6 +89,15 @@ def secrets_in_arguments(arguments: Sequence[str]) -> Iterator[str]:
         if header := _HEADER_LINE.fullmatch(argument):
             yield from secrets_in_pairs({header[1]: header[2]})
         yield from secrets_in_text(argument)
+
+
+def possible_secrets(value: Json) -> Iterator[str]:
+    """The longer texts that are one word, and the longer words of the others that do not read as language."""
+    for words in (text.split() for _, text in leaves(value) if isinstance(text, str)):
+        if len(words) > 1:
+            bare = (word.strip(string.punctuation) for word in words)
+            words = [word for word in bare if not (word.isalpha() and word[1:].islower())]
+        yield from (word for word in words if len(word) >= _SHORTEST_GUESS)
 
 
 def _worth_masking(value: str) -> bool:

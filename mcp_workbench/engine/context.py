@@ -1,17 +1,15 @@
 """What all steps of a run share, and where in the run one step stands."""
 
 import asyncio
-import string
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
-from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.engine import cel
 from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
@@ -21,17 +19,6 @@ from mcp_workbench.engine.results import RunResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, Scope
 from mcp_workbench.engine.servers import ServerPool
 from mcp_workbench.engine.snapshots import Snapshots
-
-_SHORTEST_GUESS = 8
-
-
-def _possible_secrets(value: Json) -> Iterator[str]:
-    """The longer texts that are one word, and the longer words of the others that do not read as language."""
-    for words in (text.split() for _, text in leaves(value) if isinstance(text, str)):
-        if len(words) > 1:
-            bare = (word.strip(string.punctuation) for word in words)
-            words = [word for word in bare if not (word.isalpha() and word[1:].islower())]
-        yield from (word for word in words if len(word) >= _SHORTEST_GUESS)
 
 
 @dataclass
@@ -65,6 +52,10 @@ class RunState:
         while self.interruptible:
             self.interruptible.pop().cancel()
 
+    def steps_that_set_secrets(self, collection: Collection) -> set[Step]:
+        steps = (step for _, step in collection.walk() if self.secret_names.intersection(step.assigned_names))
+        return {step for step in steps if self.chosen is None or step in self.chosen}
+
     def learn_secret(self, name: str, value: object) -> None:
         if name in self.secret_names:
             self.masker.add(value)
@@ -76,12 +67,12 @@ class RunState:
                 found = scope.find(step.capture[name], values)
             except WorkbenchError:
                 found = []
-            self.masker.add(list(_possible_secrets(values["output"])) if found == [] else found)
+            self.masker.add(list(possible_secrets(values["output"])) if found == [] else found)
 
     def guess_secrets(self, step: Step, output: Json) -> None:
         """For a step whose captures are never tried."""
         if not self.secret_names.isdisjoint(step.capture):
-            self.masker.add(list(_possible_secrets(output)))
+            self.masker.add(list(possible_secrets(output)))
 
     def learn_secrets_of_skipped(self, step: Step, scope: Scope) -> None:
         held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
@@ -99,7 +90,7 @@ class RunState:
             variables = scope.cel_variables(expression, None)
             self.masker.add(cel.evaluate(expression, variables))
         except WorkbenchError:
-            self.masker.add(list(_possible_secrets(variables | {"env": None})))
+            self.masker.add(list(possible_secrets(variables | {"env": None})))
 
     def finish(self, step: StepResult) -> StepResult:
         if step.started_ms:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Container, Iterator, Sequence
+from collections.abc import Awaitable, Container, Sequence
 
-from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, walk, waves
+from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, own_steps, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_text, describe_type, to_json
 from mcp_workbench.core.text import one_line
@@ -28,15 +28,10 @@ def _failures(results: Sequence[StepResult]) -> list[StepResult]:
     return [result for result in results if result.fails_run]
 
 
-def _own_steps(step: Step) -> Iterator[Step]:
-    """The step and those inside it that share its names, which an included file's do not."""
-    return (inner for address, inner in walk(step) if "include" not in address)
-
-
 def _forget_last_turn(step: Step, place: Place) -> None:
     """Or a teardown would act on what the turn before made, as if this turn had."""
     if place.before_loop is not None:
-        for inner in _own_steps(step):
+        for inner in own_steps(step):
             for name in set(inner.assigned_names) - place.before_loop:
                 place.scope.variables[name] = Absent(inner.label, "was skipped")
 
@@ -46,7 +41,7 @@ def _set_before(loop: Step, place: Place) -> frozenset[str]:
     names = frozenset(place.scope.variables)
     if place.before_loop is None or not isinstance(loop.action, (Block, Parallel)):
         return names
-    inside = set(_own_steps(loop))
+    inside = set(own_steps(loop))
     outside = (name for _, step in place.collection.walk() if step not in inside for name in step.assigned_names)
     return place.before_loop | names.intersection(outside)
 
@@ -116,7 +111,7 @@ class Flow:
         if result.status is Status.SKIPPED:
             return self._skip(step, place, error.message)
         result.handled = place.ignore_errors
-        for inner in _own_steps(step):
+        for inner in own_steps(step):
             withhold(inner, place, Absent(step.label, "failed"), overwrite=inner is step)
         return [self._state.finish(result)]
 

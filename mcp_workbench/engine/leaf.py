@@ -25,7 +25,7 @@ from mcp_workbench.engine.events import StepRetrying, StepStarted
 from mcp_workbench.engine.narrowing import narrowed
 from mcp_workbench.engine.paths import NoMatchError
 from mcp_workbench.engine.precheck import PrecheckError
-from mcp_workbench.engine.programs import run_program
+from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import CheckResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, UnavailableError, UnknownNameError
 from mcp_workbench.engine.servers import StillUnreachableError
@@ -33,7 +33,6 @@ from mcp_workbench.engine.uses import needs_of_checks
 from mcp_workbench.engine.values import Answer, make_values
 
 _NO_RETRY = Retry(retries=0)
-_STDERR_TAIL = 20
 _MAX_RETRY_AFTER = 60.0
 
 
@@ -154,7 +153,7 @@ class Leaf:
         clock = Call(*timing(self._step, self._place, self._state))
         answer = await run_program(self.result.args, self._place.scope.folder, self._place.scope.environ, clock)
         self.result.duration_ms = answer.values["duration_ms"]
-        self.result.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[-_STDERR_TAIL:]
+        self.result.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[-STDERR_TAIL:]
         return answer
 
     async def _local(self) -> Answer:

@@ -15,7 +15,7 @@ from mcp_workbench.collection.model import (
     Parallel,
     ServerAction,
     Step,
-    walk,
+    own_steps,
     waves,
 )
 from mcp_workbench.collection.source import Origin
@@ -271,7 +271,7 @@ class _Linter:
                 ancestors[stream.id] |= ancestors[needed]
             self.steps(stream.steps, own)
             after[stream.id] = own
-            inner = [step for top in stream.steps for address, step in walk(top) if "include" not in address]
+            inner = [step for top in stream.steps for step in own_steps(top)]
             for step, name in [(writer, name) for writer in inner for name in writer.assigned_names]:
                 if rival := next((other for other in writers.get(name, ()) if other not in ancestors[stream.id]), None):
                     message = f"the streams '{rival}' and '{stream.id}' both set '{name}', and may run at the same time"

@@ -1,7 +1,6 @@
 """One collection played again and again, over connections that stay open."""
 
 import contextlib
-import copy
 import time
 from collections import deque
 from typing import Protocol
@@ -16,7 +15,7 @@ from mcp_workbench.engine.flow import Flow
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope, secret_names, server_keys
+from mcp_workbench.engine.runner import TemporaryFolder, certain_servers, opening_scope, secret_names
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.servers import ServerPool, _Slot, effective_servers
 from mcp_workbench.engine.snapshots import Snapshots
@@ -64,29 +63,22 @@ class Player:
         self._opening = opening_scope(collection, options, masker, self._temporary)
         self._earlier_maskers: deque[Masker] = deque(maxlen=_PLAYS_WITH_SECRETS_KEPT)
         self._plays = 0
-        steps = [step for _, step in collection.walk()]
         result = RunResult(collection.name, collection.file)
-        answers = {kind for step in steps for kind in step.answers}
+        answers = collection.answer_kinds()
         self._pool = pool = _LastingPool(
             effective_servers(collection, options), answers, options, masker, result, self._on_event
         )
         pool.observer, pool.timeout = observer, options.timeout or collection.defaults.timeout
-        pool.lists_tools = any(isinstance(step.action, ToolCall) for step in steps)
-        chosen = None if options.selection.is_everything else options.selection.choose(collection)
+        pool.lists_tools = any(isinstance(step.action, ToolCall) for _, step in collection.walk())
+        chosen = options.selection.subset(collection)
         snapshots = Snapshots(
             collection, update=False, row_label=None, secrets_pending=lambda: bool(self._state.secret_sources)
         )
         self._state: RunState = RunState(
-            options, result, self._on_event, copy.deepcopy(masker), pool, snapshots, chosen, secret_names(collection)
+            options, result, self._on_event, masker.fork(), pool, snapshots, chosen, secret_names(collection)
         )
-        self._secret_sources = {
-            step
-            for step in steps
-            if self._state.secret_names.intersection(step.assigned_names) and (chosen is None or step in chosen)
-        }
-        captured = {name for step in steps for name in step.assigned_names}
-        keys = dict.fromkeys(server_keys(collection.steps, pool.default, chosen))
-        self._certain_servers = [key for key in keys if not pool.waits_for(key, captured)]
+        self._secret_sources = self._state.steps_that_set_secrets(collection)
+        self._certain_servers = certain_servers(collection, pool, chosen)
 
     @property
     def servers(self) -> list[ServerInfo]:
@@ -135,7 +127,7 @@ class Player:
         # Each play may capture new secrets. One masker for all would grow, and slow down, without end.
         if len(state.masker) != len(self._lasting_masker):
             self._earlier_maskers.append(state.masker)
-            state.masker = copy.deepcopy(self._lasting_masker)
+            state.masker = self._lasting_masker.fork()
 
     def _on_event(self, event: RunEvent) -> None:
         if isinstance(event, (StepFinished, StepRetrying)) and (step := event.step).server and step.sent:

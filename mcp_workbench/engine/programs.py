@@ -12,7 +12,7 @@ from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.engine.values import Answer, make_values, parse_text
 
-_STDERR_TAIL = 20
+STDERR_TAIL = 20
 
 
 async def run_program(argv: Sequence[str], folder: Path, environ: Mapping[str, str], clock: Call) -> Answer:
@@ -33,7 +33,7 @@ async def run_program(argv: Sequence[str], folder: Path, environ: Mapping[str, s
             await process.exited.wait()
         took = time.perf_counter() - started
     except NoAnswerError as error:
-        error.stderr = outputs[2].decode(errors="replace").splitlines()[-_STDERR_TAIL:]
+        error.stderr = outputs[2].decode(errors="replace").splitlines()[-STDERR_TAIL:]
         raise
     except WorkbenchError as error:
         if " " in argv[0] and not os.path.exists(folder / argv[0]):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, Include, ServerAction, Step
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerAction, Step
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
@@ -60,19 +60,22 @@ def opening_scope(collection: Collection, options: RunOptions, masker: Masker, t
 
 
 def secret_names(collection: Collection) -> set[str]:
-    includes = (step.action for _, step in collection.walk() if isinstance(step.action, Include))
-    return {
-        name for file in (collection, *(include.collection for include in includes)) if file for name in file.secrets
-    }
+    return {name for file in (collection, *collection.included()) for name in file.secrets}
 
 
-def server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
-    """The servers that are certain to be needed."""
+def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
+    """Those that are sure to be needed, and whose settings wait for no step."""
+    captured = collection.assigned_names()
+    keys = dict.fromkeys(_server_keys(collection.steps, pool.default, chosen))
+    return [key for key in keys if not pool.waits_for(key, captured)]
+
+
+def _server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
     for step in steps:
         if step.when is None and (chosen is None or step in chosen):
             if isinstance(step.action, ServerAction):
                 yield step.server or default
-            yield from server_keys([child for _, child in step.children()], step.server or default, chosen)
+            yield from _server_keys([child for _, child in step.children()], step.server or default, chosen)
 
 
 class Run:
@@ -88,7 +91,7 @@ class Run:
         self.scope: Scope | None = None
         """Unmasked, for a front end that builds on what the run saw."""
         masker = Masker() if masker is None else masker
-        answers = {*options.asks, *(kind for _, step in collection.walk() for kind in step.answers)}
+        answers = {*options.asks, *collection.answer_kinds()}
         self._temporary = TemporaryFolder()
         self._state: RunState = RunState(
             options,
@@ -102,7 +105,7 @@ class Run:
                 row_label=options.row_label,
                 secrets_pending=lambda: bool(self._state.secret_sources),
             ),
-            None if options.selection.is_everything else options.selection.choose(collection),
+            options.selection.subset(collection),
             secret_names(collection),
         )
 
@@ -128,9 +131,8 @@ class Run:
 
     def _settle_servers(self, scope: Scope) -> None:
         state = self._state
-        captured = {name for _, step in self.collection.walk() for name in step.assigned_names}
-        for key in dict.fromkeys(server_keys(self.collection.steps, state.pool.default, state.chosen)):
-            if key not in state.options.connections and not state.pool.waits_for(key, captured):
+        for key in certain_servers(self.collection, state.pool, state.chosen):
+            if key not in state.options.connections:
                 with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
                     state.pool.settle(key, scope)
 
@@ -140,12 +142,7 @@ class Run:
         with self._temporary:
             result.problems += self.check()
             result.mask(state.masker)
-            state.secret_sources = {
-                step
-                for _, step in self.collection.walk()
-                if state.secret_names.intersection(step.assigned_names)
-                and (state.chosen is None or step in state.chosen)
-            }
+            state.secret_sources = state.steps_that_set_secrets(self.collection)
             known_secrets = len(state.masker)
             state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen))
             try:

@@ -99,7 +99,7 @@ class Scope:
     def before_steps(self, collection: Collection) -> "Scope":
         """Only what is certain without running: no variable that a step sets, and no folder is made."""
         scope = Scope(self.folder, self.environ, lambda: "{{$tmp}}")
-        changing = {name for _, step in collection.walk() for name in step.assigned_names}
+        changing = collection.assigned_names()
         scope.variables = {name: value for name, value in self.variables.items() if name not in changing}
         return scope
 

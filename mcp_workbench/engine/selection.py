@@ -19,6 +19,10 @@ class Selection:
     def is_everything(self) -> bool:
         return not (self.tags or self.skip_tags or self.patterns) and self.addresses is None
 
+    def subset(self, collection: Collection) -> set[Step] | None:
+        """None when every step is chosen."""
+        return None if self.is_everything else self.choose(collection)
+
     def choose(self, collection: Collection) -> set[Step]:
         """The chosen steps, the groups that hold them, and the `rescue` and `always` of those groups."""
         chosen: set[Step] = set()

@@ -9,7 +9,7 @@ from typing import Literal
 
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
-from mcp_workbench.collection.model import Collection, Include
+from mcp_workbench.collection.model import Collection
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
@@ -201,8 +201,7 @@ def _readable(loaded: Loaded) -> Collection | None:
 
 
 def _cannot_start(collection: Collection, options: RunOptions) -> bool:
-    chosen = None if options.selection.is_everything else options.selection.choose(collection)
-    return has_errors(lint(collection, options, for_run=True, chosen=chosen))
+    return has_errors(lint(collection, options, for_run=True, chosen=options.selection.subset(collection)))
 
 
 def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
@@ -216,7 +215,7 @@ def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
 
 def _tags(collections: Sequence[Collection]) -> list[str]:
     steps = [step for collection in collections for _, step in collection.walk()]
-    included = [step.action.collection for step in steps if isinstance(step.action, Include) and step.action.collection]
+    included = [file for collection in collections for file in collection.included()]
     return sorted(
         {tag for item in (*collections, *included) for tag in item.tags} | {tag for step in steps for tag in step.tags}
     )

@@ -84,7 +84,7 @@ async def live_problems(
     """The problems, and whether a server was unreachable. `stored` contracts stand in for their servers."""
     specs = effective_servers(collection, options)
     default = next(iter(specs), DEFAULT_SERVER)
-    answers = {kind for _, step in collection.walk() for kind in step.answers}
+    answers = collection.answer_kinds()
     problems: list[Problem] = []
     catalogs = dict(stored or {})
     unreachable = False

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mcp_workbench.collection.discovery import SUFFIXES, find_collections
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import Include
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
@@ -100,9 +99,7 @@ def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Pa
         watched.files.add(file.resolve())
         if (collection := load(file).collection) is None:
             continue
-        for _, step in collection.walk():
-            if isinstance(step.action, Include) and step.action.collection and step.action.collection.path:
-                watched.files.add(step.action.collection.path.resolve())
+        watched.files.update(included.path.resolve() for included in collection.included() if included.path)
         for spec in () if named else effective_servers(collection, options).values():
             with contextlib.suppress(WorkbenchError), TemporaryFolder() as temporary:
                 watched.add_server(

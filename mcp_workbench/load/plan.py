@@ -87,8 +87,7 @@ class Script:
 
     def steps(self) -> dict[KeyPath, Step]:
         """Those that are chosen, in file order."""
-        selection = self.rows[0].selection
-        chosen = None if selection.is_everything else selection.choose(self.collection)
+        chosen = self.rows[0].selection.subset(self.collection)
         return {address: step for address, step in self.collection.walk() if chosen is None or step in chosen}
 
 

@@ -15,7 +15,7 @@ from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.problems import problem_lines, quoted_lines
 from mcp_workbench.reports.terminal import Line, Styled, Terminal, indented
 from mcp_workbench.reports.trace import frame_line
-from mcp_workbench.reports.turns import InTurn
+from mcp_workbench.reports.turns import FLEETING, InTurn
 
 _RECAP_LIMIT = 15
 _MARGIN = Styled("  ")
@@ -55,7 +55,7 @@ class ConsoleReporter:
                 self._show(earlier)
         if self._held is None:
             self._show(event)
-        elif not isinstance(event, events.StepProgressed | events.StepStarted | events.ServerStarting):
+        elif not isinstance(event, FLEETING):
             self._held.append(event)
         if isinstance(event, events.RunStarted) and event.secrets_pending:
             self._held = []

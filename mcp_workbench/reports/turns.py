@@ -2,7 +2,8 @@
 
 from mcp_workbench.engine import events
 
-_PASSING = events.StepProgressed | events.StepStarted | events.ServerStarting
+FLEETING = events.StepProgressed | events.StepStarted | events.ServerStarting
+"""Not worth showing once their moment is over."""
 
 
 class InTurn:
@@ -24,7 +25,7 @@ class InTurn:
         if has_its_turn and not backlog and not isinstance(event, events.RunFinished):
             self._listener(event)
             return
-        if has_its_turn or not isinstance(event, _PASSING):
+        if has_its_turn or not isinstance(event, FLEETING):
             backlog.append(event)
         while self._waiting and self._flush(next(iter(self._waiting))):
             pass
