@@ -5,11 +5,12 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.collection.model import Collection, FromStep, Step, Stream
+from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
 from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, leaves
-from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.secrets import Masker, possible_secrets
+from mcp_workbench.engine import cel
 from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
@@ -51,6 +52,10 @@ class RunState:
         while self.interruptible:
             self.interruptible.pop().cancel()
 
+    def steps_that_set_secrets(self, collection: Collection) -> set[Step]:
+        steps = (step for _, step in collection.walk() if self.secret_names.intersection(step.assigned_names))
+        return {step for step in steps if self.chosen is None or step in self.chosen}
+
     def learn_secret(self, name: str, value: object) -> None:
         if name in self.secret_names:
             self.masker.add(value)
@@ -59,15 +64,33 @@ class RunState:
         """Whether or not the step passes, since its answer is shown. If a path misses, any word may be the secret."""
         for name in self.secret_names.intersection(step.capture):
             try:
-                self.masker.add(scope.find(step.capture[name], values))
+                found = scope.find(step.capture[name], values)
             except WorkbenchError:
-                texts = (value for _, value in leaves(values["output"]) if isinstance(value, str))
-                self.masker.add([text for text in texts if len(text) >= 8 and " " not in text])
+                found = []
+            self.masker.add(list(possible_secrets(values["output"])) if found == [] else found)
+
+    def guess_secrets(self, step: Step, output: Json) -> None:
+        """For a step whose captures are never tried."""
+        if not self.secret_names.isdisjoint(step.capture):
+            self.masker.add(list(possible_secrets(output)))
 
     def learn_secrets_of_skipped(self, step: Step, scope: Scope) -> None:
         held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
         if values := held.values if isinstance(held, Absent) else held:
             self.learn_captured_secrets(step, scope, values)
+        elif isinstance(step.action, Assign) and step in self.secret_sources and not self.has_gone_smoothly:
+            scope = scope.fork()
+            scope.reveal_failures()
+            for name in self.secret_names.intersection(step.action.expressions):
+                self._learn_from_expression(step.action.expressions[name], scope)
+
+    def _learn_from_expression(self, expression: str, scope: Scope) -> None:
+        variables: JsonObject = {}
+        try:
+            variables = scope.cel_variables(expression, None)
+            self.masker.add(cel.evaluate(expression, variables))
+        except WorkbenchError:
+            self.masker.add(list(possible_secrets(variables | {"env": None})))
 
     def finish(self, step: StepResult) -> StepResult:
         if step.started_ms:
@@ -78,6 +101,14 @@ class RunState:
         self.result.steps.append(step)
         self.emit(StepFinished(self.result, step))
         return step
+
+    def name_a_failure(self) -> None:
+        """After the last step. If the one that found a server unreachable was handled, the next must answer for it."""
+        if not self.has_gone_smoothly and not self.result.failures:
+            for step in self.result.steps:
+                if step.fails_run:
+                    step.is_aftermath = False
+                    return
 
     def capturing_done(self, step: Step) -> None:
         if step in self.secret_sources:
