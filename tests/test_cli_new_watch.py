@@ -238,3 +238,20 @@ def test_headless_watch_runs_again_after_a_change(flags, changed, old, new):
         finally:
             process.send_signal(signal.SIGINT)
     assert (verdicts, process.returncode) == (["FAILED", "PASSED"], 130)
+
+
+def test_a_watch_that_cannot_start_says_so():
+    code = """
+        import asyncio, pathlib, resource, watchfiles
+        from mcp_workbench.engine.watch import Watched
+
+        async def first_change():
+            async for _ in watchfiles.awatch(".", rust_timeout=1, yield_on_timeout=True):  # Loads all that it needs.
+                break
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+            await anext(Watched(named={pathlib.Path.cwd()}).changes())
+
+        asyncio.run(first_change())
+    """
+    done = subprocess.run([sys.executable, write("starved.py", code)], capture_output=True, text=True, timeout=60)
+    assert "WorkbenchError: changes cannot be watched" in done.stderr

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_workbench.cli.output import err
-from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.options import RunOptions
@@ -33,17 +33,22 @@ def keep_running(
             places = sorted(map(display_path, watched.files | watched.suites | watched.sources | watched.named))
             err.print(Styled(f"\nWatching {listing(places, 5)}. Ctrl-C ends it.", "dim"))
             changed = changes.get()
+        if isinstance(changed, WorkbenchError):
+            raise changed
         err.print(Styled(f"Changed: {listing(map(display_path, changed), 5)}\n", "cyan"))
 
 
 @contextlib.contextmanager
-def _watching(watched: Watched) -> Iterator[queue.Queue[list[Path]]]:
-    changes: queue.Queue[list[Path]] = queue.Queue()
+def _watching(watched: Watched) -> Iterator[queue.Queue[list[Path] | WorkbenchError]]:
+    changes: queue.Queue[list[Path] | WorkbenchError] = queue.Queue()
     done = threading.Event()
 
     async def forward() -> None:
-        async for changed in watched.changes():
-            changes.put(changed)
+        try:
+            async for changed in watched.changes():
+                changes.put(changed)
+        except WorkbenchError as error:
+            changes.put(error)
 
     async def until_done() -> None:
         forwarding = asyncio.create_task(forward())

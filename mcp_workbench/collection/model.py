@@ -222,6 +222,12 @@ class Step:
         return any(check.operators.get("is_error", check.negated) != check.negated for check in self.expect)
 
     @property
+    def judges_its_include(self) -> bool:
+        """Then it has a result of its own, after those of the included steps."""
+        has_work = self.expect or self.capture or (self.id and (self.select or self.gjson))
+        return isinstance(self.action, Include) and bool(has_work)
+
+    @property
     def assigned_names(self) -> list[str]:
         return [*self.capture, *(self.action.expressions if isinstance(self.action, Assign) else ())]
 

@@ -231,7 +231,7 @@ class Flow:
         else:
             values = make_values(returned, to_json(returned), returned)
             values["duration_ms"] = (time.perf_counter() - started) * 1000
-            if step.expect or step.capture or (step.id and (step.select or step.gjson)):
+            if step.judges_its_include:
                 results.append(await Leaf(step, after, self._state, Answer(values)).run())
             elif step.id:
                 place.scope.steps[step.id] = values | {"is_error": False}

@@ -122,7 +122,7 @@ class StepResult:
         """The values that may have come from a server or a variable."""
         values = list(filter(None, _masked_fields(self)))
         for check in self.checks:
-            values += check.message, check.expected, check.actual, check.hint or ""
+            values += check.message, check.subject, check.expected, check.actual, check.hint or ""
         return values
 
     def mask(self, masker: Masker) -> None:

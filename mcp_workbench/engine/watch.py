@@ -63,21 +63,27 @@ class Watched:
         trees = {path for path in self.suites | self.sources | self.named if path.exists()}
         # Editors replace a file when they save it, so it is its folder that is watched.
         beside = {path.parent for path in self.files if path.parent.exists()} - trees
-        found: asyncio.Queue[list[Path]] = asyncio.Queue()
+        found: asyncio.Queue[list[Path] | WorkbenchError] = asyncio.Queue()
 
         async def watch(roots: set[Path], recursive: bool) -> None:
-            async for batch in awatch(
-                *roots,
-                watch_filter=lambda _, path: self.cares_about(Path(path)),
-                recursive=recursive,
-                ignore_permission_denied=True,
-            ):
-                found.put_nowait(sorted({Path(path) for _, path in batch}))
+            try:
+                async for batch in awatch(
+                    *roots,
+                    watch_filter=lambda _, path: self.cares_about(Path(path)),
+                    recursive=recursive,
+                    ignore_permission_denied=True,
+                ):
+                    found.put_nowait(sorted({Path(path) for _, path in batch}))
+            except (OSError, RuntimeError) as error:
+                hint = "Close other programs that watch files, or set WATCHFILES_FORCE_POLLING=1."
+                found.put_nowait(WorkbenchError(f"changes cannot be watched: {error}", hint))
 
         tasks = [asyncio.create_task(watch(roots, roots is trees)) for roots in (trees, beside) if roots]
         try:
             while True:
-                yield await found.get()
+                if isinstance(changed := await found.get(), WorkbenchError):
+                    raise changed
+                yield changed
         finally:
             for task in tasks:
                 task.cancel()

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from typing import Any, TypeVar
 
-from mcp_workbench.collection.model import Collection, Include, Step, walk
+from mcp_workbench.collection.model import Collection, Step, walk
 from mcp_workbench.core.jsonvalue import is_number
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepProgressed
@@ -17,12 +17,8 @@ Result = TypeVar("Result")
 
 
 def leaf_count(steps: Iterable[Step]) -> int:
-    """How many results the steps give, if each loop turns once. An include with checks has one of its own."""
-    return sum(
-        not any(step.children()) or (isinstance(step.action, Include) and bool(step.expect or step.capture))
-        for outer in steps
-        for _, step in walk(outer)
-    )
+    """How many results the steps give, if each loop turns once."""
+    return sum(not any(step.children()) or step.judges_its_include for outer in steps for _, step in walk(outer))
 
 
 class Runs:

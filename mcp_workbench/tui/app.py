@@ -314,9 +314,17 @@ class WorkbenchApp(Shell):
                 if request:
                     self.attempt(self.runs.run(RunRequested(request.paths, request.addresses)))
 
+        async def watch_or_complain() -> None:
+            try:
+                await watch()
+            except WorkbenchError as error:
+                self._watcher = None
+                self.complain(error)
+                self.on_status_changed()
+
         if self._watcher:
             self._watcher.cancel()
-        self._watcher = asyncio.create_task(watch())
+        self._watcher = asyncio.create_task(watch_or_complain())
 
     def action_help(self) -> None:
         screen = self.screen
