@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from mcp_workbench.collection.server_format import PROTOCOLS
 from mcp_workbench.connections.targets import target_collection
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import Terminal
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import parse_json, to_json
@@ -21,8 +23,6 @@ from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.reports.json_report import report_json
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import Terminal
 
 Status: TypeAlias = Literal["passed", "failed", "error", "skipped"]
 PathName: TypeAlias = str | os.PathLike[str]

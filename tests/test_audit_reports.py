@@ -15,13 +15,13 @@ from mcp_workbench.authoring.documentation import documentation
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog
 from mcp_workbench.contract.cost import cost_of
+from mcp_workbench.core.drawing import markdown
+from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.reports import markdown
 from mcp_workbench.reports.audit import audit_json, audit_lines
 from mcp_workbench.reports.audit_markdown import audit_markdown
 from mcp_workbench.reports.sarif import audit_sarif
-from mcp_workbench.reports.terminal import plain_text
 
 pytestmark = pytest.mark.slow
 

@@ -15,8 +15,8 @@ from mcp_workbench.collection import editing
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.handshake import Identity
+from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.jsonvalue import json_equal
-from mcp_workbench.reports.terminal import plain_text
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.form import Field
 from mcp_workbench.schema.validation import SchemaValidator

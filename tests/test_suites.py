@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from support import calls, collection, logged, scripted, survivors, workbench, write
 
+from mcp_workbench.core.drawing.terminal import Terminal
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import events
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
-from mcp_workbench.reports.terminal import Terminal
 
 LOGGING = scripted("--log", "log.jsonl")
 

@@ -15,6 +15,8 @@ from mcp_workbench.cli.questions import ask_on_terminal
 from mcp_workbench.collection.assignments import parse_assignment
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
+from mcp_workbench.core.drawing.problems import quoted_lines
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.files import decode, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, to_json
@@ -25,8 +27,6 @@ from mcp_workbench.engine.precheck import SEND_ANYWAY
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.reports.details import attachments, progress_text
-from mcp_workbench.reports.problems import quoted_lines
-from mcp_workbench.reports.terminal import Styled
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.schema.coercion import LooseText
 

@@ -15,10 +15,10 @@ from mcp_workbench.collection.model import DEFAULT_SERVER, Collection
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.contract_files import read_contract, read_contracts, stand_ins
 from mcp_workbench.contract.changes import Change, worst
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import effective_servers
-from mcp_workbench.reports.terminal import Styled
 
 
 @dataclass

@@ -14,10 +14,10 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import catalog_of
 from mcp_workbench.cli.output import masker, out, warn
 from mcp_workbench.cli.writing import STANDARD_OUTPUT, require_new, write_document
+from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.jsonvalue import inert_json
-from mcp_workbench.reports.terminal import plain_text
 
 _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".json": "json"}
 

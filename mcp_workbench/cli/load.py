@@ -10,6 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, report_error, wants_screen
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import inert_json
@@ -19,7 +20,6 @@ from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.plan import Schedule, Script, read_script
 from mcp_workbench.load.runner import LoadTest
 from mcp_workbench.load.thresholds import Threshold, parse_threshold
-from mcp_workbench.reports.terminal import Styled
 
 _DEFAULT_DURATION = 10.0
 _USERS_FOR_A_RATE = 10

@@ -17,11 +17,11 @@ from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.contract.changes import Change, changes_json
 from mcp_workbench.contract.diff import diff_servers
 from mcp_workbench.contract.lock import lock_path, lock_text
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, read_text, write_atomically
 from mcp_workbench.core.text import plural
 from mcp_workbench.reports.changes import change_counts, change_lines
-from mcp_workbench.reports.terminal import Styled
 
 
 @click.command("lock", cls=options.TrailingCommand)

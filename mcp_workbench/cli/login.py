@@ -11,9 +11,9 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.reports.terminal import Styled
 
 
 def sign_in_on_terminal(

@@ -23,6 +23,7 @@ from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpe
 from mcp_workbench.collection.server_format import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.signing_in import is_signed_in
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
@@ -30,7 +31,6 @@ from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.engine.servers import default_server
-from mcp_workbench.reports.terminal import Styled
 
 
 @click.command("new", cls=options.TrailingCommand)

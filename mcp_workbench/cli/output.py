@@ -4,12 +4,12 @@ import os
 import sys
 from itertools import takewhile
 
+from mcp_workbench.core.drawing.problems import problem_lines, quoted_lines
+from mcp_workbench.core.drawing.terminal import Terminal
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, inert_json
 from mcp_workbench.core.secrets import Masker, masked_problem
-from mcp_workbench.reports.problems import problem_lines, quoted_lines
-from mcp_workbench.reports.terminal import Terminal
 
 out = Terminal(sys.stdout)
 err = Terminal(sys.stderr)

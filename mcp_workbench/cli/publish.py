@@ -5,13 +5,13 @@ import re
 from pathlib import Path
 
 from mcp_workbench.cli.output import err, out, print_document, print_json, report_error, warn
+from mcp_workbench.core.drawing.terminal import in_github_actions
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, inert_json
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.history import remember
 from mcp_workbench.reports.json_report import report_json
-from mcp_workbench.reports.terminal import in_github_actions
 
 
 def publish(report: Report, output: str, report_dir: Path | None, *, keep: bool) -> ExitCode:

@@ -8,10 +8,10 @@ import threading
 
 from mcp_workbench.cli.output import err, masker
 from mcp_workbench.connections.call import Question, sampling_answer
+from mcp_workbench.core.drawing.problems import quoted_lines
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.text import one_line, safe
-from mcp_workbench.reports.problems import quoted_lines
-from mcp_workbench.reports.terminal import Styled
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.parameters import Parameter, parameters
 from mcp_workbench.schema.references import child_schema, resolve

@@ -20,11 +20,11 @@ from mcp_workbench.connections.saved import (
 )
 from mcp_workbench.connections.settings import literal_secrets
 from mcp_workbench.connections.targets import command_settings, parse_target
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.text import plural
-from mcp_workbench.reports.terminal import Styled
 
 _force_option = options.force_option("Replace a saved server of the same name.")
 

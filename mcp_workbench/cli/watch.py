@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_workbench.cli.output import err
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.watch import Watched, what_to_watch
-from mcp_workbench.reports.terminal import Styled
 
 
 def keep_running(

@@ -6,14 +6,14 @@ from importlib.resources import files
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
+from mcp_workbench.core.drawing.page import add, add_lines, finish_page, start_page
+from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.load import text
 from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.stats import Point
 from mcp_workbench.reports.details import server_text
-from mcp_workbench.reports.page import add, add_lines, finish_page, start_page
-from mcp_workbench.reports.problems import problem_lines
 
 _WIDTH, _HEIGHT = 520, 200
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 506, 12, 176

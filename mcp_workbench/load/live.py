@@ -8,12 +8,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.text import plural, safe
 from mcp_workbench.load import text
 from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.stats import TICK, Point
-from mcp_workbench.reports.terminal import Line, Styled
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
 _AXIS_WIDTH = 8

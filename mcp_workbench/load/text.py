@@ -1,5 +1,6 @@
 """A load test in words and tables. The console, the live view and the HTML report all use these."""
 
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.text import clip, plural
@@ -7,7 +8,6 @@ from mcp_workbench.load.histogram import PERCENTILES, Histogram
 from mcp_workbench.load.outcome import Outcome, Verdict
 from mcp_workbench.load.plan import Schedule
 from mcp_workbench.load.stats import StepTally
-from mcp_workbench.reports.terminal import Line, Styled
 
 HEADINGS = ("step", "calls", "per s", "failed", *(f"p{percent}" for percent in PERCENTILES), "max")
 FAILED_COLUMN = HEADINGS.index("failed")

@@ -7,10 +7,10 @@ from mcp_workbench.connections.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost
+from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import format_size, listing, one_line, plural, safe
-from mcp_workbench.reports.terminal import Line, Styled, indented
 
 COLOURS = {"error": "red", "warning": "yellow"}
 

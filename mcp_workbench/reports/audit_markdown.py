@@ -7,9 +7,9 @@ from mcp_workbench import __version__
 from mcp_workbench.connections.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
 from mcp_workbench.contract.cost import Cost
+from mcp_workbench.core.drawing.markdown import code, escape, fenced, table
 from mcp_workbench.core.text import plural
 from mcp_workbench.reports import audit as wording
-from mcp_workbench.reports.markdown import code, escape, fenced, table
 
 _SHOWN_TOOLS = 15
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from mcp_workbench.contract.changes import SEVERITIES, Change
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import plural
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import Line, Styled
 
 SEVERITY_STYLES = {"breaking": "bold red", "compatible": "green", "wording": "yellow"}
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mcp_workbench.core.drawing.problems import problem_lines, quoted_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled, Terminal, indented
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import as_object, as_text
@@ -12,8 +14,6 @@ from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines
-from mcp_workbench.reports.problems import problem_lines, quoted_lines
-from mcp_workbench.reports.terminal import Line, Styled, Terminal, indented
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.reports.turns import FLEETING, InTurn
 

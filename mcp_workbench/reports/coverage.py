@@ -1,9 +1,9 @@
 """Coverage as lines of text and as JSON. The other reports build on these."""
 
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.jsonvalue import JsonObject, parse_json, to_json
 from mcp_workbench.core.text import listing, one_line
 from mcp_workbench.engine.coverage import KINDS, Coverage, Item, ServerCoverage, Tally
-from mcp_workbench.reports.terminal import Line, Styled
 
 LABELS = {**{kind: kind for kind in KINDS}, "values": "enum values"}
 

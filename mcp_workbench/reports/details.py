@@ -3,12 +3,12 @@
 import sys
 
 from mcp_workbench.core.diff import diff_lines
+from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
 from mcp_workbench.core.text import clip, format_size, one_line, plural
 from mcp_workbench.engine.results import CheckResult, ServerInfo, Status, StepResult
-from mcp_workbench.reports.problems import hint_lines, quoted_lines
-from mcp_workbench.reports.terminal import Line, Styled, indented
 
 MARKS = {
     Status.PASSED: Styled("✓", "green"),

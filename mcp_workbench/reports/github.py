@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from mcp_workbench.core.drawing.markdown import code, fenced, table
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.text import clip, one_line, plural, safe
 from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines, tally_text
-from mcp_workbench.reports.markdown import code, fenced, table
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import plain_text
 
 _MAX_MESSAGE = 4000
 _MAX_COVERAGE = 20_000

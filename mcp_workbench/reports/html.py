@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
+from mcp_workbench.core.drawing.page import add, add_lines, finish_page, start_page
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
@@ -11,9 +14,6 @@ from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import LABELS, server_title, tally_text, unused_groups
-from mcp_workbench.reports.page import add, add_lines, finish_page, start_page
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import Line, Styled
 
 _MAX_VALUE = 20_000
 _MAX_NOTICES = 50

@@ -2,13 +2,13 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.details import failure_lines
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import plain_text
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from mcp_workbench.collection.model import Block, Include, Parallel, RawRequest, Step, waves
+from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, plural
 from mcp_workbench.engine.live_lint import fill_known
 from mcp_workbench.engine.runner import Run
-from mcp_workbench.reports.terminal import Line, Styled, indented
 
 
 class Plan:

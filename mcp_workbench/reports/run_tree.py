@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 from mcp_workbench.collection.model import Block, Include, Parallel, Step
+from mcp_workbench.core.drawing.problems import hint_lines, problem_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
 from mcp_workbench.reports import details
-from mcp_workbench.reports.problems import hint_lines, problem_lines
-from mcp_workbench.reports.terminal import Line, Styled
 
 JSON = "json"
 """Not a style, but a request to highlight."""

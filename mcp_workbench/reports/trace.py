@@ -1,10 +1,10 @@
 """Frames as `--trace` prints them."""
 
 from mcp_workbench.connections.tap import Frame
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.reports.terminal import Line, Styled
 
 FRAME_MARKS = {
     "sent": Styled("→", "cyan"),

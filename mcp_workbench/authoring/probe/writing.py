@@ -22,6 +22,8 @@ from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.connections.error_codes import INTERNAL_ERROR
+from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT
@@ -30,8 +32,6 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.reports.json_report import problem_json
-from mcp_workbench.reports.problems import hint_lines, quoted_lines
-from mcp_workbench.reports.terminal import Line, Styled, indented
 
 _CASE_KINDS = ("valid", "boundary", "invalid")
 _ENDINGS = {

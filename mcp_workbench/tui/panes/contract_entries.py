@@ -13,6 +13,8 @@ from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.changes import Change
 from mcp_workbench.contract.cost import Cost, Size
+from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, masked_problem
@@ -21,8 +23,6 @@ from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
 from mcp_workbench.reports.audit import COLOURS, cost_text, parts_text
 from mcp_workbench.reports.changes import SEVERITY_STYLES, change_lines
 from mcp_workbench.reports.coverage import coverage_lines
-from mcp_workbench.reports.problems import problem_lines
-from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.widgets.text import bar, spread, text
 
 _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]

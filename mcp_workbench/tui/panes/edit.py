@@ -17,12 +17,12 @@ from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.collection import editing
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
+from mcp_workbench.core.drawing.problems import hint_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_object
 from mcp_workbench.core.secrets import mask_source_line, masked_problem
 from mcp_workbench.core.text import safe
-from mcp_workbench.reports.problems import hint_lines
-from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
 from mcp_workbench.tui.forms.context import FormContext

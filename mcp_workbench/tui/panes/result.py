@@ -15,6 +15,8 @@ from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.naming import unique_name, variable_name
 from mcp_workbench.authoring.suggestions import check_for
 from mcp_workbench.collection.yaml_writer import flow
+from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
@@ -24,8 +26,6 @@ from mcp_workbench.core.text import clip, format_size, one_line, plural
 from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.reports import details
-from mcp_workbench.reports.problems import hint_lines, quoted_lines
-from mcp_workbench.reports.terminal import Line, Styled
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, EnterLine

@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from mcp_workbench.reports.terminal import Line
+from mcp_workbench.core.drawing.terminal import Line
 from mcp_workbench.tui.widgets.text import highlighted, text, wrapped
 
 

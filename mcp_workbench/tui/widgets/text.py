@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.text import clip, safe
-from mcp_workbench.reports.terminal import Line, Styled
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer

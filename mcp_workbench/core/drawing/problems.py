@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import safe
-from mcp_workbench.reports.terminal import Line, Styled
 
 _SOURCE_WIDTH = 110
 

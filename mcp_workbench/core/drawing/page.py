@@ -4,8 +4,8 @@ from importlib.resources import files
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from mcp_workbench import __version__
+from mcp_workbench.core.drawing.terminal import Line
 from mcp_workbench.core.text import safe
-from mcp_workbench.reports.terminal import Line
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
