@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from mcp_workbench.collection.server_format import PROTOCOLS
+from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.connections.targets import target_collection
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Terminal

@@ -16,12 +16,12 @@ from pathlib import Path
 
 import pytest
 
-from mcp_workbench.collection.editing import data_of
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.validation import static_problems
+from mcp_workbench.yamlio.editor import data_of
 
 ROOT = Path(__file__).parent.parent
 SERVERS = ROOT / "tests" / "servers"

@@ -40,7 +40,7 @@ FAILURES = {
 
 
 def test_the_failures_below_cover_every_operator():
-    from mcp_workbench.collection.check_format import OPERATORS
+    from mcp_workbench.collection.format.check_keys import OPERATORS
 
     assert FAILURES.keys() == OPERATORS.keys()
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from support import SERVERS, WORKBENCH, collection, scripted, scripted_line, survivors, workbench, write
 
-from mcp_workbench.collection.editing import data_of
+from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow
 

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from support import collection, problems, run, run_file, workbench, write
 
 from mcp_workbench.collection.dialects.convert import convert
-from mcp_workbench.collection.format import json_schema
+from mcp_workbench.collection.format.file_keys import json_schema
 
 RONDO = """\
 # About the file.

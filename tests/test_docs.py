@@ -10,7 +10,7 @@ import pytest
 from driving import asynchronous, opened
 from support import ROOT, WORKBENCH, run, workbench, write
 
-from mcp_workbench.collection.editing import data_of
+from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from strategies import json_values
 
 from mcp_workbench.authoring.outline import reorder
-from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
-from mcp_workbench.collection.yaml_writer import to_yaml
 from mcp_workbench.core.jsonvalue import json_equal, leaves
+from mcp_workbench.yamlio import editor as editing
+from mcp_workbench.yamlio.writer import to_yaml
 
 TEXT = """\
 # About the file.

@@ -11,7 +11,6 @@ from strategies import schemas_with_values
 from support import assert_passed, calls, contracts, run_file, scripted, scripted_line, workbench, write
 
 from mcp_workbench.authoring.overview import overview_lines
-from mcp_workbench.collection import editing
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.handshake import Identity
@@ -20,6 +19,7 @@ from mcp_workbench.core.jsonvalue import json_equal
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.form import Field
 from mcp_workbench.schema.validation import SchemaValidator
+from mcp_workbench.yamlio import editor as editing
 
 
 def real_tools():

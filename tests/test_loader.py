@@ -10,12 +10,12 @@ from strategies import json_values
 from support import problems, write
 
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.source import Source
 from mcp_workbench.collection.templates import escape, fill
-from mcp_workbench.collection.yaml_reader import read_yaml
-from mcp_workbench.collection.yaml_writer import to_yaml
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source
+from mcp_workbench.yamlio.writer import to_yaml
 
 
 def read(text):

@@ -7,12 +7,12 @@ import pytest
 from jsonschema import Draft202012Validator
 from support import ROOT, workbench
 
-from mcp_workbench.collection import shapes
-from mcp_workbench.collection.editing import data_of, value_at, with_value
-from mcp_workbench.collection.format import COLLECTION
+from mcp_workbench.collection.format import shapes
+from mcp_workbench.collection.format.file_keys import COLLECTION
+from mcp_workbench.collection.format.step_keys import ACTIONS, STEP
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.step_format import ACTIONS, STEP
 from mcp_workbench.core.jsonvalue import to_json
+from mcp_workbench.yamlio.editor import data_of, value_at, with_value
 
 pytestmark = pytest.mark.slow
 

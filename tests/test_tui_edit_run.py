@@ -9,8 +9,8 @@ from driving import asynchronous, opened
 from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 
 from mcp_workbench.authoring.outline import NEW_STEPS
-from mcp_workbench.collection.editing import data_of
-from mcp_workbench.collection.step_format import ACTIONS
+from mcp_workbench.collection.format.step_keys import ACTIONS
+from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow
 

@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_workbench.collection.editing import value_at
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, leaves
+from mcp_workbench.yamlio.editor import value_at
 
 # Opening hands a file to whatever the system chooses, so only kinds that merely get displayed are opened.
 _SAFE_TO_OPEN = (".png", ".jpg", ".gif", ".webp", ".bmp", ".wav", ".mp3", ".ogg", ".oga", ".pdf", ".txt")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from mcp_workbench.collection.server_format import AUTH_SECRETS
+from mcp_workbench.collection.format.server_keys import AUTH_SECRETS
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import is_credential_name, secrets_in_arguments, secrets_in_pairs, secrets_in_text

@@ -5,16 +5,16 @@ from typing import Literal, NamedTuple
 
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.server_entry import server_schema
-from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import Document
-from mcp_workbench.collection.format import json_schema
+from mcp_workbench.collection.format.file_keys import json_schema
+from mcp_workbench.collection.format.step_keys import ACTIONS, EVERY_STEP
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.collection.step_format import ACTIONS, EVERY_STEP
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, as_text, leaves
 from mcp_workbench.engine.scope import BUILT_INS
 from mcp_workbench.engine.uses import with_prerequisites
 from mcp_workbench.schema.form import OWN_ROOT
+from mcp_workbench.yamlio import editor as editing
 
 NESTED_KEYS = ("steps", "block", "rescue", "always", "parallel")
 """They hold steps, which are edited in the tree and not in a form."""

@@ -3,12 +3,12 @@
 import textwrap
 
 from mcp_workbench.authoring.starters import input_schema, starter_step
-from mcp_workbench.collection.yaml_writer import item_lines
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.text import one_line
 from mcp_workbench.schema.parameters import Parameter, parameters
+from mcp_workbench.yamlio.writer import item_lines
 
 _HINTS = {
     "readOnlyHint": "read-only",

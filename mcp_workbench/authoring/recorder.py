@@ -13,7 +13,6 @@ from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.connections.catalog import LISTS
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.core.files import write_atomically
@@ -24,6 +23,7 @@ from mcp_workbench.engine.mocked import recording_path
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.engine.snapshots import baseline_path
+from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
 
 def recorded_files(path: Path) -> list[Path]:

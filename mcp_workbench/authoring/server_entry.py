@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from mcp_workbench.collection.server_format import (
+from mcp_workbench.collection.format.server_keys import (
     AUTH,
     AUTH_SECRETS,
     AUTH_TYPES,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mcp_workbench.authoring.recording import RecordedCall
-from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.error_codes import HEADER_MISMATCH, UNSUPPORTED_VERSION

@@ -7,8 +7,8 @@ from pathlib import Path
 from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
 from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.collection.server_format import is_url
 from mcp_workbench.collection.templates import has_template, split_command
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.targets import demo_spec, resolve_target

@@ -8,8 +8,8 @@ import click
 from mcp_workbench import __version__
 from mcp_workbench.cli.options import output_option
 from mcp_workbench.cli.output import out, print_json
+from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.collection.model import FORMAT_VERSION
-from mcp_workbench.collection.server_format import PROTOCOLS
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.folders import STORED_FORMAT, bundled_folder, config_folder, data_folder
 from mcp_workbench.reports.history import history_folder

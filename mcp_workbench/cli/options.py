@@ -10,8 +10,8 @@ import click
 
 from mcp_workbench.cli.output import masker
 from mcp_workbench.collection.assignments import parse_variables
+from mcp_workbench.collection.format.server_keys import PROTOCOLS, TRANSPORTS
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
-from mcp_workbench.collection.server_format import PROTOCOLS, TRANSPORTS
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import environ_with

@@ -3,7 +3,7 @@
 import click
 
 from mcp_workbench.cli.output import print_json
-from mcp_workbench.collection.format import json_schema
+from mcp_workbench.collection.format.file_keys import json_schema
 
 
 @click.command("schema")

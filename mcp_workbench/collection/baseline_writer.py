@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mcp_workbench.collection.layout import Layout, Node
-from mcp_workbench.collection.source import Map, Origin, Source, plain
-from mcp_workbench.collection.yaml_reader import read_yaml
-from mcp_workbench.collection.yaml_writer import entry_lines, flow, scalar
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, read_bytes, write_atomically
 from mcp_workbench.core.folders import locked
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
+from mcp_workbench.yamlio.layout import Layout, Node
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Map, Origin, Source, plain
+from mcp_workbench.yamlio.writer import entry_lines, flow, scalar
 
 
 class _Edit(NamedTuple):

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mcp_workbench.collection.format import COLLECTION
+from mcp_workbench.collection.format.file_keys import COLLECTION
+from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import LOCK_KEY
-from mcp_workbench.collection.step_format import ACTIONS
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import detect_encoding, read_text
 from mcp_workbench.core.text import nearest

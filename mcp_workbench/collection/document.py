@@ -3,13 +3,13 @@
 import os
 from pathlib import Path
 
-from mcp_workbench.collection.layout import Layout
 from mcp_workbench.collection.loader import Loaded, load
-from mcp_workbench.collection.source import Source, plain
-from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.yamlio.layout import Layout
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source, plain
 
 _UNDO_LIMIT = 200
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_workbench.collection.dialects.detect import dialect_of, translate
-from mcp_workbench.collection.format import COLLECTION
+from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.model import (
     DEFAULT_SERVER,
     FORMAT_VERSION,
@@ -17,11 +17,11 @@ from mcp_workbench.collection.model import (
     Step,
     ToolCall,
 )
-from mcp_workbench.collection.source import Origin, Source
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
+from mcp_workbench.yamlio.source import Origin, Source
 
 MAX_INCLUDE_DEPTH = 20
 MAX_INCLUDES = 2000
@@ -70,7 +70,7 @@ class _Loader:
 
     def load(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None = None) -> Collection:
         """`context` is the dialect of the including file."""
-        from mcp_workbench.collection.yaml_reader import read_yaml  # Not every command has a file.
+        from mcp_workbench.yamlio.reader import read_yaml
 
         root = read_yaml(Source(display_path(path), self.read(path) if text is None else text), self.problems)
         _require_known_format(root)

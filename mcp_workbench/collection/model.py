@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, TypeAlias
 
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.yamlio.source import Origin
 
 FORMAT_VERSION = 1
 LOCK_KEY = "workbench_lock"

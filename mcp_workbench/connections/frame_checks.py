@@ -1,6 +1,6 @@
 """Holding each message of one session against the revision that the server agreed to."""
 
-from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.connections.frame_rules import MAX_FAULTS, Fault, Rule, below
 from mcp_workbench.connections.revisions import Revision, revision_named
 from mcp_workbench.connections.tap import Tap

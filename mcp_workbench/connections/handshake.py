@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
-from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.connections.error_codes import UNSUPPORTED_VERSION
 from mcp_workbench.connections.errors import (
     HttpStatusError,

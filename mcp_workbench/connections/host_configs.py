@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcp_workbench.collection.server_format import HTTP_KEYS, STDIO_KEYS, checked_server
-from mcp_workbench.collection.source import Source
+from mcp_workbench.collection.format.server_keys import HTTP_KEYS, STDIO_KEYS, checked_server
 from mcp_workbench.collection.templates import escape, split_command
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_env_file, read_text
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json
 from mcp_workbench.core.secrets import is_credential_name
+from mcp_workbench.yamlio.source import Source
 
 PROJECT_CONFIG = ".mcp.json"
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
-from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.connections.error_codes import INVALID_PARAMS
 from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, UnreachableError
 from mcp_workbench.connections.http_bodies import BodyReader, EventReader, Reader, WatchedStream

@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx2
 from mcp.client import oauth as sdk
 
-from mcp_workbench.collection.server_format import CLIENT_CREDENTIALS
+from mcp_workbench.collection.format.server_keys import CLIENT_CREDENTIALS
 from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.connections.http_client import new_client
 from mcp_workbench.connections.oauth_diagnosis import oauth_failure

@@ -6,7 +6,7 @@ revision before 2025-11-25 and no tasks, and stop at a list's first bad item. A 
 
 from functools import cache
 
-from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.connections.frame_rules import (
     BASE64,
     FLAG,

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_workbench.collection.format.server_keys import checked_server, is_url
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.collection.server_format import checked_server, is_url
 from mcp_workbench.connections.host_configs import HostServer, read_config
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.folders import changing_stored, config_folder, read_stored

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcp_workbench.collection.server_format import AUTH_SECRETS
+from mcp_workbench.collection.format.server_keys import AUTH_SECRETS
 from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
-from mcp_workbench.collection.server_format import is_url
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.connections.contract_files import contract_target
 from mcp_workbench.connections.errors import UnreachableError

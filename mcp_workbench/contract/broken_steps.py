@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mcp_workbench.collection.model import Check, Collection, PromptGet, ResourceRead, Step, ToolCall
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.contract.changes import Change
 from mcp_workbench.contract.limits_diff import Place, Wildcard
@@ -17,6 +16,7 @@ from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.uses import all_uses
 from mcp_workbench.schema.references import branches
+from mcp_workbench.yamlio.source import Origin
 
 _KINDS = {ToolCall: "tools", PromptGet: "prompts", ResourceRead: "resources"}
 

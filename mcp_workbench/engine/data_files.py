@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Set
 from pathlib import Path
 
-from mcp_workbench.collection.source import Source, plain
-from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes
 from mcp_workbench.core.jsonvalue import Json, describe_type, parse_json
 from mcp_workbench.engine.tables import Table, read_table
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source, plain
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r"\s*(?:\[\s*)?\{")

@@ -18,7 +18,6 @@ from mcp_workbench.collection.model import (
     own_steps,
     waves,
 )
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.collection.templates import has_template, shell_misuse
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
@@ -29,6 +28,7 @@ from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.engine.scope import BUILT_INS, unknown_environment, unset_variable
 from mcp_workbench.engine.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
 from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
+from mcp_workbench.yamlio.source import Origin
 
 
 def lint(

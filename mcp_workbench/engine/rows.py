@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 
 from mcp_workbench.collection.model import VALUE_NAMES, Collection, Include
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.secrets import Masker, is_credential_name, secrets_in_text
@@ -16,6 +15,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import secret_names
 from mcp_workbench.engine.tables import folded
 from mcp_workbench.engine.uses import all_uses, template_uses
+from mcp_workbench.yamlio.source import Origin
 
 _LABEL_COLUMNS = ("case", "label", "scenario", "name", "description")
 _CELL_WIDTH = 40

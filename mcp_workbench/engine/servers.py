@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
+from mcp_workbench.collection.format.server_keys import HTTP_KEYS, STDIO_KEYS, checked_server
 from mcp_workbench.collection.model import DEFAULT_SERVER, NOWHERE, Collection, ServerSpec
-from mcp_workbench.collection.server_format import HTTP_KEYS, STDIO_KEYS, checked_server
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.connections.catalog import Catalog, read_catalog
 from mcp_workbench.connections.connection import Connection

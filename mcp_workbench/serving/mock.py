@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
 from mcp_workbench.authoring.traffic import LIST_METHODS
-from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS, MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.connections.call import QUESTION_KINDS
 from mcp_workbench.connections.catalog import LISTS, Catalog
 from mcp_workbench.connections.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE

@@ -7,7 +7,7 @@ from itertools import count
 from urllib.parse import urlsplit
 
 from mcp_workbench.authoring.traffic import LISTEN, NO_ANSWER
-from mcp_workbench.collection.server_format import MODERN_REVISION
+from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.connections.connection import NOT_THIS_TRANSPORT
 from mcp_workbench.connections.error_codes import INTERNAL_ERROR

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
-from mcp_workbench.collection import editing
 from mcp_workbench.collection.document import ChangedOnDiskError, Document
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.tui.base import Shell
 from mcp_workbench.tui.dialogs.basic import Confirm, EnterLine
+from mcp_workbench.yamlio import editor as editing
 
 
 async def save_document(app: Shell, document: Document, *, offer_secrets: bool = True) -> bool:

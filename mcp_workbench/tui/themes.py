@@ -6,13 +6,13 @@ from rich.terminal_theme import TerminalTheme
 from textual.color import Color, ColorParseError
 from textual.theme import Theme
 
-from mcp_workbench.collection.shapes import Flag, Key, Number, Record, Text
-from mcp_workbench.collection.source import Source
-from mcp_workbench.collection.yaml_reader import read_yaml
+from mcp_workbench.collection.format.shapes import Flag, Key, Number, Record, Text
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.folders import STORED_FORMAT, bundled_folder, config_folder
 from mcp_workbench.core.jsonvalue import as_object, is_number
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source
 
 DEFAULT_THEME = "dark"
 

@@ -5,7 +5,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from mcp_workbench.collection.server_format import checked_server
+from mcp_workbench.collection.format.server_keys import checked_server
 from mcp_workbench.connections.call import Call
 from mcp_workbench.connections.catalog import read_catalog
 from mcp_workbench.connections.connection import Connection

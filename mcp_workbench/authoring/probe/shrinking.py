@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable, Callable
 
-from mcp_workbench.collection.editing import value_at, with_value
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, is_number, to_json
+from mcp_workbench.yamlio.editor import value_at, with_value
 
 _MAX_TRIES = 80
 

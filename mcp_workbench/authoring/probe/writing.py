@@ -20,7 +20,6 @@ from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
 from mcp_workbench.authoring.probe.subject import ANSWERS
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.collection.yaml_writer import item_lines, to_yaml
 from mcp_workbench.connections.error_codes import INTERNAL_ERROR
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
@@ -32,6 +31,7 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.reports.json_report import problem_json
+from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
 _CASE_KINDS = ("valid", "boundary", "invalid")
 _ENDINGS = {

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import yaml
 
-from mcp_workbench.collection.source import Map, Origin, Seq, Source
-from mcp_workbench.collection.yaml_reader import Parser
-from mcp_workbench.collection.yaml_writer import entry_lines, item_lines, scalar
 from mcp_workbench.core.jsonvalue import Json
+from mcp_workbench.yamlio.reader import Parser
+from mcp_workbench.yamlio.source import Map, Origin, Seq, Source
+from mcp_workbench.yamlio.writer import entry_lines, item_lines, scalar
 
 _STEP_LISTS = ("steps", "block", "rescue", "always")
 _COMMENT = re.compile(r"(?:^|(?<=\s))#")

@@ -11,11 +11,11 @@ from mcp_workbench.collection.dialects.comments import commented_yaml, comments_
 from mcp_workbench.collection.dialects.detect import dialect_of, translate
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, Include
-from mcp_workbench.collection.source import Origin, Source
-from mcp_workbench.collection.yaml_reader import Parser, read_yaml
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.yamlio.reader import Parser, read_yaml
+from mcp_workbench.yamlio.source import Origin, Source
 
 
 @dataclass(frozen=True)

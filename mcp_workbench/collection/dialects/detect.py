@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object
+from mcp_workbench.yamlio.source import Origin
 
 if TYPE_CHECKING:
     from mcp_workbench.collection.dialects.translation import Translation

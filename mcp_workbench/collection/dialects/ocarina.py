@@ -14,16 +14,16 @@ from mcp_workbench.collection.dialects.translation import (
     server_keys,
     with_spans,
 )
-from mcp_workbench.collection.format import COLLECTION, PARAM
+from mcp_workbench.collection.format.file_keys import COLLECTION, PARAM
+from mcp_workbench.collection.format.server_keys import SERVER_MAPPING, is_url
+from mcp_workbench.collection.format.shapes import Anything, ByType, Duration, Flag, Key, ListOf, MapOf, Named, Text
+from mcp_workbench.collection.format.step_keys import ACTIONS, EVERY_STEP, RETRY, STEP, VARIABLE_NAME
 from mcp_workbench.collection.model import ONLY_REQUIRED
-from mcp_workbench.collection.server_format import SERVER_MAPPING, is_url
-from mcp_workbench.collection.shapes import Anything, ByType, Duration, Flag, Key, ListOf, MapOf, Named, Text
-from mcp_workbench.collection.source import Origin
-from mcp_workbench.collection.step_format import ACTIONS, EVERY_STEP, RETRY, STEP, VARIABLE_NAME
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, parse_json
 from mcp_workbench.core.text import listing, suggest
+from mcp_workbench.yamlio.source import Origin
 
 DEFAULT_RETRY_DELAY = "5s"
 RETRIES_WITH_UNTIL = 3

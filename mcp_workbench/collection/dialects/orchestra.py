@@ -12,14 +12,14 @@ from mcp_workbench.collection.dialects.translation import (
     is_template,
     server_keys,
 )
-from mcp_workbench.collection.format import COLLECTION
-from mcp_workbench.collection.server_format import HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
-from mcp_workbench.collection.shapes import Anything, Choice, Key, ListOf, MapOf, Number, OrTemplate, Text
-from mcp_workbench.collection.source import Origin
-from mcp_workbench.collection.step_format import STEP
+from mcp_workbench.collection.format.file_keys import COLLECTION
+from mcp_workbench.collection.format.server_keys import HTTP_KEYS, SERVER_MAPPING, STDIO_KEYS
+from mcp_workbench.collection.format.shapes import Anything, Choice, Key, ListOf, MapOf, Number, OrTemplate, Text
+from mcp_workbench.collection.format.step_keys import STEP
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.jsonvalue import JsonObject, as_text, has_type
 from mcp_workbench.core.secrets import secrets_in_pairs
+from mcp_workbench.yamlio.source import Origin
 
 DEFAULT_TIMEOUT_MS = 30_000
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from mcp_workbench.collection.format.server_keys import SERVER_MAPPING
+from mcp_workbench.collection.format.shapes import INVALID, Key, Record, Shape, Text
 from mcp_workbench.collection.model import FORMAT_VERSION
-from mcp_workbench.collection.server_format import SERVER_MAPPING
-from mcp_workbench.collection.shapes import INVALID, Key, Record, Shape, Text
-from mcp_workbench.collection.source import Map, Origin, Seq
 from mcp_workbench.collection.templates import escape, parse_template
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject
+from mcp_workbench.yamlio.source import Map, Origin, Seq
 
 UNREADABLE = "?"
 """Stands for something that is already reported as wrong, so that it is not reported as missing too."""

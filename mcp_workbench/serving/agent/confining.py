@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerSpec
-from mcp_workbench.collection.server_format import is_url
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.connections.targets import parse_target

@@ -8,7 +8,6 @@ from time import monotonic
 from typing import Literal
 
 from mcp_workbench.collection.model import FORMAT_VERSION, Parallel
-from mcp_workbench.collection.yaml_writer import to_yaml
 from mcp_workbench.core.durations import format_duration, parse_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, JsonObject
@@ -21,6 +20,7 @@ from mcp_workbench.serving.agent.errors import STATUSES, AgentError
 from mcp_workbench.serving.agent.outcomes import failure_json
 from mcp_workbench.serving.agent.targets import Target
 from mcp_workbench.serving.running import leaf_count
+from mcp_workbench.yamlio.writer import to_yaml
 
 MAX_PLANS = 100
 

@@ -20,10 +20,9 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from mcp_workbench.authoring.scaffold import WRITES
+from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Step
-from mcp_workbench.collection.server_format import HANDSHAKE_REVISIONS
-from mcp_workbench.collection.yaml_writer import to_yaml
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse_json, to_json
@@ -41,6 +40,7 @@ from mcp_workbench.serving.agent.journeys import derived_scenarios
 from mcp_workbench.serving.agent.sizes import MAX_PAYLOAD, fitting, shortened, size_of
 from mcp_workbench.serving.agent.tool import Request, text, texts, whole
 from mcp_workbench.serving.toolbox import sendable
+from mcp_workbench.yamlio.writer import to_yaml
 
 _QUESTION = "scenarios"
 _MAX_CONTRACT = 60_000

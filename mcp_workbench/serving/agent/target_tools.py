@@ -4,9 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER
-from mcp_workbench.collection.server_format import PROTOCOLS
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject

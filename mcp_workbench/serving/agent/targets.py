@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_workbench.collection.format.server_keys import checked_server
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.collection.server_format import checked_server
 from mcp_workbench.collection.templates import Reference, escape, fill, parse_template, split_command, texts_in
 from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.connections.settings import ServerSettings, literal_secrets

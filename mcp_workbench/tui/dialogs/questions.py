@@ -8,7 +8,7 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button, Static, TextArea
 
-from mcp_workbench.collection.server_format import is_url
+from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.connections.call import Question, sampling_answer
 from mcp_workbench.connections.signing_in import open_browser
 from mcp_workbench.core.errors import WorkbenchError

@@ -14,7 +14,6 @@ from mcp_workbench.authoring.attachments import Attachment, attachments_in, open
 from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.naming import unique_name, variable_name
 from mcp_workbench.authoring.suggestions import check_for
-from mcp_workbench.collection.yaml_writer import flow
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
@@ -35,6 +34,7 @@ from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import bar, chopped, markdown, text
 from mcp_workbench.tui.widgets.value_tree import ValueTree, matching_paths
+from mcp_workbench.yamlio.writer import flow
 
 VIEWS = ("Tree", "Text", "Raw")
 

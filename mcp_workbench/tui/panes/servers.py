@@ -10,7 +10,7 @@ from textual.message import Message
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.overview import server_title
 from mcp_workbench.authoring.written_servers import written_server
-from mcp_workbench.collection.server_format import LOG_LEVELS
+from mcp_workbench.collection.format.server_keys import LOG_LEVELS
 from mcp_workbench.connections.directory import masked_address
 from mcp_workbench.connections.saved import DEMO, remove_server
 from mcp_workbench.core.drawing.problems import problem_lines, quoted_lines

@@ -16,12 +16,10 @@ from mcp_workbench.authoring.outline import Part
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.authoring.written_servers import written_server
-from mcp_workbench.collection import editing
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.model import FORMAT_VERSION
-from mcp_workbench.collection.step_format import ACTIONS
-from mcp_workbench.collection.yaml_writer import to_yaml
 from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.files import display_path
@@ -34,6 +32,8 @@ from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.yamlio import editor as editing
+from mcp_workbench.yamlio.writer import to_yaml
 
 _ON_A_STEP = ("duplicate", "delete", "move", "nest", "unnest")
 

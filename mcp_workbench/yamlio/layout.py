@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import yaml
 
-from mcp_workbench.collection.source import LINE_BREAK
-from mcp_workbench.collection.yaml_reader import Parser
 from mcp_workbench.core.jsonvalue import KeyPath
+from mcp_workbench.yamlio.reader import Parser
+from mcp_workbench.yamlio.source import LINE_BREAK
 
 _GAP = re.compile(r"(?:\s|#.*)*")
 _LINE_END = re.compile(r"\r?\n|\Z")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mcp_workbench.collection import model
-from mcp_workbench.collection.check_format import CHECK
-from mcp_workbench.collection.shapes import (
+from mcp_workbench.collection.format.check_keys import CHECK
+from mcp_workbench.collection.format.shapes import (
     Anything,
     ByType,
     Choice,
@@ -20,11 +20,11 @@ from mcp_workbench.collection.shapes import (
     Record,
     Text,
 )
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.collection.templates import NAME_PATTERN, split_command
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing
+from mcp_workbench.yamlio.source import Origin
 
 LIST_KINDS = ("tools", "resources", "templates", "prompts")
 

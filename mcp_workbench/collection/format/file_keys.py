@@ -1,10 +1,21 @@
 """The top level of a collection, and the JSON Schema of the whole format."""
 
 from mcp_workbench.collection import model
-from mcp_workbench.collection.check_format import CHECK
-from mcp_workbench.collection.server_format import SERVER
-from mcp_workbench.collection.shapes import Anything, Choice, Flag, Key, ListOf, MapOf, Named, Number, Record, Text
-from mcp_workbench.collection.step_format import PRECHECK, STEP, STEPS, TAGS, TIMING, VARIABLE_NAME, VARIABLES
+from mcp_workbench.collection.format.check_keys import CHECK
+from mcp_workbench.collection.format.server_keys import SERVER
+from mcp_workbench.collection.format.shapes import (
+    Anything,
+    Choice,
+    Flag,
+    Key,
+    ListOf,
+    MapOf,
+    Named,
+    Number,
+    Record,
+    Text,
+)
+from mcp_workbench.collection.format.step_keys import PRECHECK, STEP, STEPS, TAGS, TIMING, VARIABLE_NAME, VARIABLES
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, JsonObject
 
 _SERVER = Named("server", lambda: SERVER)

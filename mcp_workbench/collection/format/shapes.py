@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from mcp_workbench.collection.source import Origin
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.durations import DURATION_PATTERN, parse_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_text, describe_type, has_type, is_number
 from mcp_workbench.core.text import suggest
+from mcp_workbench.yamlio.source import Origin
 
 INVALID: Any = object()
 """What `read` returns after it has reported a problem. Reading goes on, so that every problem is found."""

@@ -1,7 +1,6 @@
 """The keys of a check."""
 
-from mcp_workbench.collection.model import Check
-from mcp_workbench.collection.shapes import (
+from mcp_workbench.collection.format.shapes import (
     INVALID,
     Anything,
     ByType,
@@ -15,10 +14,11 @@ from mcp_workbench.collection.shapes import (
     Record,
     Text,
 )
-from mcp_workbench.collection.source import Origin
+from mcp_workbench.collection.model import Check
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, Json, JsonObject
 from mcp_workbench.core.text import listing
+from mcp_workbench.yamlio.source import Origin
 
 _NUMBER = OrTemplate(Number())
 _COUNT = OrTemplate(Number(whole=True, minimum=0))

@@ -3,8 +3,8 @@
 import json
 import re
 
-from mcp_workbench.collection.yaml_reader import plain_scalar
 from mcp_workbench.core.jsonvalue import Json
+from mcp_workbench.yamlio.reader import plain_scalar
 
 WIDTH = 100
 

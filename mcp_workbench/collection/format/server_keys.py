@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from mcp_workbench.collection.shapes import (
+from mcp_workbench.collection.format.shapes import (
     INVALID,
     ByType,
     Choice,
@@ -15,11 +15,11 @@ from mcp_workbench.collection.shapes import (
     Record,
     Text,
 )
-from mcp_workbench.collection.source import Origin, plain
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.errors import InvalidFileError, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.sizes import SIZE_PATTERN
+from mcp_workbench.yamlio.source import Origin, plain
 
 MODERN_REVISION = "2026-07-28"
 HANDSHAKE_REVISIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")

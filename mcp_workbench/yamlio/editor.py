@@ -6,13 +6,13 @@ Each edit is read back and compared with the data that was meant before it is ac
 import re
 from collections.abc import Iterator, Sequence
 
-from mcp_workbench.collection import yaml_writer as writer
-from mcp_workbench.collection.layout import Layout, Node
-from mcp_workbench.collection.source import Source, plain
-from mcp_workbench.collection.yaml_reader import read_yaml
 from mcp_workbench.core.diff import differences
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, json_equal
+from mcp_workbench.yamlio import writer
+from mcp_workbench.yamlio.layout import Layout, Node
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source, plain
 
 
 class EditError(WorkbenchError):

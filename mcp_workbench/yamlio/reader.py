@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from mcp_workbench.collection.source import LINE_BREAK, Map, Origin, Seq, Source, Span
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import Json
 from mcp_workbench.core.text import CURLY_QUOTES_HINT, in_curly_quotes
+from mcp_workbench.yamlio.source import LINE_BREAK, Map, Origin, Seq, Source, Span
 
 MAX_NESTING = 100
 MAX_ALIAS_EXPANSION = 1_000_000
