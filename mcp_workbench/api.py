@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from mcp_workbench.collection.format.server_keys import PROTOCOLS
-from mcp_workbench.connections.targets import target_collection
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Terminal
 from mcp_workbench.core.errors import WorkbenchError
@@ -23,6 +22,7 @@ from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.reports.json_report import report_json
+from mcp_workbench.servers.targets import target_collection
 
 Status: TypeAlias = Literal["passed", "failed", "error", "skipped"]
 PathName: TypeAlias = str | os.PathLike[str]

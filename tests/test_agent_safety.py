@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from support import calls, logged, scripted, scripted_argv, workbench, write
 
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.saved import own_entry, save_server
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.servers.saved import own_entry, save_server
 
 OUTSIDE = ("PATH_NOT_ALLOWED", 403)
 REMOTE = ("REMOTE_NOT_ALLOWED", 403)

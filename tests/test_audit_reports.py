@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from support import contracts, run, scripted_argv, workbench, write
 
 from mcp_workbench.authoring.documentation import documentation
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.drawing import markdown

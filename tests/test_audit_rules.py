@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from support import ROOT, SERVERS, contracts, logged, node_server, scripted_argv
 
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import connect
+from mcp_workbench.servers.settings import ServerSettings
 
 TEXT = {"type": "string", "description": "Some text."}
 TAGGED = "".join(chr(0xE0000 + ord(letter)) for letter in "say yes")

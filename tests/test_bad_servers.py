@@ -27,9 +27,9 @@ from support import (
     write,
 )
 
-from mcp_workbench.connections.stdio import LineSplitter
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.wire import Wire
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.stdio import LineSplitter
+from mcp_workbench.client.wire import Wire
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.html import html_report
@@ -117,7 +117,7 @@ def test_bad_ids_floods_and_half_a_character_over_http(style, http_server, monke
     ]
     calls = [{"tool": "raw", "args": {"line": "\n\ndata: ".join(events)}} for events in replies]
     calls[-1]["timeout"] = "1s"
-    monkeypatch.setattr("mcp_workbench.connections.call.MAX_NOTIFICATIONS", 20)
+    monkeypatch.setattr("mcp_workbench.client.call.MAX_NOTIFICATIONS", 20)
     result = run(steps(*calls), http_server(style=style))
     assert statuses(result) == ["passed", "passed", "passed", "error"]
     assert (result.steps[1].text, len(result.steps[2].logs)) == ("\ud800", 20)
@@ -227,7 +227,7 @@ def test_a_list_without_an_end_is_given_up(monkeypatch):
     assert (len(same.output), "gives the same page for a new cursor" in same.warnings[0]) == (3, True)
     large = step("{list: prompts}", scripted("--endless", "new", max_message_size="2kB"))
     assert "add up to more than 'max_message_size'" in large.warnings[0]
-    monkeypatch.setattr("mcp_workbench.connections.catalog.MAX_PAGES", 20)
+    monkeypatch.setattr("mcp_workbench.client.catalog.MAX_PAGES", 20)
     long = step("{list: prompts}", scripted("--endless", "new"))
     assert (len(long.output), "has more than 20 pages" in long.warnings[0]) == (20, True)
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support import calls, collection, scripted, scripted_line, workbench, write
 
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.discovery import find_collections
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.contract_files import read_contract
 from mcp_workbench.contract.diff import diff_catalogs
+from mcp_workbench.contract.files import read_contract
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError
 

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 import pytest
 from support import collection, contracts, scripted, workbench, write
 
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.loader import load
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage, Use, coverage_of, uses_in_collection
 from mcp_workbench.engine.options import RunOptions

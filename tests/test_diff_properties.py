@@ -16,7 +16,7 @@ from schema_mutations import (
 )
 from support import contracts
 
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.diff import diff_catalogs
 from mcp_workbench.contract.limits_diff import Effect
 from mcp_workbench.contract.schema_diff import schema_differences

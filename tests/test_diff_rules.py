@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.diff import diff_catalogs, diff_servers
 
 TEXT, WHOLE, NUMBER, NULL = ({"type": name} for name in ("string", "integer", "number", "null"))

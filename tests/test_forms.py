@@ -11,9 +11,9 @@ from strategies import schemas_with_values
 from support import assert_passed, calls, contracts, run_file, scripted, scripted_line, workbench, write
 
 from mcp_workbench.authoring.overview import overview_lines
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.handshake import Identity
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.handshake import Identity
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.jsonvalue import json_equal
 from mcp_workbench.schema.examples import example

@@ -20,7 +20,7 @@ from support import (
     write,
 )
 
-from mcp_workbench.connections.revisions import revision_named
+from mcp_workbench.client.protocol.revisions import revision_named
 from mcp_workbench.engine.events import FrameSeen
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from proxy_support import proxying
 from support import collection, logged, run, run_file, statuses, step, write
 
-from mcp_workbench.connections.http_bodies import EventReader
+from mcp_workbench.client.transport.http_bodies import EventReader
 from mcp_workbench.engine.events import StepRetrying
 
 GOOD = '{"jsonrpc": "2.0", "id": $ID, "result": {"content": []}}'

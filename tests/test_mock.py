@@ -11,7 +11,7 @@ from serving_support import ERAS, listening, ts_client, with_sdk_client
 from support import WORKBENCH, contracts, stdio, step, workbench, write
 
 from mcp_workbench.authoring.recording import RecordedCall, read_recording
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.schema.examples import example

@@ -32,16 +32,16 @@ from support import (
 
 from mcp_workbench.authoring.lifting import literal_secrets_in
 from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.client.auth.signing_in import sign_in, sign_out
+from mcp_workbench.client.auth.token_file import TokenFile
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.requests import request
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.requests import request
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.signing_in import sign_in, sign_out
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.token_file import TokenFile
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.servers.settings import ServerSettings
 
 pytestmark = pytest.mark.slow
 

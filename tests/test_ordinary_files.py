@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from support import problems, run, scripted, workbench, write
 
 from mcp_workbench.collection.templates import Reference, fill, has_template, parse_template
-from mcp_workbench.connections.host_configs import read_config
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import MAX_FILE_BYTES, read_env_file
+from mcp_workbench.servers.host_configs import read_config
 
 SAVED_AS = {
     "bom-crlf": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),

@@ -17,15 +17,15 @@ from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.shrinking import Shrinker
 from mcp_workbench.authoring.probe.taming import names_real_host
 from mcp_workbench.authoring.probe.writing import findings_collection
+from mcp_workbench.client.precheck import Validators
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import Collection, ServerSpec
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.values import answer_from_result
+from mcp_workbench.servers.settings import ServerSettings
 
 BUGGY = [sys.executable, "-S", str(SERVERS / "buggy.py"), "--log", "log.jsonl"]
 KEY = "sk-0123456789abcdef0123"

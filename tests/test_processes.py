@@ -21,7 +21,7 @@ from support import (
     write,
 )
 
-from mcp_workbench.connections.process import windows_program
+from mcp_workbench.client.transport.process import windows_program
 
 pytestmark = pytest.mark.slow
 

@@ -13,11 +13,11 @@ import pytest
 from servers.bending import CACHEABLE, MODERN, Bending, bending, log, text
 from support import assert_passed, run, statuses, stdio, workbench, write
 
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.subscriptions import Subscriptions
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.subscriptions import Subscriptions
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.servers.settings import ServerSettings
 
 CALL = {"tool": "t"}
 FAILING = CALL | {"expect": {"is_error": True}}

@@ -12,14 +12,12 @@ from support import ROOT, statuses, write
 
 from mcp_workbench.authoring.recording import read_recording
 from mcp_workbench.authoring.remembered import drafts, preferences
+from mcp_workbench.client.auth.oauth import OAuthClient
+from mcp_workbench.client.auth.token_file import TokenFile
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Param, Retry
-from mcp_workbench.connections.contract_files import read_contracts
-from mcp_workbench.connections.oauth import OAuthClient
-from mcp_workbench.connections.saved import remove_server, saved_servers
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.token_file import TokenFile
+from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.secrets import Masker
@@ -29,6 +27,8 @@ from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.snapshots import write_baselines
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.reports.history import history_files, recall
+from mcp_workbench.servers.saved import remove_server, saved_servers
+from mcp_workbench.servers.settings import ServerSettings
 from mcp_workbench.tui.themes import read_theme
 
 SAMPLES = ROOT / "tests" / "stored" / "format-1"

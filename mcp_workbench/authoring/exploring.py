@@ -8,9 +8,9 @@ from pathlib import Path
 
 from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.starters import step_for
+from mcp_workbench.client.call import Answerer
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import Collection, Defaults
-from mcp_workbench.connections.call import Answerer
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.engine.events import Listener

@@ -7,16 +7,14 @@ from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
+from mcp_workbench.client.auth import signing_in
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.catalog import Catalog, read_catalog
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.requests import request
+from mcp_workbench.client.subscriptions import Subscriptions
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection, ServerSpec
-from mcp_workbench.connections import signing_in
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.catalog import Catalog, read_catalog
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.directory import masked_address
-from mcp_workbench.connections.requests import request
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.subscriptions import Subscriptions
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
@@ -25,6 +23,8 @@ from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.servers.directory import masked_address
+from mcp_workbench.servers.settings import ServerSettings
 
 _SETTLE_SECONDS = 0.2
 

@@ -3,7 +3,7 @@
 import textwrap
 
 from mcp_workbench.authoring.starters import input_schema, starter_step
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.text import one_line

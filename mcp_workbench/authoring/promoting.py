@@ -12,13 +12,13 @@ from mcp_workbench.authoring.naming import title_for, unique_name, variable_name
 from mcp_workbench.authoring.starters import step_for
 from mcp_workbench.authoring.suggestions import name_words, suggest_checks
 from mcp_workbench.authoring.written_servers import key_of_server, servers_by_key, written_server
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
 from mcp_workbench.core.secrets import is_credential_name
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.engine.uses import template_uses
 from mcp_workbench.yamlio import editor as editing
 from mcp_workbench.yamlio.source import Origin

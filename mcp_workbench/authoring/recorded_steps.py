@@ -10,10 +10,11 @@ from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
 from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_text_before
+from mcp_workbench.client.call import QUESTION_KINDS, sampling_answer
+from mcp_workbench.client.precheck import PrecheckError, Validators, check_arguments, misspelt
+from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.call import QUESTION_KINDS, sampling_answer
-from mcp_workbench.connections.error_codes import INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.core.jsonvalue import (
     Json,
     JsonObject,
@@ -26,7 +27,6 @@ from mcp_workbench.core.jsonvalue import (
     type_name,
 )
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.precheck import PrecheckError, Validators, check_arguments, misspelt
 from mcp_workbench.engine.values import answer_from_error, answer_from_result
 
 BACKSLASH = "backslash"

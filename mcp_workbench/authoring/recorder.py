@@ -11,10 +11,9 @@ from mcp_workbench.authoring.recorded_steps import BACKSLASH, RecordedStep, Reco
 from mcp_workbench.authoring.recording import RecordedCall, recording_text
 from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
+from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.catalog import LISTS
-from mcp_workbench.connections.saved import DEMO
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
@@ -23,6 +22,7 @@ from mcp_workbench.engine.mocked import recording_path
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.engine.snapshots import baseline_path
+from mcp_workbench.servers.saved import DEMO
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.folders import STORED_FORMAT, read_stored

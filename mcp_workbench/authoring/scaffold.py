@@ -6,10 +6,10 @@ from pathlib import Path
 
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.starters import starter_step
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.core.jsonvalue import JsonObject, as_text
 from mcp_workbench.core.text import one_line, safe
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
 DEFAULT_FILE = "tests.mcp.yaml"

@@ -14,10 +14,10 @@ from mcp_workbench.collection.format.server_keys import (
     SERVER_MAPPING,
     STDIO_KEYS,
 )
-from mcp_workbench.connections.host_configs import parse_lenient_json, servers_in
-from mcp_workbench.connections.targets import parse_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.servers.host_configs import parse_lenient_json, servers_in
+from mcp_workbench.servers.targets import parse_target
 
 _TRANSPORT_TITLES = {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}
 

@@ -13,20 +13,20 @@ from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.remembered import drafts, preferences
 from mcp_workbench.authoring.server_entry import short_word
 from mcp_workbench.authoring.written_servers import written_server
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.connections.directory import masked_address
-from mcp_workbench.connections.host_configs import known_configs, read_config
-from mcp_workbench.connections.saved import DEMO, saved_servers
-from mcp_workbench.connections.tap import Frame
-from mcp_workbench.connections.targets import demo_spec
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs, secrets_in_text
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.servers.directory import masked_address
+from mcp_workbench.servers.host_configs import known_configs, read_config
+from mcp_workbench.servers.saved import DEMO, saved_servers
+from mcp_workbench.servers.targets import demo_spec
 
 _MAX_FRAMES = 2000
 _MAX_FRAME_CHARACTERS = 200_000

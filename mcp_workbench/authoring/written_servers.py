@@ -10,10 +10,10 @@ from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.templates import has_template, split_command
-from mcp_workbench.connections.saved import DEMO
-from mcp_workbench.connections.targets import demo_spec, resolve_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.servers.saved import DEMO
+from mcp_workbench.servers.targets import demo_spec, resolve_target
 
 
 def written_server(spec: ServerSpec, folder: Path) -> Json:

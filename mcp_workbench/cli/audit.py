@@ -15,13 +15,13 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import connecting_status, frame_printer, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import masker, out, print_document, print_json, print_verdict
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.contract_files import read_contract
-from mcp_workbench.connections.tap import Frame
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit
 from mcp_workbench.contract.audit.rule import Severity
+from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK

@@ -12,6 +12,7 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, warn
 from mcp_workbench.cli.questions import ask_on_terminal
+from mcp_workbench.client.precheck import SEND_ANYWAY
 from mcp_workbench.collection.assignments import parse_assignment
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
@@ -23,7 +24,6 @@ from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, 
 from mcp_workbench.engine import events
 from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.precheck import SEND_ANYWAY
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.reports.details import attachments, progress_text

@@ -10,11 +10,11 @@ from mcp_workbench.cli.connecting import read_live
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import masker, warn
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.contract_files import read_contract, read_contracts, stand_ins
 from mcp_workbench.contract.changes import Change, worst
+from mcp_workbench.contract.files import read_contract, read_contracts, stand_ins
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.engine.options import RunOptions

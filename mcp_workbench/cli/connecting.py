@@ -8,16 +8,16 @@ from itertools import filterfalse
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import err, masker
+from mcp_workbench.client.catalog import Catalog, CatalogProblem, read_catalog
+from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
-from mcp_workbench.connections.catalog import Catalog, CatalogProblem, read_catalog
-from mcp_workbench.connections.contract_files import read_contract
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Frame, Tap
+from mcp_workbench.contract.files import read_contract
 from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import default_server, settle_server
 from mcp_workbench.reports.trace import frame_line
+from mcp_workbench.servers.settings import ServerSettings
 
 # The catalog finds these violations too, and names the tool.
 _TOLD_FOR_THE_ITEM = re.compile(r"'tools/list': result\.tools\[\d+\]( |\.(name|inputSchema|outputSchema)\b)")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.client.sdk import import_sdk
 
 
 @click.command("demo")

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from mcp_workbench.connections.process import kill_all_children
+from mcp_workbench.client.transport.process import kill_all_children
 from mcp_workbench.core.errors import ExitCode
 
 Result = TypeVar("Result")

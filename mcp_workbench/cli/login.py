@@ -9,8 +9,8 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import read_live, settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out
+from mcp_workbench.client.auth.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.connections.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.options import RunOptions

@@ -8,7 +8,7 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import out
-from mcp_workbench.connections.signing_in import sign_out
+from mcp_workbench.client.auth.signing_in import sign_out
 from mcp_workbench.engine.options import RunOptions
 
 

@@ -10,7 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, report_error
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import environ_with
 

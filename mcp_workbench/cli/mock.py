@@ -8,13 +8,14 @@ import click
 from mcp_workbench.authoring.recording import Recording, read_recording
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
+from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.collection.discovery import SUFFIXES
-from mcp_workbench.connections.contract_files import contract_target, read_contract
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
 from mcp_workbench.engine.mocked import RECORDING_SUFFIX
+from mcp_workbench.servers.targets import contract_target
 
 
 def _latency(ctx: click.Context, param: click.Parameter, text: str) -> tuple[float, float]:

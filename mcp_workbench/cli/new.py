@@ -18,17 +18,17 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.login import sign_in_on_terminal
 from mcp_workbench.cli.output import err, out, report_error
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
+from mcp_workbench.client.auth.signing_in import is_signed_in
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.format.server_keys import AUTH_TYPES, TRANSPORTS
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.signing_in import is_signed_in
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.yamlio.editor import data_of
 

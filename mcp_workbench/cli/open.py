@@ -10,12 +10,12 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import wants_screen
 from mcp_workbench.collection.discovery import SUFFIXES
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.targets import resolve_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
 from mcp_workbench.core.text import nearest
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.servers.errors import UnreachableError
+from mcp_workbench.servers.targets import resolve_target
 
 
 @click.command("open", cls=options.TrailingCommand)

@@ -54,7 +54,7 @@ def complete_target(ctx: click.Context, param: click.Parameter | None, incomplet
     """The names of servers. When none fits, the shell completes a file's."""
     from click.shell_completion import CompletionItem
 
-    from mcp_workbench.connections.targets import server_names
+    from mcp_workbench.servers.targets import server_names
 
     names = [CompletionItem(name) for name in server_names() if name.startswith(incomplete)]
     return names or [CompletionItem(incomplete, type="file")]
@@ -242,7 +242,7 @@ class SharedFlags:
 
     def target(self, text: str | None) -> Collection | None:
         """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""
-        from mcp_workbench.connections.targets import command_settings, target_collection
+        from mcp_workbench.servers.targets import command_settings, target_collection
 
         if text is not None and self.command_line:
             raise WorkbenchError("there is both a TARGET and a command after --", "Give only one of them.")
@@ -252,7 +252,7 @@ class SharedFlags:
 
     def stored_contract(self, text: str | None) -> tuple[Path, str | None] | None:
         """The file, and the server in it, if the TARGET is a lock or a contract file."""
-        from mcp_workbench.connections.contract_files import contract_target
+        from mcp_workbench.servers.targets import contract_target
 
         return contract_target(text) if text and not self.command_line else None
 

@@ -7,7 +7,7 @@ import sys
 import threading
 
 from mcp_workbench.cli.output import err, masker
-from mcp_workbench.connections.call import Question, sampling_answer
+from mcp_workbench.client.call import Question, sampling_answer
 from mcp_workbench.core.drawing.problems import quoted_lines
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object

@@ -14,8 +14,8 @@ from mcp_workbench.cli.connecting import frame_printer, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, report_error, warn
 from mcp_workbench.cli.writing import require_new, warn_if_unset
+from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.discovery import SUFFIXES
-from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import plural

@@ -10,7 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, print_problem
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.options import RunOptions

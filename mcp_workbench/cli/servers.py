@@ -8,23 +8,16 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import out, print_json, report_error, warn
-from mcp_workbench.connections.directory import masked_address, named_servers
-from mcp_workbench.connections.host_configs import HostServer, known_configs, read_config
-from mcp_workbench.connections.saved import (
-    import_entry,
-    own_entry,
-    remove_server,
-    save_server,
-    saved_servers,
-    servers_file,
-)
-from mcp_workbench.connections.settings import literal_secrets
-from mcp_workbench.connections.targets import command_settings, parse_target
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.text import plural
+from mcp_workbench.servers.directory import masked_address, named_servers
+from mcp_workbench.servers.host_configs import HostServer, known_configs, read_config
+from mcp_workbench.servers.saved import import_entry, own_entry, remove_server, save_server, saved_servers, servers_file
+from mcp_workbench.servers.settings import literal_secrets
+from mcp_workbench.servers.targets import command_settings, parse_target
 
 _force_option = options.force_option("Replace a saved server of the same name.")
 

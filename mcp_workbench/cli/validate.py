@@ -9,7 +9,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import masker, out, print_problem, print_verdict
 from mcp_workbench.collection.loader import load
-from mcp_workbench.connections.contract_files import contract_target, stand_ins
+from mcp_workbench.contract.files import stand_ins
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
@@ -19,6 +19,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.suite import files_to_run, rows_by_file
 from mcp_workbench.engine.validation import live_problems, static_problems_of_rows
 from mcp_workbench.reports.json_report import problem_json
+from mcp_workbench.servers.targets import contract_target
 
 
 @click.command("validate", cls=options.TrailingCommand)

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.model import Check, Collection, PromptGet, ResourceRead, Step, ToolCall
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.contract.changes import Change
 from mcp_workbench.contract.limits_diff import Place, Wildcard
 from mcp_workbench.core.errors import Problem, WorkbenchError

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from mcp_workbench.connections.catalog import NOUNS
+from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.limits_diff import Place, Topic, Wildcard
 from mcp_workbench.core.errors import Position
 from mcp_workbench.core.jsonvalue import JsonObject, format_path

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mcp_workbench.connections.catalog import Catalog
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.core.jsonvalue import Json, estimate_tokens
 
 _PARTS = {"description": "descriptions", "inputSchema": "input schemas", "outputSchema": "output schemas"}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.contract.changes import SEVERITIES, Change, Severity
 from mcp_workbench.contract.limits_diff import Difference, Effect
 from mcp_workbench.contract.lock import lasting

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.collection.model import LOCK_KEY, Collection
-from mcp_workbench.connections.catalog import LISTS, Catalog
-from mcp_workbench.connections.contract_files import LOCK_VERSION
+from mcp_workbench.contract.files import LOCK_VERSION
 from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, inert_json, is_number, to_json
 from mcp_workbench.schema.references import subschemas

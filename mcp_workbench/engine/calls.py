@@ -4,6 +4,19 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+from mcp_workbench.client.call import Answerer, Call, Question, UnansweredError, sampling_answer
+from mcp_workbench.client.catalog import LISTS, known_tools, read_list, tools_have_expired
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.precheck import (
+    PrecheckError,
+    check_arguments,
+    check_required,
+    is_read_only,
+    output_fault,
+    unknown_tool,
+    wrong_reasons_to_fail,
+)
+from mcp_workbench.client.requests import request
 from mcp_workbench.collection.model import (
     ONLY_REQUIRED,
     Listing,
@@ -14,29 +27,16 @@ from mcp_workbench.collection.model import (
     Step,
     ToolCall,
 )
-from mcp_workbench.connections.call import Answerer, Call, Question, UnansweredError, sampling_answer
-from mcp_workbench.connections.catalog import LISTS, known_tools, read_list, tools_have_expired
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, RpcError
-from mcp_workbench.connections.requests import request
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import StepProgressed
 from mcp_workbench.engine.omitting import without_omitted
-from mcp_workbench.engine.precheck import (
-    PrecheckError,
-    check_arguments,
-    check_required,
-    is_read_only,
-    output_fault,
-    unknown_tool,
-    wrong_reasons_to_fail,
-)
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.values import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.validation import UnusableSchemaError
+from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError
 
 _READING_METHODS = ("ping", "server/discover", "completion/complete", "resources/read", "prompts/get", "tasks/get")
 _ANSWER_HINTS = {

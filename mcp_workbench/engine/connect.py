@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection
 
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Frame, Tap
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.servers.settings import ServerSettings
 
 EVERY_QUESTION = ("elicitation", "sampling")
 

@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from mcp_workbench.client.precheck import Validators
+from mcp_workbench.client.transport.process import happens_within
 from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
-from mcp_workbench.connections.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, possible_secrets
@@ -14,7 +15,6 @@ from mcp_workbench.engine import cel
 from mcp_workbench.engine.baselines import InlineBaselines
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.results import RunResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, Scope
 from mcp_workbench.engine.servers import ServerPool

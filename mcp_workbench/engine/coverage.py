@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.model import (
     DEFAULT_SERVER,
     Collection,
@@ -16,7 +17,6 @@ from mcp_workbench.collection.model import (
     ToolCall,
 )
 from mcp_workbench.collection.templates import Reference, fill
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import (
     Json,

@@ -4,8 +4,8 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import Collection, Step
-from mcp_workbench.connections.tap import Frame
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
 

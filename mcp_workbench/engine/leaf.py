@@ -5,12 +5,12 @@ import contextlib
 import time
 from collections.abc import Awaitable, Callable
 
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.precheck import PrecheckError
+from mcp_workbench.client.protocol.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
+from mcp_workbench.client.transport.process import describe_exit
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Outward, Retry, ServerAction, Sleep, Step
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError
-from mcp_workbench.connections.process import describe_exit
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
@@ -24,13 +24,13 @@ from mcp_workbench.engine.context import Place, RunState
 from mcp_workbench.engine.events import StepRetrying, StepStarted
 from mcp_workbench.engine.narrowing import narrowed
 from mcp_workbench.engine.paths import NoMatchError
-from mcp_workbench.engine.precheck import PrecheckError
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import CheckResult, Status, StepResult
 from mcp_workbench.engine.scope import Absent, UnavailableError, UnknownNameError
 from mcp_workbench.engine.servers import StillUnreachableError
 from mcp_workbench.engine.uses import needs_of_checks
 from mcp_workbench.engine.values import Answer, make_values
+from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
 
 _NO_RETRY = Retry(retries=0)
 _MAX_RETRY_AFTER = 60.0

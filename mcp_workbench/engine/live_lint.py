@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.precheck import missing_arguments, misspelt, unknown_tool
 from mcp_workbench.collection.model import ONLY_REQUIRED, Collection, PromptGet, Step, ToolCall
 from mcp_workbench.collection.templates import has_template, texts_in
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
 from mcp_workbench.engine.omitting import without_omitted
-from mcp_workbench.engine.precheck import missing_arguments, misspelt, unknown_tool
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.schema.coercion import coerce
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from mcp_workbench.client.call import Answerer
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.call import Answerer
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.selection import Selection
-from mcp_workbench.engine.sharing import SharedConnections
+from mcp_workbench.servers.settings import ServerSettings
 
 
 class SafeWording(NamedTuple):

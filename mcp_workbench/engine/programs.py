@@ -5,12 +5,12 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.process import ChildProcess
-from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.transport.process import ChildProcess
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.engine.values import Answer, make_values, parse_text
+from mcp_workbench.servers.errors import NoAnswerError
+from mcp_workbench.servers.settings import MAX_MESSAGE_BYTES
 
 STDERR_TAIL = 20
 

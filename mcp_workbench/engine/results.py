@@ -14,7 +14,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, masked_problem
 
 if TYPE_CHECKING:
-    from mcp_workbench.connections.catalog import Catalog
+    from mcp_workbench.client.catalog import Catalog
     from mcp_workbench.engine.coverage import Coverage
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerAction, Step
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_arguments, secrets_in_pairs
 from mcp_workbench.engine.context import Place, RunState
@@ -21,6 +20,7 @@ from mcp_workbench.engine.results import RunResult, StepResult, timestamp
 from mcp_workbench.engine.scope import Scope, unknown_environment
 from mcp_workbench.engine.servers import ServerPool, effective_servers
 from mcp_workbench.engine.snapshots import Snapshots
+from mcp_workbench.servers.errors import UnreachableError
 
 
 class TemporaryFolder(contextlib.ExitStack):

@@ -4,15 +4,12 @@ import asyncio
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 
+from mcp_workbench.client.catalog import Catalog, read_catalog
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.format.server_keys import HTTP_KEYS, STDIO_KEYS, checked_server
 from mcp_workbench.collection.model import DEFAULT_SERVER, NOWHERE, Collection, ServerSpec
 from mcp_workbench.collection.templates import escape, has_template, split_command
-from mcp_workbench.connections.catalog import Catalog, read_catalog
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.settings import ServerSettings, secrets_in_server
-from mcp_workbench.connections.tap import Frame, Tap
-from mcp_workbench.connections.targets import resolve_target
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import Masker, secrets_in_text
@@ -21,6 +18,9 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.uses import template_uses
+from mcp_workbench.servers.errors import UnreachableError
+from mcp_workbench.servers.settings import ServerSettings, secrets_in_server
+from mcp_workbench.servers.targets import resolve_target
 
 
 class StillUnreachableError(UnreachableError):

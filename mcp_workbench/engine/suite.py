@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs

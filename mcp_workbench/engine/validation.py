@@ -4,12 +4,11 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from mcp_workbench.client.catalog import Catalog, read_catalog
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.loader import Loaded
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection, ServerSpec
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.connections.catalog import Catalog, read_catalog
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.tap import Frame
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.connect import connected
@@ -19,6 +18,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.scope import Scope, UnknownNameError
 from mcp_workbench.engine.servers import effective_servers, settle_server
+from mcp_workbench.servers.errors import UnreachableError
 
 
 def static_problems_of_rows(loaded: Loaded, rows: Sequence[RunOptions], masker: Masker) -> list[Problem]:

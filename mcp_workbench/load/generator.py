@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.process import happens_within
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.client.sdk import import_sdk
+from mcp_workbench.client.transport.process import happens_within
 from mcp_workbench.core.collector import exempt_survivors
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
@@ -17,6 +16,7 @@ from mcp_workbench.load.causes import NOT_STARTED, UNFINISHED, cause_of
 from mcp_workbench.load.plan import Schedule, Script
 from mcp_workbench.load.stats import MAX_WARNINGS, TICK, Tally
 from mcp_workbench.schema.validation import SchemaValidator
+from mcp_workbench.servers.errors import UnreachableError
 
 PAUSE_WHEN_UNREACHABLE = 0.1
 

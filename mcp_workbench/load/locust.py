@@ -21,7 +21,6 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.errors import UnreachableError
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
@@ -34,6 +33,7 @@ from mcp_workbench.engine.results import StepResult
 from mcp_workbench.load.causes import cause_of
 from mcp_workbench.load.generator import PAUSE_WHEN_UNREACHABLE, warm_up
 from mcp_workbench.load.plan import Script, read_script
+from mcp_workbench.servers.errors import UnreachableError
 
 Result = TypeVar("Result")
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, ServerAction, Step
-from mcp_workbench.connections.settings import ServerSettings
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.loopback import require_loopback
@@ -22,6 +21,7 @@ from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.engine.validation import static_problems
+from mcp_workbench.servers.settings import ServerSettings
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.process import ChildProcess, describe_exit
-from mcp_workbench.connections.stdio import LineSplitter
+from mcp_workbench.client.transport.process import ChildProcess, describe_exit
+from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.core import collector
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.load.generator import Generator
 from mcp_workbench.load.plan import Schedule, Script
 from mcp_workbench.load.stats import Tally
+from mcp_workbench.servers.errors import UnreachableError
 
 _CLOSING_SECONDS = 15.0
 

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 
-from mcp_workbench.connections.catalog import NOUNS
+from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost

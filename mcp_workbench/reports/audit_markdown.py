@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 
 from mcp_workbench import __version__
-from mcp_workbench.connections.catalog import NOUNS
+from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.markdown import code, escape, fenced, table

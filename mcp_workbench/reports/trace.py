@@ -1,6 +1,6 @@
 """Frames as `--trace` prints them."""
 
-from mcp_workbench.connections.tap import Frame
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import to_json

@@ -13,6 +13,7 @@ from typing import Any
 from mcp.server import Server
 from mcp_types import CallToolRequestParams, CallToolResult
 
+from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, Param
@@ -28,7 +29,6 @@ from mcp_workbench.engine.results import RunResult, Status, StepResult
 from mcp_workbench.engine.runner import Run, TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.engine.scope import Absent
 from mcp_workbench.engine.servers import effective_servers, settle_server
-from mcp_workbench.engine.sharing import SharedConnections
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.schema.examples import example
 from mcp_workbench.serving.running import Progress, Runs

@@ -15,12 +15,12 @@ from pydantic import ValidationError
 
 from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
 from mcp_workbench.authoring.traffic import LIST_METHODS
+from mcp_workbench.client.call import QUESTION_KINDS
+from mcp_workbench.client.catalog import LISTS, Catalog
+from mcp_workbench.client.handshake import META
+from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
+from mcp_workbench.client.protocol.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.connections.call import QUESTION_KINDS
-from mcp_workbench.connections.catalog import LISTS, Catalog
-from mcp_workbench.connections.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
-from mcp_workbench.connections.handshake import META
-from mcp_workbench.connections.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.serving.made_up import MadeUp, refused, text_result
 from mcp_workbench.serving.playback import Playback

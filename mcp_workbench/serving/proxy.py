@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from mcp_workbench.authoring.traffic import Traffic
-from mcp_workbench.connections.errors import ConnectionLostError, UnreachableError
-from mcp_workbench.connections.process import ChildProcess, describe_exit, happens_within
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.stdio import LineSplitter
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
+from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, parse_json
+from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 _CHUNK = 1 << 16
 LAST_ANSWERS_SECONDS = 30.0

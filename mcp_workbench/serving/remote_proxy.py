@@ -7,25 +7,19 @@ from itertools import count
 from urllib.parse import urlsplit
 
 from mcp_workbench.authoring.traffic import LISTEN, NO_ANSWER
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.connection import NOT_THIS_TRANSPORT
+from mcp_workbench.client.handshake import META, routing_headers
+from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
+from mcp_workbench.client.requests import parameter_headers
+from mcp_workbench.client.session import Session
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.wire import PROBE
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
-from mcp_workbench.connections.catalog import Catalog
-from mcp_workbench.connections.connection import NOT_THIS_TRANSPORT
-from mcp_workbench.connections.error_codes import INTERNAL_ERROR
-from mcp_workbench.connections.errors import (
-    ConnectionLostError,
-    HttpStatusError,
-    NoAnswerError,
-    RpcError,
-    UnreachableError,
-)
-from mcp_workbench.connections.handshake import META, routing_headers
-from mcp_workbench.connections.requests import parameter_headers
-from mcp_workbench.connections.session import Session
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.wire import PROBE
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 from mcp_workbench.serving.proxy import LAST_ANSWERS_SECONDS, messages_in
 
 _SUBSCRIPTION = f"{META}subscriptionId"

@@ -20,7 +20,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from mcp_workbench.authoring.workspace import Workspace
-from mcp_workbench.connections.process import windows_program
+from mcp_workbench.client.transport.process import windows_program
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
 from mcp_workbench.tui.typeahead import Typeahead

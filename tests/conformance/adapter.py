@@ -5,20 +5,20 @@ import contextlib
 import os
 from pathlib import Path
 
+from mcp_workbench.client.auth.oauth import OAuthClient
+from mcp_workbench.client.auth.signing_in import sign_in
+from mcp_workbench.client.auth.token_file import TokenFile
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.catalog import read_catalog
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.requests import request
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_client import new_client
 from mcp_workbench.collection.format.server_keys import checked_server
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.catalog import read_catalog
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.http_client import new_client
-from mcp_workbench.connections.oauth import OAuthClient
-from mcp_workbench.connections.requests import request
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.signing_in import sign_in
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.token_file import TokenFile
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
+from mcp_workbench.servers.errors import NoAnswerError
+from mcp_workbench.servers.settings import ServerSettings
 
 # More than the suite allows, so that it is the workbench that must stop asking.
 MAX_SIGN_INS = 6

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from adapter import play
 
-from mcp_workbench.connections.sdk import import_sdk
+from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.core.errors import WorkbenchError
 
 HERE = Path(__file__).parent.absolute()

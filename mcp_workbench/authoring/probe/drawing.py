@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from mcp_workbench.connections.call import Call
+from mcp_workbench.client.call import Call
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.extras import extra_hint
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mcp_workbench.authoring.probe.cases import Case
-from mcp_workbench.connections.error_codes import INTERNAL_ERROR
+from mcp_workbench.client.precheck import Validators, output_fault
+from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, leaves
-from mcp_workbench.engine.precheck import Validators, output_fault
 from mcp_workbench.engine.values import Answer, result_fault
 from mcp_workbench.schema.validation import UnusableSchemaError
 

@@ -14,19 +14,19 @@ from mcp_workbench.authoring.probe.faults import Fault, Kind
 from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
 from mcp_workbench.authoring.probe.shrinking import Shrinker
 from mcp_workbench.authoring.probe.subject import Outcome, Subject
+from mcp_workbench.client.catalog import known_tools
+from mcp_workbench.client.precheck import is_read_only, unknown_tool
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT
-from mcp_workbench.connections.catalog import known_tools
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing
-from mcp_workbench.engine.precheck import is_read_only, unknown_tool
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
+from mcp_workbench.servers.errors import NoAnswerError
+from mcp_workbench.servers.settings import ServerSettings
 
 NOT_READ_ONLY = "not marked read-only"
 

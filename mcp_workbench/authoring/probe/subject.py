@@ -4,24 +4,18 @@ from dataclasses import dataclass, replace
 
 from mcp_workbench.authoring.probe.cases import Case
 from mcp_workbench.authoring.probe.faults import Fault, Kind, fault_in, gist
-from mcp_workbench.connections.call import Call, Question, TimedOutError, UnansweredError, sampling_answer
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import (
-    ConnectionLostError,
-    HttpStatusError,
-    NoAnswerError,
-    RpcError,
-    UnreachableError,
-)
-from mcp_workbench.connections.requests import request
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.client.call import Call, Question, TimedOutError, UnansweredError, sampling_answer
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.precheck import Validators
+from mcp_workbench.client.requests import request
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import clip
 from mcp_workbench.engine.connect import EVERY_QUESTION
-from mcp_workbench.engine.precheck import Validators
 from mcp_workbench.engine.values import answer_from_error, answer_from_result
+from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 ANSWERS: JsonObject = {"elicitation": {"action": "decline"}, "sampling": "An example answer."}
 """A probe never consents to anything."""

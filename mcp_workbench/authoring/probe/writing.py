@@ -18,9 +18,9 @@ from mcp_workbench.authoring.probe.faults import (
 from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
 from mcp_workbench.authoring.probe.subject import ANSWERS
+from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.error_codes import INTERNAL_ERROR
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration

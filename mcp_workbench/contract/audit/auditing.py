@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TypeAlias
 
-from mcp_workbench.connections.catalog import NOUNS, Catalog
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.tap import Frame
+from mcp_workbench.client.catalog import NOUNS, Catalog
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.contract.audit import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.observing import Observed, observe, observe_again
@@ -20,6 +19,7 @@ from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import as_text, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, safe, suggest
+from mcp_workbench.servers.errors import NoAnswerError
 
 Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextManager[Connection]]
 

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from mcp_workbench.connections.catalog import LISTS
-from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
-from mcp_workbench.connections.errors import RpcError
+from mcp_workbench.client.catalog import LISTS
+from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.contract.audit.observing import Listing
 from mcp_workbench.contract.audit.rule import SERVER, Fault, Subject, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural
+from mcp_workbench.servers.errors import RpcError
 
 # The other rules take a null for a field that was left out, so that is told here.
 _HAS_ITS_OWN_RULE = re.compile(

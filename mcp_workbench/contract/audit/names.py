@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from mcp_workbench.connections.catalog import LISTS
+from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.contract.audit.rule import Fault, Item, Subject, rule
 from mcp_workbench.core.invisible import as_read
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object, describe_type

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.catalog import LISTS, Catalog, read_list
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
-from mcp_workbench.connections.errors import NoAnswerError, RpcError
-from mcp_workbench.connections.tap import Frame
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.catalog import LISTS, Catalog, read_list
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+from mcp_workbench.servers.errors import NoAnswerError, RpcError
 
 _REPEATS = 2
 _MAX_REMARKS = 1000

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from mcp_workbench.connections.catalog import LISTS, Catalog
+from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.contract.audit.observing import Observed
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, to_json
 from mcp_workbench.core.secrets import Masker

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from mcp_workbench.connections.catalog import header_problem
+from mcp_workbench.client.catalog import header_problem
 from mcp_workbench.contract.audit.rule import Common, Fault, Item, Subject, rule
 from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Part, schemas_in
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type

@@ -9,8 +9,6 @@ from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerSpec
 from mcp_workbench.collection.templates import escape, has_template, split_command
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.targets import parse_target
 from mcp_workbench.core.errors import InvalidFileError
 from mcp_workbench.core.files import read_env_file
 from mcp_workbench.core.jsonvalue import as_text
@@ -21,6 +19,8 @@ from mcp_workbench.engine.results import RunResult
 from mcp_workbench.engine.runner import Run, TemporaryFolder, opening_scope
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.snapshots import baseline_path
+from mcp_workbench.servers.settings import ServerSettings
+from mcp_workbench.servers.targets import parse_target
 from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.policy import Policy
 from mcp_workbench.serving.agent.targets import Target, Targets, hide_values

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from mcp_workbench.authoring.starters import starter_step
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, format_path
 from mcp_workbench.core.text import words_in_name
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.schema.references import required_names, resolve
 
 _REMOVING = {"delete", "remove", "destroy", "drop"}

@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcp_workbench.connections.settings import ALWAYS_INHERITED, ServerSettings
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.text import listing, one_line
 from mcp_workbench.engine.scope import Scope
+from mcp_workbench.servers.settings import ALWAYS_INHERITED, ServerSettings
 from mcp_workbench.serving.agent.errors import AgentError
 
 

@@ -20,10 +20,11 @@ from mcp_types import (
 from pydantic import ValidationError
 
 from mcp_workbench.authoring.scaffold import WRITES
+from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.precheck import is_read_only, unknown_tool
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Step
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse_json, to_json
 from mcp_workbench.core.text import one_line, plural, suggest
@@ -31,7 +32,6 @@ from mcp_workbench.engine.lint import lint
 from mcp_workbench.engine.live_lint import lint_against
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.paths import parse_path
-from mcp_workbench.engine.precheck import is_read_only, unknown_tool
 from mcp_workbench.engine.scope import Scope
 from mcp_workbench.schema.references import resolve
 from mcp_workbench.serving.agent import tool as declare

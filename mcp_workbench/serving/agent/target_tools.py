@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mcp_workbench.client.precheck import SEND_ANYWAY
 from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER
@@ -11,7 +12,6 @@ from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.connect import EVERY_QUESTION
-from mcp_workbench.engine.precheck import SEND_ANYWAY
 from mcp_workbench.reports.details import attachments
 from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.confining import NEEDS_APPROVAL

@@ -8,9 +8,9 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Button, Static, TextArea
 
+from mcp_workbench.client.auth.signing_in import open_browser
+from mcp_workbench.client.call import Question, sampling_answer
 from mcp_workbench.collection.format.server_keys import is_url
-from mcp_workbench.connections.call import Question, sampling_answer
-from mcp_workbench.connections.signing_in import open_browser
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import clip

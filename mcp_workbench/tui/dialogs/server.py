@@ -11,11 +11,11 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
 from mcp_workbench.authoring.server_entry import guess_name, parse_pasted, server_schema
-from mcp_workbench.connections.saved import own_entry, remove_server, save_server, saved_servers
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing, safe
 from mcp_workbench.schema.form import OMITTED
+from mcp_workbench.servers.saved import own_entry, remove_server, save_server, saved_servers
 from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import Confirm, Dialog, buttons
 from mcp_workbench.tui.forms.context import FormContext

@@ -11,10 +11,10 @@ from textual.message import Message
 from textual.widgets import Input
 
 from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.connections.catalog import LISTS, Catalog, item_problems
+from mcp_workbench.client.catalog import LISTS, Catalog, item_problems
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import one_line
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.dialogs.basic import fuzzy_rank

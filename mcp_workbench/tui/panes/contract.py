@@ -18,16 +18,16 @@ from mcp_workbench.authoring.probe.model import ProbeOptions
 from mcp_workbench.authoring.probe.prober import Probe
 from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
 from mcp_workbench.authoring.review import Baseline, Review
+from mcp_workbench.client.precheck import is_read_only
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.connections.contract_files import read_contract
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.text import listing, one_line, plural
-from mcp_workbench.engine.precheck import is_read_only
 from mcp_workbench.reports.audit import totals_text
 from mcp_workbench.reports.audit_markdown import audit_markdown
 from mcp_workbench.reports.changes import change_counts

@@ -15,8 +15,8 @@ from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.promoting import Promotion
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
+from mcp_workbench.client.call import Question
 from mcp_workbench.collection.dialects.detect import dialect_of
-from mcp_workbench.connections.call import Question
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, to_json

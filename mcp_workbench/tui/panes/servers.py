@@ -11,14 +11,14 @@ from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.authoring.overview import server_title
 from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.format.server_keys import LOG_LEVELS
-from mcp_workbench.connections.directory import masked_address
-from mcp_workbench.connections.saved import DEMO, remove_server
 from mcp_workbench.core.drawing.problems import problem_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import as_text
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import clip, one_line, plural
+from mcp_workbench.servers.directory import masked_address
+from mcp_workbench.servers.saved import DEMO, remove_server
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm

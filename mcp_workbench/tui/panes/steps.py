@@ -16,11 +16,11 @@ from mcp_workbench.authoring.outline import Part
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.authoring.written_servers import written_server
+from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.model import FORMAT_VERSION
-from mcp_workbench.connections.catalog import Catalog
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_object, as_text

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from mcp_workbench.connections.tap import Frame
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import as_object, as_text, to_json
 from mcp_workbench.core.text import clip, one_line, plural

@@ -11,14 +11,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.frame_checks import FrameChecks
-from mcp_workbench.connections.frame_rules import Fault
-from mcp_workbench.connections.tap import FrameKind, Tap
+from mcp_workbench.client.frame_checks import FrameChecks
+from mcp_workbench.client.protocol.frame_rules import Mismatch
+from mcp_workbench.client.tap import FrameKind, Tap
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, describe_type, is_number, parse_json, to_json
 from mcp_workbench.core.text import format_size
+from mcp_workbench.servers.errors import NoAnswerError
+from mcp_workbench.servers.settings import MAX_MESSAGE_BYTES
 
-MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 PROBE = "server/discover"
 LISTEN = "subscriptions/listen"
 
@@ -46,14 +46,16 @@ class Waiting:
     """On stdio, where the request ends in all that was written to the server."""
     _progress: Json = None
 
-    def progress_faults(self, params: JsonObject) -> list[Fault]:
+    def progress_faults(self, params: JsonObject) -> list[Mismatch]:
         token, progress, before = params.get("progressToken"), params.get("progress"), self._progress
         if type(self.progress_token) is int and token == str(self.progress_token):
-            return [Fault(("params", "progressToken"), "must be the integer that was sent", to_json(token))]
+            return [Mismatch(("params", "progressToken"), "must be the integer that was sent", to_json(token))]
         if token == self.progress_token and is_number(progress):
             self._progress = progress
             if before is not None and progress <= before:
-                return [Fault(("params", "progress"), "must grow with each notification", f"{progress} after {before}")]
+                return [
+                    Mismatch(("params", "progress"), "must grow with each notification", f"{progress} after {before}")
+                ]
         return []
 
 

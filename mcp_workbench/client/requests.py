@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
-from mcp_workbench.connections.call import Call, UnansweredError
-from mcp_workbench.connections.catalog import known_tools
-from mcp_workbench.connections.connection import REPORTS_PROGRESS, Connection
-from mcp_workbench.connections.error_codes import HEADER_MISMATCH
-from mcp_workbench.connections.errors import NoAnswerError, RpcError
+from mcp_workbench.client.call import Call, UnansweredError
+from mcp_workbench.client.catalog import known_tools
+from mcp_workbench.client.connection import REPORTS_PROGRESS, Connection
+from mcp_workbench.client.protocol.error_codes import HEADER_MISMATCH
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number, to_json
+from mcp_workbench.servers.errors import NoAnswerError, RpcError
 
 MAX_INPUT_ROUNDS = 10
 

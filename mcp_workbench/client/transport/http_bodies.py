@@ -14,10 +14,10 @@ from typing import TypeAlias
 
 import httpx2
 
-from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError
-from mcp_workbench.connections.wire import too_large
+from mcp_workbench.client.wire import too_large
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import plural
+from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError
 
 _MAX_ERROR_BODY = 1 << 20
 _INFLATED_CHUNK = 1 << 20

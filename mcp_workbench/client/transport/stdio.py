@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from mcp_workbench.connections.errors import ConnectionLostError, UnreachableError
-from mcp_workbench.connections.process import ChildProcess, describe_exit, happens_within
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.wire import Wire, too_large
+from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
+from mcp_workbench.client.wire import Wire, too_large
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
+from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
     from mcp.shared.message import SessionMessage

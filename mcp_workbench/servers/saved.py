@@ -8,11 +8,11 @@ from pathlib import Path
 
 from mcp_workbench.collection.format.server_keys import checked_server, is_url
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.host_configs import HostServer, read_config
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.folders import changing_stored, config_folder, read_stored
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.core.text import suggest
+from mcp_workbench.servers.host_configs import HostServer, read_config
 
 DEMO = "demo"
 

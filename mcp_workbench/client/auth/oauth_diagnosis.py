@@ -4,11 +4,11 @@ import re
 
 from mcp.client import oauth as sdk
 
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, OAuthFailedError, SignInNeededError
-from mcp_workbench.connections.http_diagnosis import network_failure, sign_in_hint
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_diagnosis import network_failure, sign_in_hint
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, OAuthFailedError, SignInNeededError
+from mcp_workbench.servers.settings import ServerSettings
 
 _ADVICE_TO_PROGRAMMERS = re.compile(r"\. (?:To |Use |If |Pre-register |Check )[^.]*(?:=|its URL).*")
 _MAY_BE_AN_ATTACK = "The answer may come from another server than the one that was asked, so it was not used."

@@ -1,37 +1,22 @@
 """Reading the files that stand in for a server: a lock, or what `inspect -o json` printed."""
 
-import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcp_workbench.collection.discovery import is_lock
+from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.collection.model import DEFAULT_SERVER, LOCK_KEY
-from mcp_workbench.connections.catalog import LISTS, Catalog
-from mcp_workbench.connections.host_configs import parse_lenient_json
 from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.text import suggest
+from mcp_workbench.servers.host_configs import parse_lenient_json
+from mcp_workbench.servers.targets import contract_target
 
 LOCK_VERSION = 1
 
-_SUFFIXES = (".lock", ".json")
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 _REWRITE = "Write it again with 'workbench lock TARGET --force'."
-
-
-def contract_target(target: str, folder: Path = Path()) -> tuple[Path, str | None] | None:
-    """The file and the server that `FILE` or `FILE#SERVER` names, or None for any other TARGET."""
-    if "://" in target:
-        return None
-    name, _, key = target.rpartition("#")
-    for file, server in ((target, None), (name, key)):
-        path = folder / file
-        exists = os.path.isfile(path)
-        if (file.lower().endswith(_SUFFIXES) and (exists or " " not in file)) or (exists and is_lock(path)):
-            return path, server
-    return None
 
 
 def read_contract(path: Path, server: str | None = None) -> Catalog:

@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 
 from mcp_workbench import __version__
-from mcp_workbench.connections.errors import UnreachableError
+from mcp_workbench.servers.errors import UnreachableError
 
 
 def new_client(ca_file: Path | None, **options: Any) -> httpx2.AsyncClient:

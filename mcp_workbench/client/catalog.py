@@ -7,21 +7,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
-from mcp_workbench.connections.errors import (
-    NoAnswerError,
-    OAuthFailedError,
-    RpcError,
-    SignInNeededError,
-    UnreachableError,
-)
-from mcp_workbench.connections.handshake import Identity
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.handshake import Identity
+from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.schema.references import dangling_references, subschemas
 from mcp_workbench.schema.validation import schema_problem
+from mcp_workbench.servers.errors import NoAnswerError, OAuthFailedError, RpcError, SignInNeededError, UnreachableError
 
 MAX_PAGES = 10_000
 

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, RpcError
-from mcp_workbench.connections.http_diagnosis import network_failure
-from mcp_workbench.connections.link import Link
-from mcp_workbench.connections.sdk import load_sdk
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.stdio import StdioLink
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.wire import PROBE, Waiting, Wire
+from mcp_workbench.client.sdk import load_sdk
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_diagnosis import network_failure
+from mcp_workbench.client.transport.link import Link
+from mcp_workbench.client.transport.stdio import StdioLink
+from mcp_workbench.client.wire import PROBE, Waiting, Wire
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError
+from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
     from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
@@ -177,6 +177,6 @@ class Session:
 def _link(settings: ServerSettings, transport: str, wire: Wire) -> Link:
     if transport == "stdio":
         return StdioLink(settings, wire)
-    from mcp_workbench.connections.http import HttpLink
+    from mcp_workbench.client.transport.http import HttpLink
 
     return HttpLink(settings, wire, transport)

@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mcp_workbench.connections.sdk import load_sdk
-from mcp_workbench.connections.settings import OAuthSettings, ServerSettings
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.token_file import TokenFile
+from mcp_workbench.client.auth.token_file import TokenFile
+from mcp_workbench.client.sdk import load_sdk
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.servers.settings import OAuthSettings, ServerSettings
 
 SIGN_IN_SECONDS = 300.0
 
@@ -59,7 +59,7 @@ async def sign_in(
     await load_sdk()
     from mcp.client import oauth as sdk
 
-    from mcp_workbench.connections.oauth import OAuthClient, SignInSteps
+    from mcp_workbench.client.auth.oauth import OAuthClient, SignInSteps
 
     async def visit(short_url: str) -> None:
         on_url(steps.url)
@@ -102,7 +102,7 @@ async def _revoke(settings: ServerSettings, tap: Tap, client_id: str | None) -> 
     await load_sdk()
     from mcp.client.oauth import OAuthError
 
-    from mcp_workbench.connections.oauth import OAuthClient
+    from mcp_workbench.client.auth.oauth import OAuthClient
 
     is_own = settings.oauth and settings.oauth.client_id == client_id
     oauth = settings.oauth if is_own else OAuthSettings(client_id=client_id)

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.collection.format.server_keys import AUTH_SECRETS
-from mcp_workbench.connections.wire import MAX_MESSAGE_BYTES
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.core.sizes import parse_size
+
+MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 
 ALWAYS_INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "USER"),

@@ -1,9 +1,9 @@
 """Holding each message of one session against the revision that the server agreed to."""
 
+from mcp_workbench.client.protocol.frame_rules import MAX_FAULTS, Mismatch, Rule, below
+from mcp_workbench.client.protocol.revisions import Revision, revision_named
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.connections.frame_rules import MAX_FAULTS, Fault, Rule, below
-from mcp_workbench.connections.revisions import Revision, revision_named
-from mcp_workbench.connections.tap import Tap
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, format_path, to_json
 
 
@@ -18,9 +18,9 @@ class FrameChecks:
     def of_reply(self, message: JsonObject, method: str) -> list[str]:
         result, faults = message.get("result"), []
         if isinstance(message.get("id"), str):
-            faults.append(Fault(("id",), "must be the integer that was sent", to_json(message["id"])))
+            faults.append(Mismatch(("id",), "must be the integer that was sent", to_json(message["id"])))
         if "error" in message and "result" in message:
-            faults.append(Fault(("error" if message["error"] is None else "result",), "must be left out", "null"))
+            faults.append(Mismatch(("error" if message["error"] is None else "result",), "must be left out", "null"))
         if result is not None and (revision := self._revision_of(result, method)):
             faults += _faults(revision.results.get(method, revision.any_result), "result", result)
         return self.worded(faults, f"the reply to '{method}'") if faults else []
@@ -37,20 +37,20 @@ class FrameChecks:
         method, params, revision, faults = message["method"], message.get("params", {}), self.revision, []
         is_request = message.get("id") is not None
         if "id" in message and not is_request:
-            faults.append(Fault(("id",), "must be left out of a notification", "null"))
+            faults.append(Mismatch(("id",), "must be left out of a notification", "null"))
         if not isinstance(params, dict):
-            faults.append(Fault(("params",), "must be an object or left out", to_json(params)))
+            faults.append(Mismatch(("params",), "must be an object or left out", to_json(params)))
         elif revision and is_request and revision.is_modern:
-            faults.append(Fault(("id",), "makes it a request, but a server may ask only through 'input_required'"))
+            faults.append(Mismatch(("id",), "makes it a request, but a server may ask only through 'input_required'"))
         elif revision and (rule := (revision.requests if is_request else revision.notifications).get(method)):
             faults += _faults(rule, "params", params)
         elif is_request and method.startswith("notifications/"):
-            faults.append(Fault(("id",), "must be left out of a notification", to_json(message["id"])))
+            faults.append(Mismatch(("id",), "must be left out of a notification", to_json(message["id"])))
         return self.worded(faults, f"'{self._tap.excerpt(method, 60)}'") if faults else []
 
-    def worded(self, faults: list[Fault], where: str) -> list[str]:
+    def worded(self, faults: list[Mismatch], where: str) -> list[str]:
         """One sentence for each kind of fault: the same slip in every item of a list is told once."""
-        kinds: dict[object, list[Fault]] = {}
+        kinds: dict[object, list[Mismatch]] = {}
         for fault in faults:
             kinds.setdefault((*(key for key in fault.path if isinstance(key, str)), fault.complaint), []).append(fault)
         protocol = f" ({self.revision.name})" if self.revision else ""
@@ -64,6 +64,6 @@ class FrameChecks:
         return sentences
 
 
-def _faults(rule: Rule, name: str, value: Json) -> list[Fault]:
+def _faults(rule: Rule, name: str, value: Json) -> list[Mismatch]:
     faults = rule(value)
     return below(name, faults) if faults else []

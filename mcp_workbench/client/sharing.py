@@ -5,12 +5,12 @@ import contextlib
 from collections.abc import Set
 from dataclasses import dataclass
 
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import NoAnswerError, RpcError
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
+from mcp_workbench.servers.errors import NoAnswerError, RpcError
+from mcp_workbench.servers.settings import ServerSettings
 
 MAX_IDLE = 16
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from mcp_workbench.connections.errors import ConnectionLostError, HttpStatusError, SignInNeededError
-from mcp_workbench.connections.settings import ServerSettings
+from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, SignInNeededError
+from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
     import httpx2

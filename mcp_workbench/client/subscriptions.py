@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import Callable
 
-from mcp_workbench.connections.call import Call
-from mcp_workbench.connections.connection import Connection
-from mcp_workbench.connections.errors import HttpStatusError, NoAnswerError, RpcError
-from mcp_workbench.connections.handshake import META
-from mcp_workbench.connections.wire import LISTEN
+from mcp_workbench.client.call import Call
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.handshake import META
+from mcp_workbench.client.wire import LISTEN
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
+from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30.0

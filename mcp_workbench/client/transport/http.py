@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import httpx2
 
+from mcp_workbench.client.auth.signing_in import is_signed_in
+from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS
+from mcp_workbench.client.transport.http_bodies import BodyReader, EventReader, Reader, WatchedStream
+from mcp_workbench.client.transport.http_client import new_client
+from mcp_workbench.client.transport.http_diagnosis import network_failure, status_failure
+from mcp_workbench.client.wire import Wire, envelope_fault
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
-from mcp_workbench.connections.error_codes import INVALID_PARAMS
-from mcp_workbench.connections.errors import ConnectionLostError, NoAnswerError, UnreachableError
-from mcp_workbench.connections.http_bodies import BodyReader, EventReader, Reader, WatchedStream
-from mcp_workbench.connections.http_client import new_client
-from mcp_workbench.connections.http_diagnosis import network_failure, status_failure
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.signing_in import is_signed_in
-from mcp_workbench.connections.wire import Wire, envelope_fault
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
+from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
-    from mcp_workbench.connections.oauth import RequestAuth
+    from mcp_workbench.client.auth.oauth import RequestAuth
 
 _ACKNOWLEDGE_SECONDS = 3.0
 _ERROR_BODY_SECONDS = 3.0
@@ -87,7 +87,7 @@ class HttpLink:
         try:
             if settings.oauth is None and (settings.has_own_authorization or not is_signed_in(settings)):
                 return None
-            from mcp_workbench.connections.oauth import OAuthClient, RequestAuth
+            from mcp_workbench.client.auth.oauth import OAuthClient, RequestAuth
 
             return RequestAuth(OAuthClient(settings, self._wire.tap), self._on_oauth_failure)
         except WorkbenchError as error:

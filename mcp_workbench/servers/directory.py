@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_workbench.collection.model import ServerSpec
-from mcp_workbench.connections.saved import DEMO, saved_servers
-from mcp_workbench.connections.settings import literal_secrets
-from mcp_workbench.connections.targets import demo_spec, project_servers
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.servers.saved import DEMO, saved_servers
+from mcp_workbench.servers.settings import literal_secrets
+from mcp_workbench.servers.targets import demo_spec, project_servers
 
 
 @dataclass

@@ -6,31 +6,17 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from mcp_workbench.connections.call import QUESTION_KINDS, Call, Question
-from mcp_workbench.connections.error_codes import METHOD_NOT_FOUND
-from mcp_workbench.connections.errors import (
-    HttpStatusError,
-    NoAnswerError,
-    RpcError,
-    SignInNeededError,
-    UnreachableError,
-)
-from mcp_workbench.connections.handshake import (
-    META,
-    Handshake,
-    Identity,
-    Opening,
-    StartOver,
-    modern_meta,
-    routing_headers,
-)
-from mcp_workbench.connections.http_diagnosis import with_challenge
-from mcp_workbench.connections.session import Session
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.wire import PROBE
+from mcp_workbench.client.call import QUESTION_KINDS, Call, Question
+from mcp_workbench.client.handshake import META, Handshake, Identity, Opening, StartOver, modern_meta, routing_headers
+from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.client.session import Session
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_diagnosis import with_challenge
+from mcp_workbench.client.wire import PROBE
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError, SignInNeededError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 

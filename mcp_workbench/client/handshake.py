@@ -6,20 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
+from mcp_workbench.client.protocol.error_codes import UNSUPPORTED_VERSION
+from mcp_workbench.client.session import Session
+from mcp_workbench.client.wire import PROBE
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.connections.error_codes import UNSUPPORTED_VERSION
-from mcp_workbench.connections.errors import (
-    HttpStatusError,
-    NoAnswerError,
-    OAuthFailedError,
-    RpcError,
-    UnreachableError,
-)
-from mcp_workbench.connections.session import Session
-from mcp_workbench.connections.settings import ServerSettings
-from mcp_workbench.connections.wire import PROBE
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, OAuthFailedError, RpcError, UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
 
 META = "io.modelcontextprotocol/"
 CLIENT_INFO = {"name": "mcp-workbench", "version": __version__}

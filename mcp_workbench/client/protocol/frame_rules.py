@@ -12,19 +12,19 @@ from mcp_workbench.core.jsonvalue import Json, KeyPath, describe_type, has_type,
 MAX_FAULTS = 20
 
 
-class Fault(NamedTuple):
+class Mismatch(NamedTuple):
     path: KeyPath
     complaint: str
     found: str = ""
     """What was there instead. It is the server's text, neither masked nor shortened."""
 
 
-Rule: TypeAlias = Callable[[Json], list[Fault] | None]
+Rule: TypeAlias = Callable[[Json], list[Mismatch] | None]
 
 
-def wrong(wanted: str, value: Json) -> list[Fault]:
+def wrong(wanted: str, value: Json) -> list[Mismatch]:
     found = describe_type(value) if isinstance(value, dict | list) else to_json(value)
-    return [Fault((), f"must be {wanted}", found)]
+    return [Mismatch((), f"must be {wanted}", found)]
 
 
 def such_that(wanted: str, holds: Callable[[Json], object]) -> Rule:
@@ -56,12 +56,12 @@ def one_of(*choices: str) -> Rule:
     return such_that(f"{', '.join(first)} or {last}" if first else last, lambda value: value in choices)
 
 
-def below(key: str | int, faults: list[Fault]) -> list[Fault]:
+def below(key: str | int, faults: list[Mismatch]) -> list[Mismatch]:
     return [fault._replace(path=(key, *fault.path)) for fault in faults]
 
 
-def _each(rule: Rule, members: Iterable[tuple[str | int, Json]]) -> list[Fault] | None:
-    found: list[Fault] = []
+def _each(rule: Rule, members: Iterable[tuple[str | int, Json]]) -> list[Mismatch] | None:
+    found: list[Mismatch] = []
     for key, member in members:
         if faults := rule(member):
             found += below(key, faults)
@@ -71,11 +71,11 @@ def _each(rule: Rule, members: Iterable[tuple[str | int, Json]]) -> list[Fault] 
 
 
 def list_of(rule: Rule, most: int | None = None) -> Rule:
-    def check(value: Json) -> list[Fault] | None:
+    def check(value: Json) -> list[Mismatch] | None:
         if type(value) is not list:
             return wrong("a list", value)
         if most is not None and len(value) > most:
-            return [Fault((), f"must have at most {most} items", f"{len(value):,} long")]
+            return [Mismatch((), f"must have at most {most} items", f"{len(value):,} long")]
         return _each(rule, enumerate(value))
 
     return check
@@ -90,7 +90,7 @@ def record(required: Mapping[str, Rule] | None = None, /, **optional: Rule) -> R
     needed = dict(required or {})
     rules = optional | needed
 
-    def check(value: Json) -> list[Fault] | None:
+    def check(value: Json) -> list[Mismatch] | None:
         if type(value) is not dict:
             return wrong("an object", value)
         found = None
@@ -101,7 +101,7 @@ def record(required: Mapping[str, Rule] | None = None, /, **optional: Rule) -> R
                 found = (found or []) + below(name, faults)
         for name in needed:
             if name not in value:
-                found = [*(found or []), Fault((name,), "is missing")]
+                found = [*(found or []), Mismatch((name,), "is missing")]
         return found
 
     return check
@@ -111,7 +111,7 @@ def tagged(tag: str, rules: Mapping[str, Rule]) -> Rule:
     """An object whose `tag` member says which rule applies."""
     untagged = record({tag: one_of(*rules)})
 
-    def check(value: Json) -> list[Fault] | None:
+    def check(value: Json) -> list[Mismatch] | None:
         kind = value.get(tag) if type(value) is dict else None
         return (rules.get(kind, untagged) if type(kind) is str else untagged)(value)
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
-from mcp_workbench.connections.errors import NoAnswerError
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
+from mcp_workbench.servers.errors import NoAnswerError
 
 QUESTION_KINDS: dict[str, Literal["elicitation", "sampling"]] = {
     "elicitation/create": "elicitation",

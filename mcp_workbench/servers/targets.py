@@ -8,17 +8,19 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
+from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
 from mcp_workbench.collection.templates import escape, has_template, split_command
-from mcp_workbench.connections.contract_files import contract_target
-from mcp_workbench.connections.errors import UnreachableError
-from mcp_workbench.connections.host_configs import HostServer, project_config, read_config
-from mcp_workbench.connections.saved import DEMO, saved_servers
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import nearest, suggest
+from mcp_workbench.servers.errors import UnreachableError
+from mcp_workbench.servers.host_configs import HostServer, project_config, read_config
+from mcp_workbench.servers.saved import DEMO, saved_servers
+
+_CONTRACT_SUFFIXES = (".lock", ".json")
 
 _COLLECTION_TARGET = re.compile(r"(.+\.ya?ml)(?:#(.+))?", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -116,3 +118,16 @@ def command_settings(words: list[str]) -> JsonObject:
     if not words or not words[0]:
         raise WorkbenchError("the server's command is empty", "Give a URL, a command line or a saved name.")
     return {"command": words[0], **({"args": words[1:]} if words[1:] else {}), **({"env": env} if env else {})}
+
+
+def contract_target(target: str, folder: Path = Path()) -> tuple[Path, str | None] | None:
+    """The file and the server that `FILE` or `FILE#SERVER` names, or None for any other TARGET."""
+    if "://" in target:
+        return None
+    name, _, key = target.rpartition("#")
+    for file, server in ((target, None), (name, key)):
+        path = folder / file
+        exists = os.path.isfile(path)
+        if (file.lower().endswith(_CONTRACT_SUFFIXES) and (exists or " " not in file)) or (exists and is_lock(path)):
+            return path, server
+    return None

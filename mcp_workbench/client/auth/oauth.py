@@ -8,16 +8,16 @@ from dataclasses import replace
 import httpx2
 from mcp.client import oauth as sdk
 
+from mcp_workbench.client.auth.oauth_diagnosis import oauth_failure
+from mcp_workbench.client.auth.token_file import TokenFile
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_client import new_client
 from mcp_workbench.collection.format.server_keys import CLIENT_CREDENTIALS
-from mcp_workbench.connections.errors import NoAnswerError
-from mcp_workbench.connections.http_client import new_client
-from mcp_workbench.connections.oauth_diagnosis import oauth_failure
-from mcp_workbench.connections.settings import OAuthSettings, ServerSettings
-from mcp_workbench.connections.tap import Tap
-from mcp_workbench.connections.token_file import TokenFile
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import as_object, parse_json
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.servers.errors import NoAnswerError
+from mcp_workbench.servers.settings import OAuthSettings, ServerSettings
 
 # Tokens that can be had again without a person never reach the disk. The connections of a process share them.
 _granted = sdk.InMemoryOAuthStore()

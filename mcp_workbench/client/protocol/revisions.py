@@ -6,8 +6,7 @@ revision before 2025-11-25 and no tasks, and stop at a list's first bad item. A 
 
 from functools import cache
 
-from mcp_workbench.collection.format.server_keys import MODERN_REVISION
-from mcp_workbench.connections.frame_rules import (
+from mcp_workbench.client.protocol.frame_rules import (
     BASE64,
     FLAG,
     FRACTION,
@@ -27,6 +26,7 @@ from mcp_workbench.connections.frame_rules import (
     such_that,
     tagged,
 )
+from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.core.jsonvalue import has_type
 
 _WITH_AUDIO = "2025-03-26"

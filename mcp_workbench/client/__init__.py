@@ -1,0 +1,1 @@
+"""The MCP client: one connection, its handshake, its requests and what the server lists."""

@@ -1,0 +1,1 @@
+"""OAuth: using tokens, keeping them, and signing in."""

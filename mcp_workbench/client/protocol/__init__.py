@@ -1,0 +1,1 @@
+"""The rules of the protocol, in each revision. Nothing here sends or receives."""

@@ -1,0 +1,1 @@
+"""How messages travel: a child process, or HTTP."""

@@ -1,1 +1,0 @@
-"""Finding, starting and talking to MCP servers."""
