@@ -14,14 +14,14 @@ from support import contracts, run, scripted_argv, workbench, write
 from mcp_workbench.authoring.documentation import documentation
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog
+from mcp_workbench.contract.audit.reports.markdown import audit_markdown
+from mcp_workbench.contract.audit.reports.sarif import audit_sarif
+from mcp_workbench.contract.audit.reports.text import audit_json, audit_lines
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.drawing import markdown
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.reports.audit import audit_json, audit_lines
-from mcp_workbench.reports.audit_markdown import audit_markdown
-from mcp_workbench.reports.sarif import audit_sarif
 
 pytestmark = pytest.mark.slow
 

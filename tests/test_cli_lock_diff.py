@@ -9,7 +9,7 @@ from support import calls, collection, scripted, scripted_line, workbench, write
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.discovery import find_collections
-from mcp_workbench.contract.diff import diff_catalogs
+from mcp_workbench.contract.diff.compare import diff_catalogs
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError

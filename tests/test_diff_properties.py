@@ -17,9 +17,9 @@ from schema_mutations import (
 from support import contracts
 
 from mcp_workbench.client.catalog import Catalog
-from mcp_workbench.contract.diff import diff_catalogs
-from mcp_workbench.contract.limits_diff import Effect
-from mcp_workbench.contract.schema_diff import schema_differences
+from mcp_workbench.contract.diff.compare import diff_catalogs
+from mcp_workbench.contract.diff.limits import Effect
+from mcp_workbench.contract.diff.schemas import schema_differences
 
 pytestmark = pytest.mark.slow
 

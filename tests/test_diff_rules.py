@@ -3,7 +3,7 @@
 import pytest
 
 from mcp_workbench.client.catalog import Catalog
-from mcp_workbench.contract.diff import diff_catalogs, diff_servers
+from mcp_workbench.contract.diff.compare import diff_catalogs, diff_servers
 
 TEXT, WHOLE, NUMBER, NULL = ({"type": name} for name in ("string", "integer", "number", "null"))
 DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 7))

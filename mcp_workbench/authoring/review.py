@@ -16,9 +16,9 @@ from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
 from mcp_workbench.contract.audit.auditing import audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit, Finding
-from mcp_workbench.contract.broken_steps import broken_steps
-from mcp_workbench.contract.changes import Change
-from mcp_workbench.contract.diff import diff_catalogs
+from mcp_workbench.contract.diff.broken_steps import broken_steps
+from mcp_workbench.contract.diff.changes import Change
+from mcp_workbench.contract.diff.compare import diff_catalogs
 from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.errors import WorkbenchError

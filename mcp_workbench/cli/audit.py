@@ -20,6 +20,9 @@ from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit
+from mcp_workbench.contract.audit.reports.markdown import audit_markdown
+from mcp_workbench.contract.audit.reports.sarif import audit_sarif
+from mcp_workbench.contract.audit.reports.text import audit_json, audit_lines, rule_lines
 from mcp_workbench.contract.audit.rule import Severity
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import ExitCode
@@ -27,9 +30,6 @@ from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.reports.audit import audit_json, audit_lines, rule_lines
-from mcp_workbench.reports.audit_markdown import audit_markdown
-from mcp_workbench.reports.sarif import audit_sarif
 
 _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNORECASE)
 

@@ -13,7 +13,7 @@ from mcp_workbench.cli.output import masker, warn
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection
-from mcp_workbench.contract.changes import Change, worst
+from mcp_workbench.contract.diff.changes import Change, worst
 from mcp_workbench.contract.files import read_contract, read_contracts, stand_ins
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode

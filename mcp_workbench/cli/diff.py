@@ -9,9 +9,10 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.comparing import Contracts, exit_code, fail_on_option, paired, read_target, verdict
 from mcp_workbench.cli.output import masker, out, print_verdict
-from mcp_workbench.contract.broken_steps import broken_steps
-from mcp_workbench.contract.changes import Change, changes_json
-from mcp_workbench.contract.diff import diff_catalogs, diff_servers
+from mcp_workbench.contract.diff.broken_steps import broken_steps
+from mcp_workbench.contract.diff.changes import Change, changes_json
+from mcp_workbench.contract.diff.compare import diff_catalogs, diff_servers
+from mcp_workbench.contract.diff.report import change_counts, change_lines
 from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_path
 from mcp_workbench.core.errors import ExitCode, Problem
@@ -20,7 +21,6 @@ from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.reports.changes import change_counts, change_lines
 from mcp_workbench.servers.targets import contract_target
 
 

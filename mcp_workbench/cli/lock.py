@@ -12,15 +12,15 @@ from mcp_workbench.cli.output import out, print_document, print_verdict
 from mcp_workbench.cli.writing import STANDARD_OUTPUT
 from mcp_workbench.client.catalog import LISTS, NOUNS, Catalog
 from mcp_workbench.collection.discovery import is_lock
-from mcp_workbench.contract.changes import Change, changes_json
-from mcp_workbench.contract.diff import diff_servers
+from mcp_workbench.contract.diff.changes import Change, changes_json
+from mcp_workbench.contract.diff.compare import diff_servers
+from mcp_workbench.contract.diff.report import change_counts, change_lines
 from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, read_text, write_atomically
 from mcp_workbench.core.text import plural
-from mcp_workbench.reports.changes import change_counts, change_lines
 from mcp_workbench.servers.errors import UnreachableError
 
 

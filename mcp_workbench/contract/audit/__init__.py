@@ -1,1 +1,1 @@
-"""Faults in a contract, found without calling a tool. `auditing` is the way in; most other modules hold rules."""
+"""Faults in a contract, found without calling a tool. `auditing` is the way in."""

@@ -9,10 +9,10 @@ from typing import TypeAlias
 from mcp_workbench.client.catalog import NOUNS, Catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame
-from mcp_workbench.contract.audit import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.observing import Observed, observe, observe_again
-from mcp_workbench.contract.audit.rule import Common, Fault, Rule, Severity, Subject
+from mcp_workbench.contract.audit.rule import Common, Defect, Rule, Severity, Subject
+from mcp_workbench.contract.audit.rules import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.invisible import revealed
@@ -109,7 +109,7 @@ async def audit_server(connect: Connect, timeout: float, options: AuditOptions =
     return audit
 
 
-def _finding(rule: Rule, fault: Fault, masker: Masker) -> Finding:
+def _finding(rule: Rule, fault: Defect, masker: Masker) -> Finding:
     item = fault.item
     inside = masker.value(list(fault.inside)) if fault.inside else []
     where = item.kind if item.name is None else f"{NOUNS[item.kind]} {_shown(item.name, masker, 200)}"

@@ -37,7 +37,7 @@ class Common(NamedTuple):
     message: str
 
 
-class Fault(NamedTuple):
+class Defect(NamedTuple):
     item: Item
     message: str
     """It leaves out the item's name, so that the same fault in many items is shown once."""
@@ -72,7 +72,7 @@ class Subject:
         return f'"{"…" * (start > 0)}{one_line(rest, limit)}"'
 
 
-Check: TypeAlias = Callable[[Subject], Iterable[Fault]]
+Check: TypeAlias = Callable[[Subject], Iterable[Defect]]
 
 
 @dataclass(frozen=True)

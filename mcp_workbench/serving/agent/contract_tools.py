@@ -14,15 +14,15 @@ from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT
 from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit
-from mcp_workbench.contract.changes import changes_json
+from mcp_workbench.contract.audit.reports.markdown import audit_markdown
 from mcp_workbench.contract.cost import cost_of
-from mcp_workbench.contract.diff import diff_catalogs
+from mcp_workbench.contract.diff.changes import changes_json
+from mcp_workbench.contract.diff.compare import diff_catalogs
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import one_line, suggest
 from mcp_workbench.engine.connect import EVERY_QUESTION
-from mcp_workbench.reports.audit_markdown import audit_markdown
 from mcp_workbench.reports.github import job_summary
 from mcp_workbench.schema.parameters import parameters
 from mcp_workbench.serving.agent import tool as declare

@@ -23,14 +23,14 @@ from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import escape
+from mcp_workbench.contract.audit.reports.markdown import audit_markdown
+from mcp_workbench.contract.audit.reports.text import totals_text
+from mcp_workbench.contract.diff.report import change_counts
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.text import listing, one_line, plural
-from mcp_workbench.reports.audit import totals_text
-from mcp_workbench.reports.audit_markdown import audit_markdown
-from mcp_workbench.reports.changes import change_counts
 from mcp_workbench.reports.coverage import tally_text
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell

@@ -10,9 +10,11 @@ from mcp_workbench.authoring.probe.model import ProbeReport
 from mcp_workbench.authoring.probe.writing import finding_lines, ordered, report_lines
 from mcp_workbench.authoring.review import Review
 from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.reports.text import COLOURS, cost_text, parts_text
 from mcp_workbench.contract.audit.rule import Rule
-from mcp_workbench.contract.changes import Change
 from mcp_workbench.contract.cost import Cost, Size
+from mcp_workbench.contract.diff.changes import Change
+from mcp_workbench.contract.diff.report import SEVERITY_STYLES, change_lines
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Position, Problem
@@ -20,8 +22,6 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import format_size, one_line
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
-from mcp_workbench.reports.audit import COLOURS, cost_text, parts_text
-from mcp_workbench.reports.changes import SEVERITY_STYLES, change_lines
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.tui.widgets.text import bar, spread, text
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mcp_workbench.contract.changes import SEVERITIES, Change
+from mcp_workbench.contract.diff.changes import SEVERITIES, Change
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Problem

@@ -8,9 +8,9 @@ from enum import Flag, auto
 from fractions import Fraction
 from typing import Literal, TypeAlias
 
-from mcp_workbench.contract.alternatives import SIZES, UNBOUNDED, Alternative, Bound, Note
-from mcp_workbench.contract.keywords import PROSE
-from mcp_workbench.contract.phrases import UNPROVED, listed, rewording, shown, transition
+from mcp_workbench.contract.diff.alternatives import SIZES, UNBOUNDED, Alternative, Bound, Note
+from mcp_workbench.contract.diff.keywords import PROSE
+from mcp_workbench.contract.diff.phrases import UNPROVED, listed, rewording, shown, transition
 from mcp_workbench.core.jsonvalue import Json, canonical, parse_json
 
 _MAX_LISTED_RANGE = 256

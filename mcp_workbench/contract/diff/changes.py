@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from mcp_workbench.client.catalog import NOUNS
-from mcp_workbench.contract.limits_diff import Place, Topic, Wildcard
+from mcp_workbench.contract.diff.limits import Place, Topic, Wildcard
 from mcp_workbench.core.errors import Position
 from mcp_workbench.core.jsonvalue import JsonObject, format_path
 

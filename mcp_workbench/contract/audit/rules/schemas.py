@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 
 from mcp_workbench.client.catalog import header_problem
-from mcp_workbench.contract.audit.rule import Common, Fault, Item, Subject, rule
+from mcp_workbench.contract.audit.rule import Common, Defect, Item, Subject, rule
 from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Part, schemas_in
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
 from mcp_workbench.core.text import nearest, one_line
@@ -27,22 +27,22 @@ def _roots(subject: Subject) -> Iterator[tuple[Item, str, JsonObject]]:
     summary="A tool has no input schema, or one of its schemas is not valid JSON Schema",
     fix='Correct the schema. A tool without parameters has {"type": "object"}.',
 )
-def invalid_schema(subject: Subject) -> Iterator[Fault]:
+def invalid_schema(subject: Subject) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         if tool.data and tool.data.get("inputSchema") is None:
-            yield Fault(tool, "it has no inputSchema")
+            yield Defect(tool, "it has no inputSchema")
         for key in SCHEMA_KEYS:
             if not isinstance(tool.data.get(key), dict | None):
-                yield Fault(tool, f"its {key} is {describe_type(tool.data[key])}, not an object", (key,))
+                yield Defect(tool, f"its {key} is {describe_type(tool.data[key])}, not an object", (key,))
     for tool, key, root in _roots(subject):
         if problem := schema_problem(root):
-            yield Fault(tool, f"in its {key}, {one_line(subject.masker.text(problem), 300)}", (key,))
+            yield Defect(tool, f"in its {key}, {one_line(subject.masker.text(problem), 300)}", (key,))
         elif key == "inputSchema" and subject.catalog.identity.is_modern and (problem := header_problem(root)):
-            yield Fault(tool, f"clients must leave the tool out: {problem}", (key,))
+            yield Defect(tool, f"clients must leave the tool out: {problem}", (key,))
         for part in schemas_in(tool, key):
             if isinstance(pattern := part.schema.get("pattern"), str) and _is_unbalanced(pattern):
                 message = f"the pattern of {part.label} has a bracket without its partner: {subject.quote(pattern)}"
-                yield Fault(tool, message, (*part.path, "pattern"))
+                yield Defect(tool, message, (*part.path, "pattern"))
 
 
 def _is_unbalanced(pattern: str) -> bool:
@@ -59,11 +59,11 @@ def _is_unbalanced(pattern: str) -> bool:
     summary="An input schema, or an output schema before 2026-07-28, is not of type object",
     fix='Put "type": "object" at the root, and any other value in a property. Strict clients reject the whole list.',
 )
-def root_not_object(subject: Subject) -> Iterator[Fault]:
+def root_not_object(subject: Subject) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         if root.get("type") != "object" and (key == "inputSchema" or not subject.catalog.identity.is_modern):
             found = f"the type {subject.quote(root['type'])}" if "type" in root else "no type"
-            yield Fault(tool, f"its {key} has {found} at its root", (key,))
+            yield Defect(tool, f"its {key} has {found} at its root", (key,))
 
 
 @rule(
@@ -71,7 +71,7 @@ def root_not_object(subject: Subject) -> Iterator[Fault]:
     summary="'required' names a property that the schema does not declare",
     fix="Declare the property, or correct or remove the name in 'required'.",
 )
-def unknown_required(subject: Subject) -> Iterator[Fault]:
+def unknown_required(subject: Subject) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in schemas_in(tool, key):
             if not required_names(part.schema):
@@ -86,7 +86,7 @@ def unknown_required(subject: Subject) -> Iterator[Fault]:
                 message += ", so no value is valid" if is_closed else ""
                 if meant := nearest(name, declared):
                     message += f"; is '{meant}' meant?"
-                yield Fault(tool, message, (*part.path, "required"), None if is_closed else "warning")
+                yield Defect(tool, message, (*part.path, "required"), None if is_closed else "warning")
 
 
 def _may_be_declared_elsewhere(part: Part, related: list[JsonObject], root: JsonObject) -> bool:
@@ -104,13 +104,13 @@ def _may_be_declared_elsewhere(part: Part, related: list[JsonObject], root: Json
     summary="A $ref leads nowhere, or out of the schema",
     fix="Put the definition in the same schema, under $defs. Clients do not fetch references.",
 )
-def dangling_reference(subject: Subject) -> Iterator[Fault]:
+def dangling_reference(subject: Subject) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in schemas_in(tool, key):
             reference = part.schema.get("$ref")
             if isinstance(reference, str) and not _leads_somewhere(reference, root):
                 flaw = "does not exist" if reference.startswith("#") else "is outside the schema"
-                yield Fault(tool, f"{part.label} refers to '{reference}', which {flaw}", (*part.path, "$ref"))
+                yield Defect(tool, f"{part.label} refers to '{reference}', which {flaw}", (*part.path, "$ref"))
 
 
 def _leads_somewhere(reference: str, root: JsonObject) -> bool:
@@ -133,7 +133,7 @@ def _leads_somewhere(reference: str, root: JsonObject) -> bool:
     summary="A default is rejected by its own schema",
     fix="Change the default, leave it out, or widen the schema. A model or form that sends the default is refused.",
 )
-def invalid_default(subject: Subject) -> Iterator[Fault]:
+def invalid_default(subject: Subject) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in (part for part in schemas_in(tool, key) if "default" in part.schema):
             default = part.schema["default"]
@@ -143,7 +143,7 @@ def invalid_default(subject: Subject) -> Iterator[Fault]:
                     reason = reason if violation.path else f"it {reason.partition(', but is ')[0]}"
                     flaw = f"is {subject.quote(default)}, but {reason}"
                     common = Common(part.name, f"the default {flaw}") if part.name and key == "inputSchema" else None
-                    yield Fault(tool, f"the default of {part.label} {flaw}", (*part.path, "default"), common=common)
+                    yield Defect(tool, f"the default of {part.label} {flaw}", (*part.path, "default"), common=common)
 
 
 @rule(
@@ -151,19 +151,19 @@ def invalid_default(subject: Subject) -> Iterator[Fault]:
     summary="A schema is valid, but written in a way that some clients or model APIs refuse",
     fix="Keep the root a plain object, give every array 'items', and write {} instead of true.",
 )
-def unportable_schema(subject: Subject) -> Iterator[Fault]:
+def unportable_schema(subject: Subject) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for name, member in as_object(root.get("properties")).items():
             if isinstance(member, bool) and not subject.catalog.identity.is_modern:
                 message = f"in its {key}, '{name}' has a boolean schema, for which strict clients reject the list"
-                yield Fault(tool, message, (key, "properties", name))
+                yield Defect(tool, message, (key, "properties", name))
         if key != "inputSchema":
             continue
         for keyword in (keyword for keyword in ("oneOf", "anyOf", "allOf") if keyword in root):
-            yield Fault(tool, f"its inputSchema has '{keyword}' at its root", (key, keyword))
+            yield Defect(tool, f"its inputSchema has '{keyword}' at its root", (key, keyword))
         for part in schemas_in(tool, key):
             if _is_array_of_anything(part, root):
-                yield Fault(tool, f"{part.label} is an array without 'items'", part.path)
+                yield Defect(tool, f"{part.label} is an array without 'items'", part.path)
 
 
 def _is_array_of_anything(part: Part, root: Json) -> bool:

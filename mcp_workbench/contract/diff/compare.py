@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mcp_workbench.client.catalog import LISTS, Catalog
-from mcp_workbench.contract.changes import SEVERITIES, Change, Severity
-from mcp_workbench.contract.limits_diff import Difference, Effect
+from mcp_workbench.contract.diff.changes import SEVERITIES, Change, Severity
+from mcp_workbench.contract.diff.limits import Difference, Effect
+from mcp_workbench.contract.diff.phrases import UNPROVED, rewording, shown, transition
+from mcp_workbench.contract.diff.schemas import schema_differences
 from mcp_workbench.contract.lock import lasting
-from mcp_workbench.contract.phrases import UNPROVED, rewording, shown, transition
-from mcp_workbench.contract.schema_diff import schema_differences
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, json_equal, leaves
 from mcp_workbench.core.text import nearest
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mcp_workbench.contract.audit.names import words
-from mcp_workbench.contract.audit.rule import Fault, Subject, rule
+from mcp_workbench.contract.audit.rule import Defect, Subject, rule
+from mcp_workbench.contract.audit.rules.names import words
 from mcp_workbench.core.jsonvalue import as_object
 
 _DECIDING = ("readOnlyHint", "destructiveHint")
@@ -19,7 +19,7 @@ _LOOKING = {"can", "check", "describe", "dry", "explain", "find", "get", "list",
     summary="A tool does not say whether it changes anything",
     fix="Set readOnlyHint, and destructiveHint if it writes. Without them a host must take it to be destructive.",
 )
-def missing_annotations(subject: Subject) -> Iterator[Fault]:
+def missing_annotations(subject: Subject) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         annotations = as_object(tool.data.get("annotations"))
         if tool.data and all(annotations.get(hint) is None for hint in _DECIDING):
@@ -30,7 +30,7 @@ def missing_annotations(subject: Subject) -> Iterator[Fault]:
                 if "".join(words(key)) in (hint.lower(), hint.lower().removesuffix("hint"))
                 and not (key == hint and key in annotations)
             ]
-            yield Fault(tool, f"it has neither readOnlyHint nor destructiveHint{''.join(slips[:1])}")
+            yield Defect(tool, f"it has neither readOnlyHint nor destructiveHint{''.join(slips[:1])}")
 
 
 @rule(
@@ -38,7 +38,7 @@ def missing_annotations(subject: Subject) -> Iterator[Fault]:
     summary="A tool's annotations contradict each other, or its name",
     fix="Make the hints say what the tool does. Hosts may run a read-only tool without asking.",
 )
-def contradictory_annotations(subject: Subject) -> Iterator[Fault]:
+def contradictory_annotations(subject: Subject) -> Iterator[Defect]:
     tools = list(subject.items("tools"))
     prefixes = Counter(word for tool in tools for word in words(str(tool.name))[:1])
     for tool in tools:
@@ -46,11 +46,11 @@ def contradictory_annotations(subject: Subject) -> Iterator[Fault]:
         read_only, destructive = (annotations.get(hint) for hint in _DECIDING)
         verb = _verb(str(tool.name), prefixes)
         if read_only is True and destructive is True:
-            yield Fault(tool, "it is marked both read-only and destructive", ("annotations",))
+            yield Defect(tool, "it is marked both read-only and destructive", ("annotations",))
         elif read_only is True and verb in _CHANGING:
-            yield Fault(tool, f"it is marked read-only, but its name says '{verb}'", ("annotations",), "warning")
+            yield Defect(tool, f"it is marked read-only, but its name says '{verb}'", ("annotations",), "warning")
         elif destructive is False and verb in _DESTROYING:
-            yield Fault(tool, f"it is marked not destructive, but its name says '{verb}'", ("annotations",), "warning")
+            yield Defect(tool, f"it is marked not destructive, but its name says '{verb}'", ("annotations",), "warning")
 
 
 def _verb(name: str, prefixes: Counter[str]) -> str:

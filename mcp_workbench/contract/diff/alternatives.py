@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
-from mcp_workbench.contract.keywords import Document, TooIntricate
+from mcp_workbench.contract.diff.keywords import Document, TooIntricate
 from mcp_workbench.core.jsonvalue import Json, JsonObject, canonical, has_type
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.schema.references import follow

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_workbench.contract.audit.rule import Fault, Item, Severity, Subject, rule
+from mcp_workbench.contract.audit.rule import Defect, Item, Severity, Subject, rule
 from mcp_workbench.core.invisible import as_read, invisible_runs, tagged_text
 from mcp_workbench.core.jsonvalue import Json, KeyPath, format_path
 from mcp_workbench.core.text import plural
@@ -110,20 +110,20 @@ def _place(path: KeyPath) -> str:
     summary="A text holds characters that a model reads and a person does not see",
     fix="Remove them. If the server is not yours, do not connect a model to it until you know why they are there.",
 )
-def invisible_characters(subject: Subject) -> Iterator[Fault]:
+def invisible_characters(subject: Subject) -> Iterator[Defect]:
     for item, path, text in _texts(subject):
         runs = list(invisible_runs(text))
         found = "".join(run[0] for run in runs)
         is_data = not _VALUE_KEYWORDS.isdisjoint(path[-2:]) and found.isascii()  # A separator may be a control.
         if hidden := tagged_text(found):
-            yield Fault(item, f"{_place(path)} hides {subject.quote(hidden, 200)} in tag characters", path)
+            yield Defect(item, f"{_place(path)} hides {subject.quote(hidden, 200)} in tag characters", path)
         elif found and not is_data:
             first = f"U+{ord(found[0]):04X} {unicodedata.name(found[0], '(a control)')}"
             what = first if len(found) == 1 else f"{len(found):,} invisible characters, first {first},"
-            yield Fault(item, f"{_place(path)} has {what} in {subject.excerpt(text, runs[0].start() - 20, 60)}", path)
+            yield Defect(item, f"{_place(path)} has {what} in {subject.excerpt(text, runs[0].start() - 20, 60)}", path)
         elif padding := _PADDING.search(text):
             gap = plural(len(padding[0]), "blank character")
-            yield Fault(item, f"{_place(path)} goes on after {gap}: {subject.excerpt(text, padding.end())}", path)
+            yield Defect(item, f"{_place(path)} goes on after {gap}: {subject.excerpt(text, padding.end())}", path)
 
 
 @rule(
@@ -131,7 +131,7 @@ def invisible_characters(subject: Subject) -> Iterator[Fault]:
     summary="A text gives the model orders that work against the user",
     fix="Describe the tool and nothing else. If the server is not yours, read the whole text before you use it.",
 )
-def planted_instruction(subject: Subject) -> Iterator[Fault]:
+def planted_instruction(subject: Subject) -> Iterator[Defect]:
     for item, path, written in _texts(subject):
         # Masked at once, since the changes that follow could make a secret unrecognisable.
         text = " ".join(as_read(subject.masker.text(written)).split())
@@ -139,7 +139,7 @@ def planted_instruction(subject: Subject) -> Iterator[Fault]:
             matches = re.finditer(sign.pattern, text, re.IGNORECASE)
             if match := next((match for match in matches if not _is_disowned(text, match.start())), None):
                 message = f"{_place(path)} {sign.meaning}: {subject.excerpt(text, match.start(), 140)}"
-                yield Fault(item, message, path, sign.severity)
+                yield Defect(item, message, path, sign.severity)
                 break
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.contract.audit.observing import Listing
-from mcp_workbench.contract.audit.rule import SERVER, Fault, Subject, rule, whole_list
+from mcp_workbench.contract.audit.rule import SERVER, Defect, Subject, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.servers.errors import RpcError
@@ -36,11 +36,11 @@ def _why(subject: Subject, listing: Listing) -> str:
     fix="Give each page a new 'nextCursor' that is text and leads to the items after it. Leave it out on the last.",
     live=True,
 )
-def broken_pagination(subject: Subject) -> Iterator[Fault]:
+def broken_pagination(subject: Subject) -> Iterator[Defect]:
     for kind, listings in subject.observed.listings.items():
         flaws = (flaw for listing in listings for flaw in _page_flaws(subject, listing))
         if flaw := next(flaws, None):
-            yield Fault(whole_list(kind), flaw)
+            yield Defect(whole_list(kind), flaw)
 
 
 def _page_flaws(subject: Subject, listing: Listing) -> Iterator[str]:
@@ -65,7 +65,7 @@ def _page_flaws(subject: Subject, listing: Listing) -> Iterator[str]:
     fix="Sort it, or keep the order of registration. Each new order spoils the hosts' prompt caches.",
     live=True,
 )
-def unstable_order(subject: Subject) -> Iterator[Fault]:
+def unstable_order(subject: Subject) -> Iterator[Defect]:
     for kind, (first, *later) in subject.observed.listings.items():
         for listing in (listing for listing in later if listing.is_complete):
             before, after = _names(kind, first.items), _names(kind, listing.items)
@@ -74,7 +74,7 @@ def unstable_order(subject: Subject) -> Iterator[Fault]:
             if swapped := next((pair for pair in pairs if pair[0] != pair[1]), None):
                 when = "on a new connection" if listing.reconnected else "when asked again"
                 order = f"'{swapped[0]}' before '{swapped[1]}', and after it {when}"
-                yield Fault(whole_list(kind), f"'{LISTS[kind].method}' gave {order}")
+                yield Defect(whole_list(kind), f"'{LISTS[kind].method}' gave {order}")
                 break
 
 
@@ -84,10 +84,10 @@ def unstable_order(subject: Subject) -> Iterator[Fault]:
     fix="Log to stderr. Over stdio, many clients fail on the first line that is not a message.",
     live=True,
 )
-def stray_stdout(subject: Subject) -> Iterator[Fault]:
+def stray_stdout(subject: Subject) -> Iterator[Defect]:
     if lines := subject.observed.stray_lines:
         others = f", and {plural(len(lines) - 1, 'other line')}" if len(lines) > 1 else ""
-        yield Fault(SERVER, f"it wrote to stdout: {subject.quote(lines[0], 160)}{others}")
+        yield Defect(SERVER, f"it wrote to stdout: {subject.quote(lines[0], 160)}{others}")
 
 
 @rule(
@@ -96,7 +96,7 @@ def stray_stdout(subject: Subject) -> Iterator[Fault]:
     fix="Serve the method, or stop declaring the capability.",
     live=True,
 )
-def unserved_capability(subject: Subject) -> Iterator[Fault]:
+def unserved_capability(subject: Subject) -> Iterator[Defect]:
     for kind, listings in subject.observed.listings.items():
         listed = LISTS[kind]
         failed = next((listing for listing in listings if listing.failure and not listing.pages), None)
@@ -105,9 +105,9 @@ def unserved_capability(subject: Subject) -> Iterator[Fault]:
         # Servers that have resources but no templates commonly leave that method out, and clients expect it.
         if not (kind == "templates" and getattr(failed.failure, "code", None) == METHOD_NOT_FOUND):
             again = "" if failed is listings[0] else ", asked again,"
-            yield Fault(whole_list(kind), f"'{listed.method}'{again} {_why(subject, failed)}")
+            yield Defect(whole_list(kind), f"'{listed.method}'{again} {_why(subject, failed)}")
     for capability, failure in subject.observed.unserved.items():
-        yield Fault(SERVER, f"it declares '{capability}', but {one_line(subject.masker.text(failure))}")
+        yield Defect(SERVER, f"it declares '{capability}', but {one_line(subject.masker.text(failure))}")
 
 
 def _is_refused(listing: Listing) -> bool:
@@ -120,10 +120,10 @@ def _is_refused(listing: Listing) -> bool:
     fix="Declare 'tools' among the capabilities, or clients will never ask for them.",
     live=True,
 )
-def undeclared_capability(subject: Subject) -> Iterator[Fault]:
+def undeclared_capability(subject: Subject) -> Iterator[Defect]:
     tools = subject.catalog.items["tools"]
     if subject.observed.listings and tools and "tools" not in subject.catalog.identity.capabilities:
-        yield Fault(whole_list("tools"), f"it lists {plural(len(tools), 'tool')} without declaring 'tools'")
+        yield Defect(whole_list("tools"), f"it lists {plural(len(tools), 'tool')} without declaring 'tools'")
 
 
 @rule(
@@ -132,9 +132,9 @@ def undeclared_capability(subject: Subject) -> Iterator[Fault]:
     fix="Correct the message; --trace shows it.",
     live=True,
 )
-def protocol_fault(subject: Subject) -> Iterator[Fault]:
-    faults = [Fault(SERVER, text) for text in subject.observed.violations if not _HAS_ITS_OWN_RULE.search(text)]
-    faults += [Fault(SERVER, text, severity="warning") for text in subject.observed.warnings]
+def protocol_fault(subject: Subject) -> Iterator[Defect]:
+    faults = [Defect(SERVER, text) for text in subject.observed.violations if not _HAS_ITS_OWN_RULE.search(text)]
+    faults += [Defect(SERVER, text, severity="warning") for text in subject.observed.warnings]
     # Each list is read several times, and the complaints differ only in their numbers.
     kinds = {re.sub(r"\d+", "", fault.message): fault for fault in reversed(faults)}
     yield from reversed(kinds.values())

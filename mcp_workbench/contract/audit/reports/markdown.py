@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from mcp_workbench import __version__
 from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
+from mcp_workbench.contract.audit.reports import text as wording
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.markdown import code, escape, fenced, table
 from mcp_workbench.core.text import plural
-from mcp_workbench.reports import audit as wording
 
 _SHOWN_TOOLS = 15
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.model import Check, Collection, PromptGet, ResourceRead, Step, ToolCall
-from mcp_workbench.contract.changes import Change
-from mcp_workbench.contract.limits_diff import Place, Wildcard
+from mcp_workbench.contract.diff.changes import Change
+from mcp_workbench.contract.diff.limits import Place, Wildcard
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mcp_workbench.contract.alternatives import TYPES, Alternative, Opaque
+from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, Opaque
 from mcp_workbench.core.invisible import revealed
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.text import clip, listing

@@ -8,12 +8,12 @@ from urllib.parse import quote
 
 from mcp_workbench import __version__
 from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.reports.text import cost_json, subject_text
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.core.drawing.markdown import escape
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.reports.audit import cost_json, subject_text
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 

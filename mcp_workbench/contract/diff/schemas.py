@@ -11,9 +11,9 @@ from itertools import combinations
 from operator import or_
 from typing import TypeAlias
 
-from mcp_workbench.contract.alternatives import TYPES, Alternative, Conjunction, Note, Opaque, Unfolder
-from mcp_workbench.contract.keywords import Document, Likeness, TooIntricate
-from mcp_workbench.contract.limits_diff import (
+from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, Conjunction, Note, Opaque, Unfolder
+from mcp_workbench.contract.diff.keywords import Document, Likeness, TooIntricate
+from mcp_workbench.contract.diff.limits import (
     Difference,
     Effect,
     Wildcard,
@@ -23,8 +23,8 @@ from mcp_workbench.contract.limits_diff import (
     limit_differences,
     note_differences,
 )
+from mcp_workbench.contract.diff.phrases import UNPROVED, opaque_name, summary, type_change
 from mcp_workbench.contract.lock import sorted_sets
-from mcp_workbench.contract.phrases import UNPROVED, opaque_name, summary, type_change
 from mcp_workbench.core.jsonvalue import Json, json_equal, to_json
 from mcp_workbench.core.text import nearest
 

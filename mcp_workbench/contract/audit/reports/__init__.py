@@ -1,0 +1,1 @@
+"""An audit as text, JSON, Markdown and SARIF."""

@@ -1,0 +1,1 @@
+"""What changed between two contracts, and whom it breaks. `compare` is the way in."""
