@@ -10,14 +10,14 @@ from support import scripted
 from textual.events import Key, Paste
 from textual.keys import _character_to_key
 
-from mcp_workbench.authoring.live import State
-from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.tui.app import Opening, WorkbenchApp
 from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Dialog
 from mcp_workbench.tui.forms.field_view import FieldView
+from mcp_workbench.workspace.live_server import State
+from mcp_workbench.workspace.workspace import Workspace
 
 _CHARACTERS = {"space": " ", "slash": "/", "greater_than_sign": ">", "less_than_sign": "<"}
 

@@ -13,7 +13,7 @@ from serving_support import ERAS, listening, ts_client
 from support import calls, run_file, survivors, workbench, write
 
 from mcp_workbench.serving.agent.sizes import shortened, size_of
-from mcp_workbench.serving.demo import build_demo
+from mcp_workbench.serving.demo.server import build_demo
 
 READS = {"readOnlyHint": True}
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from support import contracts, run, scripted_argv, workbench, write
 
-from mcp_workbench.authoring.documentation import documentation
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog
 from mcp_workbench.contract.audit.reports.markdown import audit_markdown
@@ -22,6 +21,7 @@ from mcp_workbench.core.drawing import markdown
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.inspection.documentation import documentation
 
 pytestmark = pytest.mark.slow
 

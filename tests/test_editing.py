@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from strategies import json_values
 
-from mcp_workbench.authoring.outline import reorder
 from mcp_workbench.collection.document import Document
 from mcp_workbench.core.jsonvalue import json_equal, leaves
+from mcp_workbench.workspace.outline import reorder
 from mcp_workbench.yamlio import editor as editing
 from mcp_workbench.yamlio.writer import to_yaml
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from strategies import schemas_with_values
 from support import assert_passed, calls, contracts, run_file, scripted, scripted_line, workbench, write
 
-from mcp_workbench.authoring.overview import overview_lines
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.handshake import Identity
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.jsonvalue import json_equal
+from mcp_workbench.inspection.overview import overview_lines
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.form import Field
 from mcp_workbench.schema.validation import SchemaValidator

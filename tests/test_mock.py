@@ -10,12 +10,12 @@ from recording_support import OUT, exchange, record, recorder, result_of
 from serving_support import ERAS, listening, ts_client, with_sdk_client
 from support import WORKBENCH, contracts, stdio, step, workbench, write
 
-from mcp_workbench.authoring.recording import RecordedCall, read_recording
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.recording.mock.generated import MadeUp
+from mcp_workbench.recording.recording_file import RecordedCall, read_recording
 from mcp_workbench.schema.examples import example
-from mcp_workbench.serving.made_up import MadeUp
 
 MODES = ["legacy", "auto"]
 NOTE = {
@@ -44,7 +44,7 @@ CONTRACT = {
 
 
 def mock(contract=None, **bad_day):
-    from mcp_workbench.serving.mock import BadDay, build_mock
+    from mcp_workbench.recording.mock.server import BadDay, build_mock
 
     if contract:
         return build_mock(Catalog.from_json(contract), [], BadDay(**bad_day))

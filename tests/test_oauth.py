@@ -30,8 +30,7 @@ from support import (
     write,
 )
 
-from mcp_workbench.authoring.lifting import literal_secrets_in
-from mcp_workbench.authoring.live import LiveServer, State
+from mcp_workbench.authoring.secret_extraction import literal_secrets_in
 from mcp_workbench.client.auth.signing_in import sign_in, sign_out
 from mcp_workbench.client.auth.token_file import TokenFile
 from mcp_workbench.client.call import Call
@@ -42,6 +41,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.servers.settings import ServerSettings
+from mcp_workbench.workspace.live_server import LiveServer, State
 
 pytestmark = pytest.mark.slow
 

@@ -9,14 +9,6 @@ from pathlib import Path
 import pytest
 from support import SERVERS, calls, contracts, run_file, scripted_argv, survivors, workbench, write
 
-from mcp_workbench.authoring.probe import drawing
-from mcp_workbench.authoring.probe.cases import Cases
-from mcp_workbench.authoring.probe.faults import fault_in
-from mcp_workbench.authoring.probe.model import ProbeOptions
-from mcp_workbench.authoring.probe.prober import Probe
-from mcp_workbench.authoring.probe.shrinking import Shrinker
-from mcp_workbench.authoring.probe.taming import names_real_host
-from mcp_workbench.authoring.probe.writing import findings_collection
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import Collection, ServerSpec
@@ -25,6 +17,14 @@ from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.values import answer_from_result
+from mcp_workbench.probe import random_values as drawing
+from mcp_workbench.probe.cases import Cases
+from mcp_workbench.probe.faults import fault_in
+from mcp_workbench.probe.model import ProbeOptions
+from mcp_workbench.probe.prober import Probe
+from mcp_workbench.probe.report import findings_collection
+from mcp_workbench.probe.safe_values import names_real_host
+from mcp_workbench.probe.shrinking import Shrinker
 from mcp_workbench.servers.settings import ServerSettings
 
 BUGGY = [sys.executable, "-S", str(SERVERS / "buggy.py"), "--log", "log.jsonl"]

@@ -9,13 +9,13 @@ import sys
 import pytest
 from support import SERVERS, assert_passed, calls, logged, run, scripted, serving, stdio, step, write
 
-from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.requests import request
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.workspace.live_server import LiveServer, State
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 CHANGING = [sys.executable, str(SERVERS / "changing.py")]

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 from support import scripted, scripted_argv, workbench, write
 
-from mcp_workbench.authoring.server_entry import guess_name
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.host_configs import read_config
 from mcp_workbench.servers.saved import servers_file
+from mcp_workbench.workspace.server_entry import guess_name
 
 URL = "http://127.0.0.1:8123/mcp"
 

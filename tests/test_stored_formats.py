@@ -10,8 +10,6 @@ import pytest
 from driving import asynchronous, opened
 from support import ROOT, statuses, write
 
-from mcp_workbench.authoring.recording import read_recording
-from mcp_workbench.authoring.remembered import drafts, preferences
 from mcp_workbench.client.auth.oauth import OAuthClient
 from mcp_workbench.client.auth.token_file import TokenFile
 from mcp_workbench.client.tap import Tap
@@ -26,10 +24,12 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.snapshots import write_baselines
 from mcp_workbench.engine.validation import static_problems
+from mcp_workbench.recording.recording_file import read_recording
 from mcp_workbench.reports.history import history_files, recall
 from mcp_workbench.servers.saved import remove_server, saved_servers
 from mcp_workbench.servers.settings import ServerSettings
 from mcp_workbench.tui.themes import read_theme
+from mcp_workbench.workspace.preferences import drafts, preferences
 
 SAMPLES = ROOT / "tests" / "stored" / "format-1"
 SIGNED_IN_AT = "http://127.0.0.1:38237/mcp"  # Only a key here: nothing connects to it.

@@ -8,8 +8,8 @@ import pytest
 from driving import asynchronous, opened
 from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 
-from mcp_workbench.authoring.outline import NEW_STEPS
 from mcp_workbench.collection.format.step_keys import ACTIONS
+from mcp_workbench.workspace.outline import NEW_STEPS
 from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow

@@ -9,10 +9,10 @@ import pytest
 from driving import asynchronous, exploring, opened
 from support import calls, collection, logged, node_server, scripted, scripted_line, survivors, workbench, write
 
-from mcp_workbench.authoring.live import State
 from mcp_workbench.servers.saved import saved_servers
 from mcp_workbench.tui.actions import ACTIONS, scope_of
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
+from mcp_workbench.workspace.live_server import State
 from mcp_workbench.yamlio.editor import data_of
 
 

@@ -9,11 +9,11 @@ from driving import asynchronous, exploring, opened
 from support import SERVERS, logged, scripted_line, stdio, survivors, write
 from test_oauth import address, guarded  # noqa: F401
 
-from mcp_workbench.authoring.live import State
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.requests import request
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.sign_in import SignInDialog
+from mcp_workbench.workspace.live_server import State
 
 pytestmark = pytest.mark.slow
 

@@ -1,1 +1,1 @@
-"""Writes steps and checks from what a server lists and returns."""
+"""Writing steps: names, suggested checks, captures, volatile values, secrets and starters."""

@@ -1,16 +1,11 @@
 """A server as a collection names it: writing one, and finding it again in a file."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
-from mcp_workbench.authoring.lifting import lifted, literal_secrets_in
-from mcp_workbench.authoring.live import LiveServer
-from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.templates import has_template, split_command
-from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.servers.saved import DEMO
 from mcp_workbench.servers.targets import demo_spec, resolve_target
@@ -46,27 +41,3 @@ def written_server(spec: ServerSpec, folder: Path) -> Json:
 
 def servers_by_key(data: JsonObject) -> JsonObject:
     return {"default": data["server"]} if "server" in data else as_object(data.get("servers"))
-
-
-def key_of_server(
-    server: LiveServer, document: Document, environ: Mapping[str, str], data: JsonObject | None = None
-) -> str | None:
-    """Its key in the document, however it is spelled there. `data` stands in for the document's own."""
-    folder, present = document.path.parent, servers_by_key(data or document.data or {})
-    if server.collection and server.collection.path == document.path and server.key in present:
-        return server.key
-    ours = _spelled_out(server.spec, folder) if server.spec else None
-    if ours is None:
-        return None
-    spellings = [ours, server.name, lifted({"server": ours}, literal_secrets_in({"server": ours}, environ))["server"]]
-    for key, settings in present.items():
-        if settings in spellings or _spelled_out(ServerSpec(settings, folder), folder) == ours:
-            return key
-    return None
-
-
-def _spelled_out(spec: ServerSpec, folder: Path) -> Json:
-    try:
-        return written_server(spec, folder) if isinstance(spec.settings, str | dict) else None
-    except WorkbenchError:
-        return None

@@ -23,6 +23,6 @@ def command(**flags: Any) -> None:
         click.get_current_context().invoke(open_command, what="demo")
         return
     import_sdk()
-    from mcp_workbench.serving.demo import build_demo
+    from mcp_workbench.serving.demo.server import build_demo
 
     run_server(build_demo(), address, "the demo")

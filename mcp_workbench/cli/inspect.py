@@ -8,8 +8,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mcp_workbench.authoring.documentation import MARK, documentation
-from mcp_workbench.authoring.overview import overview_lines
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import catalog_of
 from mcp_workbench.cli.output import masker, out, warn
@@ -18,6 +16,8 @@ from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.jsonvalue import inert_json
+from mcp_workbench.inspection.documentation import MARK, documentation
+from mcp_workbench.inspection.overview import overview_lines
 
 _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".json": "json"}
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.recording import Recording, read_recording
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.client.sdk import import_sdk
@@ -15,6 +14,7 @@ from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
 from mcp_workbench.engine.mocked import RECORDING_SUFFIX
+from mcp_workbench.recording.recording_file import Recording, read_recording
 from mcp_workbench.servers.targets import contract_target
 
 
@@ -54,7 +54,7 @@ def command(file: str, latency: tuple[float, float], fail_rate: float, seed: int
     address = take_address(flags)
     recording = _read(file)
     import_sdk()
-    from mcp_workbench.serving.mock import BadDay, build_mock
+    from mcp_workbench.recording.mock.server import BadDay, build_mock
 
     run_server(build_mock(recording.catalog, recording.calls, BadDay(latency, fail_rate, seed)), address, "the mock")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.heads import collection_head
+from mcp_workbench.authoring.file_header import collection_head
 from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options

@@ -6,9 +6,6 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.probe.model import ProbeOptions, ProbeReport
-from mcp_workbench.authoring.probe.prober import Probe
-from mcp_workbench.authoring.probe.writing import findings_collection, probe_json, progress_text, report_lines
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import settled, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
@@ -19,6 +16,9 @@ from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
+from mcp_workbench.probe.model import ProbeOptions, ProbeReport
+from mcp_workbench.probe.prober import Probe
+from mcp_workbench.probe.report import findings_collection, probe_json, progress_text, report_lines
 
 _DEFAULTS = ProbeOptions()
 

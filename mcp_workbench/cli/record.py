@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.recorder import Recorder, recorded_files
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import frame_printer, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
@@ -20,7 +19,8 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.serving.proxy import Proxy
+from mcp_workbench.recording.proxy import Proxy
+from mcp_workbench.recording.recorder import Recorder, recorded_files
 
 
 @click.command("record", cls=options.TrailingCommand)

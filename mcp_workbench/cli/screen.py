@@ -8,7 +8,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, report_error
 from mcp_workbench.core.errors import WorkbenchError
@@ -18,6 +17,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.tui.app import Opening, WorkbenchApp
+from mcp_workbench.workspace.workspace import Workspace
 
 
 class _Screen(io.TextIOWrapper):

@@ -14,8 +14,8 @@ from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
 from mcp_workbench.reports.coverage import coverage_lines
+from mcp_workbench.reports.run_order import FLEETING, InTurn
 from mcp_workbench.reports.trace import frame_line
-from mcp_workbench.reports.turns import FLEETING, InTurn
 
 _RECAP_LIMIT = 15
 _MARGIN = Styled("  ")

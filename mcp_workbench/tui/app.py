@@ -13,8 +13,6 @@ from textual.binding import BindingType
 from textual.containers import Container
 from textual.dom import DOMNode
 
-from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
@@ -33,6 +31,8 @@ from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
 from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.live_server import LiveServer, State
+from mcp_workbench.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from mcp_workbench.tui.panes.contract import ContractView

@@ -19,12 +19,12 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widget import Widget
 
-from mcp_workbench.authoring.workspace import Workspace
 from mcp_workbench.client.transport.process import windows_program
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
 from mcp_workbench.tui.typeahead import Typeahead
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.workspace import Workspace
 
 Answer = TypeVar("Answer")
 Node = TypeVar("Node", bound=DOMNode)

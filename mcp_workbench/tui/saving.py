@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
+from mcp_workbench.authoring.secret_extraction import LiteralSecret, extract_secrets, literal_secrets_in
 from mcp_workbench.collection.document import ChangedOnDiskError, Document
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.tui.base import Shell
@@ -52,7 +52,7 @@ async def _offer_to_lift_secrets(app: Shell, document: Document) -> bool:
     message += " That is set until you quit; export it before you run the file elsewhere."
     choice = await app.ask(Confirm("A secret", message, "Use the environment", "Write it as it is"))
     if choice == "Use the environment":
-        document.edit(editing.set_value(document.text, (), lifted(document.data, secrets)))
+        document.edit(editing.set_value(document.text, (), extract_secrets(document.data, secrets)))
         export_secrets(app, secrets)
     return choice is not None
 

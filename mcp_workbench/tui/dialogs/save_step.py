@@ -12,11 +12,11 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from mcp_workbench.authoring.naming import collection_path
-from mcp_workbench.authoring.promoting import Promotion
 from mcp_workbench.core.text import listing
 from mcp_workbench.tui.dialogs.basic import Dialog, buttons
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.saving_calls import Promotion
 from mcp_workbench.yamlio.writer import flow
 
 

@@ -10,7 +10,6 @@ from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Button, Input, Static
 
-from mcp_workbench.authoring.server_entry import guess_name, parse_pasted, server_schema
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing, safe
@@ -22,6 +21,7 @@ from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.controls import LineInput
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.server_entry import guess_name, parse_pasted, server_schema
 
 _TYPING_PAUSE = 0.25
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from textual.widget import Widget
 from textual.widgets import Button, Static
 
-from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.tui.base import Shell, shell
 from mcp_workbench.tui.dialogs.basic import Dialog, buttons
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.live_server import LiveServer
 
 
 class SignInDialog(Dialog[None]):

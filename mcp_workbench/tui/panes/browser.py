@@ -10,7 +10,6 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import Input
 
-from mcp_workbench.authoring.live import LiveServer, State
 from mcp_workbench.client.catalog import LISTS, Catalog, item_problems
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
@@ -20,9 +19,10 @@ from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.dialogs.basic import fuzzy_rank
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.workspace.live_server import LiveServer, State
 
 if TYPE_CHECKING:
-    from mcp_workbench.authoring.review import Review
+    from mcp_workbench.workspace.contract_review import Review
 
 _JUDGING_PAUSE = 0.01
 _EMPTY = {

@@ -10,14 +10,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from mcp_workbench.authoring.documentation import documentation
-from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.outline import address_at_line
-from mcp_workbench.authoring.probe.drawing import require_extra
-from mcp_workbench.authoring.probe.model import ProbeOptions
-from mcp_workbench.authoring.probe.prober import Probe
-from mcp_workbench.authoring.probe.writing import findings_collection, progress_text
-from mcp_workbench.authoring.review import Baseline, Review
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.discovery import is_lock
@@ -31,6 +23,11 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.text import listing, one_line, plural
+from mcp_workbench.inspection.documentation import documentation
+from mcp_workbench.probe.model import ProbeOptions
+from mcp_workbench.probe.prober import Probe
+from mcp_workbench.probe.random_values import require_extra
+from mcp_workbench.probe.report import findings_collection, progress_text
 from mcp_workbench.reports.coverage import tally_text
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
@@ -42,6 +39,9 @@ from mcp_workbench.tui.saving import ask_for_path
 from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.contract_review import Baseline, Review
+from mcp_workbench.workspace.live_server import LiveServer, State
+from mcp_workbench.workspace.outline import address_at_line
 
 SECTIONS = ("Audit", "Cost", "Changes", "Coverage", "Probe")
 

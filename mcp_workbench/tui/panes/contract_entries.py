@@ -6,9 +6,6 @@ from functools import partial
 
 from rich.text import Text
 
-from mcp_workbench.authoring.probe.model import ProbeReport
-from mcp_workbench.authoring.probe.writing import finding_lines, ordered, report_lines
-from mcp_workbench.authoring.review import Review
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.reports.text import COLOURS, cost_text, parts_text
 from mcp_workbench.contract.audit.rule import Rule
@@ -22,8 +19,11 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import format_size, one_line
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
+from mcp_workbench.probe.model import ProbeReport
+from mcp_workbench.probe.report import finding_lines, ordered, report_lines
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.tui.widgets.text import bar, spread, text
+from mcp_workbench.workspace.contract_review import Review
 
 _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]
 

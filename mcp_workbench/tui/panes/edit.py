@@ -11,8 +11,6 @@ from textual.binding import BindingType
 from textual.containers import Container, VerticalScroll
 from textual.timer import Timer
 
-from mcp_workbench.authoring import outline
-from mcp_workbench.authoring.outline import Part, addresses_for
 from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
@@ -31,6 +29,8 @@ from mcp_workbench.tui.panes.steps import StepsPane
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import highlighted, text
+from mcp_workbench.workspace import outline
+from mcp_workbench.workspace.outline import Part, addresses_for
 from mcp_workbench.yamlio import editor as editing
 
 _FORM_DELAY = 0.08

@@ -11,9 +11,6 @@ from textual.binding import BindingType
 from textual.containers import Container, Vertical
 from textual.timer import Timer
 
-from mcp_workbench.authoring.exploring import ExploredCall
-from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.promoting import Promotion
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.client.call import Question
 from mcp_workbench.collection.dialects.detect import dialect_of
@@ -38,9 +35,12 @@ from mcp_workbench.tui.panes.request import RequestPane
 from mcp_workbench.tui.panes.result import ResultPane
 from mcp_workbench.tui.panes.servers import ServersPane
 from mcp_workbench.tui.saving import export_secrets, save_document
+from mcp_workbench.workspace.explored_calls import ExploredCall
+from mcp_workbench.workspace.live_server import LiveServer, State
+from mcp_workbench.workspace.saving_calls import Promotion
 
 if TYPE_CHECKING:
-    from mcp_workbench.authoring.review import Review
+    from mcp_workbench.workspace.contract_review import Review
 
 _PREVIEW_DELAY = 0.08
 _UPDATE_DELAY = 0.25  # Updates may come in floods.
@@ -75,7 +75,7 @@ class ExploreView(Area):
         """Bring the selected server's review, and the marks that come from it, up to date."""
         server, review = self.servers.server, None
         if server.state is State.CONNECTED and server.catalog:
-            from mcp_workbench.authoring.review import Review
+            from mcp_workbench.workspace.contract_review import Review
 
             review = before = self._reviews.get(server)
             if review is None or review.catalog is not server.catalog:

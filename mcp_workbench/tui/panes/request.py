@@ -8,13 +8,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
-from mcp_workbench.authoring.live import LiveServer
-from mcp_workbench.authoring.overview import badges
 from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.text import clip, one_line
 from mcp_workbench.engine.scope import BUILT_INS
+from mcp_workbench.inspection.overview import badges
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.forms.context import FormContext
@@ -23,9 +22,10 @@ from mcp_workbench.tui.panes.browser import Item
 from mcp_workbench.tui.panes.servers import server_lines
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import markdown, text, wrapped
+from mcp_workbench.workspace.live_server import LiveServer
 
 if TYPE_CHECKING:
-    from mcp_workbench.authoring.review import Review
+    from mcp_workbench.workspace.contract_review import Review
 
 _MAX_DESCRIPTION = 8000
 _BORDERS_AND_SLACK = 4

@@ -10,8 +10,6 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from mcp_workbench.authoring.attachments import Attachment, attachments_in, open_with_system
-from mcp_workbench.authoring.exploring import ExploredCall
 from mcp_workbench.authoring.naming import unique_name, variable_name
 from mcp_workbench.authoring.suggestions import check_for
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
@@ -34,6 +32,8 @@ from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import bar, chopped, markdown, text
 from mcp_workbench.tui.widgets.value_tree import ValueTree, matching_paths
+from mcp_workbench.workspace.attachments import Attachment, attachments_in, open_with_system
+from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.yamlio.writer import flow
 
 VIEWS = ("Tree", "Text", "Raw")

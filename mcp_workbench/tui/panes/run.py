@@ -13,8 +13,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from mcp_workbench.authoring.accepting import accept_snapshot
-from mcp_workbench.authoring.outline import addresses_for
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
@@ -26,7 +24,6 @@ from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
-from mcp_workbench.reports.run_tree import JSON, Row, RunTree, row_lines
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import Choose
@@ -34,6 +31,9 @@ from mcp_workbench.tui.panes.messages import EditRequested, RunRequested, Status
 from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part
 from mcp_workbench.tui.widgets.text import bar, highlighted, spread, text
+from mcp_workbench.workspace.accepting_snapshots import accept_snapshot
+from mcp_workbench.workspace.outline import addresses_for
+from mcp_workbench.workspace.run_tree import JSON, Row, RunTree, row_lines
 
 _PENDING, _RUNNING = ("·", "dim"), ("◌", "bold yellow")
 _PAST_RUNS = 40

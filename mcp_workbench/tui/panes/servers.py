@@ -7,8 +7,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.message import Message
 
-from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.overview import server_title
 from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.format.server_keys import LOG_LEVELS
 from mcp_workbench.core.drawing.problems import problem_lines, quoted_lines
@@ -17,6 +15,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import as_text
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import clip, one_line, plural
+from mcp_workbench.inspection.overview import server_title
 from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.saved import DEMO, remove_server
 from mcp_workbench.tui.actions import bindings
@@ -27,6 +26,7 @@ from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.messages import EditRequested
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.workspace.live_server import LiveServer, State
 
 STATE_MARKS = {
     State.IDLE: ("○", "dim"),

@@ -9,10 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.message import Message
 
-from mcp_workbench.authoring import outline
-from mcp_workbench.authoring.live import State
 from mcp_workbench.authoring.naming import collection_path, title_for
-from mcp_workbench.authoring.outline import Part
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.authoring.written_servers import written_server
@@ -32,6 +29,9 @@ from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.workspace import outline
+from mcp_workbench.workspace.live_server import State
+from mcp_workbench.workspace.outline import Part
 from mcp_workbench.yamlio import editor as editing
 from mcp_workbench.yamlio.writer import to_yaml
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from mcp_workbench.authoring.naming import unique_name
-from mcp_workbench.authoring.server_entry import server_schema
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.file_keys import json_schema
 from mcp_workbench.collection.format.step_keys import ACTIONS, EVERY_STEP
@@ -14,6 +13,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_
 from mcp_workbench.engine.scope import BUILT_INS
 from mcp_workbench.engine.uses import with_prerequisites
 from mcp_workbench.schema.form import OWN_ROOT
+from mcp_workbench.workspace.server_entry import server_schema
 from mcp_workbench.yamlio import editor as editing
 
 NESTED_KEYS = ("steps", "block", "rescue", "always", "parallel")

@@ -7,10 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.naming import unique_name
-from mcp_workbench.authoring.workspace import Workspace
-from mcp_workbench.authoring.written_servers import key_of_server
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
@@ -28,6 +25,9 @@ from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection, uses_in_run
 from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.scope import Scope
+from mcp_workbench.workspace.live_server import LiveServer
+from mcp_workbench.workspace.server_keys import key_of_server
+from mcp_workbench.workspace.workspace import Workspace
 
 _QUICK_TO_AUDIT = 40_000
 

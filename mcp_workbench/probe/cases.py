@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
-from mcp_workbench.authoring.probe.taming import addresses_for, shortest_waits, tamed
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, is_number, to_json
+from mcp_workbench.probe.safe_values import addresses_for, shortest_waits, tamed
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.references import branch_type, branches, choices, item_schema, required_names
 from mcp_workbench.schema.validation import SchemaValidator, Violation

@@ -5,12 +5,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from mcp_workbench.authoring.heads import collection_head, environment_references
+from mcp_workbench.authoring.file_header import collection_head, environment_references
 from mcp_workbench.authoring.naming import title_for
-from mcp_workbench.authoring.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
-from mcp_workbench.authoring.recording import RecordedCall, recording_text
-from mcp_workbench.authoring.traffic import Traffic
-from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import escape
@@ -22,6 +18,10 @@ from mcp_workbench.engine.mocked import recording_path
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.engine.snapshots import baseline_path
+from mcp_workbench.recording.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
+from mcp_workbench.recording.recording_file import RecordedCall, recording_text
+from mcp_workbench.recording.traffic import Traffic
+from mcp_workbench.recording.traffic_secrets import TrafficSecrets
 from mcp_workbench.servers.saved import DEMO
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 

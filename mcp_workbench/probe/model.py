@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mcp_workbench.authoring.probe.cases import Case
-from mcp_workbench.authoring.probe.faults import Fault
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.probe.cases import Case
+from mcp_workbench.probe.faults import Fault
 
 
 @dataclass(frozen=True)

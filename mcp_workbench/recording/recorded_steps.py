@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 
 from mcp_workbench.authoring.linking import Links, Source, Use
 from mcp_workbench.authoring.naming import unique_name, variable_name
-from mcp_workbench.authoring.recording import RecordedCall
-from mcp_workbench.authoring.traffic import Traffic
-from mcp_workbench.authoring.traffic_secrets import TrafficSecrets
 from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_text_before
 from mcp_workbench.client.call import QUESTION_KINDS, sampling_answer
 from mcp_workbench.client.precheck import PrecheckError, Validators, check_arguments, misspelt
@@ -28,6 +25,9 @@ from mcp_workbench.core.jsonvalue import (
 )
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.values import answer_from_error, answer_from_result
+from mcp_workbench.recording.recording_file import RecordedCall
+from mcp_workbench.recording.traffic import Traffic
+from mcp_workbench.recording.traffic_secrets import TrafficSecrets
 
 BACKSLASH = "backslash"
 """The variable for a backslash that stands before a template, where it would make the template text."""

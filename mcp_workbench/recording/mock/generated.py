@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
 from mcp_workbench.core.text import listing, suggest
+from mcp_workbench.recording.recording_file import RecordedCall
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.references import branch_type, branches, item_schema
 from mcp_workbench.schema.validation import UnusableSchemaError, Violation

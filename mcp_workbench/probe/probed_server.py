@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from mcp_workbench.authoring.probe.cases import Case
-from mcp_workbench.authoring.probe.faults import Fault, Kind, fault_in, gist
 from mcp_workbench.client.call import Call, Question, TimedOutError, UnansweredError, sampling_answer
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.precheck import Validators
@@ -14,6 +12,8 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import clip
 from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.values import answer_from_error, answer_from_result
+from mcp_workbench.probe.cases import Case
+from mcp_workbench.probe.faults import Fault, Kind, fault_in, gist
 from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 

@@ -7,40 +7,20 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
-from mcp_workbench.authoring.traffic import Traffic
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, parse_json
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.recording.traffic import Traffic
+from mcp_workbench.recording.upstream import LAST_ANSWERS_SECONDS, Upstream, messages_in
 from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
 _CHUNK = 1 << 16
-LAST_ANSWERS_SECONDS = 30.0
 _EXIT_GRACE = 1.0
-
-
-class Upstream(Protocol):
-    """The server's side."""
-
-    async def run(self) -> None:
-        """Returns once the client's input has ended and the server has had its say. Raises if it is lost."""
-
-    def send(self, line: bytes) -> None: ...
-
-    def end_input(self) -> None: ...
-
-
-def messages_in(line: bytes) -> list[JsonObject]:
-    """None for stray text, and several for a batch."""
-    try:
-        parsed = parse_json(line.decode("utf-8-sig"))
-    except ValueError:
-        return []
-    return [message for message in (parsed if isinstance(parsed, list) else [parsed]) if isinstance(message, dict)]
 
 
 class Proxy:
@@ -56,7 +36,7 @@ class Proxy:
         if self._settings.argv:
             upstream = _Program(self._settings, self._tap, self._to_client, self._traffic.is_idle)
         else:
-            from mcp_workbench.serving.remote_proxy import Remote
+            from mcp_workbench.recording.remote_proxy import Remote
 
             upstream = Remote(self._settings, self._tap, self._to_client, self._traffic.catalog)
         lines = LineSplitter()

@@ -5,19 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mcp_workbench.authoring.heads import collection_head
+from mcp_workbench.authoring.file_header import collection_head
 from mcp_workbench.authoring.naming import unique_name
-from mcp_workbench.authoring.probe.faults import (
-    BAD_OUTPUT,
-    BAD_RESULT,
-    FIXES,
-    STACK_TRACE,
-    UNPLANNED,
-    Kind,
-)
-from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeReport
-from mcp_workbench.authoring.probe.prober import NOT_READ_ONLY
-from mcp_workbench.authoring.probe.subject import ANSWERS
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
@@ -30,6 +19,10 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.probe.faults import BAD_OUTPUT, BAD_RESULT, FIXES, STACK_TRACE, UNPLANNED, Kind
+from mcp_workbench.probe.model import Finding, ProbedTool, ProbeReport
+from mcp_workbench.probe.probed_server import ANSWERS
+from mcp_workbench.probe.prober import NOT_READ_ONLY
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 

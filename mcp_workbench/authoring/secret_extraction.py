@@ -80,7 +80,7 @@ def _secrets_at(path: KeyPath, text: str, previous: str) -> Iterator[tuple[str, 
         yield from ((secret, "MCP_SECRET") for secret in sorted(set(secrets_in_text(text)), key=len))
 
 
-def lifted(data: JsonObject, secrets: list[LiteralSecret]) -> JsonObject:
+def extract_secrets(data: JsonObject, secrets: list[LiteralSecret]) -> JsonObject:
     """The collection with templates in the secrets' places. Those that masking would miss are listed in `secrets`."""
 
     def replace(value: Json, path: KeyPath) -> Json:

@@ -8,10 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from mcp_workbench.authoring.exploring import ExploredCall
-from mcp_workbench.authoring.live import LiveServer, State
-from mcp_workbench.authoring.remembered import drafts, preferences
-from mcp_workbench.authoring.server_entry import short_word
 from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.discovery import find_collections
@@ -27,6 +23,10 @@ from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.host_configs import known_configs, read_config
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.targets import demo_spec
+from mcp_workbench.workspace.explored_calls import ExploredCall
+from mcp_workbench.workspace.live_server import LiveServer, State
+from mcp_workbench.workspace.preferences import drafts, preferences
+from mcp_workbench.workspace.server_entry import short_word
 
 _MAX_FRAMES = 2000
 _MAX_FRAME_CHARACTERS = 200_000

@@ -33,7 +33,7 @@ async def draw(schemas: Sequence[JsonObject], count: int, seed: int) -> list[lis
     job = {"schemas": [_Simplifier(schema).simplified(schema) for schema in schemas], "count": count, "seed": seed}
     with tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True) as folder:
         Path(folder, "job.json").write_text(to_json(job), encoding="utf-8")
-        argv = [sys.executable, "-P", str(Path(__file__).with_name("draw_worker.py")), "job.json"]
+        argv = [sys.executable, "-P", str(Path(__file__).with_name("random_worker.py")), "job.json"]
         environ = {**os.environ, "PYTHONHASHSEED": "0", "HYPOTHESIS_STORAGE_DIRECTORY": folder}
         answer = await run_program(argv, Path(folder), environ, Call(timeout=120))
     if answer.is_error:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from itertools import count
 from urllib.parse import urlsplit
 
-from mcp_workbench.authoring.traffic import LISTEN, NO_ANSWER
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.connection import NOT_THIS_TRANSPORT
 from mcp_workbench.client.handshake import META, routing_headers
@@ -18,9 +17,10 @@ from mcp_workbench.client.wire import PROBE
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.recording.traffic import LISTEN, NO_ANSWER
+from mcp_workbench.recording.upstream import LAST_ANSWERS_SECONDS, messages_in
 from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
-from mcp_workbench.serving.proxy import LAST_ANSWERS_SECONDS, messages_in
 
 _SUBSCRIPTION = f"{META}subscriptionId"
 

@@ -6,7 +6,6 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.starters import step_for
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.collection.loader import from_data
@@ -18,6 +17,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.runner import Run
 from mcp_workbench.engine.scope import Absent
+from mcp_workbench.workspace.live_server import LiveServer
 
 _CALL_ID = "call"
 

@@ -11,7 +11,7 @@ from mcp_types import INVALID_PARAMS, Completion, CreateMessageResult, SamplingM
 from pydantic import BaseModel, Field
 
 from mcp_workbench import __version__
-from mcp_workbench.serving.notebook import ChecklistItem, Export, Note, Notebook, NoteId, Priority, Reminder
+from mcp_workbench.serving.demo.notebook import ChecklistItem, Export, Note, Notebook, NoteId, Priority, Reminder
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)

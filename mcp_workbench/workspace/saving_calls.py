@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from mcp_workbench.authoring.exploring import ExploredCall
-from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
-from mcp_workbench.authoring.live import LiveServer
 from mcp_workbench.authoring.naming import title_for, unique_name, variable_name
+from mcp_workbench.authoring.secret_extraction import LiteralSecret, extract_secrets, literal_secrets_in
 from mcp_workbench.authoring.starters import step_for
 from mcp_workbench.authoring.suggestions import name_words, suggest_checks
-from mcp_workbench.authoring.written_servers import key_of_server, servers_by_key, written_server
+from mcp_workbench.authoring.written_servers import servers_by_key, written_server
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import FORMAT_VERSION
@@ -20,6 +18,9 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
 from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.engine.uses import template_uses
+from mcp_workbench.workspace.explored_calls import ExploredCall
+from mcp_workbench.workspace.live_server import LiveServer
+from mcp_workbench.workspace.server_keys import key_of_server
 from mcp_workbench.yamlio import editor as editing
 from mcp_workbench.yamlio.source import Origin
 
@@ -183,7 +184,7 @@ class Promotion:
         found = [secret for secret in literal_secrets_in(data, self.environ) if secret.value in chosen]
         for secret in found:  # Its name may have had to give way to one that the file already uses.
             self.secrets[chosen.index(secret.value)] = secret
-        return editing.set_value(text, (), lifted(data, found)) if found else text
+        return editing.set_value(text, (), extract_secrets(data, found)) if found else text
 
     def _with_server(self, text: str, document: Document, server: LiveServer) -> tuple[str, str | None]:
         """The text with the server in it, and the key that a step needs to reach it."""

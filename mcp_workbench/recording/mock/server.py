@@ -13,8 +13,6 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import ValidationError
 
-from mcp_workbench.authoring.recording import CALL_KINDS, RecordedCall
-from mcp_workbench.authoring.traffic import LIST_METHODS
 from mcp_workbench.client.call import QUESTION_KINDS
 from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.client.handshake import META
@@ -22,8 +20,10 @@ from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR, INVALID_PA
 from mcp_workbench.client.protocol.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
-from mcp_workbench.serving.made_up import MadeUp, refused, text_result
-from mcp_workbench.serving.playback import Playback
+from mcp_workbench.recording.mock.generated import MadeUp, refused, text_result
+from mcp_workbench.recording.mock.playback import Playback
+from mcp_workbench.recording.recording_file import CALL_KINDS, RecordedCall
+from mcp_workbench.recording.traffic import LIST_METHODS
 from mcp_workbench.serving.toolbox import Context, sendable
 
 _OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from mcp_workbench.authoring.lifting import LiteralSecret, lifted, literal_secrets_in
+from mcp_workbench.authoring.secret_extraction import LiteralSecret, extract_secrets, literal_secrets_in
 from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.model import FORMAT_VERSION, Collection, ServerSpec
 from mcp_workbench.collection.templates import escape, texts_in
@@ -27,7 +27,7 @@ def collection_head(
     head: JsonObject = {"workbench": FORMAT_VERSION, "name": name, "server": server}
     head |= {"vars": needed} if needed else {}
     secrets = literal_secrets_in(head, options.environ, source.secrets)
-    head = lifted(head, secrets)
+    head = extract_secrets(head, secrets)
     declared = {*needed, *environment_references(head)}.intersection(source.secrets).union(head.get("secrets", ()))
     return head | ({"secrets": sorted(declared)} if declared else {}), secrets
 

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from mcp_workbench.authoring.overview import HEADINGS, badges, server_title
 from mcp_workbench.authoring.starters import input_schema, starter_step
 from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.core.drawing.markdown import code, escape, fenced, paragraphs, table
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.text import one_line
+from mcp_workbench.inspection.overview import HEADINGS, badges, server_title
 from mcp_workbench.schema.parameters import Parameter, parameters, type_label
 from mcp_workbench.yamlio.writer import item_lines
 

@@ -8,12 +8,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
 
-from mcp_workbench.authoring.probe.cases import Case, Cases, in_turns
-from mcp_workbench.authoring.probe.drawing import draw, require_extra
-from mcp_workbench.authoring.probe.faults import Fault, Kind
-from mcp_workbench.authoring.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
-from mcp_workbench.authoring.probe.shrinking import Shrinker
-from mcp_workbench.authoring.probe.subject import Outcome, Subject
 from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.precheck import is_read_only, unknown_tool
 from mcp_workbench.client.tap import Tap
@@ -23,6 +17,12 @@ from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing
+from mcp_workbench.probe.cases import Case, Cases, in_turns
+from mcp_workbench.probe.faults import Fault, Kind
+from mcp_workbench.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
+from mcp_workbench.probe.probed_server import Outcome, Subject
+from mcp_workbench.probe.random_values import draw, require_extra
+from mcp_workbench.probe.shrinking import Shrinker
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
 from mcp_workbench.servers.errors import NoAnswerError

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.core.diff import diff_lines, differences
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.core.text import clip, nearest
+from mcp_workbench.recording.recording_file import RecordedCall
 
 _SHOWN = 300
 _DIFFERENCES = 10

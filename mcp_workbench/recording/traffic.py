@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mcp_workbench.authoring.recording import RecordedCall
 from mcp_workbench.client.call import QUESTION_KINDS
 from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.client.handshake import META, Identity
 from mcp_workbench.client.protocol.error_codes import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
+from mcp_workbench.recording.recording_file import RecordedCall
 
 LISTEN = "subscriptions/listen"
 NO_ANSWER = {"from": "workbench record"}
