@@ -62,7 +62,7 @@ class Workbench(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"mcp_workbench.cli.{cmd_name}").command
+        command: click.Command = import_module(f"mcp_workbench.cli.commands.{cmd_name}").command
         if not any(parameter.name == "debug" for parameter in command.params):
             command.params.append(click.Option(["--debug"], is_flag=True, expose_value=False, hidden=True))
         return command

@@ -13,9 +13,9 @@ from mcp_workbench.authoring.file_header import collection_head
 from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
+from mcp_workbench.cli.commands.login import sign_in_on_terminal
 from mcp_workbench.cli.connecting import read_live, settled
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.login import sign_in_on_terminal
 from mcp_workbench.cli.output import err, out, report_error
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
 from mcp_workbench.client.auth.signing_in import is_signed_in

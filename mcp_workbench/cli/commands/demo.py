@@ -18,7 +18,7 @@ def command(**flags: Any) -> None:
     """
     address = take_address(flags)
     if address is None and sys.stdin.isatty() and sys.stdout.isatty():
-        from mcp_workbench.cli.open import command as open_command
+        from mcp_workbench.cli.commands.open import command as open_command
 
         click.get_current_context().invoke(open_command, what="demo")
         return
