@@ -12,8 +12,8 @@ from pathlib import Path
 import filelock  # noqa: F401  (An unprivileged user may be unable to import it.)
 
 from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.side_files import write_baselines
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.engine.snapshots import write_baselines
 from mcp_workbench.reports.history import remember
 from mcp_workbench.servers.saved import own_entry, save_server
 

@@ -11,9 +11,9 @@ from support import WORKBENCH, scripted
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.mocked import against_mock
+from mcp_workbench.engine.execution.against_mock import against_mock
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.recording.recorder import Recorder
 
 OUT = Path("out.yaml")

@@ -19,7 +19,7 @@ import pytest
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.yamlio.editor import data_of
 

@@ -12,7 +12,7 @@ from support import ROOT, SERVERS, contracts, logged, node_server, scripted_argv
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine import connect
+from mcp_workbench.engine import servers as connect
 from mcp_workbench.servers.settings import ServerSettings
 
 TEXT = {"type": "string", "description": "Some text."}

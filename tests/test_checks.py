@@ -153,7 +153,7 @@ def test_part_of_a_member_is_neither_in_a_list_nor_absent_from_it(negation):
 
 
 def test_a_pattern_that_takes_exponential_time_is_ended(monkeypatch):
-    monkeypatch.setattr("mcp_workbench.engine.operators.MAX_PATTERN_SECONDS", 0.1)
+    monkeypatch.setattr("mcp_workbench.engine.assertions.operators.MAX_PATTERN_SECONDS", 0.1)
     result = checked("{path: $.s, matches: '^(a+)+$', not: true}", {"s": "a" * 60 + "!"})
     assert (result.status, "still running" in result.message) == ("failed", True)
 

@@ -9,7 +9,7 @@ from support import calls, collection, scripted, workbench, write
 
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 
 USES = "steps: [{tool: echo, args: {title: '{{title}}', zip: '{{zip_code}}'}}]"

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.engine.gjson import grab, parse_gjson
-from mcp_workbench.engine.paths import NoMatchError
+from mcp_workbench.engine.expressions.gjson import grab, parse_gjson
+from mcp_workbench.engine.expressions.paths import NoMatchError
 
 DOCUMENT = """ {"items": [
   {"id": 1, "state": "open", "title": "A (b]", "done": false, "tags": ["x"]},

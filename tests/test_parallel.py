@@ -26,7 +26,7 @@ from support import (
 from mcp_workbench.collection.loader import load
 from mcp_workbench.engine import events
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 
 LOGGING = scripted("--log", "log.jsonl")
 

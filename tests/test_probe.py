@@ -15,8 +15,8 @@ from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.answers import answer_from_result
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.values import answer_from_result
 from mcp_workbench.probe import random_values as drawing
 from mcp_workbench.probe.cases import Cases
 from mcp_workbench.probe.faults import fault_in

@@ -12,7 +12,7 @@ from support import assert_passed, run_file, scripted, statuses
 
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.templates import fill
-from mcp_workbench.engine.snapshots import Snapshots
+from mcp_workbench.engine.assertions.snapshots import Snapshots
 
 UUID, OTHER_UUID = "3f2b8c1e-9d4a-4e7b-8a6c-1b2d3e4f5a6b", "aaaaaaaa-bbbb-4ccc-8ddd-eeeeeeeeeeee"
 NOW = int(time.time())

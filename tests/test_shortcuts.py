@@ -9,8 +9,8 @@ import pytest
 
 from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.answers import parse_text
 from mcp_workbench.engine.results import CheckResult, Status, StepResult
-from mcp_workbench.engine.values import parse_text
 from mcp_workbench.reports.json_report import step_json
 from mcp_workbench.schema.plain import surely_valid
 from mcp_workbench.schema.validation import SchemaValidator

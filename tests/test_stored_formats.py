@@ -15,14 +15,14 @@ from mcp_workbench.client.auth.token_file import TokenFile
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Param, Retry
+from mcp_workbench.collection.side_files import write_baselines
 from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.mocked import against_mock
+from mcp_workbench.engine.execution.against_mock import against_mock
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import Run
-from mcp_workbench.engine.snapshots import write_baselines
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.recording.recording_file import read_recording
 from mcp_workbench.reports.history import history_files, recall

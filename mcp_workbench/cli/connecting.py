@@ -12,10 +12,9 @@ from mcp_workbench.client.catalog import Catalog, CatalogProblem, read_catalog
 from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.contract.files import read_contract
-from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import default_server, settle_server
+from mcp_workbench.engine.servers import default_server, opened, settle_server
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.servers.settings import ServerSettings
 

@@ -26,8 +26,6 @@ from mcp_workbench.core.jsonvalue import (
     canonical,
     format_path,
 )
-from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.results import Listed, RunResult
 from mcp_workbench.schema.references import branch_type, branches, choices
 
 KINDS = ("tools", "parameters", "values", "prompts", "resources")
@@ -113,13 +111,6 @@ class Coverage:
         return None
 
 
-def uses_in_run(run: RunResult, key: str | None = None) -> Iterator[Use]:
-    """What a run sent to the server with this key, or to any."""
-    for step in run.steps:
-        if step.sent and key in (None, step.server) and (use := _use(step.type, step.target, step.args)):
-            yield use
-
-
 def uses_in_collection(collection: Collection, key: str | None = None) -> Iterator[Use]:
     """What the steps would send, as far as the file and its `vars` tell. The key defaults to the first server's."""
     default = next(iter(collection.servers), DEFAULT_SERVER)
@@ -133,15 +124,15 @@ def uses_in_collection(collection: Collection, key: str | None = None) -> Iterat
             if server == (key or default) and isinstance(action, ToolCall | PromptGet | ResourceRead | RawRequest):
                 written = action.params if isinstance(action, RawRequest) else getattr(action, "args", None)
                 try:
-                    yield _use(action.kind, str(fill(action.target, look_up)), fill(written, look_up))
+                    yield use_of(action.kind, str(fill(action.target, look_up)), fill(written, look_up))
                 except WorkbenchError:  # A malformed template, which lint reports.
-                    yield _use(action.kind, action.target, written)
+                    yield use_of(action.kind, action.target, written)
             yield from walk((child for _, child in step.children()), server)
 
     return filter(None, walk(collection.steps, default))
 
 
-def _use(kind: str, target: str, args: Json) -> Use | None:
+def use_of(kind: str, target: str, args: Json) -> Use | None:
     if kind == "request" and target in _METHODS:
         kind, identifier = _METHODS[target]
         return Use(kind, str(as_object(args).get(identifier)), as_object(args).get("arguments"))
@@ -165,38 +156,6 @@ def coverage_of(catalogs: Catalog | Sequence[Catalog], uses: Iterable[Use]) -> S
     info = catalogs[0].identity.info
     name, version = (str(info.get(key) or "") for key in ("name", "version"))
     return ServerCoverage(name, version, {item: counts[item] for item in items})
-
-
-def measure(runs: Sequence[RunResult], minimum: float | None, masker: Masker) -> Coverage:
-    """Over the servers that the runs reached. A server that several runs reached counts once."""
-    groups: list[list[tuple[RunResult, str, Listed]]] = []
-    gaps: dict[str, None] = {}
-    for run in runs:
-        for key, listed in run.listed.items():
-            group = next((group for group in groups if any(_is_same(listed, met) for *_, met in group)), None)
-            if group is None:
-                groups.append(group := [])
-            group.append((run, key, listed))
-            gaps |= dict.fromkeys(masker.text(f"in {run.file}, {gap}") for gap in listed.gaps)
-    coverage = Coverage(minimum=minimum, gaps=list(gaps))
-    for group in groups:
-        catalogs: list[Catalog] = []
-        for *_, listed in group:
-            catalogs += [listed.catalog] * (listed.catalog not in catalogs)
-        uses = (use for run, key, _ in group for use in uses_in_run(run, key))
-        server = coverage_of([catalog.masked(masker) for catalog in catalogs], uses)
-        run, key, _ = group[0]
-        if not server.name or any(other.name == server.name for other in coverage.servers):
-            server.name = f"{server.name} ({run.file}#{key})".lstrip()
-        coverage.servers.append(server)
-    return coverage
-
-
-def _is_same(one: Listed, other: Listed) -> bool:
-    """A name alone will not do, since many servers keep their framework's."""
-    names, other_names = ({name for name, _ in listed.catalog.named("tools")} for listed in (one, other))
-    same_name = one.catalog.identity.info.get("name") == other.catalog.identity.info.get("name")
-    return same_name and (one.address == other.address or names == other_names)
 
 
 def _items(catalog: Catalog) -> Iterator[Item]:

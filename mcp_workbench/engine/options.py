@@ -11,7 +11,7 @@ from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.servers.settings import ServerSettings
 

@@ -9,15 +9,16 @@ from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.model import Collection, ToolCall
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying
-from mcp_workbench.engine.flow import Flow
+from mcp_workbench.engine.execution.flow import Flow
+from mcp_workbench.engine.execution.pool import ServerPool, _Slot, certain_servers
+from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
-from mcp_workbench.engine.runner import TemporaryFolder, certain_servers, opening_scope, secret_names
-from mcp_workbench.engine.scope import Scope
-from mcp_workbench.engine.servers import ServerPool, _Slot, effective_servers
-from mcp_workbench.engine.snapshots import Snapshots
+from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.servers.errors import NoAnswerError, RpcError, UnreachableError
 
 # A server that is listed anew has new schemas, and the validators of the old ones would pile up.

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.transport.process import ChildProcess
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.engine.values import Answer, make_values, parse_text
+from mcp_workbench.engine.answers import Answer, make_values, parse_text
 from mcp_workbench.servers.errors import NoAnswerError
 from mcp_workbench.servers.settings import MAX_MESSAGE_BYTES
 

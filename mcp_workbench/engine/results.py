@@ -10,8 +10,17 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import ExitCode, Problem
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import (
+    Json,
+    JsonObject,
+    KeyPath,
+)
 from mcp_workbench.core.secrets import Masker, masked_problem
+
+INTERRUPTED = "the run was interrupted"
+
+INLINE_BASELINE = "inline baseline"
+"""The subject of such a comparison, where a snapshot has its key in the baseline file."""
 
 if TYPE_CHECKING:
     from mcp_workbench.client.catalog import Catalog

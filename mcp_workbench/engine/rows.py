@@ -10,11 +10,11 @@ from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.secrets import Masker, is_credential_name, secrets_in_text
 from mcp_workbench.core.text import listing, nearest
-from mcp_workbench.engine.data_files import read_data
+from mcp_workbench.engine.data.files import read_data
+from mcp_workbench.engine.data.tables import folded
+from mcp_workbench.engine.expressions.uses import all_uses, template_uses
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import secret_names
-from mcp_workbench.engine.tables import folded
-from mcp_workbench.engine.uses import all_uses, template_uses
+from mcp_workbench.engine.variables import secret_names
 from mcp_workbench.yamlio.source import Origin
 
 _LABEL_COLUMNS = ("case", "label", "scenario", "name", "description")

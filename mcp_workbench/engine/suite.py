@@ -15,13 +15,13 @@ from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_err
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
-from mcp_workbench.engine.coverage import measure
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
-from mcp_workbench.engine.lint import lint
-from mcp_workbench.engine.mocked import against_mock
+from mcp_workbench.engine.execution.against_mock import against_mock
+from mcp_workbench.engine.lint.offline import lint
+from mcp_workbench.engine.observers.coverage import measure
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
 
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -138,7 +138,7 @@ class Suite:
         options = self._options
         tracer = None
         if any(map(options.environ.get, _TRACE_ENDPOINTS)):
-            from mcp_workbench.engine.tracing import start_tracing
+            from mcp_workbench.engine.observers.tracing import start_tracing
 
             tracer = start_tracing(options.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []

@@ -11,13 +11,12 @@ from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Coll
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.connect import connected
-from mcp_workbench.engine.lint import lint
-from mcp_workbench.engine.live_lint import lint_against, steps_by_server
+from mcp_workbench.engine.expressions.scope import Scope, UnknownNameError
+from mcp_workbench.engine.lint.against_lists import lint_against, steps_by_server
+from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.scope import Scope, UnknownNameError
-from mcp_workbench.engine.servers import effective_servers, settle_server
+from mcp_workbench.engine.servers import connected, effective_servers, settle_server
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.errors import UnreachableError
 
 

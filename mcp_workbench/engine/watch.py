@@ -12,8 +12,8 @@ from mcp_workbench.collection.loader import load
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
 from mcp_workbench.engine.servers import effective_servers, settle_server
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.settings import ServerSettings
 
 # Only these count in a server's folder, so that a server that writes data beside its code causes no rerun.

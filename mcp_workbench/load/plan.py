@@ -16,11 +16,11 @@ from mcp_workbench.core.secrets import Masker, secrets_in_pairs
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.player import Observer, Player
 from mcp_workbench.engine.rows import DataRows, server_variables
-from mcp_workbench.engine.runner import Run, TemporaryFolder, opening_scope
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.engine.validation import static_problems
+from mcp_workbench.engine.variables import Scope, TemporaryFolder, opening_scope
 from mcp_workbench.servers.settings import ServerSettings
 
 

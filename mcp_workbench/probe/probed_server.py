@@ -10,8 +10,8 @@ from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import clip
-from mcp_workbench.engine.connect import EVERY_QUESTION
-from mcp_workbench.engine.values import answer_from_error, answer_from_result
+from mcp_workbench.engine.answers import answer_from_error, answer_from_result
+from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.probe.faults import Fault, Kind, fault_in, gist
 from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError

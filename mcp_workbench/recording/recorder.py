@@ -9,15 +9,14 @@ from mcp_workbench.authoring.file_header import collection_head, environment_ref
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.side_files import baseline_path, recording_path
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.mocked import recording_path
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
-from mcp_workbench.engine.snapshots import baseline_path
 from mcp_workbench.recording.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
 from mcp_workbench.recording.recording_file import RecordedCall, recording_text
 from mcp_workbench.recording.traffic import Traffic

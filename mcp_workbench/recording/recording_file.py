@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.collection.side_files import RECORDING_SUFFIX, recording_path
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.folders import STORED_FORMAT, read_stored
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
-from mcp_workbench.engine.mocked import RECORDING_SUFFIX, recording_path
 
 CALL_KINDS = {"tools/call": "tools", "resources/read": "resources", "prompts/get": "prompts"}
 """The methods that are recorded, and the list that each takes its name from."""

@@ -7,8 +7,8 @@ from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, plural
-from mcp_workbench.engine.live_lint import fill_known
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.analysis import fill_known
+from mcp_workbench.engine.run import Run
 
 
 class Plan:

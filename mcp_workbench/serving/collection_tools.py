@@ -26,10 +26,10 @@ from mcp_workbench.core.text import clip, listing, plural
 from mcp_workbench.engine.events import RunEvent, StepFinished, StepStarted
 from mcp_workbench.engine.options import RunOptions, SafeWording
 from mcp_workbench.engine.results import RunResult, Status, StepResult
-from mcp_workbench.engine.runner import Run, TemporaryFolder, opening_scope, secret_names
-from mcp_workbench.engine.scope import Absent
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.validation import static_problems
+from mcp_workbench.engine.variables import Absent, TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.schema.examples import example
 from mcp_workbench.serving.running import Progress, Runs
 from mcp_workbench.serving.toolbox import Context, ServedTool, tool_result, tool_server

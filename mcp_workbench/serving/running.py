@@ -10,7 +10,7 @@ from mcp_workbench.core.jsonvalue import is_number
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepProgressed
 from mcp_workbench.engine.results import RunResult
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.serving.toolbox import Context, sendable
 
 Result = TypeVar("Result")

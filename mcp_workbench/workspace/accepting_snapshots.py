@@ -2,15 +2,14 @@
 
 from mcp_workbench.collection.baseline_writer import rewrite_baselines
 from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.side_files import baseline_path, write_baselines
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import KeyPath
-from mcp_workbench.engine.baselines import INLINE
-from mcp_workbench.engine.results import CheckResult
-from mcp_workbench.engine.snapshots import baseline_path, write_baselines
+from mcp_workbench.engine.results import INLINE_BASELINE, CheckResult
 
 
 def accept_snapshot(document: Document, address: KeyPath, check: CheckResult) -> None:
-    if check.subject != INLINE:
+    if check.subject != INLINE_BASELINE:
         write_baselines(baseline_path(document.path), {check.subject: check.actual})
         return
     step = dict(document.loaded.valid().walk()).get(address)

@@ -21,10 +21,11 @@ from mcp_workbench.contract.lock import lock_path, lock_text
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import to_json
-from mcp_workbench.engine.connect import opened
-from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection, uses_in_run
+from mcp_workbench.engine.analysis import uses_in_run
+from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses_in_collection
 from mcp_workbench.engine.results import Report
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.servers import opened
+from mcp_workbench.engine.variables import Scope
 from mcp_workbench.workspace.live_server import LiveServer
 from mcp_workbench.workspace.server_keys import key_of_server
 from mcp_workbench.workspace.workspace import Workspace

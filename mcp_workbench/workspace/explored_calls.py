@@ -15,8 +15,8 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import StepResult
-from mcp_workbench.engine.runner import Run
-from mcp_workbench.engine.scope import Absent
+from mcp_workbench.engine.run import Run
+from mcp_workbench.engine.variables import Absent
 from mcp_workbench.workspace.live_server import LiveServer
 
 _CALL_ID = "call"

@@ -19,10 +19,9 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
-from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.engine.servers import EVERY_QUESTION, settle_server
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.settings import ServerSettings
 

@@ -10,8 +10,8 @@ from mcp_workbench.collection.format.step_keys import ACTIONS, EVERY_STEP
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, as_text, leaves
-from mcp_workbench.engine.scope import BUILT_INS
-from mcp_workbench.engine.uses import with_prerequisites
+from mcp_workbench.engine.analysis import with_prerequisites
+from mcp_workbench.engine.variables import BUILT_INS
 from mcp_workbench.schema.form import OWN_ROOT
 from mcp_workbench.workspace.server_entry import server_schema
 from mcp_workbench.yamlio import editor as editing

@@ -17,7 +17,7 @@ from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, format_path, leaves
 from mcp_workbench.core.secrets import is_credential_name
-from mcp_workbench.engine.uses import template_uses
+from mcp_workbench.engine.analysis import template_uses
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer
 from mcp_workbench.workspace.server_keys import key_of_server

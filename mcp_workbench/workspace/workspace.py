@@ -17,8 +17,8 @@ from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs, secrets_in_text
+from mcp_workbench.engine.analysis import parse_path
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.paths import parse_path
 from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.host_configs import known_configs, read_config
 from mcp_workbench.servers.saved import DEMO, saved_servers

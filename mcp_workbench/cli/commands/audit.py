@@ -28,8 +28,8 @@ from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK
-from mcp_workbench.engine.connect import opened
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.servers import opened
 
 _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNORECASE)
 

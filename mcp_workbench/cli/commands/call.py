@@ -22,10 +22,10 @@ from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.files import decode, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, to_json
 from mcp_workbench.engine import events
-from mcp_workbench.engine.connect import EVERY_QUESTION
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import StepResult
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
+from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.details import attachments, progress_text
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.schema.coercion import LooseText

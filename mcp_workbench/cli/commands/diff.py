@@ -20,7 +20,7 @@ from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.runner import TemporaryFolder, opening_scope
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.targets import contract_target
 
 

@@ -9,11 +9,11 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.collection.discovery import SUFFIXES
+from mcp_workbench.collection.side_files import RECORDING_SUFFIX
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
-from mcp_workbench.engine.mocked import RECORDING_SUFFIX
 from mcp_workbench.recording.recording_file import Recording, read_recording
 from mcp_workbench.servers.targets import contract_target
 

@@ -15,7 +15,7 @@ from mcp_workbench.cli.publish import publish
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 

@@ -11,10 +11,8 @@ from mcp_workbench.contract.diff.limits import Place, Wildcard
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
-from mcp_workbench.engine.live_lint import may_be_wrong_on_purpose, step_problems, steps_by_server
-from mcp_workbench.engine.paths import parse_path
-from mcp_workbench.engine.scope import Scope
-from mcp_workbench.engine.uses import all_uses
+from mcp_workbench.engine.analysis import all_uses, may_be_wrong_on_purpose, parse_path, step_problems, steps_by_server
+from mcp_workbench.engine.variables import Scope
 from mcp_workbench.schema.references import branches
 from mcp_workbench.yamlio.source import Origin
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerSpec
+from mcp_workbench.collection.side_files import baseline_path
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.core.errors import InvalidFileError
 from mcp_workbench.core.files import read_env_file
@@ -16,9 +17,8 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import RunOptions, SafeWording
 from mcp_workbench.engine.results import RunResult
-from mcp_workbench.engine.runner import Run, TemporaryFolder, opening_scope
-from mcp_workbench.engine.scope import Scope
-from mcp_workbench.engine.snapshots import baseline_path
+from mcp_workbench.engine.run import Run
+from mcp_workbench.engine.variables import Scope, TemporaryFolder, opening_scope
 from mcp_workbench.servers.settings import ServerSettings
 from mcp_workbench.servers.targets import parse_target
 from mcp_workbench.serving.agent.errors import AgentError

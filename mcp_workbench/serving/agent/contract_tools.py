@@ -22,7 +22,7 @@ from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import one_line, suggest
-from mcp_workbench.engine.connect import EVERY_QUESTION
+from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.github import job_summary
 from mcp_workbench.schema.parameters import parameters
 from mcp_workbench.serving.agent import tool as declare

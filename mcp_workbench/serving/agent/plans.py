@@ -13,9 +13,8 @@ from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepStarted
-from mcp_workbench.engine.flow import INTERRUPTED
-from mcp_workbench.engine.results import RunResult, Status, StepResult
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.results import INTERRUPTED, RunResult, Status, StepResult
+from mcp_workbench.engine.run import Run
 from mcp_workbench.serving.agent.errors import STATUSES, AgentError
 from mcp_workbench.serving.agent.outcomes import failure_json
 from mcp_workbench.serving.agent.targets import Target

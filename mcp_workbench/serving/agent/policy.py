@@ -10,7 +10,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.text import listing, one_line
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.variables import Scope
 from mcp_workbench.servers.settings import ALWAYS_INHERITED, ServerSettings
 from mcp_workbench.serving.agent.errors import AgentError
 

@@ -12,7 +12,7 @@ from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import NOT_SELECTED, Report, Status, count_statuses
 from mcp_workbench.engine.rows import DataRows
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import nothing_selected, unknown_tags
 from mcp_workbench.serving.agent import tool as declare
@@ -23,7 +23,7 @@ from mcp_workbench.serving.agent.sizes import fitting, shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, text, texts
 from mcp_workbench.serving.running import Progress
 
-INLINE = "inline.yaml"
+INLINE_BASELINE = "inline.yaml"
 
 
 @declare.tool(
@@ -74,7 +74,7 @@ async def run_collection(
     if update_snapshots and not approve_side_effects:
         raise AgentError("APPROVAL_REQUIRED", "update_snapshots rewrites files", NEEDS_APPROVAL.hint)
     default = bench.targets.named(target) if target else None
-    collection = confinement.load(bench.policy.file(path or INLINE), yaml or None)
+    collection = confinement.load(bench.policy.file(path or INLINE_BASELINE), yaml or None)
     options = replace(
         confinement.options(approved=approve_side_effects, env_files=env_files),
         variables=variables or {},

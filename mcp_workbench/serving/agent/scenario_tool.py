@@ -28,11 +28,9 @@ from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Step
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse_json, to_json
 from mcp_workbench.core.text import one_line, plural, suggest
-from mcp_workbench.engine.lint import lint
-from mcp_workbench.engine.live_lint import lint_against
+from mcp_workbench.engine.analysis import lint, lint_against, parse_path
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.paths import parse_path
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.variables import Scope
 from mcp_workbench.schema.references import resolve
 from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.contract_tools import SOURCE, catalog_of

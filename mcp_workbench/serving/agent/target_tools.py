@@ -11,7 +11,7 @@ from mcp_workbench.collection.model import DEFAULT_SERVER
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.engine.connect import EVERY_QUESTION
+from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.details import attachments
 from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.confining import NEEDS_APPROVAL

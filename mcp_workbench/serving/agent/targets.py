@@ -14,9 +14,8 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
 from mcp_workbench.core.text import one_line, suggest
-from mcp_workbench.engine.runner import TemporaryFolder
-from mcp_workbench.engine.scope import Scope
 from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.engine.variables import Scope, TemporaryFolder
 from mcp_workbench.servers.saved import DEMO
 from mcp_workbench.servers.settings import ServerSettings, literal_secrets
 from mcp_workbench.servers.targets import command_settings, demo_spec

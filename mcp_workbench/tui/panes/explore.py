@@ -20,7 +20,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report
-from mcp_workbench.engine.runner import Run
+from mcp_workbench.engine.run import Run
 from mcp_workbench.reports.details import MARKS
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.actions import bindings

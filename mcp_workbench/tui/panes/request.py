@@ -12,7 +12,7 @@ from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.text import clip, one_line
-from mcp_workbench.engine.scope import BUILT_INS
+from mcp_workbench.engine.variables import BUILT_INS
 from mcp_workbench.inspection.overview import badges
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.base import Pane

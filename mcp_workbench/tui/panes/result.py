@@ -20,7 +20,7 @@ from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_tokens, format_path, parse_json, to_json
 from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.core.text import clip, format_size, one_line, plural
-from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.engine.analysis import parse_path
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.reports import details
 from mcp_workbench.tui.actions import bindings

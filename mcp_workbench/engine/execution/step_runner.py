@@ -16,20 +16,20 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments
 from mcp_workbench.core.text import plural
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.baselines import content_blocks
-from mcp_workbench.engine.calls import RefusedError, ServerCall, UnansweredQuestionError, timing
-from mcp_workbench.engine.checks import evaluate_check
-from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.answers import Answer, make_values
+from mcp_workbench.engine.assertions.baselines import content_blocks
+from mcp_workbench.engine.assertions.checks import evaluate_check
+from mcp_workbench.engine.assertions.narrowing import narrowed
 from mcp_workbench.engine.events import StepRetrying, StepStarted
-from mcp_workbench.engine.narrowing import narrowed
-from mcp_workbench.engine.paths import NoMatchError
+from mcp_workbench.engine.execution.pool import StillUnreachableError
+from mcp_workbench.engine.execution.server_call import RefusedError, ServerCall, UnansweredQuestionError, timing
+from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.paths import NoMatchError
+from mcp_workbench.engine.expressions.scope import Absent, UnavailableError, UnknownNameError
+from mcp_workbench.engine.expressions.uses import needs_of_checks
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import CheckResult, Status, StepResult
-from mcp_workbench.engine.scope import Absent, UnavailableError, UnknownNameError
-from mcp_workbench.engine.servers import StillUnreachableError
-from mcp_workbench.engine.uses import needs_of_checks
-from mcp_workbench.engine.values import Answer, make_values
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
 
 _NO_RETRY = Retry(retries=0)
@@ -69,7 +69,7 @@ def withhold(step: Step, place: Place, absent: Absent, *, overwrite: bool) -> No
         scope.steps[step.id] = absent
 
 
-class Leaf:
+class StepRunner:
     def __init__(self, step: Step, place: Place, state: RunState, included: Answer | None = None) -> None:
         """`included` is the outcome of the file that an `include` step has run."""
         self._step, self._place, self._state, self._included = step, place, state, included
@@ -93,7 +93,7 @@ class Leaf:
         if not self._place.cleaning_up:
             state.interruptible.add(task)
         try:
-            if not state.has_gone_smoothly:
+            if not state.all_passed_so_far:
                 self._require_what_checks_need()
             await (self._attempts(self._prepare()) if self._place.due is None else self._attempts_in_time())
         except WorkbenchError as error:

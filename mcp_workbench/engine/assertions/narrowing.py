@@ -2,10 +2,10 @@
 
 from mcp_workbench.collection.model import FromStep, Include, Listing, Step
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, parse_json, to_json
-from mcp_workbench.engine.paths import NoMatchError
+from mcp_workbench.engine.answers import Answer, parse_text
+from mcp_workbench.engine.expressions.paths import NoMatchError
+from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.results import CheckResult, Status
-from mcp_workbench.engine.scope import Scope
-from mcp_workbench.engine.values import Answer, parse_text
 
 
 def narrowed(step: Step, answer: Answer, scope: Scope) -> tuple[Answer, CheckResult | None]:
@@ -45,7 +45,7 @@ def _whole(step: Step, values: JsonObject) -> Json:
 
 
 def _grabbed(path: str, whole: Json) -> str:
-    from mcp_workbench.engine.gjson import grab, parse_gjson
+    from mcp_workbench.engine.expressions.gjson import grab, parse_gjson
 
     # Servers wrap a tool's text like this, because structured content must be an object.
     is_wrapped = isinstance(whole, dict) and list(whole) == ["result"] and isinstance(whole["result"], str)

@@ -4,12 +4,12 @@ from mcp_workbench.collection.model import Check
 from mcp_workbench.core.durations import format_duration, parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_object, estimate_tokens, is_number, to_json
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.operators import VALUE_OPERATORS, Verdict, brief, number_operand
-from mcp_workbench.engine.paths import NoMatchError, parse_path
+from mcp_workbench.engine.answers import Answer
+from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, number_operand
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.paths import NoMatchError, parse_path
+from mcp_workbench.engine.expressions.scope import Scope, UnavailableError
 from mcp_workbench.engine.results import CheckResult, Status
-from mcp_workbench.engine.scope import Scope, UnavailableError
-from mcp_workbench.engine.values import Answer
 
 _ON_TEXT = ("equals", "contains", "matches")
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import describe_type
 from mcp_workbench.core.text import suggest
-from mcp_workbench.engine.paths import NoMatchError
+from mcp_workbench.engine.expressions.paths import NoMatchError
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _KEY = re.compile(r"(?:[^.\\]|\\.)+", re.DOTALL)

@@ -2,20 +2,14 @@
 
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 from mcp_workbench.collection.model import Collection, ServerSpec
+from mcp_workbench.collection.side_files import recording_path
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.options import RunOptions
-
-RECORDING_SUFFIX = ".recording.json"
-
-
-def recording_path(collection_path: Path) -> Path:
-    return collection_path.with_name(collection_path.stem + RECORDING_SUFFIX)
 
 
 def against_mock(collection: Collection, options: RunOptions) -> RunOptions:

@@ -9,7 +9,7 @@ from pathlib import Path
 from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes
 from mcp_workbench.core.jsonvalue import Json, describe_type, parse_json
-from mcp_workbench.engine.tables import Table, read_table
+from mcp_workbench.engine.data.tables import Table, read_table
 from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source, plain
 

@@ -10,8 +10,8 @@ from mcp_workbench.collection.templates import Reference, fill
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.text import suggest
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.paths import NoMatchError, descend, parse_path
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.paths import NoMatchError, descend, parse_path
 from mcp_workbench.engine.results import timestamp
 
 BUILT_INS = ("$uuid", "$now", "$dir", "$cwd", "$tmp")

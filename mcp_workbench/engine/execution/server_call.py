@@ -29,11 +29,11 @@ from mcp_workbench.collection.model import (
 )
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
-from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.engine.events import StepProgressed
-from mcp_workbench.engine.omitting import without_omitted
+from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
-from mcp_workbench.engine.values import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.validation import UnusableSchemaError
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError

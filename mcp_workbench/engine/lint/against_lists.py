@@ -10,8 +10,8 @@ from mcp_workbench.collection.templates import has_template, texts_in
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
-from mcp_workbench.engine.omitting import without_omitted
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.expressions.optional_arguments import without_omitted
+from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.schema.coercion import coerce
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
 

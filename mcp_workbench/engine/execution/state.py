@@ -11,14 +11,14 @@ from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, S
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, possible_secrets
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.baselines import InlineBaselines
+from mcp_workbench.engine.assertions.baselines import InlineBaselines
+from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
+from mcp_workbench.engine.execution.pool import ServerPool
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, Status, StepResult
-from mcp_workbench.engine.scope import Absent, Scope
-from mcp_workbench.engine.servers import ServerPool
-from mcp_workbench.engine.snapshots import Snapshots
 
 
 @dataclass
@@ -39,7 +39,7 @@ class RunState:
     started: float = field(default_factory=time.perf_counter)
     interruptible: set[asyncio.Task[object]] = field(default_factory=set)
     interruption: asyncio.Event = field(default_factory=asyncio.Event)
-    has_gone_smoothly: bool = True
+    all_passed_so_far: bool = True
     """Every step so far has passed, so no value is `Absent`."""
 
     async def pause(self, seconds: float) -> None:
@@ -47,7 +47,7 @@ class RunState:
 
     def interrupt(self) -> None:
         """Cancel the steps in flight. A task that is no longer in the set knows that this is what cancelled it."""
-        self.result.interrupted, self.has_gone_smoothly = True, False
+        self.result.interrupted, self.all_passed_so_far = True, False
         self.interruption.set()
         while self.interruptible:
             self.interruptible.pop().cancel()
@@ -78,7 +78,7 @@ class RunState:
         held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
         if values := held.values if isinstance(held, Absent) else held:
             self.learn_captured_secrets(step, scope, values)
-        elif isinstance(step.action, Assign) and step in self.secret_sources and not self.has_gone_smoothly:
+        elif isinstance(step.action, Assign) and step in self.secret_sources and not self.all_passed_so_far:
             scope = scope.fork()
             scope.reveal_failures()
             for name in self.secret_names.intersection(step.action.expressions):
@@ -96,7 +96,7 @@ class RunState:
         if step.started_ms:
             step.elapsed_ms = (time.perf_counter() - self.started) * 1000 - step.started_ms
         if step.status is not Status.PASSED:
-            self.has_gone_smoothly = False
+            self.all_passed_so_far = False
         step.mask(self.masker)
         self.result.steps.append(step)
         self.emit(StepFinished(self.result, step))
@@ -104,7 +104,7 @@ class RunState:
 
     def name_a_failure(self) -> None:
         """After the last step. If the one that found a server unreachable was handled, the next must answer for it."""
-        if not self.has_gone_smoothly and not self.result.failures:
+        if not self.all_passed_so_far and not self.result.failures:
             for step in self.result.steps:
                 if step.fails_run:
                     step.is_aftermath = False

@@ -22,11 +22,11 @@ from mcp_workbench.collection.templates import has_template, shell_misuse
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
-from mcp_workbench.engine.operators import compile_pattern
+from mcp_workbench.engine.assertions.operators import compile_pattern
+from mcp_workbench.engine.expressions.paths import parse_path
+from mcp_workbench.engine.expressions.scope import BUILT_INS, unknown_environment, unset_variable
+from mcp_workbench.engine.expressions.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.paths import parse_path
-from mcp_workbench.engine.scope import BUILT_INS, unknown_environment, unset_variable
-from mcp_workbench.engine.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
 from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
 from mcp_workbench.yamlio.source import Origin
 
@@ -285,7 +285,7 @@ class _Linter:
             known.ids |= own.ids
 
     def _gjson(self, path: str, at: Origin) -> None:
-        from mcp_workbench.engine.gjson import parse_gjson
+        from mcp_workbench.engine.expressions.gjson import parse_gjson
 
         try:
             parse_gjson(re.sub(r"\{\{[^{}]*\}\}", "0", path))

@@ -7,8 +7,8 @@ from mcp_workbench.collection.model import Assign, Block, Check, Collection, Fro
 from mcp_workbench.collection.templates import Reference, parse_template, texts_in
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.yamlio.source import Origin
 
 _TEMPLATED_KEYS = ("tool", "resource", "prompt", "request", "exec", "args", "params", "with", "answers")

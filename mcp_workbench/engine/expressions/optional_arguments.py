@@ -7,7 +7,7 @@ from mcp_workbench.collection.model import Collection
 from mcp_workbench.collection.templates import Reference, parse_template
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json
-from mcp_workbench.engine.scope import Scope
+from mcp_workbench.engine.expressions.scope import Scope
 
 
 def without_omitted(arguments: Json, collection: Collection, scope: Scope) -> Json:

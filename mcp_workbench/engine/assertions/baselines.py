@@ -7,11 +7,8 @@ from mcp_workbench.core.diff import differences
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import listing
-from mcp_workbench.engine.results import CheckResult, Status
-from mcp_workbench.engine.values import Answer
-
-INLINE = "inline baseline"
-"""The subject of such a comparison, where a snapshot has its key in the baseline file."""
+from mcp_workbench.engine.answers import Answer
+from mcp_workbench.engine.results import INLINE_BASELINE, CheckResult, Status
 
 
 def content_blocks(step: Step, whole: Answer, narrowed: Answer) -> list[JsonObject]:
@@ -34,7 +31,9 @@ class InlineBaselines:
         """`blocks` are already masked, so that no secret enters a baseline."""
         # Other tools write an empty text for a block that has none, or leave an empty text out.
         expected, actual = ([{"text": "", **block} for block in side] for side in (step.baseline or (), blocks))
-        result = CheckResult("snapshot", Status.PASSED, "the content matches its baseline", INLINE, expected, actual)
+        result = CheckResult(
+            "snapshot", Status.PASSED, "the content matches its baseline", INLINE_BASELINE, expected, actual
+        )
         result.line = step.origin.child("baseline").line
         changed = [format_path(difference.path) for difference in differences(expected, actual)]
         if update and self._accepted.get(_place(step), actual) != actual:

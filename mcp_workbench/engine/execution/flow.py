@@ -8,17 +8,16 @@ from mcp_workbench.collection.model import Block, Include, Outward, Parallel, St
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_text, describe_type, to_json
 from mcp_workbench.core.text import one_line
-from mcp_workbench.engine import cel
-from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.events import FailuresRescued
-from mcp_workbench.engine.leaf import Leaf, record_error, withhold
-from mcp_workbench.engine.results import NOT_SELECTED, Status, StepResult
-from mcp_workbench.engine.scope import Absent, Scope
-from mcp_workbench.engine.values import Answer, make_values
+from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.execution.step_runner import StepRunner, record_error, withhold
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.scope import Absent, Scope
+from mcp_workbench.engine.results import INTERRUPTED, NOT_SELECTED, Status, StepResult
 from mcp_workbench.schema.coercion import coerce
 
 MAX_LOOP_ITEMS = 100_000
-INTERRUPTED = "the run was interrupted"
 
 _NO_ITEM = object()
 _AFTER_CHILDREN = 1 << 30
@@ -167,7 +166,7 @@ class Flow:
         elif isinstance(action, Include):
             results = await self._run_include(step, action, place, inner_scope)
         else:
-            results = [await Leaf(step, place, self._state).run()]
+            results = [await StepRunner(step, place, self._state).run()]
         is_call = isinstance(action, Outward)
         delay = step.delay if step.delay is not None else place.collection.defaults.delay if is_call else 0
         if delay and any(result.status is not Status.SKIPPED for result in results):
@@ -232,7 +231,7 @@ class Flow:
             values = make_values(returned, to_json(returned), returned)
             values["duration_ms"] = (time.perf_counter() - started) * 1000
             if step.judges_its_include:
-                results.append(await Leaf(step, after, self._state, Answer(values)).run())
+                results.append(await StepRunner(step, after, self._state, Answer(values)).run())
             elif step.id:
                 place.scope.steps[step.id] = values | {"is_error": False}
         return results

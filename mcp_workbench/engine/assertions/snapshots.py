@@ -7,36 +7,23 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
 
 from mcp_workbench.collection.model import Collection, Include, Step
+from mcp_workbench.collection.side_files import baseline_path, write_baselines
 from mcp_workbench.core.diff import differences
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import write_atomically
-from mcp_workbench.core.folders import STORED_FORMAT, locked, read_stored
+from mcp_workbench.core.folders import read_stored
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, is_number, to_json
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing
-from mcp_workbench.engine.operators import compile_pattern
-from mcp_workbench.engine.paths import parse_path
+from mcp_workbench.engine.assertions.operators import compile_pattern
+from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.engine.results import CheckResult, Status
 
 IGNORED = "<ignored>"
 
 _MAX_PATTERN_SECONDS = 5.0
-
-
-def baseline_path(collection_path: Path) -> Path:
-    return collection_path.with_name(f"{collection_path.stem}.snap.json")
-
-
-def write_baselines(path: Path, changed: JsonObject) -> None:
-    """Read again just before writing, so that the other rows and runs of the file keep theirs."""
-    with locked(path):
-        baselines = {**as_object(read_stored(path).get("snapshots")), **changed}
-        content = {"format": STORED_FORMAT, "snapshots": dict(sorted(baselines.items()))}
-        write_atomically(path, to_json(content, indent=2) + "\n")
 
 
 def step_key(step: Step) -> str:

@@ -3,79 +3,23 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
-from pathlib import Path
 
-from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerAction, Step
-from mcp_workbench.collection.templates import has_template
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Step
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
-from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_arguments, secrets_in_pairs
-from mcp_workbench.engine.context import Place, RunState
+from mcp_workbench.core.secrets import Masker, masked_problem
+from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted
-from mcp_workbench.engine.flow import Flow
-from mcp_workbench.engine.leaf import fail_for_violations
-from mcp_workbench.engine.lint import lint
+from mcp_workbench.engine.execution.flow import Flow
+from mcp_workbench.engine.execution.pool import ServerPool, certain_servers
+from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.execution.step_runner import fail_for_violations
+from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, StepResult, timestamp
-from mcp_workbench.engine.scope import Scope, unknown_environment
-from mcp_workbench.engine.servers import ServerPool, effective_servers
-from mcp_workbench.engine.snapshots import Snapshots
+from mcp_workbench.engine.servers import effective_servers
+from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.servers.errors import UnreachableError
-
-
-class TemporaryFolder(contextlib.ExitStack):
-    """What `{{$tmp}}` stands for: made when first asked for, removed on closing."""
-
-    _path: str | None = None
-
-    def path(self) -> str:
-        if self._path is None:
-            import tempfile
-
-            folder = tempfile.TemporaryDirectory(prefix="workbench-", ignore_cleanup_errors=True)
-            self._path = str(Path(self.enter_context(folder)).resolve())
-        return self._path
-
-
-def opening_scope(collection: Collection, options: RunOptions, masker: Masker, temporary: TemporaryFolder) -> Scope:
-    """The variables before the first step. The secrets among them are learnt, even if one cannot be filled."""
-    names = secret_names(collection)
-    masker.add(list(secrets_in_pairs(options.environ)))
-    masker.add([options.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
-    written = (
-        variables.get(name) for variables in (collection.vars, *collection.environments.values()) for name in names
-    )
-    masker.add([value for value in written if not has_template(value)])
-    # A step's name shows its command line, also when it is skipped or refused.
-    commands = (step.action.words for _, step in collection.walk() if isinstance(step.action, Exec))
-    masker.add([secret for words in commands for secret in secrets_in_arguments(words) if "{{" not in secret])
-    if options.environment and options.environment not in collection.environments:
-        raise unknown_environment(collection, options.environment)
-    scope = Scope(collection.folder, options.environ, temporary.path)
-    try:
-        scope.start(collection, options.environment, options.variables)
-    finally:
-        masker.add([scope.variables.get(name) for name in names])
-    return scope
-
-
-def secret_names(collection: Collection) -> set[str]:
-    return {name for file in (collection, *collection.included()) for name in file.secrets}
-
-
-def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
-    """Those that are sure to be needed, and whose settings wait for no step."""
-    captured = collection.assigned_names()
-    keys = dict.fromkeys(_server_keys(collection.steps, pool.default, chosen))
-    return [key for key in keys if not pool.waits_for(key, captured)]
-
-
-def _server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
-    for step in steps:
-        if step.when is None and (chosen is None or step in chosen):
-            if isinstance(step.action, ServerAction):
-                yield step.server or default
-            yield from _server_keys([child for _, child in step.children()], step.server or default, chosen)
 
 
 class Run:

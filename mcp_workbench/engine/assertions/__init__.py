@@ -1,0 +1,1 @@
+"""Judging an answer: checks, their operators, snapshots and baselines."""

@@ -1,0 +1,176 @@
+"""The servers of one run: each starts on first use and stays up until the end."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Set
+from dataclasses import dataclass, field
+
+from mcp_workbench.client.catalog import Catalog, read_catalog
+from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.tap import Frame, Tap
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import to_json
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
+from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.expressions.uses import template_uses
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
+from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.servers.errors import UnreachableError
+from mcp_workbench.servers.settings import ServerSettings
+
+
+class StillUnreachableError(UnreachableError):
+    """An earlier step has already said why."""
+
+
+@dataclass
+class _Slot:
+    tap: Tap
+    settings: ServerSettings | None = None
+    connection: Connection | None = None
+    is_shared: bool = False
+    failure: UnreachableError | None = None
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class ServerPool:
+    def __init__(
+        self,
+        specs: Mapping[str, ServerSpec],
+        answers: Set[str],
+        options: RunOptions,
+        masker: Masker,
+        run: RunResult,
+        emit: Listener,
+    ) -> None:
+        self.specs = specs
+        self._answers = answers
+        self._borrowed = options.connections
+        self._shared = options.shared
+        self._admit = options.admit
+        self._masker = masker
+        self._run = run
+        self._emit = emit
+        self._slots = {key: _Slot(Tap(masker)) for key in specs}
+        if options.trace:
+            for key, slot in self._slots.items():
+                slot.tap.listeners.append(self._frame_listener(key))
+
+    @property
+    def default(self) -> str:
+        return next(iter(self.specs), DEFAULT_SERVER)
+
+    def tap(self, key: str) -> Tap:
+        return self._borrowed[key].tap if key in self._borrowed else self._slots[key].tap
+
+    def waits_for(self, key: str, captured: Set[str]) -> bool:
+        """Whether the server's settings use something that steps set."""
+        uses = template_uses(self.specs[key].origin, [])
+        return any(use.kind == "step" or (use.kind == "variable" and use.name in captured) for use in uses)
+
+    def settle(self, key: str, scope: Scope) -> ServerSettings:
+        slot = self._slots[key]
+        if slot.settings is None:
+            settings = settle_server(self.specs[key], scope, self._masker)
+            try:
+                if self._admit:
+                    self._admit(settings, scope)
+            except WorkbenchError as error:
+                error.position = error.position or self.specs[key].origin.position()
+                raise
+            slot.settings = settings
+        return slot.settings
+
+    async def connection(self, key: str, scope: Scope, *, try_again: bool = False) -> Connection:
+        """The open connection. One that was lost is made anew; one that never came about is tried only on request."""
+        if key in self._borrowed:
+            return self._borrowed[key]
+        slot = self._slots[key]
+        if slot.connection and slot.connection.lost is None and not slot.lock.locked():
+            return slot.connection
+        async with slot.lock:
+            if slot.failure and not try_again:
+                raise StillUnreachableError(f"the server is not available: {slot.failure.message}")
+            if slot.connection is None or slot.connection.lost:
+                try:
+                    await self._connect(key, slot, scope)
+                except UnreachableError as failure:
+                    slot.failure = failure
+                    raise
+            assert slot.connection is not None
+            return slot.connection
+
+    async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
+        again = any(server.key == key for server in self._run.servers)
+        await self._release(slot, politely=False)
+        self._emit(ServerStarting(self._run, key))
+        slot.failure = None
+        settings = self.settle(key, scope)
+        if self._shared and not self._is_for_one_run(key):
+            # Its stderr and warnings stay on a tap of its own, since they may be about another run's call.
+            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
+            slot.is_shared = True
+        else:
+            slot.connection = connection = Connection(settings, slot.tap, self._answers)
+            await connection.open()
+        if again:
+            what = "started again" if connection.transport == "stdio" else "connected to again"
+            slot.tap.warn(f"the server was {what}; what it held in memory or in its session may be gone")
+            return
+        info = self._masker.value(connection.identity.info)
+        server = ServerInfo(
+            key, info.get("name"), info.get("version"), connection.identity.protocol, connection.transport
+        )
+        self._run.servers.append(server)
+        self._emit(ServerConnected(self._run, server))
+
+    async def listed(self, key: str, scope: Scope, timeout: float) -> Listed:
+        """What a server that was used offers now, and the tools that it offered to the steps."""
+        used = self._borrowed.get(key) or self._slots[key].connection
+        assert used is not None
+        earlier = list((used.known_tools or {}).values())
+        try:
+            catalog = await read_catalog(await self.connection(key, scope), timeout)
+            gaps = list(catalog.incomplete.values())
+        except UnreachableError as error:
+            catalog, gaps = Catalog(used.identity), [f"the lists could not be read: {error.message}"]
+        catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
+        return Listed(used.settings.address, catalog, gaps)
+
+    def unreported_violations(self) -> dict[str, list[str]]:
+        """By server: those that came after its last step."""
+        found = {key: slot.tap.take_findings().violations for key, slot in self._slots.items()}
+        return {key: violations for key, violations in found.items() if violations}
+
+    async def close(self) -> None:
+        await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))
+
+    async def _release(self, slot: _Slot, *, politely: bool = True) -> None:
+        if slot.connection and slot.is_shared and self._shared:
+            self._shared.give_back(slot.connection, self._masker)
+            slot.connection, slot.is_shared = None, False
+        elif slot.connection:
+            await slot.connection.close(politely=politely)
+
+    def _is_for_one_run(self, key: str) -> bool:
+        return any(name in to_json(self.specs[key].settings) for name in ("$tmp", "$uuid", "$now"))
+
+    def _frame_listener(self, key: str) -> Callable[[Frame], None]:
+        return lambda frame: self._emit(FrameSeen(self._run, key, frame))
+
+
+def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
+    """Those that are sure to be needed, and whose settings wait for no step."""
+    captured = collection.assigned_names()
+    keys = dict.fromkeys(_server_keys(collection.steps, pool.default, chosen))
+    return [key for key in keys if not pool.waits_for(key, captured)]
+
+
+def _server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
+    for step in steps:
+        if step.when is None and (chosen is None or step in chosen):
+            if isinstance(step.action, ServerAction):
+                yield step.server or default
+            yield from _server_keys([child for _, child in step.children()], step.server or default, chosen)

@@ -1,0 +1,1 @@
+"""What templates, paths and CEL stand for."""

@@ -1,0 +1,1 @@
+"""What looks on at a run without changing it: coverage and tracing."""
