@@ -44,7 +44,7 @@ format: $(VENV)/.installed-dev
 	$(BIN)/ruff format .
 
 screenshot: $(VENV)/.installed-dev
-	$(BIN)/python tests/screenshot.py
+	PYTHONPATH=tests $(BIN)/python -m support.screenshot
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -4,9 +4,10 @@ import gc
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest.register_assert_rewrite("support", "agent_support")
+pytest.register_assert_rewrite("support")
 
 from support import scripted_argv, serving  # noqa: E402
+from support.oauth import guarded, guarded_address  # noqa: E402, F401
 
 # With the SDK and Textual loaded, the collector's default pace slows the suite down.
 gc.set_threshold(50_000, 10, 100)
@@ -39,7 +40,7 @@ def http_server():
 @pytest.fixture
 def start_agent():
     """Starts the server of `workbench mcp` in this process, and gives a client of it."""
-    from agent_support import agents
+    from support.agents import agents
 
     with agents() as start:
         yield start

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driving import asynchronous, opened
 from support import ROOT, WORKBENCH, run, workbench, write
+from support.driving import asynchronous, opened
 
 from mcp_workbench.yamlio.editor import data_of
 

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driving import asynchronous, opened
 from support import ROOT, statuses, write
+from support.driving import asynchronous, opened
 
 from mcp_workbench.client.auth.oauth import OAuthClient
 from mcp_workbench.client.auth.token_file import TokenFile

@@ -1,0 +1,43 @@
+"""Makes the manual's pictures by using the real app on the demo server."""
+
+import asyncio
+import os
+import re
+import tempfile
+
+from support import ROOT
+from support.driving import opened
+
+
+async def main():
+    async with opened("demo", size=(120, 36)) as user:
+        await user.connected()
+        await user.open("add_note")
+        arguments = {"title": "Groceries", "priority": "high", "checklist": [{"text": "Oat milk"}]}
+        await user.explore.request.show_item(user.explore.request.item, arguments)
+        await user.send()
+        user.explore.browser.select(user.explore.request.item)
+        await user.point_at("id")
+        await user.press("v", "down", "c")
+        user.app.clear_notifications()
+        await user.until(lambda: "saves it" not in user.screen)
+        save(user, "screenshot.svg")
+        await user.save_step()
+        await user.press("f6", "right")
+        save(user, "contract.svg")
+
+
+def save(user, name):
+    picture = user.app.export_screenshot(title="workbench demo")
+    # Without web fonts, so that looking at it fetches nothing.
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL).replace(
+        "<text ", '<text xml:space="preserve" '
+    )
+    (ROOT / "docs" / name).write_text(picture.replace("Fira Code,", "Fira Code, DejaVu Sans Mono, Menlo, Consolas,"))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(HOME=folder, WORKBENCH_HOME=folder, XDG_CONFIG_HOME=folder)
+        os.chdir(folder)
+        asyncio.run(main())
