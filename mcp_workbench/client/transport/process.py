@@ -75,6 +75,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
             )
         except (OSError, ValueError) as error:
             raise _start_failure(argv[0], error) from None
+        # While the program starts, this costs no time. Left until stopping, a signal could find it half imported.
+        import psutil  # noqa: F401
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
@@ -211,13 +213,15 @@ def _signal(groups: set[int], number: int) -> bool:
 
 
 def _groups_below(pid: int) -> set[int]:
-    """The process groups of a process's descendants: browsers, for one, leave their parent's. Linux only."""
+    """The process groups of a process's descendants: browsers, for one, leave their parent's. Windows has no groups."""
+    import psutil
+
     groups: set[int] = set()
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            for listed in Path(f"/proc/{pid}/task").glob("*/children"):
-                for child in map(int, listed.read_text().split()):
-                    groups |= {os.getpgid(child), *_groups_below(child)}
+    if sys.platform != "win32":
+        with contextlib.suppress(psutil.Error, OSError):
+            for descendant in psutil.Process(pid).children(recursive=True):
+                with contextlib.suppress(OSError):
+                    groups.add(os.getpgid(descendant.pid))
     return groups
 
 
