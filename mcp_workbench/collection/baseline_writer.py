@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mcp_workbench.core.encoding import decode, encode_like
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import decode, detect_encoding, read_bytes, write_atomically
+from mcp_workbench.core.files import read_bytes, write_atomically
 from mcp_workbench.core.folders import locked
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.yamlio.layout import Layout, Node
@@ -50,8 +51,7 @@ def _rewritten(data: bytes, changes: Sequence[tuple[Origin, list[JsonObject]]]) 
     if not _reads_as(text, intended):
         message = "the baselines cannot be rewritten without changing something else"
         raise WorkbenchError(message, "Write them out, without anchors and aliases.", changes[0][0].position(key=True))
-    mark, encoding = detect_encoding(data)
-    return mark + text.encode(encoding)
+    return encode_like(data, text)
 
 
 def _has_text(block: JsonObject) -> bool:

@@ -10,8 +10,9 @@ from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import LOCK_KEY
+from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import detect_encoding, read_text
+from mcp_workbench.core.files import read_text
 from mcp_workbench.core.text import nearest
 
 SUFFIXES = (".yaml", ".yml")
@@ -37,9 +38,7 @@ def yaml_files(folder: Path) -> Iterator[Path]:
 def is_lock(path: Path) -> bool:
     """Whether `workbench lock` wrote the file, whatever it is called."""
     with contextlib.suppress(OSError), path.open("rb") as file:
-        start = file.read(256)
-        mark, encoding = detect_encoding(start)
-        return _LOCK_START.match(start[len(mark) :].decode(encoding, errors="replace")) is not None
+        return _LOCK_START.match(decode(file.read(256), path.name, errors="replace")) is not None
     return False
 
 

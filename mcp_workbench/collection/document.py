@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from mcp_workbench.collection.loader import Loaded, load
+from mcp_workbench.core.encoding import decode, encode_like
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes, write_atomically
+from mcp_workbench.core.files import display_path, read_bytes, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.yamlio.layout import Layout
 from mcp_workbench.yamlio.reader import read_yaml
@@ -92,8 +93,7 @@ class Document:
         if not overwrite and self.changed_on_disk(thorough=True):
             what = "changed" if self.path.exists() else "deleted"
             raise ChangedOnDiskError(f"{self.name} was {what} on disk since it was read")
-        mark, encoding = detect_encoding(self._on_disk or b"")
-        content = mark + self.text.encode(encoding)
+        content = encode_like(self._on_disk or b"", self.text)
         write_atomically(self.path, content)
         self._on_disk, self._stamp, self.saved_text = content, self._read_stamp(), self.text
 

@@ -1,6 +1,5 @@
 """Reading text however it was saved, and writing it without ever leaving half a file."""
 
-import codecs
 import contextlib
 import errno
 import io
@@ -9,6 +8,7 @@ import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.text import CURLY_QUOTES_HINT, format_size, in_curly_quotes
 
@@ -18,15 +18,6 @@ _WRITE_HINTS: dict[int | None, str] = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some disk space, and try again."),
     errno.EISDIR: "Name a file, not a folder.",
 }
-
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 def display_path(path: Path) -> str:
@@ -58,28 +49,6 @@ def _similar_file(path: Path) -> str:
         if name := nearest(path.name, os.listdir(path.parent)):
             return f"Did you mean {display_path(path.with_name(name))}?"
     return "Check the path."
-
-
-def detect_encoding(data: bytes) -> tuple[bytes, str]:
-    """The byte order mark that the data starts with, if any, and its encoding."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return mark, encoding
-    if len(data) >= 2 and (data[0] == 0) != (data[1] == 0):
-        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return b"", "utf-8"
-
-
-def decode(data: bytes, name: str) -> str:
-    mark, encoding = detect_encoding(data)
-    body = data[len(mark) :]
-    try:
-        return body.decode(encoding)
-    except UnicodeDecodeError as error:
-        before = body[: error.start].decode(encoding).split("\n")
-        position = Position(name, len(before), len(before[-1]) + 1)
-        message = f"the byte 0x{body[error.start]:02x} is not valid {encoding.upper()}"
-        raise WorkbenchError(message, "Save the file as UTF-8.", position) from None
 
 
 def read_text(path: Path) -> str:

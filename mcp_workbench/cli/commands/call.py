@@ -18,8 +18,9 @@ from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.drawing.problems import quoted_lines
 from mcp_workbench.core.drawing.terminal import Styled
+from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
-from mcp_workbench.core.files import decode, read_text
+from mcp_workbench.core.files import read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, to_json
 from mcp_workbench.engine import events
 from mcp_workbench.engine.options import RunOptions

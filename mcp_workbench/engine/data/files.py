@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Set
 from pathlib import Path
 
+from mcp_workbench.core.encoding import decode_export
 from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError
-from mcp_workbench.core.files import decode, detect_encoding, display_path, read_bytes
+from mcp_workbench.core.files import display_path, read_bytes
 from mcp_workbench.core.jsonvalue import Json, describe_type, parse_json
 from mcp_workbench.engine.data.tables import Table, read_table
 from mcp_workbench.yamlio.reader import read_yaml
@@ -16,6 +17,8 @@ from mcp_workbench.yamlio.source import Source, plain
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r"\s*(?:\[\s*)?\{")
 _FENCED = re.compile(r"(\s*)```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
+_WINDOWS_1252 = "the file is not UTF-8, and is read as Windows-1252 (Western European)"
+_WINDOWS_1252_HINT = "If that is wrong, save it as 'CSV UTF-8'."
 _ROWS_HINT = "Write a list with one mapping of variables for each row."
 
 
@@ -25,7 +28,7 @@ def read_data(path: Path, variables: Set[str]) -> Table:
     data = read_bytes(path)
     if data.startswith(_WORKBOOK_MARKS):
         raise WorkbenchError(f"{table.file} is a workbook, not text", "Save the sheet as CSV, and give that.")
-    text = _decoded(data, table)
+    text = decode_export(data, table.file, lambda line: table.warn(line, _WINDOWS_1252, _WINDOWS_1252_HINT))
     if fenced := _FENCED.fullmatch(text):  # Pasted from Markdown. The lines keep their numbers.
         text = fenced[1] + fenced[2]
     if suffix in (".yaml", ".yml"):
@@ -38,23 +41,6 @@ def read_data(path: Path, variables: Set[str]) -> Table:
         hint = "Give it a row below the header, or an item in its list, for each run."
         raise table.error(table.line, "the data file has no rows", hint)
     return table
-
-
-def _decoded(data: bytes, table: Table) -> str:
-    """Excel's plain "CSV" is in the system's code page, which the file does not name."""
-    try:
-        return decode(data, table.file)
-    except WorkbenchError as error:
-        # A file with any UTF-8 sequence in it is damaged UTF-8, and would be garbled.
-        if detect_encoding(data) != (b"", "utf-8") or not data.decode(errors="ignore").isascii():
-            raise
-        try:
-            text = data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise error from None
-        message = "the file is not UTF-8, and is read as Windows-1252 (Western European)"
-        table.warn(error.position.line if error.position else 1, message, "If that is wrong, save it as 'CSV UTF-8'.")
-        return text
 
 
 def _read_yaml(text: str, table: Table) -> None:
