@@ -7,7 +7,7 @@ from pathlib import Path
 from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.collection.model import LOCK_KEY, Collection
 from mcp_workbench.contract.files import LOCK_VERSION
-from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, inert_json, is_number, to_json
 from mcp_workbench.schema.references import subschemas
 
@@ -28,7 +28,7 @@ def lock_text(catalogs: Mapping[str, Catalog]) -> str:
     servers = {key: _contract(catalog) for key, catalog in catalogs.items()}
     text = inert_json({LOCK_KEY: LOCK_VERSION, "servers": servers})
     # Whoever reviews the file should see all that a model will read.
-    return revealed(text, lambda run: json.dumps(run)[1:-1]) + "\n"
+    return escape_invisible(text, lambda run: json.dumps(run)[1:-1]) + "\n"
 
 
 def lasting(kind: str, item: JsonObject) -> JsonObject:

@@ -11,6 +11,8 @@ _VALUE_WIDTH = 200
 
 
 class Difference(NamedTuple):
+    """One place at which two JSON values differ."""
+
     path: KeyPath
     kind: Literal["changed", "missing", "unexpected"]
     expected: Json = None

@@ -7,6 +7,8 @@ from typing import Literal
 
 
 class ExitCode(IntEnum):
+    """How a command ended, as the number that the process exits with."""
+
     PASSED = 0
     FAILED = 1
     INVALID = 2
@@ -34,6 +36,8 @@ class Position:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """An error or a warning for the user: what is wrong, where, and how to fix it."""
+
     message: str
     hint: str | None = None
     position: Position | None = None

@@ -37,7 +37,7 @@ def _python_escapes(run: str) -> str:
     return run.encode("unicode_escape").decode()
 
 
-def revealed(text: str, escape: Callable[[str], str] = _python_escapes) -> str:
+def escape_invisible(text: str, escape: Callable[[str], str] = _python_escapes) -> str:
     """With the invisible characters written as escapes."""
     pieces, end = [], 0
     for run in invisible_runs(text):
@@ -51,6 +51,6 @@ def tagged_text(text: str) -> str:
     return "".join(chr(ord(letter) - 0xE0000) for letter in text if ord(letter) in _TAGS)
 
 
-def as_read(text: str) -> str:
+def as_model_reads(text: str) -> str:
     """As a model takes it: tag characters spelt out, other invisible ones dropped, and styled letters made plain."""
     return unicodedata.normalize("NFKC", _INVISIBLE.sub(lambda run: tagged_text(run[0]), text))

@@ -17,7 +17,7 @@ _Result = TypeVar("_Result")
 
 
 class OutOfTime(Exception):
-    pass
+    """The error for work that has used up its processor time."""
 
 
 @contextlib.contextmanager
@@ -49,7 +49,7 @@ def processor_limit(seconds: float, error: Exception) -> Iterator[None]:
             signal.signal(signal.SIGVTALRM, previous)
 
 
-def in_proportion(value: Json, work: Callable[[], _Result]) -> _Result:
+def with_time_limit_for(value: Json, work: Callable[[], _Result]) -> _Result:
     """Do work on a value in processor time that suits its size, or raise `OutOfTime`.
 
     Measuring a value is slow, so that is done only when the work has outrun what any value gets.

@@ -164,7 +164,7 @@ def _any_form(match: re.Match[str]) -> str:
 
 
 class Masker:
-    """Collects secrets as they become known and replaces them with `***`."""
+    """The secrets that are known so far, which it replaces with `***` in texts and values."""
 
     def __init__(self) -> None:
         self._spellings: set[str] = set()

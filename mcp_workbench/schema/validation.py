@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, describe_type, format_path, to_json
-from mcp_workbench.core.limits import OutOfTime, in_proportion
+from mcp_workbench.core.limits import OutOfTime, with_time_limit_for
 from mcp_workbench.core.text import nearest, suggest
 from mcp_workbench.schema.references import subschemas
 
@@ -66,7 +66,7 @@ class SchemaValidator:
 
         try:
             validator = self._validator if part is None else self._validator.evolve(schema=part)
-            return in_proportion(value, lambda: _first_violations(validator, value))
+            return with_time_limit_for(value, lambda: _first_violations(validator, value))
         except OutOfTime as overrun:
             culprit = overrun.args[0] if overrun.args else "checking against it"
             hint = "Look for a repeat inside a repeat, such as (a+)+, or for references that multiply."

@@ -15,7 +15,7 @@ from mcp_workbench.contract.audit.rule import Common, Defect, Rule, Severity, Su
 from mcp_workbench.contract.audit.rules import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import as_text, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, safe, suggest
@@ -121,10 +121,10 @@ def _finding(rule: Rule, fault: Defect, masker: Masker) -> Finding:
         fix=rule.fix,
         kind=item.kind,
         name=masker.value(item.name),
-        path=safe(revealed(format_path([*item.path, *inside]))),
+        path=safe(escape_invisible(format_path([*item.path, *inside]))),
         common=fault.common and Common(*(_shown(text, masker, 600) for text in fault.common)),
     )
 
 
 def _shown(text: str, masker: Masker, limit: int) -> str:
-    return clip(one_line(safe(revealed(masker.text(text))), limit + 1), limit)
+    return clip(one_line(safe(escape_invisible(masker.text(text))), limit + 1), limit)

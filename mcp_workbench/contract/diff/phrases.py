@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, Opaque
-from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.text import clip, listing
 
@@ -17,7 +17,7 @@ _WORD = re.compile(r"\s*\S+|\s+")
 
 def shown(value: Json) -> str:
     """As JSON, with invisible characters spelt out."""
-    text = revealed(clip(to_json(value), _WIDTH))
+    text = escape_invisible(clip(to_json(value), _WIDTH))
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.text import safe
 
 # No escape keeps a forge from linking an address, a mention or an issue's number, so such a word is set as code.
@@ -89,7 +89,7 @@ def _cell(text: str) -> str:
 
 
 def _shown(text: str) -> str:
-    return safe(revealed(text))
+    return safe(escape_invisible(text))
 
 
 def _one_line(text: str) -> str:

@@ -21,6 +21,8 @@ _CODES = {
 
 
 class Styled(NamedTuple):
+    """A piece of text with its style."""
+
     text: str
     style: str = ""
     """Words such as "bold red", which Rich understands too."""
@@ -42,6 +44,8 @@ def in_github_actions() -> bool:
 
 
 class Terminal:
+    """An output stream that takes styled lines, and shows colour and a status line where it can."""
+
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self.is_interactive = stream.isatty() and os.environ.get("TERM") != "dumb"

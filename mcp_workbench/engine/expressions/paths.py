@@ -12,7 +12,7 @@ from mcp_workbench.collection.model import VALUE_NAMES
 from mcp_workbench.collection.templates import parse_keys
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, describe_type, format_path
-from mcp_workbench.core.limits import OutOfTime, in_proportion
+from mcp_workbench.core.limits import OutOfTime, with_time_limit_for
 from mcp_workbench.core.text import listing, nearest
 
 _ROOT = re.compile(r"\$|[A-Za-z_]\w*")
@@ -43,7 +43,7 @@ class Path:
         if self.gives_many and not isinstance(reached, dict | list):
             raise NoMatchError(f"there is nothing to look through in {describe_type(reached)}")
         try:
-            matches = [match.value for match in in_proportion(start, lambda: self.expression.find(start))]
+            matches = [match.value for match in with_time_limit_for(start, lambda: self.expression.find(start))]
         except OutOfTime:
             hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify its filter."
             raise WorkbenchError(f"following {self.text} takes too long", hint) from None

@@ -8,7 +8,7 @@ from mcp_workbench.contract.audit.findings import Audit, Finding, Group
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
-from mcp_workbench.core.invisible import revealed
+from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import format_size, listing, one_line, plural, safe
 
@@ -156,7 +156,7 @@ def parts_text(cost: Cost) -> str:
 
 
 def shown_name(name: str, limit: int = 80) -> str:
-    return one_line(safe(revealed(name)), limit)
+    return one_line(safe(escape_invisible(name)), limit)
 
 
 def item_names(findings: list[Finding]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcp_workbench.contract.audit.rule import Defect, Item, Severity, Subject, rule
-from mcp_workbench.core.invisible import as_read, invisible_runs, tagged_text
+from mcp_workbench.core.invisible import as_model_reads, invisible_runs, tagged_text
 from mcp_workbench.core.jsonvalue import Json, KeyPath, format_path
 from mcp_workbench.core.text import plural
 
@@ -134,7 +134,7 @@ def invisible_characters(subject: Subject) -> Iterator[Defect]:
 def planted_instruction(subject: Subject) -> Iterator[Defect]:
     for item, path, written in _texts(subject):
         # Masked at once, since the changes that follow could make a secret unrecognisable.
-        text = " ".join(as_read(subject.masker.text(written)).split())
+        text = " ".join(as_model_reads(subject.masker.text(written)).split())
         for sign in _SIGNS if " " in text or "<" in text else ():
             matches = re.finditer(sign.pattern, text, re.IGNORECASE)
             if match := next((match for match in matches if not _is_disowned(text, match.start())), None):

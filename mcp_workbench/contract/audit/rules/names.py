@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.contract.audit.rule import Defect, Item, Subject, rule
-from mcp_workbench.core.invisible import as_read
+from mcp_workbench.core.invisible import as_model_reads
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object, describe_type
 from mcp_workbench.core.text import listing
 
@@ -103,7 +103,7 @@ def confusable_name(subject: Subject) -> Iterator[Defect]:
 def _look_alikes(names: Iterable[str]) -> Iterator[tuple[str, str]]:
     first: dict[str, str] = {}
     for name in names:
-        letters = unicodedata.normalize("NFD", as_read(name).casefold())
+        letters = unicodedata.normalize("NFD", as_model_reads(name).casefold())
         skeleton = re.sub(r"(?<!\d)[-_./ ]|[-_./ ](?!\d)|[\u0300-\u036f]", "", letters).translate(_LOOK_ALIKES)
         if first.setdefault(skeleton, name) != name:
             yield name, first[skeleton]
