@@ -98,6 +98,8 @@ def _object_label(branch: JsonObject) -> str:
 
 
 class Field:
+    """One field of a form: its schema, what has been entered, and the fields inside it. The root is the form."""
+
     def __init__(
         self, schema: Json, root: Json = None, name: str = "", required: bool = True, parent: "Field | None" = None
     ) -> None:

@@ -24,6 +24,8 @@ _LIMITS = {
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
+    """One parameter of a tool, as a row for a person to read."""
+
     name: str
     type: str
     required: bool

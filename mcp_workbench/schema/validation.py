@@ -33,11 +33,13 @@ _BOUNDS = {
 
 
 class UnusableSchemaError(WorkbenchError):
-    """The schema itself is at fault, so it says nothing about the value."""
+    """A fault in the schema itself, which therefore says nothing about the value."""
 
 
 @dataclass(frozen=True, slots=True)
 class Violation:
+    """One way in which a value breaks a schema."""
+
     path: KeyPath
     message: str
     hint: str | None = None
@@ -47,7 +49,7 @@ class Violation:
 
 
 class SchemaValidator:
-    """Built once per schema, used for many values."""
+    """A checker of values against one JSON Schema. It is built once, and used for many."""
 
     def __init__(self, schema: Json) -> None:
         from referencing import Registry
