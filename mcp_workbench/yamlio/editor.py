@@ -16,6 +16,8 @@ from mcp_workbench.yamlio.source import Source, plain
 
 
 class EditError(WorkbenchError):
+    """The refusal of an edit that would change more than was asked for."""
+
     def __init__(self) -> None:
         hint = "An alias may depend on an anchor there. Make the change in your own editor."
         super().__init__("this change cannot be made without disturbing the rest of the file", hint)

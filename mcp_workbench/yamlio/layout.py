@@ -19,6 +19,8 @@ _PROPERTIES = re.compile(r"(?:[&!][^\s,\[\]{}]*[ \t]*)*")
 
 @dataclass(eq=False)
 class Node:
+    """One value of a YAML text, with the offsets at which it starts and ends."""
+
     kind: Literal["scalar", "mapping", "sequence", "alias"]
     start: int
     """After any anchor or tag."""
@@ -34,7 +36,10 @@ class Node:
 
 
 class Layout:
-    """The text must be one that `read_yaml` accepts."""
+    """The tree of a YAML text's nodes, for finding what to cut and splice.
+
+    The text must be one that `read_yaml` accepts.
+    """
 
     def __init__(self, text: str) -> None:
         self.text = text

@@ -22,6 +22,8 @@ class Span(NamedTuple):
 
 
 class Map(dict[str, Any]):
+    """A dict that remembers where each entry was written."""
+
     __slots__ = ("spans",)
 
     def __init__(self) -> None:
@@ -29,6 +31,8 @@ class Map(dict[str, Any]):
 
 
 class Seq(list[Any]):
+    """A list that remembers where each item was written."""
+
     __slots__ = ("spans",)
 
     def __init__(self) -> None:
@@ -44,6 +48,8 @@ def plain(value: Json) -> Json:
 
 @dataclass
 class Source:
+    """A file's name and text, from which positions are made."""
+
     name: str
     text: str = ""
 
