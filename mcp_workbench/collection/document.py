@@ -16,10 +16,12 @@ _UNDO_LIMIT = 200
 
 
 class ChangedOnDiskError(WorkbenchError):
-    pass
+    """The refusal to save over a file that changed since it was read."""
 
 
 class Document:
+    """A collection file that is open for editing: its text, its loaded form, and its undo history."""
+
     def __init__(self, path: Path) -> None:
         self.path = Path(os.path.abspath(path))
         self.text = self.saved_text = ""

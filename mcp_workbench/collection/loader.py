@@ -31,7 +31,10 @@ _STARTER = "A collection has a 'server' and a list of 'steps'. 'workbench inspec
 
 @dataclass
 class Loaded:
-    """As much of the collection as could be read. With errors, it is fit only for finding more of them."""
+    """The result of loading: as much of the collection as could be read, and its problems.
+
+    With errors, it is fit only for finding more of them.
+    """
 
     collection: Collection | None
     problems: list[Problem]

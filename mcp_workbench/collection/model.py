@@ -43,6 +43,8 @@ class ServerSpec:
 
 @dataclass(slots=True)
 class Check:
+    """One assertion about a step's answer."""
+
     operators: JsonObject
     path: str | None = None
     negated: bool = False
@@ -53,6 +55,8 @@ class Check:
 
 @dataclass(slots=True)
 class Retry:
+    """When a step is tried again, how often, and after what wait."""
+
     retries: int = 3
     delay: float = 1.0
     backoff: float = 1.0
@@ -63,6 +67,8 @@ class Retry:
 
 @dataclass(slots=True)
 class Defaults:
+    """The settings of every step that has none of its own."""
+
     timeout: float = DEFAULT_TIMEOUT
     deadline: float = DEFAULT_DEADLINE
     retry: Retry | None = None
@@ -92,6 +98,8 @@ class PromptGet:
 
 @dataclass(slots=True)
 class Listing:
+    """The action that lists a server's tools, prompts, resources or templates."""
+
     kind: ClassVar[str] = "list"
     target: str
 
@@ -105,6 +113,8 @@ class RawRequest:
 
 @dataclass(slots=True)
 class FromStep:
+    """The action that takes an earlier step's answer, and calls nothing."""
+
     kind: ClassVar[str] = "from"
     target: str
 
@@ -117,6 +127,8 @@ class Exec:
 
 @dataclass(slots=True)
 class Assign:
+    """The action that sets variables."""
+
     kind: ClassVar[str] = "set"
     expressions: dict[str, str]
 
@@ -129,6 +141,8 @@ class Sleep:
 
 @dataclass(slots=True)
 class Include:
+    """The action that runs another collection's steps."""
+
     kind: ClassVar[str] = "include"
     target: str
     variables: JsonObject = field(default_factory=dict)
@@ -137,6 +151,8 @@ class Include:
 
 @dataclass(slots=True)
 class Block:
+    """The action that groups steps, with others for after a failure and for cleaning up."""
+
     kind: ClassVar[str] = "block"
     steps: "list[Step]"
     rescue: "list[Step]" = field(default_factory=list)
@@ -145,6 +161,8 @@ class Block:
 
 @dataclass(slots=True)
 class Stream:
+    """One sequence of steps in a `Parallel`."""
+
     id: str
     steps: "list[Step]"
     needs: list[str] = field(default_factory=list)
@@ -154,6 +172,8 @@ class Stream:
 
 @dataclass(slots=True)
 class Parallel:
+    """The action that runs streams at the same time."""
+
     kind: ClassVar[str] = "parallel"
     streams: list[Stream]
     max_parallel: int | None = None
@@ -170,6 +190,8 @@ _GROUPS = (Include, Block, Parallel)
 
 @dataclass(slots=True, eq=False)
 class Step:
+    """One step of a collection: an action, with when it runs, what is checked and what is captured."""
+
     action: Action
     origin: Origin = NOWHERE
     id: str | None = None
@@ -250,6 +272,8 @@ class Step:
 
 @dataclass(slots=True)
 class Param:
+    """A variable that a collection's caller may give."""
+
     name: str
     type: str = "string"
     description: str = ""
@@ -259,6 +283,8 @@ class Param:
 
 @dataclass(slots=True, eq=False)
 class Collection:
+    """One file of tests: its servers, its variables and its steps."""
+
     name: str
     path: Path | None = None
     origin: Origin = NOWHERE

@@ -20,6 +20,8 @@ _TEMPLATE = re.compile(rf"\s*(?P<text>(?P<name>\$?{NAME_PATTERN})(?P<keys>(?:{_K
 
 
 class Reference(NamedTuple):
+    """What one `{{template}}` names: a variable, and a path into it."""
+
     name: str
     keys: KeyPath
     text: str

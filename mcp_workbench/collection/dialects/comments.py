@@ -17,6 +17,8 @@ _COMMENT = re.compile(r"(?:^|(?<=\s))#")
 
 
 class Comment(NamedTuple):
+    """One comment of a YAML file."""
+
     line: int
     """Counted from 0, like a span's."""
     text: str

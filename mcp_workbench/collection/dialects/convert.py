@@ -20,6 +20,8 @@ from mcp_workbench.yamlio.source import Origin, Source
 
 @dataclass(frozen=True)
 class Conversion:
+    """The native text of another tool's file, with notes on what did not carry over."""
+
     text: str
     notes: list[str]
     """What could not be carried over, each starting with its place in the old file."""

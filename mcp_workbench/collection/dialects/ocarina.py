@@ -7,9 +7,9 @@ from mcp_workbench.collection.dialects.translation import (
     UNREADABLE,
     AnyText,
     AsWritten,
+    DialectReader,
     Fields,
-    Foreign,
-    Reader,
+    ForeignRecord,
     is_template,
     server_keys,
     with_spans,
@@ -46,7 +46,7 @@ _TEXT_CHECKS = ("contains", "matches", "equals")
 _TEXTS = MapOf(AnyText(), VARIABLE_NAME)
 _DURATION = AsWritten(Duration())
 _STEPS = ListOf(Named("step", lambda: _STEP), "a step")
-_EXPECT = Foreign(
+_EXPECT = ForeignRecord(
     {
         **{name: Key(AnyText(), "Held against the step's text.") for name in _TEXT_CHECKS},
         "is_error": Key(Flag(), "Whether the server answers with an error."),
@@ -55,7 +55,7 @@ _EXPECT = Foreign(
         "message": Key(AnyText(), "What to say when the rule fails."),
     }
 )
-_RETRY = Foreign(
+_RETRY = ForeignRecord(
     {
         "retries": RETRY.keys["retries"],
         "delay": Key(_DURATION, "The pause between attempts."),
@@ -64,8 +64,10 @@ _RETRY = Foreign(
     RETRY,
     _WHY,
 )
-_BLOCK = Foreign({"type": Key(Text(), "Such as text.", required=True), "text": Key(AnyText(), "The block's text.")})
-_STEP: Foreign = Foreign(
+_BLOCK = ForeignRecord(
+    {"type": Key(Text(), "Such as text.", required=True), "text": Key(AnyText(), "The block's text.")}
+)
+_STEP: ForeignRecord = ForeignRecord(
     {
         **{key: STEP.keys[key] for key in ("name", "server", "tool", "args", "resource", "set", "when", "tags")},
         **{key: STEP.keys[key] for key in ("ignore_errors", "allow_destructive")},
@@ -88,18 +90,20 @@ _STEP: Foreign = Foreign(
     meaningful_nulls=("list_resources",),
 )
 _SERVER_KEYS = {**server_keys("command", "args", "env", "url", "headers"), "name": Key(Text(), "A name in .mcp.json.")}
-_SERVER = ByType(Text(), mapping=Foreign(_SERVER_KEYS, SERVER_MAPPING, _WHY))
+_SERVER = ByType(Text(), mapping=ForeignRecord(_SERVER_KEYS, SERVER_MAPPING, _WHY))
 
 
-class RondoReader(Reader):
-    shape = Foreign(
+class RondoReader(DialectReader):
+    """The translator of Ocarina's rondos."""
+
+    shape = ForeignRecord(
         {
             **{key: COLLECTION.keys[key] for key in ("name", "description", "return")},
             **{key: Key(_STEPS, "What to do, in order.") for key in _STEP_LISTS},
             "keys": Key(_TEXTS, "Variables."),
             "server": Key(_SERVER, "The server."),
             "servers": Key(MapOf(_SERVER), "Several servers by name."),
-            "params": Key(ListOf(Foreign(PARAM.keys), "a parameter"), "The inputs that the rondo takes."),
+            "params": Key(ListOf(ForeignRecord(PARAM.keys), "a parameter"), "The inputs that the rondo takes."),
             "llm": Key(Anything(), "Ignored."),
         },
         COLLECTION,

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from mcp_workbench.collection.dialects.translation import (
     UNREADABLE,
     AnyText,
+    DialectReader,
     Fields,
-    Foreign,
-    Reader,
+    ForeignRecord,
     is_template,
     server_keys,
 )
@@ -30,7 +30,7 @@ _VALUE_OPS = {"jsonpath_eq": "equals", "jsonpath_contains": "contains"}
 _OWN_KEYS = {"tool_call": ("tool", "input", "save"), "assert": ("from", "check")}
 _NEEDED_KEYS = {"tool_call": ("tool",), "assert": ("from", "check")}
 
-_CHECK = Foreign(
+_CHECK = ForeignRecord(
     {
         "op": Key(Choice(("jsonpath_exists", *_VALUE_OPS, *_LENGTH_OPS, *_ERROR_OPS)), "What to test.", required=True),
         "path": Key(Text(), "A JSONPath into what the step saved."),
@@ -38,7 +38,7 @@ _CHECK = Foreign(
     },
     meaningful_nulls=("value",),
 )
-_STEP = Foreign(
+_STEP = ForeignRecord(
     {
         "id": Key(Text(), "The step's name."),
         "type": Key(Choice(tuple(_OWN_KEYS)), "It is tool_call or assert."),
@@ -52,8 +52,8 @@ _STEP = Foreign(
     STEP,
     _WHY,
 )
-_SERVER = Foreign(server_keys("transport", "command", "args", "env", "url", "auth"), SERVER_MAPPING, _WHY)
-_DEFAULTS = Foreign(
+_SERVER = ForeignRecord(server_keys("transport", "command", "args", "env", "url", "auth"), SERVER_MAPPING, _WHY)
+_DEFAULTS = ForeignRecord(
     {
         "timeout_ms": Key(Number(minimum=1), "The longest that a call may take."),
         "retries": Key(Number(whole=True, minimum=0), "How often a failed call is repeated."),
@@ -61,8 +61,10 @@ _DEFAULTS = Foreign(
 )
 
 
-class OrchestraReader(Reader):
-    shape = Foreign(
+class OrchestraReader(DialectReader):
+    """The translator of Orchestra's collections."""
+
+    shape = ForeignRecord(
         {
             "version": Key(Text(r"1(\.0)?", "Only version 1 of Orchestra's format is known."), "The format's version."),
             "name": COLLECTION.keys["name"],

@@ -24,6 +24,8 @@ _BACKSLASH = "_backslash"
 
 
 class Translation(NamedTuple):
+    """Another tool's file as native data, at the lines of the original."""
+
     root: Origin
     notes: list[Problem]
     """What has no effect, and so no place in the native data."""
@@ -45,7 +47,7 @@ class Fields(dict[str, Any]):
 
 
 @dataclass(frozen=True)
-class Foreign:
+class ForeignRecord:
     """A mapping of another tool. There, an empty value is the same as none."""
 
     keys: Mapping[str, Key]
@@ -88,7 +90,7 @@ class AnyText:
 
 @dataclass(frozen=True)
 class AsWritten:
-    """Checked by the inner shape, but left for the native loader to interpret."""
+    """A value that the inner shape checks, but that is left for the native loader to interpret."""
 
     inner: Shape
 
@@ -132,8 +134,10 @@ def is_template(reference: str) -> bool:
         return False
 
 
-class Reader(ABC):
-    shape: Foreign
+class DialectReader(ABC):
+    """The base of the translators, each of which reads one other tool's format."""
+
+    shape: ForeignRecord
 
     def __init__(self, problems: list[Problem]) -> None:
         self.problems = problems

@@ -18,6 +18,8 @@ INVALID: Any = object()
 
 
 class Shape(Protocol):
+    """What one value of a format may be. It reads such a value, and gives its JSON Schema."""
+
     def read(self, at: Origin, name: str, problems: list[Problem]) -> Any: ...
 
     def schema(self) -> JsonObject: ...
@@ -245,6 +247,8 @@ class Named:
 
 @dataclass(frozen=True)
 class Key:
+    """One key of a `Record`."""
+
     shape: Shape
     description: str
     required: bool = False

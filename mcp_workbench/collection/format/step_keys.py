@@ -102,6 +102,8 @@ _STREAM = Record(
 
 
 class ActionKind(NamedTuple):
+    """How one action is written, and how its model is built."""
+
     key: Key
     companions: tuple[str, ...]
     """The other keys that may stand beside it, besides those that every step may have."""
