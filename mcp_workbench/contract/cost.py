@@ -11,6 +11,8 @@ _PARTS = {"description": "descriptions", "inputSchema": "input schemas", "output
 
 
 class Size(NamedTuple):
+    """The bytes and estimated tokens of one named thing that a server lists."""
+
     name: str
     bytes: int
     tokens: int
@@ -18,6 +20,8 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Cost:
+    """How much of a model's context one server takes."""
+
     tools: list[Size]
     """The dearest first."""
     instructions: Size

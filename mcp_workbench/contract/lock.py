@@ -31,7 +31,7 @@ def lock_text(catalogs: Mapping[str, Catalog]) -> str:
     return escape_invisible(text, lambda run: json.dumps(run)[1:-1]) + "\n"
 
 
-def lasting(kind: str, item: JsonObject) -> JsonObject:
+def without_volatile_fields(kind: str, item: JsonObject) -> JsonObject:
     """An item without what follows a resource's content: its size and its date."""
     if kind not in ("resources", "templates"):
         return item
@@ -53,7 +53,7 @@ def _contract(catalog: Catalog) -> JsonObject:
 
 
 def _items(catalog: Catalog, kind: str) -> list[Json]:
-    items = [_ordered(lasting(kind, as_object(item))) for item in catalog.items[kind]]
+    items = [_ordered(without_volatile_fields(kind, as_object(item))) for item in catalog.items[kind]]
     for item in items:
         item.update({key: sorted_sets(item[key]) for key in ("inputSchema", "outputSchema") if key in item})
     return sorted(items, key=lambda item: (str(item.get(LISTS[kind].identifier)), to_json(item)))

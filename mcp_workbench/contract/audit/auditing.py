@@ -10,8 +10,8 @@ from mcp_workbench.client.catalog import NOUNS, Catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.contract.audit.findings import Audit, Finding
-from mcp_workbench.contract.audit.observing import Observed, observe, observe_again
-from mcp_workbench.contract.audit.rule import Common, Defect, Rule, Severity, Subject
+from mcp_workbench.contract.audit.observing import Observations, observe, observe_again
+from mcp_workbench.contract.audit.rule import AuditedServer, Defect, ParameterMessage, Rule, Severity
 from mcp_workbench.contract.audit.rules import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
@@ -33,6 +33,8 @@ RULES = {
 
 @dataclass(frozen=True)
 class AuditOptions:
+    """Which rules an audit runs, what it ignores, and when it fails."""
+
     ignore: Sequence[str] = ()
     """Each is RULE, or RULE:NAME for some items only, where NAME may hold a `*`."""
     only: Sequence[str] = ()
@@ -60,10 +62,10 @@ _DEFAULTS = AuditOptions()
 
 
 def audit_catalog(
-    catalog: Catalog, masker: Masker, options: AuditOptions = _DEFAULTS, observed: Observed | None = None
+    catalog: Catalog, masker: Masker, options: AuditOptions = _DEFAULTS, observed: Observations | None = None
 ) -> Audit:
     """Give it the catalog unmasked. It takes some milliseconds a tool."""
-    subject = Subject(catalog, observed or Observed(), masker, options.max_tokens)
+    subject = AuditedServer(catalog, observed or Observations(), masker, options.max_tokens)
     wanted = [rule for rule in RULES.values() if options.checks(rule)]
     rules = [rule for rule in wanted if observed or not rule.live]
     if not rules:
@@ -94,8 +96,8 @@ def audit_catalog(
 
 async def audit_server(connect: Connect, timeout: float, options: AuditOptions = _DEFAULTS) -> Audit:
     """The fullest audit: it sees the server start, and connects a second time to compare the orders."""
-    observed, notes = Observed(), []
-    async with connect(observed.hear) as connection:
+    observed, notes = Observations(), []
+    async with connect(observed.on_frame) as connection:
         catalog = await observe(connection, timeout, observed)
     masker, order = connection.tap.masker, behaviour.unstable_order
     if observed.orderable() and options.checks(order) and order.id not in options.ignore:
@@ -122,7 +124,7 @@ def _finding(rule: Rule, fault: Defect, masker: Masker) -> Finding:
         kind=item.kind,
         name=masker.value(item.name),
         path=safe(escape_invisible(format_path([*item.path, *inside]))),
-        common=fault.common and Common(*(_shown(text, masker, 600) for text in fault.common)),
+        common=fault.common and ParameterMessage(*(_shown(text, masker, 600) for text in fault.common)),
     )
 
 

@@ -4,12 +4,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mcp_workbench.contract.audit.rule import Common, Rule, Severity
+from mcp_workbench.contract.audit.rule import ParameterMessage, Rule, Severity
 from mcp_workbench.contract.cost import Cost
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One defect as it is reported: masked, and with its rule and its fix."""
+
     rule: str
     severity: Severity
     where: str
@@ -21,7 +23,7 @@ class Finding:
     """As `Catalog.named` gives it, masked but otherwise unchanged. None for a whole list, and for the server."""
     path: str
     """The JSONPath of the evidence in `inspect -o json`."""
-    common: Common | None = None
+    common: ParameterMessage | None = None
 
 
 class Group(NamedTuple):
@@ -41,6 +43,8 @@ class Group(NamedTuple):
 
 @dataclass
 class Audit:
+    """The result of auditing one server."""
+
     server: str
     protocol: str
     counts: dict[str, int]

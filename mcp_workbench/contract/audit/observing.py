@@ -46,7 +46,9 @@ class Listing:
 
 
 @dataclass
-class Observed:
+class Observations:
+    """What a live server was seen to do, for the rules about behaviour."""
+
     listings: dict[str, list[Listing]] = field(default_factory=dict)
     unserved: dict[str, str] = field(default_factory=dict)
     """By capability, how the request for it failed."""
@@ -54,7 +56,7 @@ class Observed:
     violations: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def hear(self, frame: Frame) -> None:
+    def on_frame(self, frame: Frame) -> None:
         if frame.kind == "stdout":
             _remark(self.stray_lines, frame.text)
         elif frame.kind == "warning":
@@ -76,7 +78,7 @@ def _remark(remarks: list[str], text: str) -> None:
         remarks.append(text)
 
 
-async def observe(connection: Connection, timeout: float, observed: Observed) -> Catalog:
+async def observe(connection: Connection, timeout: float, observed: Observations) -> Catalog:
     capabilities = connection.identity.capabilities
     kinds = [kind for kind, listed in LISTS.items() if kind == "tools" or listed.capability in capabilities]
     catalog = Catalog(connection.identity)
@@ -101,7 +103,7 @@ async def observe(connection: Connection, timeout: float, observed: Observed) ->
     return catalog
 
 
-async def observe_again(connection: Connection, timeout: float, observed: Observed) -> None:
+async def observe_again(connection: Connection, timeout: float, observed: Observations) -> None:
     """On a new connection. An order that comes from a hash set holds for as long as the process lives."""
     for kind in observed.orderable():
         listing = await _read(connection, kind, timeout)
@@ -118,7 +120,7 @@ async def _read(connection: Connection, kind: str, timeout: float) -> Listing:
     return listing
 
 
-async def _listen(connection: Connection, observed: Observed) -> None:
+async def _listen(connection: Connection, observed: Observations) -> None:
     capabilities = connection.identity.capabilities
     names = [name for name in ("tools", "prompts", "resources") if as_object(capabilities.get(name)).get("listChanged")]
     if connection.identity.is_modern and names:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from mcp_workbench.client.catalog import LISTS, Catalog
-from mcp_workbench.contract.audit.observing import Observed
+from mcp_workbench.contract.audit.observing import Observations
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line
@@ -30,7 +30,7 @@ def whole_list(kind: str) -> Item:
     return Item(kind, None, {}, (LISTS[kind].field,))
 
 
-class Common(NamedTuple):
+class ParameterMessage(NamedTuple):
     """A message about a parameter, taken apart, so that the same fault in many parameters is shown once."""
 
     parameter: str
@@ -38,21 +38,23 @@ class Common(NamedTuple):
 
 
 class Defect(NamedTuple):
+    """One thing that a rule found wrong with an item. The audit makes a `Finding` of it."""
+
     item: Item
     message: str
     """It leaves out the item's name, so that the same fault in many items is shown once."""
     inside: KeyPath = ()
     severity: Severity | None = None
     """Where this case is milder than its rule."""
-    common: Common | None = None
+    common: ParameterMessage | None = None
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedServer:
     """The server under audit. Nothing in it is masked, since that would change what the rules see."""
 
     catalog: Catalog
-    observed: Observed
+    observed: Observations
     masker: Masker
     max_tokens: int | None = None
 
@@ -72,11 +74,13 @@ class Subject:
         return f'"{"…" * (start > 0)}{one_line(rest, limit)}"'
 
 
-Check: TypeAlias = Callable[[Subject], Iterable[Defect]]
+Check: TypeAlias = Callable[[AuditedServer], Iterable[Defect]]
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One rule of the audit: its check, and the words that report it."""
+
     id: str
     severity: Severity
     summary: str

@@ -15,7 +15,9 @@ _NAMED = ("properties", "$defs", "definitions")
 _MAPS = (*_NAMED, "patternProperties", "dependentSchemas", "dependencies")
 
 
-class Part(NamedTuple):
+class Subschema(NamedTuple):
+    """One schema inside a tool's, with its place."""
+
     schema: JsonObject
     path: KeyPath
     name: str = ""
@@ -29,13 +31,13 @@ class Part(NamedTuple):
         return f"'{self.name}'" if self.path[0] == "inputSchema" else f"the output's '{self.name}'"
 
 
-def schemas_in(tool: Item, *keys: str) -> Iterator[Part]:
+def schemas_in(tool: Item, *keys: str) -> Iterator[Subschema]:
     for key in keys or SCHEMA_KEYS:
         if isinstance(tool.data.get(key), dict):
-            yield from _walk(Part(tool.data[key], (key,)))
+            yield from _walk(Subschema(tool.data[key], (key,)))
 
 
-def _walk(part: Part) -> Iterator[Part]:
+def _walk(part: Subschema) -> Iterator[Subschema]:
     yield part
     for keyword, value in part.schema.items():
         for keys, child in _children(keyword, value):
@@ -43,12 +45,12 @@ def _walk(part: Part) -> Iterator[Part]:
                 continue
             path = (*part.path, keyword, *keys)
             if keyword in _ABOUT_THE_SAME_VALUE:
-                yield from _walk(Part(child, path, part.name, (*part.around, part.schema)))
+                yield from _walk(Subschema(child, path, part.name, (*part.around, part.schema)))
             elif keyword in _ABOUT_ITEMS:
-                yield from _walk(Part(child, path, f"{part.name}[]"))
+                yield from _walk(Subschema(child, path, f"{part.name}[]"))
             elif keyword in (*_NAMED, *_ABOUT_OTHER_MEMBERS):
                 name = keys[0] if keyword in _NAMED else "*"
-                yield from _walk(Part(child, path, f"{part.name}.{name}" if part.name else str(name)))
+                yield from _walk(Subschema(child, path, f"{part.name}.{name}" if part.name else str(name)))
 
 
 def _children(keyword: str, value: Json) -> list[tuple[KeyPath, Json]]:

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple, TypeAlias
 
-from mcp_workbench.contract.diff.keywords import Document, TooIntricate
+from mcp_workbench.contract.diff.keywords import SchemaDocument, TooComplexError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, canonical, has_type
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.schema.references import follow
@@ -46,13 +46,15 @@ _OPAQUE = {
 _UNEVALUATED = {"unevaluatedProperties": "object", "unevaluatedItems": "array"}
 
 
-class Opaque(NamedTuple):
+class OpaqueKeyword(NamedTuple):
+    """A keyword whose meaning is not worked out, so that it can only be compared as written."""
+
     keyword: str
     rules: JsonObject
 
 
 class Bound(NamedTuple):
-    """Ordered by strictness: an upper bound is kept negated."""
+    """A lower or an upper limit. Bounds are ordered by strictness, so an upper one is kept negated."""
 
     limit: float
     exclusive: bool = False
@@ -62,20 +64,22 @@ UNBOUNDED = Bound(-math.inf)
 
 
 def matches(pattern: str, text: str) -> bool:
-    slow = TooIntricate(f"the pattern {pattern} takes too long")
+    slow = TooComplexError(f"the pattern {pattern} takes too long")
     try:
         with processor_limit(MAX_PATTERN_SECONDS, slow), warnings.catch_warnings(action="ignore"):
             return re.search(pattern, text) is not None
     except (re.error, OverflowError):
-        raise TooIntricate(f"the pattern {pattern} cannot be read") from None
+        raise TooComplexError(f"the pattern {pattern} cannot be read") from None
 
 
 @dataclass(frozen=True, eq=False)
 class Alternative:
+    """The values of one JSON type that one branch of a schema allows."""
+
     type: str
     parts: tuple[JsonObject, ...] = ()
     """The rules that apply, all at once."""
-    opaque: tuple[Opaque, ...] = ()
+    opaque: tuple[OpaqueKeyword, ...] = ()
     notes: tuple[Note, ...] = ()
 
     def __and__(self, other: "Alternative") -> "Alternative":
@@ -191,8 +195,10 @@ class Alternative:
 _ANYTHING = [Alternative(name) for name in TYPES]
 
 
-class Unfolder:
-    def __init__(self, document: Document, spend: Callable[[], None]) -> None:
+class SchemaExpander:
+    """The expander of one document's schemas into their alternatives. It remembers each result."""
+
+    def __init__(self, document: SchemaDocument, spend: Callable[[], None]) -> None:
         self.document = document
         self._spend = spend
         self._unfolded: dict[int, list[Alternative]] = {}
@@ -210,7 +216,7 @@ class Unfolder:
         for union in (union for union in unions if union is not _ANYTHING):
             self._spend()
             if sum(one.type == other.type for one in found for other in union) > _MAX_ALTERNATIVES:
-                raise TooIntricate(f"its unions have more than {_MAX_ALTERNATIVES:,} combinations")
+                raise TooComplexError(f"its unions have more than {_MAX_ALTERNATIVES:,} combinations")
             joined = (one & other for other in union for one in found if one.type == other.type)
             found = [alternative for alternative in joined if alternative.values != {}]
         return found
@@ -220,7 +226,7 @@ class Unfolder:
             return _ANYTHING
         if id(schema) not in self._unfolded:
             if id(schema) in self._open:
-                raise TooIntricate("it is defined in terms of itself")
+                raise TooComplexError("it is defined in terms of itself")
             self._open.add(id(schema))
             try:
                 self._unfolded[id(schema)] = self._all_of(self._unions(schema))
@@ -237,7 +243,7 @@ class Unfolder:
         yield [Alternative(name, parts, tuple(_opaque(rules, name)), notes) for name in TYPES if name in types]
         if "$ref" in rules:
             target = follow(rules["$ref"], self.document.root)
-            unknown = (Opaque("$ref", {"$ref": rules["$ref"]}),)
+            unknown = (OpaqueKeyword("$ref", {"$ref": rules["$ref"]}),)
             yield [Alternative(name, (), unknown) for name in TYPES] if target is None else self._unfold(target)
         yield from map(self._unfold, rules.get("allOf", ()))
         if "anyOf" in rules:
@@ -256,7 +262,7 @@ class Unfolder:
             if not self._are_disjoint(one, other)
             for alternative in (one, other)
         }
-        exclusive = Opaque("oneOf", {"oneOf": branches})
+        exclusive = OpaqueKeyword("oneOf", {"oneOf": branches})
         return [
             replace(alternative, opaque=(*alternative.opaque, exclusive)) if alternative in shared else alternative
             for union in unions
@@ -276,20 +282,20 @@ class Unfolder:
         for name in {**one.required, **other.required}:
             try:
                 firsts, seconds = self.alternatives(one.member(name)), self.alternatives(other.member(name))
-            except TooIntricate:  # The member may be the very union that is being unfolded.
+            except TooComplexError:  # The member may be the very union that is being unfolded.
                 continue
             if all(self._are_disjoint(first, second, depth + 1) for first in firsts for second in seconds):
                 return True
         return False
 
 
-def _opaque(rules: JsonObject, type_name: str) -> Iterator[Opaque]:
+def _opaque(rules: JsonObject, type_name: str) -> Iterator[OpaqueKeyword]:
     for keywords, types in _OPAQUE.items():
         if keywords[0] in rules and type_name in types:
-            yield Opaque(keywords[0], {keyword: rules[keyword] for keyword in keywords if keyword in rules})
+            yield OpaqueKeyword(keywords[0], {keyword: rules[keyword] for keyword in keywords if keyword in rules})
     for keyword, name in _UNEVALUATED.items():
         if keyword in rules and name == type_name:
-            yield Opaque(keyword, rules)  # What it means depends on all that is beside it.
+            yield OpaqueKeyword(keyword, rules)  # What it means depends on all that is beside it.
 
 
 def _with_enumerations_merged(alternatives: list[Alternative]) -> list[Alternative]:

@@ -16,6 +16,8 @@ SEVERITIES: tuple[Severity, ...] = ("breaking", "compatible", "wording")
 
 @dataclass(frozen=True, slots=True)
 class Change:
+    """One difference between two contracts, with how much it matters to clients."""
+
     severity: Severity
     message: str
     kind: str = "server"

@@ -7,9 +7,9 @@ from dataclasses import replace
 from mcp_workbench.client.catalog import LISTS, Catalog
 from mcp_workbench.contract.diff.changes import SEVERITIES, Change, Severity
 from mcp_workbench.contract.diff.limits import Difference, Effect
-from mcp_workbench.contract.diff.phrases import UNPROVED, rewording, shown, transition
+from mcp_workbench.contract.diff.phrases import UNPROVED, text_change, value_change, value_text
 from mcp_workbench.contract.diff.schemas import schema_differences
-from mcp_workbench.contract.lock import lasting
+from mcp_workbench.contract.lock import without_volatile_fields
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, json_equal, leaves
 from mcp_workbench.core.text import nearest
 
@@ -60,7 +60,7 @@ def _breaking_if(condition: object) -> Severity:
 
 
 def _transition(subject: str, old: Json, new: Json) -> str:
-    return transition(subject, *(None if value is None else shown(value) for value in (old, new)))
+    return value_change(subject, *(None if value is None else value_text(value) for value in (old, new)))
 
 
 def _changed(old: JsonObject, new: JsonObject) -> Iterator[tuple[str, Json, Json]]:
@@ -71,15 +71,15 @@ def _changed(old: JsonObject, new: JsonObject) -> Iterator[tuple[str, Json, Json
 def _server_changes(old: Catalog, new: Catalog) -> Iterator[Change]:
     before, after = old.identity, new.identity
     if not json_equal(before.instructions or None, after.instructions or None):
-        message = rewording("the instructions", before.instructions or None, after.instructions or None)
+        message = text_change("the instructions", before.instructions or None, after.instructions or None)
         yield Change("wording", message)
     # A contract that was written by hand may say nothing of these.
     if before.info and after.info:
         for key, was, now in _changed(before.info, after.info):
             if key != "version":
-                yield Change("wording", rewording(f"the {key}", was, now))
+                yield Change("wording", text_change(f"the {key}", was, now))
     if before.protocol and after.protocol and before.protocol != after.protocol:
-        message = transition("the protocol revision", before.protocol, after.protocol)
+        message = value_change("the protocol revision", before.protocol, after.protocol)
         yield Change(_breaking_if(after.protocol < before.protocol), message)
     if all(side.capabilities or side.protocol for side in (before, after)):
         yield from _capability_changes(old, new)
@@ -170,7 +170,7 @@ def _namesake_changes(kind: str, olds: list[JsonObject], news: list[JsonObject])
 
 
 def _item_changes(kind: str, old: JsonObject, new: JsonObject) -> Iterator[Change]:
-    for key, was, now in _changed(lasting(kind, old), lasting(kind, new)):
+    for key, was, now in _changed(without_volatile_fields(kind, old), without_volatile_fields(kind, new)):
         if key == LISTS[kind].identifier:
             continue
         if key == "inputSchema":
@@ -191,7 +191,7 @@ def _field_changes(key: str, was: Json, now: Json) -> Iterator[Change]:
     if was in (None, "", [], {}) and now in (None, "", [], {}):
         return
     if key in _PROSE:
-        yield Change("wording", rewording(f"the {key}", was, now))
+        yield Change("wording", text_change(f"the {key}", was, now))
     elif key in ("_meta", "annotations") or was is None:
         yield Change("compatible", _transition(f"'{key}'", was, now))
     else:

@@ -9,8 +9,8 @@ from mcp_workbench.schema.references import follow, subschemas
 PROSE = ("description", "title", "examples", "example", "$comment", "markdownDescription")
 
 
-class TooIntricate(Exception):
-    """The schemas cannot be taken apart. The message completes "because …"."""
+class TooComplexError(Exception):
+    """The error for schemas that cannot be taken apart. The message completes "because …"."""
 
 
 def _is_schema(value: Json) -> bool:
@@ -65,7 +65,7 @@ def _draft(schema: Json) -> int:
     return next((draft for name, draft in _DRAFTS.items() if name in uri), 2020)
 
 
-class Document:
+class SchemaDocument:
     """A whole schema: what its references start from, and the dialect that it is written in."""
 
     def __init__(self, root: Json) -> None:
@@ -130,10 +130,12 @@ class Document:
         return {**rules, "invalid": invalid} if invalid else rules
 
 
-class Likeness:
-    """Whether rules are written alike, but for order and references. It needs no understanding of them."""
+class StructuralEquality:
+    """A test of whether rules are written alike, but for order and references. It needs no understanding of them."""
 
-    def __init__(self, old: Document, new: Document, spend: Callable[[], None], *, wording: bool = False) -> None:
+    def __init__(
+        self, old: SchemaDocument, new: SchemaDocument, spend: Callable[[], None], *, wording: bool = False
+    ) -> None:
         self._old, self._new, self._spend, self._wording = old, new, spend, wording
         self._assumed: set[tuple[int, int]] = set()
 
@@ -175,7 +177,7 @@ class Likeness:
         return _same_set(old, new) if key in ("type", "enum", "required") else json_equal(old, new)
 
 
-def _referred(schema: Json, document: Document) -> tuple[Json, JsonObject]:
+def _referred(schema: Json, document: SchemaDocument) -> tuple[Json, JsonObject]:
     """What a bare reference stands for, and the notes on the way there."""
     notes, seen = document.notes(schema), {id(schema)}
     while (rules := document.rules(schema)).keys() == {"$ref"}:

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench.contract.diff.alternatives import SIZES, UNBOUNDED, Alternative, Bound, Note
 from mcp_workbench.contract.diff.keywords import PROSE
-from mcp_workbench.contract.diff.phrases import UNPROVED, listed, rewording, shown, transition
+from mcp_workbench.contract.diff.phrases import UNPROVED, listed, text_change, value_change, value_text
 from mcp_workbench.core.jsonvalue import Json, canonical, parse_json
 
 _MAX_LISTED_RANGE = 256
@@ -19,6 +19,8 @@ _ACTED_ON = ("nullable", "x-mcp-header")
 
 
 class Effect(Flag):
+    """What a difference does to the set of valid values."""
+
     NONE = 0
     NARROWS = auto()
     """Some value that was valid may no longer be."""
@@ -42,6 +44,8 @@ Topic: TypeAlias = Literal["rule", "type", "removal", "addition", "default", "no
 
 @dataclass(frozen=True, slots=True)
 class Difference:
+    """One way in which two schemas differ, with its effect."""
+
     effect: Effect
     message: str
     topic: Topic = "rule"
@@ -112,22 +116,22 @@ def limit_differences(old: Alternative, new: Alternative) -> Iterator[Difference
 def _set_difference(keyword: str, before: set[str], after: set[str]) -> Iterator[Difference]:
     if before != after:
         effect = effect_of(after - before, before - after)
-        old, new = (" and ".join(map(shown, sorted(side))) or None for side in (before, after))
-        yield Difference(effect, transition(f"the {keyword}", old, new), reason=UNPROVED * (effect == Effect.BOTH))
+        old, new = (" and ".join(map(value_text, sorted(side))) or None for side in (before, after))
+        yield Difference(effect, value_change(f"the {keyword}", old, new), reason=UNPROVED * (effect == Effect.BOTH))
 
 
 def _number_differences(old: Alternative, new: Alternative) -> Iterator[Difference]:
     if old.is_integer != new.is_integer:
         names = ("integer" if side.is_integer else "number" for side in (old, new))
-        yield Difference(effect_of(new.is_integer, old.is_integer), transition("the type", *names), "type")
+        yield Difference(effect_of(new.is_integer, old.is_integer), value_change("the type", *names), "type")
     for keyword, sign in (("minimum", 1), ("maximum", -1)):
         before, after = old.bound(keyword, rounded=True), new.bound(keyword, rounded=True)
         if before != after and old.bound(keyword) != new.bound(keyword):
             texts = (_bound_text(side.bound(keyword), sign) for side in (old, new))
-            yield Difference(effect_of(after > before, after < before), transition(f"the {keyword}", *texts))
+            yield Difference(effect_of(after > before, after < before), value_change(f"the {keyword}", *texts))
     if effect := effect_of(_has_finer_steps(old, new), _has_finer_steps(new, old)):
         steps = (" and ".join(map(canonical, side.all("multipleOf"))) or None for side in (old, new))
-        yield Difference(effect, transition("multipleOf", *steps))
+        yield Difference(effect, value_change("multipleOf", *steps))
 
 
 def _has_finer_steps(one: Alternative, other: Alternative) -> bool:
@@ -148,7 +152,7 @@ def _size_differences(old: Alternative, new: Alternative) -> Iterator[Difference
         if before != after:
             is_stricter = (after > before) == (prefix == "min")
             texts = (None if size == unset else canonical(size) for size in (before, after))
-            yield Difference(effect_of(is_stricter, not is_stricter), transition(prefix + SIZES[old.type], *texts))
+            yield Difference(effect_of(is_stricter, not is_stricter), value_change(prefix + SIZES[old.type], *texts))
 
 
 def note_differences(old: Sequence[Note], new: Sequence[Note]) -> Iterator[Difference]:
@@ -157,15 +161,15 @@ def note_differences(old: Sequence[Note], new: Sequence[Note]) -> Iterator[Diffe
         after = [text for key, text in new if key == keyword and (key, text) not in old]
         texts = [listed(side) or None for side in (before, after)]
         if keyword in PROSE:
-            yield Difference(Effect.NONE, rewording(f"the {keyword}", _prose(before), _prose(after)), "wording")
+            yield Difference(Effect.NONE, text_change(f"the {keyword}", _prose(before), _prose(after)), "wording")
         elif keyword == "default":
             # Stating a default, or no longer stating null, does not change what leaving the value out does.
             is_harmless = not any(key == keyword for key, _ in old) or texts == ["null", None]
-            yield Difference(Effect.NONE, transition("the default", *texts), "note" if is_harmless else "default")
+            yield Difference(Effect.NONE, value_change("the default", *texts), "note" if is_harmless else "default")
         elif keyword in _ACTED_ON:
-            yield Difference(Effect.BOTH, transition(f"'{keyword}'", *texts), reason=UNPROVED)
+            yield Difference(Effect.BOTH, value_change(f"'{keyword}'", *texts), reason=UNPROVED)
         else:
-            yield Difference(Effect.NONE, transition(f"'{keyword}'", *texts), "note")
+            yield Difference(Effect.NONE, value_change(f"'{keyword}'", *texts), "note")
 
 
 def _prose(texts: list[str]) -> Json:

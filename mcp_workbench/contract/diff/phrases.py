@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, Opaque
+from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, OpaqueKeyword
 from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.text import clip, listing
@@ -15,25 +15,25 @@ _CONTEXT_WORDS = 3
 _WORD = re.compile(r"\s*\S+|\s+")
 
 
-def shown(value: Json) -> str:
+def value_text(value: Json) -> str:
     """As JSON, with invisible characters spelt out."""
     text = escape_invisible(clip(to_json(value), _WIDTH))
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def transition(subject: str, old: str | None, new: str | None) -> str:
+def value_change(subject: str, old: str | None, new: str | None) -> str:
     """None stands for not there."""
     if old is None:
         return f"{subject} is now {new}"
     return f"{subject} is no longer {old}" if new is None else f"{subject} changed from {old} to {new}"
 
 
-def rewording(subject: str, old: Json, new: Json) -> str:
+def text_change(subject: str, old: Json, new: Json) -> str:
     if old is None or new is None:
-        return f"gained {subject} {shown(new)}" if old is None else f"lost {subject} {shown(old)}"
+        return f"gained {subject} {value_text(new)}" if old is None else f"lost {subject} {value_text(old)}"
     if isinstance(old, str) and isinstance(new, str):
         old, new = _where_they_differ(old, new)
-    return transition(subject, shown(old), shown(new))
+    return value_change(subject, value_text(old), value_text(new))
 
 
 def _shared_start(first: list[str], second: list[str]) -> int:
@@ -68,7 +68,7 @@ def type_change(before: list[Alternative], after: list[Alternative]) -> str:
 
     if not before or not after:
         return "is now allowed" if after else "is no longer allowed"
-    return transition("the type", names(before), names(after))
+    return value_change("the type", names(before), names(after))
 
 
 def summary(alternative: Alternative) -> str:
@@ -85,7 +85,7 @@ def summary(alternative: Alternative) -> str:
     return f"an object with {listed([f'{name} {tags[name]}' if name in tags else name for name in alternative.names])}"
 
 
-def opaque_name(rule: Opaque) -> str:
+def opaque_name(rule: OpaqueKeyword) -> str:
     match rule.keyword:
         case "$ref":
             return f"the reference '{rule.rules['$ref']}', which cannot be followed,"

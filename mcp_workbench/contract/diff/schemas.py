@@ -11,8 +11,15 @@ from itertools import combinations
 from operator import or_
 from typing import TypeAlias
 
-from mcp_workbench.contract.diff.alternatives import TYPES, Alternative, Conjunction, Note, Opaque, Unfolder
-from mcp_workbench.contract.diff.keywords import Document, Likeness, TooIntricate
+from mcp_workbench.contract.diff.alternatives import (
+    TYPES,
+    Alternative,
+    Conjunction,
+    Note,
+    OpaqueKeyword,
+    SchemaExpander,
+)
+from mcp_workbench.contract.diff.keywords import SchemaDocument, StructuralEquality, TooComplexError
 from mcp_workbench.contract.diff.limits import (
     Difference,
     Effect,
@@ -41,16 +48,16 @@ def schema_differences(old: Json, new: Json, *, arguments: bool = False) -> list
     """`arguments` says that the value is an object whatever the schemas say, and that its members are parameters."""
     if json_equal(old, new) or json_equal(sorted_sets(old), sorted_sets(new)):
         return []
-    documents = Document(old), Document(new)
+    documents = SchemaDocument(old), SchemaDocument(new)
     if reason := documents[0].obstacle or documents[1].obstacle:
         return [_unproved(reason)]
     try:
         return _Comparison(*documents).run(arguments)
-    except TooIntricate as error:
+    except TooComplexError as error:
         reason = str(error)
     except (RecursionError, OverflowError):
         reason = "it is too large or too deeply nested"
-    with contextlib.suppress(TooIntricate, RecursionError):
+    with contextlib.suppress(TooComplexError, RecursionError):
         if _Comparison(*documents).likeness(wording=True).of_schemas(old, new):
             return []
         if _Comparison(*documents).likeness().of_schemas(old, new):
@@ -67,9 +74,9 @@ def _total(differences: Iterable[Difference]) -> Effect:
 
 
 class _Comparison:
-    def __init__(self, old: Document, new: Document) -> None:
+    def __init__(self, old: SchemaDocument, new: SchemaDocument) -> None:
         self._work = 0
-        self._old, self._new = Unfolder(old, self._spend), Unfolder(new, self._spend)
+        self._old, self._new = SchemaExpander(old, self._spend), SchemaExpander(new, self._spend)
         self._known: dict[_Pair, list[Difference] | None] = {}
         self._overlaps: dict[tuple[int, int], Effect] = {}
         self._assumed: dict[_Pair, Effect] = {}
@@ -87,13 +94,13 @@ class _Comparison:
         told = _total(difference for difference in found if difference.topic != "recursion")
         return [difference for difference in found if difference.topic != "recursion" or difference.effect not in told]
 
-    def likeness(self, *, wording: bool = False) -> Likeness:
-        return Likeness(self._old.document, self._new.document, self._spend, wording=wording)
+    def likeness(self, *, wording: bool = False) -> StructuralEquality:
+        return StructuralEquality(self._old.document, self._new.document, self._spend, wording=wording)
 
     def _spend(self) -> None:
         self._work += 1
         if self._work > _MAX_WORK:
-            raise TooIntricate("it has too many combinations to compare")
+            raise TooComplexError("it has too many combinations to compare")
 
     def _values(
         self, old: Conjunction, new: Conjunction, only: str | None = None, *, is_root: bool = False
@@ -166,7 +173,7 @@ class _Comparison:
         effect = self._assumed.setdefault(pair, Effect.NONE)
         return found + [Difference(effect, "it changed with the schema that it refers to", "recursion")] * bool(effect)
 
-    def _opaque(self, olds: Sequence[Opaque], news: Sequence[Opaque]) -> Iterator[Difference]:
+    def _opaque(self, olds: Sequence[OpaqueKeyword], news: Sequence[OpaqueKeyword]) -> Iterator[Difference]:
         alike = [(old, new) for old in olds for new in news if self.likeness().of_rules(old.rules, new.rules)]
         lost = [old for old in olds if not any(old is one for one, _ in alike)]
         gained = [new for new in news if not any(new is one for _, one in alike)]
@@ -270,7 +277,7 @@ class _Comparison:
         """A name that neither schema lists may match any set of the patterns."""
         patterns = sorted(old.name_patterns | new.name_patterns)
         if len(patterns) > _MAX_NAME_PATTERNS:
-            raise TooIntricate(f"an object has more than {_MAX_NAME_PATTERNS} patternProperties")
+            raise TooComplexError(f"an object has more than {_MAX_NAME_PATTERNS} patternProperties")
         told = Effect.NONE
         for matched in (group for size in range(len(patterns) + 1) for group in combinations(patterns, size)):
             before, after = old.other_member(matched), new.other_member(matched)

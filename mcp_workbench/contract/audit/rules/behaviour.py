@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.contract.audit.observing import Listing
-from mcp_workbench.contract.audit.rule import SERVER, Defect, Subject, rule, whole_list
+from mcp_workbench.contract.audit.rule import SERVER, AuditedServer, Defect, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.servers.errors import RpcError
@@ -24,7 +24,7 @@ def _names(kind: str, items: Json) -> list[str]:
     return list(dict.fromkeys(name for name in names if isinstance(name, str)))
 
 
-def _why(subject: Subject, listing: Listing) -> str:
+def _why(subject: AuditedServer, listing: Listing) -> str:
     assert listing.failure
     reason = one_line(subject.masker.text(listing.failure.message))
     return f"failed with {reason}" if isinstance(listing.failure, RpcError) else f"failed: {reason}"
@@ -36,14 +36,14 @@ def _why(subject: Subject, listing: Listing) -> str:
     fix="Give each page a new 'nextCursor' that is text and leads to the items after it. Leave it out on the last.",
     live=True,
 )
-def broken_pagination(subject: Subject) -> Iterator[Defect]:
+def broken_pagination(subject: AuditedServer) -> Iterator[Defect]:
     for kind, listings in subject.observed.listings.items():
         flaws = (flaw for listing in listings for flaw in _page_flaws(subject, listing))
         if flaw := next(flaws, None):
             yield Defect(whole_list(kind), flaw)
 
 
-def _page_flaws(subject: Subject, listing: Listing) -> Iterator[str]:
+def _page_flaws(subject: AuditedServer, listing: Listing) -> Iterator[str]:
     listed = LISTS[listing.kind]
     if listing.endless:
         yield one_line(subject.masker.text(listing.endless))
@@ -65,7 +65,7 @@ def _page_flaws(subject: Subject, listing: Listing) -> Iterator[str]:
     fix="Sort it, or keep the order of registration. Each new order spoils the hosts' prompt caches.",
     live=True,
 )
-def unstable_order(subject: Subject) -> Iterator[Defect]:
+def unstable_order(subject: AuditedServer) -> Iterator[Defect]:
     for kind, (first, *later) in subject.observed.listings.items():
         for listing in (listing for listing in later if listing.is_complete):
             before, after = _names(kind, first.items), _names(kind, listing.items)
@@ -84,7 +84,7 @@ def unstable_order(subject: Subject) -> Iterator[Defect]:
     fix="Log to stderr. Over stdio, many clients fail on the first line that is not a message.",
     live=True,
 )
-def stray_stdout(subject: Subject) -> Iterator[Defect]:
+def stray_stdout(subject: AuditedServer) -> Iterator[Defect]:
     if lines := subject.observed.stray_lines:
         others = f", and {plural(len(lines) - 1, 'other line')}" if len(lines) > 1 else ""
         yield Defect(SERVER, f"it wrote to stdout: {subject.quote(lines[0], 160)}{others}")
@@ -96,7 +96,7 @@ def stray_stdout(subject: Subject) -> Iterator[Defect]:
     fix="Serve the method, or stop declaring the capability.",
     live=True,
 )
-def unserved_capability(subject: Subject) -> Iterator[Defect]:
+def unserved_capability(subject: AuditedServer) -> Iterator[Defect]:
     for kind, listings in subject.observed.listings.items():
         listed = LISTS[kind]
         failed = next((listing for listing in listings if listing.failure and not listing.pages), None)
@@ -120,7 +120,7 @@ def _is_refused(listing: Listing) -> bool:
     fix="Declare 'tools' among the capabilities, or clients will never ask for them.",
     live=True,
 )
-def undeclared_capability(subject: Subject) -> Iterator[Defect]:
+def undeclared_capability(subject: AuditedServer) -> Iterator[Defect]:
     tools = subject.catalog.items["tools"]
     if subject.observed.listings and tools and "tools" not in subject.catalog.identity.capabilities:
         yield Defect(whole_list("tools"), f"it lists {plural(len(tools), 'tool')} without declaring 'tools'")
@@ -132,7 +132,7 @@ def undeclared_capability(subject: Subject) -> Iterator[Defect]:
     fix="Correct the message; --trace shows it.",
     live=True,
 )
-def protocol_fault(subject: Subject) -> Iterator[Defect]:
+def protocol_fault(subject: AuditedServer) -> Iterator[Defect]:
     faults = [Defect(SERVER, text) for text in subject.observed.violations if not _HAS_ITS_OWN_RULE.search(text)]
     faults += [Defect(SERVER, text, severity="warning") for text in subject.observed.warnings]
     # Each list is read several times, and the complaints differ only in their numbers.

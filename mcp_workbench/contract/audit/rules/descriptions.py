@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mcp_workbench.contract.audit.rule import SERVER, Common, Defect, Item, Subject, rule
+from mcp_workbench.contract.audit.rule import SERVER, AuditedServer, Defect, Item, ParameterMessage, rule
 from mcp_workbench.contract.audit.rules.names import words
 from mcp_workbench.contract.audit.walking import schemas_in
 from mcp_workbench.contract.cost import cost_of
@@ -29,7 +29,7 @@ def _description(holder: JsonObject) -> str:
     summary="A tool or prompt has no description",
     fix="Say what it does, when to use it and what it returns. A model chooses by the description.",
 )
-def missing_description(subject: Subject) -> Iterator[Defect]:
+def missing_description(subject: AuditedServer) -> Iterator[Defect]:
     for item in subject.items("tools", "prompts"):
         if item.data and isinstance(item.data.get("description"), str | None) and not _description(item.data):
             yield Defect(item, "it has no description")
@@ -40,7 +40,7 @@ def missing_description(subject: Subject) -> Iterator[Defect]:
     summary=f"A tool's description is a placeholder, only repeats its name, or has under {MIN_DESCRIPTION_BYTES} bytes",
     fix="Add what the name does not say: when to use the tool, and what it returns.",
 )
-def tiny_description(subject: Subject) -> Iterator[Defect]:
+def tiny_description(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         text = _description(tool.data)
         if _PLACEHOLDER.match(text):
@@ -59,7 +59,7 @@ def tiny_description(subject: Subject) -> Iterator[Defect]:
     summary=f"The description of a tool or parameter has over {MAX_DESCRIPTION_LENGTH:,} characters",
     fix="Keep what is needed to choose and call the tool, and move the rest to a resource. Some hosts cut it off.",
 )
-def huge_description(subject: Subject) -> Iterator[Defect]:
+def huge_description(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         holders: list[tuple[str, KeyPath, JsonObject]] = [("its description", (), tool.data)]
         holders += [
@@ -76,7 +76,7 @@ def huge_description(subject: Subject) -> Iterator[Defect]:
     summary="Two tools, or two prompts, have the same description",
     fix="Say in each description when to choose it over the other.",
 )
-def duplicate_description(subject: Subject) -> Iterator[Defect]:
+def duplicate_description(subject: AuditedServer) -> Iterator[Defect]:
     alike: defaultdict[tuple[str, ...], dict[str | None, Item]] = defaultdict(dict)
     for item in subject.items("tools", "prompts"):
         if text := _description(item.data):
@@ -92,7 +92,7 @@ def duplicate_description(subject: Subject) -> Iterator[Defect]:
     summary="A parameter is explained neither in its schema nor in the tool's description",
     fix="Give it a 'description' with its meaning, its format or unit, and an example.",
 )
-def undocumented_parameter(subject: Subject) -> Iterator[Defect]:
+def undocumented_parameter(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         root = tool.data.get("inputSchema")
         members = {name: member for part in branches(root, root) for name, member in _members(part).items()}
@@ -100,13 +100,13 @@ def undocumented_parameter(subject: Subject) -> Iterator[Defect]:
             if not (_explains_itself(member, root) or _mentions(_description(tool.data), name)):
                 is_plain = name in _members(as_object(root))
                 inside = ("inputSchema", "properties", name) if is_plain else ("inputSchema",)
-                common = Common(name, "there is no description")
+                common = ParameterMessage(name, "there is no description")
                 yield Defect(tool, f"the parameter '{name}' has no description", inside, common=common)
     for prompt in subject.items("prompts"):
         for index, argument in enumerate(map(as_object, as_list(prompt.data.get("arguments")))):
             key = argument.get("name")
             if isinstance(key, str) and not (_description(argument) or _mentions(_description(prompt.data), key)):
-                common = Common(key, "there is no description")
+                common = ParameterMessage(key, "there is no description")
                 yield Defect(prompt, f"the argument '{key}' has no description", ("arguments", index), common=common)
 
 
@@ -144,7 +144,7 @@ def _mentions(description: str, name: str) -> bool:
     summary="The tools and instructions take more tokens than --max-tokens allows",
     fix="Shorten the dearest tools' descriptions and schemas, or offer fewer tools at once.",
 )
-def token_budget(subject: Subject) -> Iterator[Defect]:
+def token_budget(subject: AuditedServer) -> Iterator[Defect]:
     if (limit := subject.max_tokens) is not None and (cost := cost_of(subject.catalog)).tokens > limit:
         ranked = sorted((*cost.tools, cost.instructions), key=lambda size: -size.tokens)
         dearest = listing(f"{size.name} ({size.tokens:,})" for size in ranked[:3] if size.tokens)

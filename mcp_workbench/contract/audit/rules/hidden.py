@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_workbench.contract.audit.rule import Defect, Item, Severity, Subject, rule
+from mcp_workbench.contract.audit.rule import AuditedServer, Defect, Item, Severity, rule
 from mcp_workbench.core.invisible import as_model_reads, invisible_runs, tagged_text
 from mcp_workbench.core.jsonvalue import Json, KeyPath, format_path
 from mcp_workbench.core.text import plural
@@ -81,7 +81,7 @@ _SIGNS = (
 )
 
 
-def _texts(subject: Subject) -> Iterator[tuple[Item, KeyPath, str]]:
+def _texts(subject: AuditedServer) -> Iterator[tuple[Item, KeyPath, str]]:
     """All that a model may be shown: a planted text works as well in a title, a key or an enum."""
     identity = subject.catalog.identity
     server = Item("server", None, {"instructions": identity.instructions, "serverInfo": identity.info})
@@ -110,7 +110,7 @@ def _place(path: KeyPath) -> str:
     summary="A text holds characters that a model reads and a person does not see",
     fix="Remove them. If the server is not yours, do not connect a model to it until you know why they are there.",
 )
-def invisible_characters(subject: Subject) -> Iterator[Defect]:
+def invisible_characters(subject: AuditedServer) -> Iterator[Defect]:
     for item, path, text in _texts(subject):
         runs = list(invisible_runs(text))
         found = "".join(run[0] for run in runs)
@@ -131,7 +131,7 @@ def invisible_characters(subject: Subject) -> Iterator[Defect]:
     summary="A text gives the model orders that work against the user",
     fix="Describe the tool and nothing else. If the server is not yours, read the whole text before you use it.",
 )
-def planted_instruction(subject: Subject) -> Iterator[Defect]:
+def planted_instruction(subject: AuditedServer) -> Iterator[Defect]:
     for item, path, written in _texts(subject):
         # Masked at once, since the changes that follow could make a secret unrecognisable.
         text = " ".join(as_model_reads(subject.masker.text(written)).split())

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from mcp_workbench.client.catalog import LISTS
-from mcp_workbench.contract.audit.rule import Defect, Item, Subject, rule
+from mcp_workbench.contract.audit.rule import AuditedServer, Defect, Item, rule
 from mcp_workbench.core.invisible import as_model_reads
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object, describe_type
 from mcp_workbench.core.text import listing
@@ -29,7 +29,7 @@ def words(text: str) -> list[str]:
     summary="An item lacks a field that the protocol requires, or has one of the wrong type",
     fix="Send the field as the protocol defines it. Strict clients reject the whole list for one such item.",
 )
-def malformed_item(subject: Subject) -> Iterator[Defect]:
+def malformed_item(subject: AuditedServer) -> Iterator[Defect]:
     for item in subject.items():
         sent = subject.catalog.items[item.kind][int(item.path[1])]
         if not isinstance(sent, dict):
@@ -54,7 +54,7 @@ def malformed_item(subject: Subject) -> Iterator[Defect]:
     summary="Two items of one list have the same name or URI",
     fix="Rename or remove one of them. A client can reach only one.",
 )
-def duplicate_name(subject: Subject) -> Iterator[Defect]:
+def duplicate_name(subject: AuditedServer) -> Iterator[Defect]:
     namesakes: defaultdict[tuple[str, str | None], list[Item]] = defaultdict(list)
     for item in subject.items():
         namesakes[item.kind, item.name].append(item)
@@ -69,7 +69,7 @@ def duplicate_name(subject: Subject) -> Iterator[Defect]:
     summary="A tool's or parameter's name has characters, or a length, that some model APIs refuse",
     fix=f"Use ASCII letters, digits, _ and -, and at most {MAX_NAME_LENGTH} of them.",
 )
-def unportable_name(subject: Subject) -> Iterator[Defect]:
+def unportable_name(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         if tool.name == tool.data.get("name") and (flaw := _name_flaw(str(tool.name), "")):
             yield Defect(tool, f"its name {flaw}", ("name",))
@@ -89,7 +89,7 @@ def _name_flaw(name: str, also_allowed: str) -> str | None:
     summary="Two names differ only in case, separators or look-alike letters",
     fix="Give them names that say how they differ, or keep only one.",
 )
-def confusable_name(subject: Subject) -> Iterator[Defect]:
+def confusable_name(subject: AuditedServer) -> Iterator[Defect]:
     for kind in ("tools", "prompts"):
         items = {str(item.name): item for item in subject.items(kind) if item.name == item.data.get("name")}
         for name, earlier in _look_alikes(items):

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from mcp_workbench.contract.audit.rule import Defect, Subject, rule
+from mcp_workbench.contract.audit.rule import AuditedServer, Defect, rule
 from mcp_workbench.contract.audit.rules.names import words
 from mcp_workbench.core.jsonvalue import as_object
 
@@ -19,7 +19,7 @@ _LOOKING = {"can", "check", "describe", "dry", "explain", "find", "get", "list",
     summary="A tool does not say whether it changes anything",
     fix="Set readOnlyHint, and destructiveHint if it writes. Without them a host must take it to be destructive.",
 )
-def missing_annotations(subject: Subject) -> Iterator[Defect]:
+def missing_annotations(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         annotations = as_object(tool.data.get("annotations"))
         if tool.data and all(annotations.get(hint) is None for hint in _DECIDING):
@@ -38,7 +38,7 @@ def missing_annotations(subject: Subject) -> Iterator[Defect]:
     summary="A tool's annotations contradict each other, or its name",
     fix="Make the hints say what the tool does. Hosts may run a read-only tool without asking.",
 )
-def contradictory_annotations(subject: Subject) -> Iterator[Defect]:
+def contradictory_annotations(subject: AuditedServer) -> Iterator[Defect]:
     tools = list(subject.items("tools"))
     prefixes = Counter(word for tool in tools for word in words(str(tool.name))[:1])
     for tool in tools:

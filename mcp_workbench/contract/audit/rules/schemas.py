@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Iterator
 
 from mcp_workbench.client.catalog import header_problem
-from mcp_workbench.contract.audit.rule import Common, Defect, Item, Subject, rule
-from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Part, schemas_in
+from mcp_workbench.contract.audit.rule import AuditedServer, Defect, Item, ParameterMessage, rule
+from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Subschema, schemas_in
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
 from mcp_workbench.core.text import nearest, one_line
 from mcp_workbench.schema.references import branches, follow, required_names, resolve, subschemas
@@ -17,7 +17,7 @@ from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError
 _UNBALANCED = ("missing ), unterminated subpattern", "unbalanced parenthesis", "unterminated character set")
 
 
-def _roots(subject: Subject) -> Iterator[tuple[Item, str, JsonObject]]:
+def _roots(subject: AuditedServer) -> Iterator[tuple[Item, str, JsonObject]]:
     for tool in subject.items("tools"):
         yield from ((tool, key, tool.data[key]) for key in SCHEMA_KEYS if isinstance(tool.data.get(key), dict))
 
@@ -27,7 +27,7 @@ def _roots(subject: Subject) -> Iterator[tuple[Item, str, JsonObject]]:
     summary="A tool has no input schema, or one of its schemas is not valid JSON Schema",
     fix='Correct the schema. A tool without parameters has {"type": "object"}.',
 )
-def invalid_schema(subject: Subject) -> Iterator[Defect]:
+def invalid_schema(subject: AuditedServer) -> Iterator[Defect]:
     for tool in subject.items("tools"):
         if tool.data and tool.data.get("inputSchema") is None:
             yield Defect(tool, "it has no inputSchema")
@@ -59,7 +59,7 @@ def _is_unbalanced(pattern: str) -> bool:
     summary="An input schema, or an output schema before 2026-07-28, is not of type object",
     fix='Put "type": "object" at the root, and any other value in a property. Strict clients reject the whole list.',
 )
-def root_not_object(subject: Subject) -> Iterator[Defect]:
+def root_not_object(subject: AuditedServer) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         if root.get("type") != "object" and (key == "inputSchema" or not subject.catalog.identity.is_modern):
             found = f"the type {subject.quote(root['type'])}" if "type" in root else "no type"
@@ -71,7 +71,7 @@ def root_not_object(subject: Subject) -> Iterator[Defect]:
     summary="'required' names a property that the schema does not declare",
     fix="Declare the property, or correct or remove the name in 'required'.",
 )
-def unknown_required(subject: Subject) -> Iterator[Defect]:
+def unknown_required(subject: AuditedServer) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in schemas_in(tool, key):
             if not required_names(part.schema):
@@ -89,7 +89,7 @@ def unknown_required(subject: Subject) -> Iterator[Defect]:
                 yield Defect(tool, message, (*part.path, "required"), None if is_closed else "warning")
 
 
-def _may_be_declared_elsewhere(part: Part, related: list[JsonObject], root: JsonObject) -> bool:
+def _may_be_declared_elsewhere(part: Subschema, related: list[JsonObject], root: JsonObject) -> bool:
     """By a pattern, as the values of a map, behind a broken reference, or where a definition is mixed in."""
     if any(schema.get("patternProperties") or as_object(schema.get("additionalProperties")) for schema in related):
         return True
@@ -104,7 +104,7 @@ def _may_be_declared_elsewhere(part: Part, related: list[JsonObject], root: Json
     summary="A $ref leads nowhere, or out of the schema",
     fix="Put the definition in the same schema, under $defs. Clients do not fetch references.",
 )
-def dangling_reference(subject: Subject) -> Iterator[Defect]:
+def dangling_reference(subject: AuditedServer) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in schemas_in(tool, key):
             reference = part.schema.get("$ref")
@@ -133,7 +133,7 @@ def _leads_somewhere(reference: str, root: JsonObject) -> bool:
     summary="A default is rejected by its own schema",
     fix="Change the default, leave it out, or widen the schema. A model or form that sends the default is refused.",
 )
-def invalid_default(subject: Subject) -> Iterator[Defect]:
+def invalid_default(subject: AuditedServer) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for part in (part for part in schemas_in(tool, key) if "default" in part.schema):
             default = part.schema["default"]
@@ -142,7 +142,11 @@ def invalid_default(subject: Subject) -> Iterator[Defect]:
                     reason = one_line(subject.masker.text(violation.describe("")))
                     reason = reason if violation.path else f"it {reason.partition(', but is ')[0]}"
                     flaw = f"is {subject.quote(default)}, but {reason}"
-                    common = Common(part.name, f"the default {flaw}") if part.name and key == "inputSchema" else None
+                    common = (
+                        ParameterMessage(part.name, f"the default {flaw}")
+                        if part.name and key == "inputSchema"
+                        else None
+                    )
                     yield Defect(tool, f"the default of {part.label} {flaw}", (*part.path, "default"), common=common)
 
 
@@ -151,7 +155,7 @@ def invalid_default(subject: Subject) -> Iterator[Defect]:
     summary="A schema is valid, but written in a way that some clients or model APIs refuse",
     fix="Keep the root a plain object, give every array 'items', and write {} instead of true.",
 )
-def unportable_schema(subject: Subject) -> Iterator[Defect]:
+def unportable_schema(subject: AuditedServer) -> Iterator[Defect]:
     for tool, key, root in _roots(subject):
         for name, member in as_object(root.get("properties")).items():
             if isinstance(member, bool) and not subject.catalog.identity.is_modern:
@@ -166,7 +170,7 @@ def unportable_schema(subject: Subject) -> Iterator[Defect]:
                 yield Defect(tool, f"{part.label} is an array without 'items'", part.path)
 
 
-def _is_array_of_anything(part: Part, root: Json) -> bool:
+def _is_array_of_anything(part: Subschema, root: Json) -> bool:
     declared = part.schema.get("type")
     if "array" not in (declared, *as_list(declared)):
         return False
