@@ -11,7 +11,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, is_number
 from mcp_workbench.engine.options import RunOptions
 
 
-def collection_head(
+def collection_header(
     path: Path, name: str, spec: ServerSpec, source: Collection, options: RunOptions
 ) -> tuple[JsonObject, list[LiteralSecret]]:
     """With the variables of `source` and `options` that the server uses, and its secrets moved to the environment."""

@@ -59,7 +59,9 @@ def _scalars(value: Json) -> Iterator[tuple[KeyPath, str | int]]:
     return ((path, leaf) for path, leaf in leaves(value) if type(leaf) in (str, int) and leaf != "")
 
 
-class Links:
+class LinkFinder:
+    """An index of the values that calls returned, for finding them in the arguments of later calls."""
+
     def __init__(self) -> None:
         self.known_to_client: dict[str, int] = {}
         """The ids, times and longer values that the client sent without having been told them, and in which call."""

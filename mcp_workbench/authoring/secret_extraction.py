@@ -13,6 +13,8 @@ _NOT_DATA = ("capture", "set", "secrets", "expect", "params")
 
 
 class LiteralSecret(NamedTuple):
+    """A secret that is written out, and the environment variable that can stand for it."""
+
     value: str
     variable: str
     paths: tuple[KeyPath, ...]

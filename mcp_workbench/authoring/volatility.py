@@ -94,7 +94,9 @@ def _pattern_for(text: str, start: int, piece: str) -> str:
 
 
 @dataclass(frozen=True)
-class Volatility:
+class VolatileValues:
+    """The finder of what will differ next time in one recorded result, which its snapshot must ignore."""
+
     was_sent: Callable[[str], bool]
     """What the client sent of its own accord comes back the same."""
     captured: Set[str]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from mcp_workbench.authoring.file_header import collection_head
+from mcp_workbench.authoring.file_header import collection_header
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.collection.model import Collection, ServerSpec
@@ -161,7 +161,7 @@ def findings_collection(
     # A timeout that was shortened to find hangs sooner is no limit for connecting.
     lasting = replace(spec, overrides={key: value for key, value in spec.overrides.items() if key != "connect_timeout"})
     name = escape(one_line(f"Probe of {report.server.get('name') or 'the server'}"))
-    head, secrets = collection_head(path, name, lasting, source, options)
+    head, secrets = collection_header(path, name, lasting, source, options)
     head["defaults"] = {"timeout": f"{report.options.timeout:g}s", "precheck": False}
     head["vars"] = {**head.pop("vars", {}), "stack_trace": STACK_TRACE, "unhandled": UNPLANNED}
     lines = [

@@ -4,9 +4,9 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from mcp_workbench.authoring.linking import Links, Source, Use
+from mcp_workbench.authoring.linking import LinkFinder, Source, Use
 from mcp_workbench.authoring.naming import unique_name, variable_name
-from mcp_workbench.authoring.volatility import Volatility, is_generated, stable_text_before
+from mcp_workbench.authoring.volatility import VolatileValues, is_generated, stable_text_before
 from mcp_workbench.client.call import QUESTION_KINDS, sampling_answer
 from mcp_workbench.client.precheck import PrecheckError, Validators, check_arguments, misspelt
 from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS, MISSING_RESOURCE
@@ -59,7 +59,7 @@ class RecordedSteps:
         self.secret_captures: list[str] = []
         self.needs_backslash = False
         self._traffic, self._secrets, self._with_results = traffic, secrets, with_results
-        self._links = Links()
+        self._links = LinkFinder()
         self._ids: set[str] = set()
         self._names = {*taken, BACKSLASH}
         self._generated: set[str] = set()
@@ -137,13 +137,13 @@ class RecordedSteps:
             derived[name] = f"{'string' if isinstance(source.value, int) else 'int'}({source.variable})"
         return [keys, *([{"set": derived}] if derived else [])]
 
-    def _volatility(self, step: RecordedStep) -> Volatility:
+    def _volatility(self, step: RecordedStep) -> VolatileValues:
         own = {str(source.value) for source in (*step.sources, *(use.source for use in step.uses))}
         issued, text = Masker(), to_json(step.output)
         issued.add([secret for secret in self._secrets.issued if to_json(secret)[1:-1] in text])
         own |= {value for value in self._generated if value in text}
         known = self._links.known_to_client
-        return Volatility(lambda text: known.get(text, math.inf) <= step.index, own, issued, self._secrets.masker)
+        return VolatileValues(lambda text: known.get(text, math.inf) <= step.index, own, issued, self._secrets.masker)
 
     def _checks(self, step: RecordedStep, *, has_snapshot: bool) -> list[JsonObject]:
         call = step.call

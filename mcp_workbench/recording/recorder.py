@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from mcp_workbench.authoring.file_header import collection_head, environment_references
+from mcp_workbench.authoring.file_header import collection_header, environment_references
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
@@ -137,7 +137,7 @@ def _as_mapping(server: Json) -> JsonObject:
 
 def _head(path: Path, target: Collection, options: RunOptions, secrets: TrafficSecrets) -> JsonObject:
     """`secrets` learns the server's, which may turn up in the traffic too."""
-    head, found = collection_head(path, title_for(path), default_server(target, options), target, options)
+    head, found = collection_header(path, title_for(path), default_server(target, options), target, options)
     for secret in found:
         secrets.masker.add(secret.value)
         secrets.variables[secret.value] = secret.variable

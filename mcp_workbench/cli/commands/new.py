@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from mcp_workbench.authoring.file_header import collection_head
+from mcp_workbench.authoring.file_header import collection_header
 from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
@@ -69,7 +69,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
         tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
-    head, secrets = collection_head(file, name, default_server(target, run_options), target, run_options)
+    head, secrets = collection_header(file, name, default_server(target, run_options), target, run_options)
     text = scaffold(file, head, catalog, tools)
     write_atomically(file, text)
     out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
