@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, is_number, to_json
-from mcp_workbench.probe.safe_values import addresses_for, shortest_waits, tamed
+from mcp_workbench.probe.safe_values import addresses_for, shortest_waits, with_safe_values
 from mcp_workbench.schema.examples import example
 from mcp_workbench.schema.references import branch_type, branches, choices, item_schema, required_names
 from mcp_workbench.schema.validation import SchemaValidator, Violation
@@ -29,6 +29,8 @@ _OF_EACH_TYPE = ("text", [["text"]], {"probe": "text"}, None)
 
 @dataclass(frozen=True)
 class Case:
+    """One set of arguments to try."""
+
     args: JsonObject
     kind: Literal["valid", "boundary", "invalid"]
     place: KeyPath = ()
@@ -36,7 +38,7 @@ class Case:
     must_be_refused: bool = False
 
 
-def in_turns(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
+def round_robin(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
     """One from each group, again and again, so that a limit cuts all groups alike."""
     waiting = [iter(group) for group in groups]
     while waiting:
@@ -47,8 +49,11 @@ def in_turns(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
                 waiting.remove(group)
 
 
-class Cases:
-    """Every case is made here, so every case is tamed, and judged by the tool's own schema."""
+class CaseGenerator:
+    """The maker of one tool's cases.
+
+    All are made here, so each is made harmless, and judged by the tool's own schema.
+    """
 
     def __init__(self, schema: JsonObject) -> None:
         self.schema = schema
@@ -57,7 +62,7 @@ class Cases:
         self._made: set[str] = set()
 
     def make(self, args: JsonObject, place: KeyPath | None = None) -> Case:
-        args = tamed(args, self.schema, self.schema)
+        args = with_safe_values(args, self.schema, self.schema)
         violations = tuple(self._validator.violations(args))
         # Many servers read null as "not given", which harms nobody.
         strict = violations and self._validator.violations(_without_nulls(args))
@@ -97,8 +102,8 @@ def _without_nulls(value: Json) -> Json:
 
 
 def _changes(schema: Json, root: Json, name: str, depth: int) -> Iterator[Change]:
-    edges = in_turns(_branch_changes(branch, root, name, depth) for branch in branches(schema, root))
-    return in_turns([edges, (((), value) for value in _OF_EACH_TYPE)])
+    edges = round_robin(_branch_changes(branch, root, name, depth) for branch in branches(schema, root))
+    return round_robin([edges, (((), value) for value in _OF_EACH_TYPE)])
 
 
 def _branch_changes(branch: JsonObject, root: Json, name: str, depth: int) -> Iterator[Change]:
@@ -130,7 +135,7 @@ def _member_changes(branch: JsonObject, root: Json, base: JsonObject, depth: int
 
     members = as_object(branch.get("properties"))
     stranger: Change = (("probe_unknown",), {**base, "probe_unknown": "text"})
-    return in_turns([*(of_member(name, member) for name, member in members.items()), [stranger]])
+    return round_robin([*(of_member(name, member) for name, member in members.items()), [stranger]])
 
 
 def _list_changes(branch: JsonObject, root: Json, name: str, usual: Json, depth: int) -> Iterator[Change]:

@@ -37,7 +37,9 @@ _SEARCHED = 100_000
 _TRACE_START = 200
 
 
-class Kind(StrEnum):
+class FaultKind(StrEnum):
+    """The kinds of bug that a probe can find."""
+
     CRASH = "crash"
     HANG = "hang"
     STACK_TRACE = "stack-trace"
@@ -48,19 +50,21 @@ class Kind(StrEnum):
 
 
 FIXES = {
-    Kind.CRASH: "Catch the failure in the handler, and answer with isError.",
-    Kind.HANG: "Answer, refuse, or report progress. If the tool is only slow, raise --timeout.",
-    Kind.STACK_TRACE: "Log the trace, and answer with a message that tells the caller what to change.",
-    Kind.INTERNAL_ERROR: "Handle this input, or refuse it with isError and a message that says why.",
-    Kind.MALFORMED_ANSWER: "Answer with a well-formed result; --trace shows what was sent.",
-    Kind.OUTPUT_SCHEMA: "Return what the outputSchema promises, or correct the schema.",
-    Kind.INVALID_ACCEPTED: "Validate the arguments and refuse these, or loosen the inputSchema.",
+    FaultKind.CRASH: "Catch the failure in the handler, and answer with isError.",
+    FaultKind.HANG: "Answer, refuse, or report progress. If the tool is only slow, raise --timeout.",
+    FaultKind.STACK_TRACE: "Log the trace, and answer with a message that tells the caller what to change.",
+    FaultKind.INTERNAL_ERROR: "Handle this input, or refuse it with isError and a message that says why.",
+    FaultKind.MALFORMED_ANSWER: "Answer with a well-formed result; --trace shows what was sent.",
+    FaultKind.OUTPUT_SCHEMA: "Return what the outputSchema promises, or correct the schema.",
+    FaultKind.INVALID_ACCEPTED: "Validate the arguments and refuse these, or loosen the inputSchema.",
 }
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: Kind
+    """A bug that one answer shows."""
+
+    kind: FaultKind
     message: str
     cause: str = ""
     """Alike for faults of a kind that are likely to be one bug."""
@@ -73,28 +77,30 @@ class Fault:
 def fault_in(answer: Answer, case: Case, tool: JsonObject, validators: Validators) -> Fault | None:
     result, error, text = (answer.values[name] for name in ("result", "error", "text"))
     if result is not None and (flaw := result_fault("tools/call", result)):
-        return Fault(Kind.MALFORMED_ANSWER, flaw, flaw)
+        return Fault(FaultKind.MALFORMED_ANSWER, flaw, flaw)
     for path, leaked in [((), text), *leaves((error or {}).get("data"), ("data",))]:
         found = re.search(STACK_TRACE, leaked[:_SEARCHED]) if isinstance(leaked, str) else None
         # Further down in a success, a trace is likely to be content, such as a log or a bug report.
         if found and (answer.is_error or found.start() < _TRACE_START):
             frames = re.findall(r"line \d+|:\d+:\d+|:\d+\)", leaked[:_SEARCHED])
-            return Fault(Kind.STACK_TRACE, "the answer holds a stack trace", " ".join(frames), leaked, path)
+            return Fault(FaultKind.STACK_TRACE, "the answer holds a stack trace", " ".join(frames), leaked, path)
     if answer.is_error and re.search(BAD_OUTPUT, text[:_SEARCHED]):
-        return Fault(Kind.OUTPUT_SCHEMA, "the server held back an output that breaks its outputSchema", "", text)
+        return Fault(FaultKind.OUTPUT_SCHEMA, "the server held back an output that breaks its outputSchema", "", text)
     if answer.is_error and re.search(BAD_RESULT, text[:_SEARCHED]):
-        return Fault(Kind.MALFORMED_ANSWER, "the server held back a result that is malformed", "", text)
+        return Fault(FaultKind.MALFORMED_ANSWER, "the server held back a result that is malformed", "", text)
     if error and error.get("code") == INTERNAL_ERROR:
-        return Fault(Kind.INTERNAL_ERROR, f"the server answered with error {INTERNAL_ERROR}", gist(text), text)
+        return Fault(
+            FaultKind.INTERNAL_ERROR, f"the server answered with error {INTERNAL_ERROR}", message_signature(text), text
+        )
     if answer.is_error:
         unplanned = re.search(UNPLANNED, text[:_SEARCHED])
         return unplanned and Fault(
-            Kind.INTERNAL_ERROR, "the tool failed with an unhandled exception", unplanned[0], text
+            FaultKind.INTERNAL_ERROR, "the tool failed with an unhandled exception", unplanned[0], text
         )
     if case.must_be_refused:
         reasons = "; ".join(each.describe("") if each.path else f"args {each.message}" for each in case.violations[:3])
         place = format_path(key for key in case.violations[0].path if isinstance(key, str))
-        return Fault(Kind.INVALID_ACCEPTED, f"the call succeeded, although {reasons}", place)
+        return Fault(FaultKind.INVALID_ACCEPTED, f"the call succeeded, although {reasons}", place)
     return _output_fault(tool, result, validators)
 
 
@@ -103,9 +109,9 @@ def _output_fault(tool: JsonObject, result: Json, validators: Validators) -> Fau
         flaw = output_fault(tool, result, validators)
     except UnusableSchemaError:  # It says nothing about the answer; `audit` reports it.
         return None
-    return Fault(Kind.OUTPUT_SCHEMA, flaw, re.sub(r"\[\d+\]|, but is .*|;.*", "", flaw)) if flaw else None
+    return Fault(FaultKind.OUTPUT_SCHEMA, flaw, re.sub(r"\[\d+\]|, but is .*|;.*", "", flaw)) if flaw else None
 
 
-def gist(message: str) -> str:
+def message_signature(message: str) -> str:
     """The start of a message, without the parts that are likely to echo the arguments."""
     return " ".join(re.findall(r"[A-Za-z]{2,30}\b", re.split(r"""['"]|:(?!.*:)""", message[:200] + " ")[0])[:6])

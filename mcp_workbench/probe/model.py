@@ -13,6 +13,8 @@ from mcp_workbench.probe.faults import Fault
 
 @dataclass(frozen=True)
 class ProbeOptions:
+    """Which tools a probe may call, and within which bounds."""
+
     seed: int = 0
     max_calls: int = 2000
     max_time: float = 120.0
@@ -26,7 +28,7 @@ class ProbeOptions:
 
 @dataclass
 class Finding:
-    """Its fault is masked."""
+    """A fault that was found, with the tool and the case that show it. The fault is masked."""
 
     tool: str
     case: Case
@@ -39,6 +41,8 @@ class Finding:
 
 @dataclass
 class ProbedTool:
+    """What was done with one tool, or why it was skipped."""
+
     name: str
     calls: Counter[str] = field(default_factory=Counter)
     """By the kind of case."""
@@ -50,6 +54,8 @@ class ProbedTool:
 
 @dataclass
 class ProbeReport:
+    """The result of a probe, so far or at its end."""
+
     options: ProbeOptions
     server: JsonObject = field(default_factory=dict)
     tools: list[ProbedTool] = field(default_factory=list)

@@ -13,7 +13,7 @@ from mcp_workbench.core.text import clip
 from mcp_workbench.engine.answers import answer_from_error, answer_from_result
 from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.probe.cases import Case
-from mcp_workbench.probe.faults import Fault, Kind, fault_in, gist
+from mcp_workbench.probe.faults import Fault, FaultKind, fault_in, message_signature
 from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, NoAnswerError, RpcError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -26,7 +26,9 @@ _BUSY_TIMEOUTS = 2
 
 
 @dataclass
-class Outcome:
+class CallOutcome:
+    """What came of one call."""
+
     fault: Fault | None = None
     succeeded: bool = False
     was_slow: bool = False
@@ -34,7 +36,9 @@ class Outcome:
     questions: frozenset[str] = frozenset()
 
 
-class Subject:
+class ProbedServer:
+    """The server under a probe. It is connected anew when it dies or hangs."""
+
     def __init__(self, settings: ServerSettings, tap: Tap, timeout: float) -> None:
         self._settings, self._tap, self._timeout = settings, tap, timeout
         self._connection: Connection | None = None
@@ -59,7 +63,7 @@ class Subject:
             await self._connection.close(politely=politely)
             self._connection = None
 
-    async def call(self, tool: JsonObject, case: Case) -> Outcome:
+    async def call(self, tool: JsonObject, case: Case) -> CallOutcome:
         """Raises if the server cannot be brought back, or turns the client away."""
         connection = await self.connection()
         self.history.append((tool, case))
@@ -71,7 +75,7 @@ class Subject:
                 answer = answer_from_result("tools/call", await request(connection, "tools/call", params, call, tool))
             except RpcError as error:
                 answer = answer_from_error(error.error)
-            outcome = Outcome(fault_in(answer, case, tool, self._validators), not answer.is_error)
+            outcome = CallOutcome(fault_in(answer, case, tool, self._validators), not answer.is_error)
         except NoAnswerError as error:
             outcome = self._without_answer(error, connection)
             if connection.lost or isinstance(error, TimedOutError | ConnectionLostError | UnreachableError):
@@ -83,21 +87,21 @@ class Subject:
         outcome.questions = frozenset(question.kind for question in call.questions)
         return outcome
 
-    def _without_answer(self, error: NoAnswerError, connection: Connection) -> Outcome:
+    def _without_answer(self, error: NoAnswerError, connection: Connection) -> CallOutcome:
         if isinstance(error, HttpStatusError):
             if error.status in _TURNED_AWAY:
                 raise error
             broke = error.status >= 500
-            return Outcome(Fault(Kind.INTERNAL_ERROR, error.message, str(error.status)) if broke else None)
+            return CallOutcome(Fault(FaultKind.INTERNAL_ERROR, error.message, str(error.status)) if broke else None)
         if connection.lost or isinstance(error, ConnectionLostError | UnreachableError):
-            return Outcome(Fault(Kind.CRASH, error.message, gist(error.message)))
+            return CallOutcome(Fault(FaultKind.CRASH, error.message, message_signature(error.message)))
         if isinstance(error, TimedOutError):
             if error.was_busy:
-                return Outcome(was_slow=True)
-            return Outcome(Fault(Kind.HANG, f"no answer or progress for {format_duration(self._timeout)}"))
+                return CallOutcome(was_slow=True)
+            return CallOutcome(Fault(FaultKind.HANG, f"no answer or progress for {format_duration(self._timeout)}"))
         if isinstance(error, UnansweredError):
-            return Outcome()
-        return Outcome(Fault(Kind.MALFORMED_ANSWER, error.message, gist(error.message)))
+            return CallOutcome()
+        return CallOutcome(Fault(FaultKind.MALFORMED_ANSWER, error.message, message_signature(error.message)))
 
 
 async def _answer(question: Question) -> JsonObject:

@@ -17,10 +17,10 @@ from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing
-from mcp_workbench.probe.cases import Case, Cases, in_turns
-from mcp_workbench.probe.faults import Fault, Kind
+from mcp_workbench.probe.cases import Case, CaseGenerator, round_robin
+from mcp_workbench.probe.faults import Fault, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
-from mcp_workbench.probe.probed_server import Outcome, Subject
+from mcp_workbench.probe.probed_server import CallOutcome, ProbedServer
 from mcp_workbench.probe.random_values import draw, require_extra
 from mcp_workbench.probe.shrinking import Shrinker
 from mcp_workbench.schema.references import dangling_references
@@ -35,8 +35,8 @@ _RANDOM_CASES_EACH = (5, 30)
 _MAX_ALIKE = 5
 _MAX_LEAD_UP = 200
 # Each of these costs a restart, and a hang its timeout too: how many a tool may cause, and how many a shrinking.
-_TOLERATED = {Kind.CRASH: 6, Kind.HANG: 3}
-_SHRINKING = {Kind.CRASH: 12, Kind.HANG: 3}
+_TOLERATED = {FaultKind.CRASH: 6, FaultKind.HANG: 3}
+_SHRINKING = {FaultKind.CRASH: 12, FaultKind.HANG: 3}
 
 
 class _OutOfCallsError(Exception):
@@ -46,7 +46,7 @@ class _OutOfCallsError(Exception):
 @dataclass(eq=False)
 class _Tool:
     definition: JsonObject
-    cases: Cases
+    cases: CaseGenerator
     record: ProbedTool
     has_base: bool = False
     faults: list[tuple[Fault, KeyPath]] = field(default_factory=list)
@@ -57,7 +57,7 @@ class _Tool:
     def has_shown(self, fault: Fault, place: KeyPath) -> bool:
         """Crashes, hangs and bare errors look alike whatever their cause, so another parameter is another bug."""
         places = {at[:1] for known, at in self.faults if _alike(fault, known)}
-        if place and fault.kind in (Kind.CRASH, Kind.HANG, Kind.INTERNAL_ERROR):
+        if place and fault.kind in (FaultKind.CRASH, FaultKind.HANG, FaultKind.INTERNAL_ERROR):
             return not places.isdisjoint({(), place[:1]})
         return bool(places)
 
@@ -66,9 +66,10 @@ class _Tool:
 
 
 class Probe:
-    """`await execute()`. The listener is given the report as it stands, before each call and after each finding.
+    """One probe of one server, run by `execute`.
 
-    The probe opens a connection of its own. `stop` ends it early, and `execute` then returns what was found so far.
+    The listener is given the report as it stands, before each call and after each finding. The probe opens a connection
+    of its own. `stop` ends it early, and `execute` then returns what was found so far.
     """
 
     def __init__(
@@ -83,7 +84,7 @@ class Probe:
             require_loopback(settings.url, "probing sends many malformed calls")
         self.report = ProbeReport(options)
         self._options, self._tap, self._listener = options, tap, listener
-        self._subject = Subject(settings, tap, options.timeout)
+        self._subject = ProbedServer(settings, tap, options.timeout)
         self._tools: dict[str, _Tool] = {}
         self._work: asyncio.Task[None] | None = None
         self._started = time.monotonic()
@@ -173,7 +174,7 @@ class Probe:
             elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
                 record.skipped = "its inputSchema is unusable; 'workbench audit' says why"
             else:
-                self._tools[name] = _Tool(definition, Cases(schema), record)
+                self._tools[name] = _Tool(definition, CaseGenerator(schema), record)
         if not self._tools:
             raise _nothing_to_probe(self.report.tools)
 
@@ -193,7 +194,7 @@ class Probe:
                 tool.record.skipped = reason
 
     async def _try_all(self, plans: dict[_Tool, Iterable[Case]]) -> None:
-        for tool, case in in_turns(zip(repeat(tool), cases, strict=False) for tool, cases in plans.items()):
+        for tool, case in round_robin(zip(repeat(tool), cases, strict=False) for tool, cases in plans.items()):
             if tool.is_given_up or case.place in tool.costly_places:
                 continue
             outcome = await self._call(tool, case, "probing")
@@ -203,7 +204,7 @@ class Probe:
             if outcome.fault:
                 await self._follow_up(tool, Finding(tool.record.name, case, outcome.fault, questions=outcome.questions))
 
-    async def _call(self, tool: _Tool, case: Case, doing: str) -> Outcome:
+    async def _call(self, tool: _Tool, case: Case, doing: str) -> CallOutcome:
         if self.report.calls >= self._options.max_calls:
             raise _OutOfCallsError
         self._tell(f"{doing} {tool.record.name}")
@@ -218,7 +219,7 @@ class Probe:
         fault, findings = finding.fault, self.report.findings
         is_known = tool.has_shown(fault, finding.case.place)
         tool.faults.append((fault, finding.case.place))
-        if fault.kind is Kind.HANG and finding.case.place:
+        if fault.kind is FaultKind.HANG and finding.case.place:
             tool.costly_places.add(finding.case.place)
         if sum(known.kind is fault.kind for known, _ in tool.faults) == _TOLERATED.get(fault.kind):
             tool.is_given_up = True
@@ -238,7 +239,7 @@ class Probe:
             await self._find_lead_up(tool, finding, history)
         if any(other.case.args == finding.case.args for other in others):
             findings.remove(finding)
-        elif fault.kind is Kind.HANG and not finding.reproduced:  # The machine may have been busy.
+        elif fault.kind is FaultKind.HANG and not finding.reproduced:  # The machine may have been busy.
             findings.remove(finding)
             tool.faults.pop()
             tool.costly_places.discard(finding.case.place)

@@ -19,7 +19,7 @@ PROCESSOR_SECONDS = 3
 
 
 class TooSlow(BaseException):
-    """Not an Exception, which Hypothesis would catch."""
+    """The signal that a draw took too long. It is not an Exception, which Hypothesis would catch."""
 
 
 def draw(schema: Any, count: int, number: int) -> list[Any]:

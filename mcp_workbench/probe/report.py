@@ -19,7 +19,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.probe.faults import BAD_OUTPUT, BAD_RESULT, FIXES, STACK_TRACE, UNPLANNED, Kind
+from mcp_workbench.probe.faults import BAD_OUTPUT, BAD_RESULT, FIXES, STACK_TRACE, UNPLANNED, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.probe.probed_server import ANSWERS
 from mcp_workbench.probe.prober import NOT_READ_ONLY
@@ -57,8 +57,8 @@ def _ends_of(lines: Sequence[str]) -> list[str]:
 def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
     fault = finding.fault
     args = clip(to_json(_abridged(masker.value(finding.case.args))), 600)
-    stderr = fault.stderr if fault.kind in (Kind.CRASH, Kind.HANG) else []
-    if fault.kind is Kind.INTERNAL_ERROR:  # The first exception of a chain is the one that says why.
+    stderr = fault.stderr if fault.kind in (FaultKind.CRASH, FaultKind.HANG) else []
+    if fault.kind is FaultKind.INTERNAL_ERROR:  # The first exception of a chain is the one that says why.
         stderr = [line.strip() for line in fault.stderr if _EXCEPTION.search(line)][:1]
     remarks = [
         *([f"It shows only after {plural(len(finding.after), 'earlier call')}."] if finding.after else []),
@@ -94,7 +94,7 @@ def report_lines(report: ProbeReport, masker: Masker) -> list[Line]:
         names = listing(one_line(tool.name) for tool in report.tools if tool.skipped == reason)
         advice = "; --allow TOOL adds one" if reason == NOT_READ_ONLY else ""
         lines.append([Styled("  - ", "yellow"), Styled(names), Styled(f"  skipped: {reason}{advice}", "dim")])
-    for finding in ordered(report):
+    for finding in findings_by_severity(report):
         lines += [[], *finding_lines(finding, masker)]
     verdicts = {
         ExitCode.PASSED: Styled("PASSED", "bold green"),
@@ -109,9 +109,9 @@ def report_lines(report: ProbeReport, masker: Masker) -> list[Line]:
     return [*lines, [], *ending, [verdicts.get(report.exit_code, Styled("FAILED", "bold red")), *summary]]
 
 
-def ordered(report: ProbeReport) -> list[Finding]:
+def findings_by_severity(report: ProbeReport) -> list[Finding]:
     """The gravest first."""
-    return sorted(report.findings, key=lambda finding: list(Kind).index(finding.fault.kind))
+    return sorted(report.findings, key=lambda finding: list(FaultKind).index(finding.fault.kind))
 
 
 def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
@@ -149,7 +149,7 @@ def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
                 "reproduced": finding.reproduced,
                 "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
             }
-            for finding in ordered(report)
+            for finding in findings_by_severity(report)
         ],
     }
 
@@ -171,7 +171,7 @@ def findings_collection(
     ]
     ids: set[str] = set()
     # A hang may leave the server stuck, and fail the steps after it.
-    for finding in sorted(ordered(report), key=lambda finding: finding.fault.kind is Kind.HANG):
+    for finding in sorted(findings_by_severity(report), key=lambda finding: finding.fault.kind is FaultKind.HANG):
         ids.add(step_id := unique_name(f"{finding.tool}_{finding.fault.kind}", ids))
         lines += [""] * (len(ids) > 1) + [
             f"  # {''.join(filter(str.isprintable, one_line(finding.fault.message, 110)))}"
@@ -186,10 +186,10 @@ def _step(finding: Finding) -> JsonObject:
     """The run itself fails on a crash, a hang, a malformed answer and a broken outputSchema."""
     refused = finding.case.must_be_refused
     checks: list[JsonObject] = [{"is_error": True}] if refused else []
-    if finding.fault.kind in (Kind.OUTPUT_SCHEMA, Kind.MALFORMED_ANSWER):
+    if finding.fault.kind in (FaultKind.OUTPUT_SCHEMA, FaultKind.MALFORMED_ANSWER):
         held_back = f"{BAD_OUTPUT}|{BAD_RESULT}"
         checks.append({"not": True, "matches": held_back, "message": "the server holds back a bad result"})
-    if finding.fault.kind is not Kind.OUTPUT_SCHEMA:  # One bug must not be mended into another.
+    if finding.fault.kind is not FaultKind.OUTPUT_SCHEMA:  # One bug must not be mended into another.
         checks += [
             {"not": True, "matches": "{{stack_trace}}", "message": "a stack trace leaks"},
             {"not": True, "matches": "{{unhandled}}", "message": "an exception is not handled"},

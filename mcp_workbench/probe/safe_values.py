@@ -78,19 +78,22 @@ def _short_wait(schema: Json, root: Json, name: str) -> int | float | None:
     return max([step, *filter(is_number, floors)])
 
 
-def tamed(value: Json, schema: Json, root: Json, name: str = "", inherited: tuple[str, ...] = ()) -> Json:
+def with_safe_values(value: Json, schema: Json, root: Json, name: str = "", inherited: tuple[str, ...] = ()) -> Json:
     """The value with each harmful part replaced. A choice that the schema lists is the server's own, unless a URL."""
     addresses = addresses_for(schema, root, name) or inherited
     if isinstance(value, dict):
         declared = {key for option in branches(schema, root) for key in as_object(option.get("properties"))}
         return {
-            key: tamed(item, child_schema(schema, root, key), root, key, () if key in declared else addresses)
+            key: with_safe_values(
+                item, child_schema(schema, root, key), root, key, () if key in declared else addresses
+            )
             for key, item in value.items()
             if key in declared or not names_real_host(key)
         }
     if isinstance(value, list):
         return [
-            tamed(item, child_schema(schema, root, index), root, name, addresses) for index, item in enumerate(value)
+            with_safe_values(item, child_schema(schema, root, index), root, name, addresses)
+            for index, item in enumerate(value)
         ]
     if isinstance(value, str):
         if "//" not in value and any(value in (choices(option) or ()) for option in branches(schema, root)):

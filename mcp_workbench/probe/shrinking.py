@@ -9,7 +9,10 @@ _MAX_TRIES = 80
 
 
 class Shrinker:
-    """`still_fails` tries a candidate. A crash or a hang is costly to repeat, so `max_failures` bounds those."""
+    """A search for the smallest arguments that still show a bug.
+
+    `still_fails` tries a candidate. A crash or a hang is costly to repeat, so `max_failures` bounds those.
+    """
 
     def __init__(
         self, args: JsonObject, still_fails: Callable[[JsonObject], Awaitable[bool]], max_failures: int

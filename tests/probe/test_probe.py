@@ -18,7 +18,7 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.answers import answer_from_result
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.probe import random_values as drawing
-from mcp_workbench.probe.cases import Cases
+from mcp_workbench.probe.cases import CaseGenerator
 from mcp_workbench.probe.faults import fault_in
 from mcp_workbench.probe.model import ProbeOptions
 from mcp_workbench.probe.prober import Probe
@@ -211,7 +211,7 @@ def test_only_example_hosts_are_generated_whatever_the_schema_suggests():
         "mirrorURLs": {"type": "array", "items": {"$ref": "#/$defs/text"}},
     }
     others = {"note": {**text, "pattern": r"^[a-z]{3}\.test$|^x$"}, "more": {"$ref": "#"}}
-    cases = Cases({"type": "object", "properties": addresses | others, "$defs": {"text": text}})
+    cases = CaseGenerator({"type": "object", "properties": addresses | others, "$defs": {"text": text}})
     drawn = cases.valid(asyncio.run(drawing.draw([cases.schema], 40, 1))[0])
     assert len(drawn) > 10, "a recursive schema is served"
     reserved = r"|(https?://|[\w+]+@)?([a-z]\.)*(example\.(com|org|net)|host\.invalid)([:/].*)?|192\.0\.2\.1"
@@ -246,7 +246,7 @@ def test_only_example_hosts_are_generated_whatever_the_schema_suggests():
 def test_refusals_and_content_are_told_from_bugs(args, text, is_error, kind):
     schema = {"properties": {"n": {"type": "integer"}, "optional": {"type": "string"}}, "required": ["n"]}
     answer = answer_from_result("tools/call", {"content": [{"type": "text", "text": text}], "isError": is_error})
-    fault = fault_in(answer, Cases(schema).make(args), {"name": "t"}, Validators())
+    fault = fault_in(answer, CaseGenerator(schema).make(args), {"name": "t"}, Validators())
     assert (fault and fault.kind) == kind
 
 
@@ -263,6 +263,6 @@ def test_shrinking_keeps_only_what_matters():
 def test_real_schemas_get_a_valid_case_and_an_invalid_one():
     for contract in contracts().values():
         for tool in contract["tools"]:
-            cases = Cases(tool["inputSchema"])
+            cases = CaseGenerator(tool["inputSchema"])
             base, *_ = cases.plausible()
             assert not tool["inputSchema"].get("properties") or any(case.violations for case in cases.around(base))

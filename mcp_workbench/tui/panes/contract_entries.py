@@ -20,7 +20,7 @@ from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import format_size, one_line
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
 from mcp_workbench.probe.model import ProbeReport
-from mcp_workbench.probe.report import finding_lines, ordered, report_lines
+from mcp_workbench.probe.report import finding_lines, findings_by_severity, report_lines
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.tui.widgets.text import bar, spread, text
 from mcp_workbench.workspace.contract_review import Review
@@ -116,7 +116,7 @@ def coverage_entries(coverage: ServerCoverage) -> Iterator[Entry]:
 
 def probe_entries(report: ProbeReport, masker: Masker) -> Iterator[Entry]:
     after = [[], [Styled("Enter opens the form with these arguments; w saves the findings as tests.", "cyan")]]
-    for finding in ordered(report):
+    for finding in findings_by_severity(report):
         message = ("  " + one_line(finding.fault.message), "dim")
         row = _row((f"✗ {finding.fault.kind} ", "bold red"), one_line(finding.tool), message)
         lines = [*finding_lines(finding, masker), *after]
