@@ -24,7 +24,10 @@ def split_address(text: str) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Address:
-    """One that would let strangers in, or whose certificate cannot be used, cannot be made."""
+    """Where a server listens, with its token and certificate.
+
+    One that would let strangers in, or whose certificate cannot be used, cannot be made.
+    """
 
     host: str = LOOPBACK
     port: int = 0

@@ -31,7 +31,7 @@ from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.engine.variables import Absent, TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.schema.examples import example
-from mcp_workbench.serving.running import Progress, Runs
+from mcp_workbench.serving.running import ActiveRuns, Progress
 from mcp_workbench.serving.toolbox import Context, ServedTool, tool_result, tool_server
 
 _MAX_NAME = 64
@@ -40,6 +40,8 @@ _MAX_MESSAGE = 4000
 
 @dataclass(frozen=True)
 class Limits:
+    """How long a served collection may run, and how many may run at once."""
+
     timeout: float
     """For a whole call, with its wait for a turn."""
     max_concurrent: int
@@ -108,6 +110,8 @@ def _faults_of_params(collection: Collection) -> list[Problem]:
 
 
 class CollectionTools:
+    """Collections that are served as tools, each call being one run."""
+
     def __init__(
         self, options: RunOptions, limits: Limits, masker: Masker, on_failure: Callable[[str, Problem], None]
     ) -> None:
@@ -119,7 +123,7 @@ class CollectionTools:
         self._masker = masker
         self._on_failure = on_failure
         self._turns = asyncio.Semaphore(limits.max_concurrent)
-        self._runs = Runs()
+        self._runs = ActiveRuns()
 
     def server(self, collections: dict[str, Collection]) -> Server[Any]:
         tools = [

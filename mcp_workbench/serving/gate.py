@@ -14,7 +14,9 @@ from mcp_workbench.core.loopback import is_loopback
 from mcp_workbench.serving.address import Address
 
 
-class Gate:
+class AccessGuard:
+    """ASGI middleware that refuses a request with a wrong Host, Origin or token."""
+
     def __init__(self, app: ASGIApp, address: Address) -> None:
         self._app = app
         self._token = address.token

@@ -20,7 +20,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_workbench.serving.address import PATH, Address
-from mcp_workbench.serving.gate import Gate
+from mcp_workbench.serving.gate import AccessGuard
 
 AnyServer = Server[Any] | MCPServer[Any]
 
@@ -33,7 +33,10 @@ _UNHEARD_SECONDS = 0.5
 
 
 class Listener:
-    """Serves over stdio, or over HTTP when it has an address. The server's lifespan is entered once either way."""
+    """The host of one server: over stdio, or over HTTP when it has an address.
+
+    The server's lifespan is entered once either way.
+    """
 
     def __init__(self, server: AnyServer, address: Address | None, drain_seconds: float) -> None:
         self._server = server
@@ -141,7 +144,7 @@ class Listener:
         )
         web = _WebServer(
             uvicorn.Config(
-                Gate(_EndingStreams(app, self._drained), address),
+                AccessGuard(_EndingStreams(app, self._drained), address),
                 log_level="critical",
                 lifespan="on",
                 ws="none",

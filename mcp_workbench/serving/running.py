@@ -11,7 +11,7 @@ from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepProgressed
 from mcp_workbench.engine.results import RunResult
 from mcp_workbench.engine.run import Run
-from mcp_workbench.serving.toolbox import Context, sendable
+from mcp_workbench.serving.toolbox import Context, without_surrogates
 
 Result = TypeVar("Result")
 
@@ -21,8 +21,11 @@ def leaf_count(steps: Iterable[Step]) -> int:
     return sum(not any(step.children()) or step.judges_its_include for outer in steps for _, step in walk(outer))
 
 
-class Runs:
-    """Each run has a task of its own, so that its `always` steps are done even when the request is cancelled."""
+class ActiveRuns:
+    """The runs that callers have started.
+
+    Each run has a task of its own, so that its `always` steps are done even when the request is cancelled.
+    """
 
     def __init__(self) -> None:
         self._going: dict[asyncio.Task[Any], Run] = {}
@@ -83,7 +86,7 @@ class Progress:
             if self._unsent.full():
                 self._unsent.get_nowait()
                 self._unsent.task_done()
-            self._unsent.put_nowait((reached, None if self._may_hold_secret else sendable(one_line(message))))
+            self._unsent.put_nowait((reached, None if self._may_hold_secret else without_surrogates(one_line(message))))
 
     @contextlib.asynccontextmanager
     async def reported(self) -> AsyncIterator[None]:

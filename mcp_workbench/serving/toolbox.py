@@ -29,6 +29,8 @@ Outcome: TypeAlias = CallToolResult | InputRequiredResult
 
 @dataclass(frozen=True)
 class ServedTool:
+    """A tool's definition, and the function that answers its calls."""
+
     definition: JsonObject
     """As `tools/list` gives it."""
     call: Callable[[Context, CallToolRequestParams], Awaitable[Outcome]]
@@ -36,18 +38,18 @@ class ServedTool:
 
 
 def tool_result(text: str, structured: Json = None, *, is_error: bool = False) -> CallToolResult:
-    content = [TextContent(type="text", text=sendable(text))]
-    extra = {} if structured is None else {"structured_content": sendable(structured)}
+    content = [TextContent(type="text", text=without_surrogates(text))]
+    extra = {} if structured is None else {"structured_content": without_surrogates(structured)}
     return CallToolResult(content=[*content], is_error=is_error, **extra)
 
 
-def sendable(value: Json) -> Json:
+def without_surrogates(value: Json) -> Json:
     """Without halves of surrogate pairs, which a server can send us, and on which the SDK's writer would die."""
     if isinstance(value, str):
         return value if value.isascii() else value.encode(errors="replace").decode()
     if isinstance(value, dict):
-        return {sendable(key): sendable(item) for key, item in value.items()}
-    return [sendable(item) for item in value] if isinstance(value, list | tuple) else value
+        return {without_surrogates(key): without_surrogates(item) for key, item in value.items()}
+    return [without_surrogates(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def tool_server(
@@ -61,7 +63,7 @@ def tool_server(
     """`reject` makes the result for arguments that do not fit, so that a model can read it and try again."""
     by_name = {tool.definition["name"]: tool for tool in tools}
     validators = {key: SchemaValidator(tool.definition["inputSchema"]) for key, tool in by_name.items()}
-    listed = [Tool.model_validate(sendable(tool.definition)) for tool in tools]
+    listed = [Tool.model_validate(without_surrogates(tool.definition)) for tool in tools]
 
     async def list_tools(context: Context, params: object) -> ListToolsResult:
         return ListToolsResult(tools=listed)

@@ -24,7 +24,7 @@ from support.clients import ERAS, listening
 from mcp_workbench.cli.listening import take_address
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.serving.address import Address, split_address
-from mcp_workbench.serving.gate import Gate
+from mcp_workbench.serving.gate import AccessGuard
 from mcp_workbench.serving.listen import MAX_BODY_BYTES
 
 pytestmark = pytest.mark.slow
@@ -130,7 +130,7 @@ def test_the_gate(where, headers, status):
         sent.append(message)
 
     pairs = [(name.lower().encode(), value.encode()) for name, value in {"Host": "127.0.0.1:1", **headers}.items()]
-    asyncio.run(Gate(Response(), where)({"type": "http", "headers": pairs}, None, send))
+    asyncio.run(AccessGuard(Response(), where)({"type": "http", "headers": pairs}, None, send))
     assert sent[0]["status"] == status
 
 

@@ -24,7 +24,7 @@ from mcp_workbench.recording.mock.generated import MadeUp, refused, text_result
 from mcp_workbench.recording.mock.playback import Playback
 from mcp_workbench.recording.recording_file import CALL_KINDS, RecordedCall
 from mcp_workbench.recording.traffic import LIST_METHODS
-from mcp_workbench.serving.toolbox import Context, sendable
+from mcp_workbench.serving.toolbox import Context, without_surrogates
 
 _OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")
 _HANDSHAKES = ("initialize", "server/discover")
@@ -42,9 +42,9 @@ class BadDay:
 
 def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> Server[Any]:
     """Without recorded results, answers are made up from the contract."""
-    calls = [RecordedCall(**sendable(vars(call))) for call in calls]
-    identity = replace(catalog.identity, **sendable(vars(catalog.identity)))
-    catalog = _with_unlisted(replace(catalog, identity=identity, items=sendable(catalog.items)), calls)
+    calls = [RecordedCall(**without_surrogates(vars(call))) for call in calls]
+    identity = replace(catalog.identity, **without_surrogates(vars(catalog.identity)))
+    catalog = _with_unlisted(replace(catalog, identity=identity, items=without_surrogates(catalog.items)), calls)
     texts = {key: value for key, value in identity.info.items() if isinstance(value, str)}
     server: Server[Any] = Server(
         texts.get("name") or "workbench-mock",

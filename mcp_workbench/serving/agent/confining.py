@@ -31,8 +31,8 @@ NEEDS_APPROVAL = SafeWording(
 )
 
 
-class Confinement:
-    """For one call of a tool. Every run that an agent causes is made here."""
+class ConfinedRunner:
+    """The policy as it applies to one call of a tool. Every run that an agent causes is made here."""
 
     def __init__(self, policy: Policy, targets: Targets, masker: Masker) -> None:
         self._policy, self._targets, self._masker = policy, targets, masker

@@ -46,6 +46,8 @@ _REWORDINGS = {
 
 
 class AgentError(WorkbenchError):
+    """An error with a stable code, by which an agent can decide what to do."""
+
     def __init__(self, code: str, message: str, hint: str | None = None, causes: Sequence[Problem] = ()) -> None:
         super().__init__(message, hint)
         self.code = code

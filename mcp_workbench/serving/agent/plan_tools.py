@@ -17,7 +17,7 @@ from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine.results import Report, count_statuses
 from mcp_workbench.reports.details import totals_text
 from mcp_workbench.serving.agent import tool as declare
-from mcp_workbench.serving.agent.confining import Confinement
+from mcp_workbench.serving.agent.confining import ConfinedRunner
 from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.plans import Plan, PlanStream
 from mcp_workbench.serving.agent.sizes import shortened
@@ -91,7 +91,7 @@ async def plan_add_stream(
         raise AgentError("LIMIT_REACHED", f"a plan has at most {_MAX_STREAMS} streams", "Join some.")
     # What a stream needs may be added later, so the order is checked when the plan is executed.
     unordered = [replace(stream, needs=[]) for stream in streams.values()]
-    collection = _collection(request, request.confinement(), plan, unordered)
+    collection = _collection(request, request.runner(), plan, unordered)
     if misuse := next(filter(None, (shell_misuse(item["command"]) for item in verify)), None):
         raise misuse
     plan.streams = streams
@@ -110,15 +110,15 @@ async def plan_execute(
 ) -> JsonObject:
     """Check a plan, start it in the background and return at once. order has the streams in groups, each needing only
     earlier groups."""
-    bench, plan, confinement = request.bench, _draft(request, plan_id), request.confinement()
+    bench, plan, runner = request.bench, _draft(request, plan_id), request.runner()
     if not plan.streams:
         raise _no_streams()
     plan.max_parallel = None if parallel else 1
-    options = confinement.options(approved=approve_side_effects)
+    options = runner.options(approved=approve_side_effects)
     try:
-        collection = _collection(request, confinement, plan, plan.streams.values())
-        rehearsal = confinement.run(collection, options)
-        confinement.require_started(rehearsal.rehearse())
+        collection = _collection(request, runner, plan, plan.streams.values())
+        rehearsal = runner.run(collection, options)
+        runner.require_started(rehearsal.rehearse())
     except InvalidFileError as error:
         hint = "Nothing was run. Mend it with plan_add_stream, which replaces a stream of the same id."
         raise AgentError("EXECUTION_FAILED", "the plan cannot be run", hint, _without_lines(error)) from None
@@ -126,7 +126,7 @@ async def plan_execute(
     if plan.dry_run:
         plan.run = rehearsal
     else:
-        plan.run = confinement.run(collection, options, plan.hear)
+        plan.run = runner.run(collection, options, plan.on_event)
         plan.work = bench.runs.start(plan.run, plan.run.execute())
     action = collection.steps[0].action
     assert isinstance(action, Parallel)
@@ -205,10 +205,10 @@ def _no_streams() -> AgentError:
     return AgentError("NO_STREAMS", "the plan has no streams", "Add one with plan_add_stream.")
 
 
-def _collection(request: Request, confinement: Confinement, plan: Plan, streams: Iterable[PlanStream]) -> Collection:
+def _collection(request: Request, runner: ConfinedRunner, plan: Plan, streams: Iterable[PlanStream]) -> Collection:
     policy = request.bench.policy
     try:
-        collection = confinement.load(policy.folder / _FILE, plan.text({name: name for name in plan.targets}, streams))
+        collection = runner.load(policy.folder / _FILE, plan.text({name: name for name in plan.targets}, streams))
     except InvalidFileError as error:
         raise InvalidFileError(_without_lines(error)) from None
     if program := next((step for _, step in collection.walk() if isinstance(step.action, Exec)), None):
@@ -237,7 +237,7 @@ def _save(request: Request, plan: Plan, path: Path) -> JsonObject:
         raise AgentError("FILE_EXISTS", f"{display_path(path)} exists, and is never replaced", "Choose another name.")
     targets = plan.servers or {name: request.bench.targets.named(name) for name in plan.targets}
     text = plan.text({name: target.written(path.parent) for name, target in targets.items()}, plan.streams.values())
-    collection = request.confinement().load(path, text)
+    collection = request.runner().load(path, text)
     write_atomically(path, text)
     moved = path.parent != request.bench.policy.folder and any(
         isinstance(step.action, Exec) for _, step in collection.walk()

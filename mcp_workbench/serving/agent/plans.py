@@ -31,6 +31,8 @@ _STREAM, _STEP = 3, 5
 
 @dataclass
 class PlanStream:
+    """One sequence of a plan's steps, and the streams that it waits for."""
+
     id: str
     description: str
     needs: list[str]
@@ -56,6 +58,8 @@ class PlanStream:
 
 @dataclass
 class Plan:
+    """Long work that an agent builds up and starts: its streams, and their run."""
+
     task: str
     targets: list[str]
     max_steps: int
@@ -95,7 +99,7 @@ class Plan:
     def _fault(self) -> BaseException | None:
         return self.work.exception() if self.work and self.work.done() and not self.work.cancelled() else None
 
-    def hear(self, event: RunEvent) -> None:
+    def on_event(self, event: RunEvent) -> None:
         self.touched = monotonic()
         match event:
             case RunStarted():
@@ -184,6 +188,8 @@ def _ending(results: list[StepResult], state: State) -> JsonObject:
 
 
 class Plans:
+    """The plans that are open, by id."""
+
     def __init__(self, idle_seconds: float) -> None:
         self._idle_seconds = idle_seconds
         self._by_id: dict[str, Plan] = {}

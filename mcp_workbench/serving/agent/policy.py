@@ -21,6 +21,8 @@ def _restart_with(flag: str) -> str:
 
 @dataclass(frozen=True)
 class Policy:
+    """The folders, variables, hosts and programs that an agent may use."""
+
     roots: Sequence[Path]
     """With symbolic links resolved. Relative paths start at the first."""
     environ: Mapping[str, str]

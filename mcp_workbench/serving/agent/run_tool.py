@@ -19,7 +19,7 @@ from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.confining import NEEDS_APPROVAL
 from mcp_workbench.serving.agent.errors import AgentError, problem_text
 from mcp_workbench.serving.agent.outcomes import failure_json, step_brief
-from mcp_workbench.serving.agent.sizes import fitting, shortened
+from mcp_workbench.serving.agent.sizes import first_that_fit, shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, text, texts
 from mcp_workbench.serving.running import Progress
 
@@ -66,7 +66,7 @@ async def run_collection(
     """Run a test collection on freshly started servers, and say what failed and why. A collection is YAML such as:
     {server: TARGET, steps: [{tool: add, args: {a: 1}, capture: {id: $.id}, expect: [{path: $.a, equals: 1}]},
     {tool: get, args: {id: "{{id}}"}}]}. Checks: equals, contains, matches, exists, gt, lt, length, type, is_error."""
-    bench, confinement = request.bench, request.confinement()
+    bench, runner = request.bench, request.runner()
     if bool(path) == bool(yaml):
         raise WorkbenchError("give exactly one of 'path' and 'yaml'")
     if update_snapshots and not path:
@@ -74,9 +74,9 @@ async def run_collection(
     if update_snapshots and not approve_side_effects:
         raise AgentError("APPROVAL_REQUIRED", "update_snapshots rewrites files", NEEDS_APPROVAL.hint)
     default = bench.targets.named(target) if target else None
-    collection = confinement.load(bench.policy.file(path or INLINE_BASELINE), yaml or None)
+    collection = runner.load(bench.policy.file(path or INLINE_BASELINE), yaml or None)
     options = replace(
-        confinement.options(approved=approve_side_effects, env_files=env_files),
+        runner.options(approved=approve_side_effects, env_files=env_files),
         variables=variables or {},
         environment=environment or None,
         data=bench.policy.file(data) if data else None,
@@ -90,11 +90,11 @@ async def run_collection(
         table = DataRows([collection], options, request.masker)
         rows, report.warnings = table.options_for(collection), report.warnings + table.warnings
     progress = Progress(request.context, collection, len(rows))
-    runs = [confinement.run(collection, row, progress, default) for row in rows]
+    runs = [runner.run(collection, row, progress, default) for row in rows]
     async with progress.reported():
         await _execute(request, runs, report, timeout_seconds, fail_fast)
     if not report.steps:
-        confinement.require_started(report.runs[0])
+        runner.require_started(report.runs[0])
     for run in report.runs:
         run.mask(request.masker)
     return _outcome(report, request, show_output) | bench.keep(report)
@@ -135,7 +135,7 @@ def _outcome(report: Report, request: Request, show_output: bool) -> JsonObject:
         steps += [row | step_brief(step, with_output=show_output) for step in run.steps if step.message != NOT_SELECTED]
     problems = [*report.warnings, *(problem for run in report.runs for problem in run.problems)]
     said = list(dict.fromkeys(problem_text(masked_problem(problem, request.masker)) for problem in problems))
-    shown_failures, shown_steps = fitting(failures, 14_000), fitting(steps, 12_000)
+    shown_failures, shown_steps = first_that_fit(failures, 14_000), first_that_fit(steps, 12_000)
     left_out = {"failures": len(failures) - len(shown_failures), "steps": len(steps) - len(shown_steps)}
     ran_nothing = all(run.status is Status.SKIPPED for run in report.runs)
     return {

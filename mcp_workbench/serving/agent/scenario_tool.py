@@ -35,9 +35,9 @@ from mcp_workbench.schema.references import resolve
 from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.contract_tools import SOURCE, catalog_of
 from mcp_workbench.serving.agent.journeys import derived_scenarios
-from mcp_workbench.serving.agent.sizes import MAX_PAYLOAD, fitting, shortened, size_of
+from mcp_workbench.serving.agent.sizes import MAX_PAYLOAD, first_that_fit, shortened, size_of
 from mcp_workbench.serving.agent.tool import Request, text, texts, whole
-from mcp_workbench.serving.toolbox import sendable
+from mcp_workbench.serving.toolbox import without_surrogates
 from mcp_workbench.yamlio.writer import to_yaml
 
 _QUESTION = "scenarios"
@@ -127,10 +127,10 @@ async def generate_scenarios(
 def _question(tools: dict[str, JsonObject], goal: str, count: int) -> CreateMessageRequest:
     keys = ("name", "description", "inputSchema", "outputSchema", "annotations")
     briefs = (shortened({key: tool[key] for key in keys if key in tool}, 8000)[0] for tool in tools.values())
-    shown = fitting(briefs, _MAX_CONTRACT)
+    shown = first_that_fit(briefs, _MAX_CONTRACT)
     lines = [f"Write {plural(count, 'scenario')}.", *([f"Their goal: {goal}"] if goal else []), "", "The tools:"]
     content = TextContent(
-        type="text", text=sendable("\n".join([*lines, *(to_json(tool, compact=True) for tool in shown)]))
+        type="text", text=without_surrogates("\n".join([*lines, *(to_json(tool, compact=True) for tool in shown)]))
     )
     message = SamplingMessage(role="user", content=content)
     return CreateMessageRequest(

@@ -16,7 +16,7 @@ from mcp_workbench.serving.agent.plans import Plans
 from mcp_workbench.serving.agent.policy import Policy
 from mcp_workbench.serving.agent.sizes import MAX_RESULT, shortened
 from mcp_workbench.serving.agent.targets import Targets
-from mcp_workbench.serving.agent.tool import AgentTool, Bench, Request
+from mcp_workbench.serving.agent.tool import AgentState, AgentTool, Request
 from mcp_workbench.serving.toolbox import Context, Outcome, ServedTool, tool_result, tool_server
 
 TOOLS = [
@@ -35,7 +35,7 @@ def agent_server(
 ) -> Server[Any]:
     """`on_fault` hears of what is the workbench's own fault."""
     masker.add(list(secrets_in_pairs(policy.environ)))
-    bench = Bench(policy, masker, Targets(policy, masker), Plans(plan_idle_seconds))
+    bench = AgentState(policy, masker, Targets(policy, masker), Plans(plan_idle_seconds))
 
     async def call(tool: AgentTool, context: Context, params: CallToolRequestParams) -> Outcome:
         request = Request(bench, context, params, masker.fork())

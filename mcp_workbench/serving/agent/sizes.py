@@ -50,7 +50,7 @@ def _cut(value: Json, characters: int, items: int, keys: int, depth: int) -> Jso
     return [inner(item) for item in value[: items if depth else 0]] if isinstance(value, list) else value
 
 
-def fitting(items: Iterable[Json], room: int) -> list[Json]:
+def first_that_fit(items: Iterable[Json], room: int) -> list[Json]:
     """The first items, for as long as they fit. The very first is always kept."""
     kept: list[Json] = []
     for item in items:
@@ -63,7 +63,7 @@ def fitting(items: Iterable[Json], room: int) -> list[Json]:
 
 def page(name: str, items: Sequence[Json], offset: int) -> JsonObject:
     """As many of the items from `offset` on as fit, under `name`; and where to go on, if any are left."""
-    kept = fitting((shortened(item, MAX_PAYLOAD)[0] for item in items[offset:]), MAX_PAYLOAD)
+    kept = first_that_fit((shortened(item, MAX_PAYLOAD)[0] for item in items[offset:]), MAX_PAYLOAD)
     end = offset + len(kept)
     more = {"next_offset": end} if end < len(items) else {}
     return {name: kept, **more, **({} if kept == list(items[offset:end]) else {"truncated": True})}

@@ -95,7 +95,7 @@ async def run_target_tool(
 ) -> JsonObject:
     """Call one tool of a target and return its output. status is passed, failed (the tool reported an error or broke
     its outputSchema) or error (no answer). The target keeps running, with its state, for later calls."""
-    bench, masker, confinement = request.bench, request.masker, request.confinement()
+    bench, masker, confinement = request.bench, request.masker, request.runner()
     chosen = bench.targets.named(target)
     step = {"tool": tool, "args": arguments or {}, "precheck": precheck, **({"answers": answers} if answers else {})}
     collection = from_data({"steps": [escape(step)]})

@@ -34,6 +34,8 @@ def hide_values(variables: dict[str, str], masker: Masker) -> None:
 
 @dataclass
 class Target:
+    """A server that an agent has registered."""
+
     name: str
     keys: JsonObject
     """As in a collection's `server`, with `{{env.NAME}}` where a value goes, and without `cwd`."""
@@ -61,6 +63,8 @@ class Target:
 
 
 class Targets:
+    """The registered servers, by name."""
+
     def __init__(self, policy: Policy, masker: Masker) -> None:
         self._policy = policy
         self._masker = masker

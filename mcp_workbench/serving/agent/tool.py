@@ -13,11 +13,11 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.history import remember
 from mcp_workbench.reports.json_report import report_json
-from mcp_workbench.serving.agent.confining import Confinement
+from mcp_workbench.serving.agent.confining import ConfinedRunner
 from mcp_workbench.serving.agent.plans import Plans
 from mcp_workbench.serving.agent.policy import Policy
 from mcp_workbench.serving.agent.targets import Targets
-from mcp_workbench.serving.running import Runs
+from mcp_workbench.serving.running import ActiveRuns
 from mcp_workbench.serving.toolbox import Context
 
 Handler: TypeAlias = Callable[..., Awaitable[JsonObject | InputRequiredResult]]
@@ -30,14 +30,14 @@ ACTS = {"readOnlyHint": False, "destructiveHint": True}
 
 
 @dataclass
-class Bench:
-    """What lasts from call to call."""
+class AgentState:
+    """The agent server's state, which lasts from call to call."""
 
     policy: Policy
     masker: Masker
     targets: Targets
     plans: Plans
-    runs: Runs = field(default_factory=Runs)
+    runs: ActiveRuns = field(default_factory=ActiveRuns)
     reports: dict[str, Report] = field(default_factory=dict)
 
     def keep(self, report: Report) -> JsonObject:
@@ -55,18 +55,22 @@ class Bench:
 
 @dataclass
 class Request:
-    bench: Bench
+    """One call of a tool, with all that its handler has to work with."""
+
+    bench: AgentState
     context: Context
     params: CallToolRequestParams
     masker: Masker
     """This call's own, so that what one collection calls a secret is not starred out of every later result."""
 
-    def confinement(self) -> Confinement:
-        return Confinement(self.bench.policy, self.bench.targets, self.masker)
+    def runner(self) -> ConfinedRunner:
+        return ConfinedRunner(self.bench.policy, self.bench.targets, self.masker)
 
 
 @dataclass(frozen=True)
 class AgentTool:
+    """A tool of the agent server: what is listed, and the function that answers."""
+
     definition: JsonObject
     handler: Handler
 

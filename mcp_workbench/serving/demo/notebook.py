@@ -50,6 +50,8 @@ class Export(BaseModel):
 
 
 class Notebook:
+    """The demo's notes and export jobs, in memory."""
+
     def __init__(self) -> None:
         self.notes: dict[int, Note] = {}
         self.exports: dict[str, Export] = {}
