@@ -18,6 +18,8 @@ _SAFE_TO_OPEN = (".png", ".jpg", ".gif", ".webp", ".bmp", ".wav", ".mp3", ".ogg"
 
 
 class Attachment(NamedTuple):
+    """An image, a sound or a blob from a result, still in base64."""
+
     mime_type: str
     encoded: str
 

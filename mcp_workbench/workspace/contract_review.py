@@ -43,8 +43,8 @@ class Baseline:
     """By the user, rather than found as the server's lock."""
 
 
-class Review:
-    """Of one catalog. When the server lists something else, it gets a new review."""
+class ContractReview:
+    """The audit, the changes and the coverage of one catalog. A server that lists something else gets a new review."""
 
     def __init__(self, server: LiveServer, catalog: Catalog, workspace: Workspace) -> None:
         self.server, self.catalog, self._workspace = server, catalog, workspace

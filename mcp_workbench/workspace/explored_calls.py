@@ -24,6 +24,8 @@ _CALL_ID = "call"
 
 @dataclass(eq=False)
 class ExploredCall:
+    """One call that was made by hand: its result, and the checks and captures that the user pinned on it."""
+
     server: LiveServer
     kind: str
     name: str

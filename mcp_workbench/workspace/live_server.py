@@ -29,6 +29,8 @@ _SETTLE_SECONDS = 0.2
 
 
 class State(StrEnum):
+    """How far a server's connection is."""
+
     IDLE = "not connected"
     CONNECTING = "connecting"
     CONNECTED = "connected"
@@ -40,6 +42,8 @@ def _not_connected() -> WorkbenchError:
 
 
 class LiveServer:
+    """A server in the interface: its connection, its state, and what it lists."""
+
     def __init__(self, name: str, source: str, spec: ServerSpec | None, masker: Masker) -> None:
         self.name, self.source, self.spec = name, source, spec
         self.collection: Collection | None = None

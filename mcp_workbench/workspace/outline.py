@@ -37,6 +37,8 @@ NEW_STEPS: dict[str, JsonObject] = {
 
 
 class Part(NamedTuple):
+    """One row of a collection's outline."""
+
     kind: Literal["file", "step", "stream", "section"]
     address: KeyPath
     depth: int

@@ -9,7 +9,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, json_equal
 _MAX_ENTRIES = 1000
 
 
-class Remembered:
+class StoredEntries:
     """Entries in a stored file. Only the changed ones are written, so that two instances keep each other's."""
 
     def __init__(self, path: Path, section: str) -> None:
@@ -37,9 +37,9 @@ class Remembered:
             self._changed = {}
 
 
-def drafts() -> Remembered:
-    return Remembered(data_folder() / "drafts.json", "drafts")
+def drafts() -> StoredEntries:
+    return StoredEntries(data_folder() / "drafts.json", "drafts")
 
 
-def preferences() -> Remembered:
-    return Remembered(config_folder() / "settings.json", "settings")
+def preferences() -> StoredEntries:
+    return StoredEntries(config_folder() / "settings.json", "settings")

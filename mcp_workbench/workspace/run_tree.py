@@ -25,6 +25,8 @@ _MAX_VALUE_LINES = 200
 
 @dataclass(eq=False, slots=True)
 class Row:
+    """One row of the run view: a run, a group, a lane or a step."""
+
     kind: Literal["run", "group", "lane", "step"]
     label: str
     run: RunResult
@@ -77,6 +79,8 @@ class Row:
 
 
 class RunTree:
+    """The rows of the run view, which fill in as events arrive."""
+
     def __init__(self) -> None:
         self.roots: list[Row] = []
         self.changes = 0

@@ -74,8 +74,8 @@ def _place_of(value: str | int, argument: KeyPath, source: ExploredCall) -> KeyP
 
 
 @dataclass
-class Promotion:
-    """What saving a call would add. The front end lets the user strike things out, then calls `text`."""
+class ProposedStep:
+    """The step that saving a call would add. The front end lets the user strike things out, then calls `text`."""
 
     call: ExploredCall
     earlier: Sequence[ExploredCall]

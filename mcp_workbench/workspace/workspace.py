@@ -42,6 +42,8 @@ def _is_written_as(server: LiveServer, spec: ServerSpec) -> bool:
 
 
 class Workspace:
+    """All that is open in the interface: servers, collections, explored calls and traffic."""
+
     def __init__(self, root: Path, options: RunOptions, masker: Masker) -> None:
         self.root = Path(os.path.abspath(root))
         self.options, self.masker = options, masker

@@ -16,12 +16,12 @@ from mcp_workbench.core.text import listing
 from mcp_workbench.tui.dialogs.basic import Dialog, buttons
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import text
-from mcp_workbench.workspace.saving_calls import Promotion
+from mcp_workbench.workspace.saving_calls import ProposedStep
 from mcp_workbench.yamlio.writer import flow
 
 
 class SaveStepDialog(Dialog[Path]):
-    """Gives the file, after striking what was unticked out of the promotion."""
+    """The dialog that saves a call as a step. It strikes what was unticked out of the proposal, and gives the file."""
 
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -31,15 +31,15 @@ class SaveStepDialog(Dialog[Path]):
         Binding("up", "app.focus_previous", show=False),
     ]
 
-    def __init__(self, promotion: Promotion, file: str, files: Sequence[str]) -> None:
-        super().__init__(f"Save {promotion.call.name} as a step", "↑↓ move · Space ticks · Enter saves · Esc closes")
-        self._promotion, self._files = promotion, files
+    def __init__(self, proposal: ProposedStep, file: str, files: Sequence[str]) -> None:
+        super().__init__(f"Save {proposal.call.name} as a step", "↑↓ move · Space ticks · Enter saves · Esc closes")
+        self._proposal, self._files = proposal, files
         self._file = Input(file, suggester=SuggestFromList(files), compact=True)
         self._step_name = Input(placeholder="What it shows (optional)", compact=True)
         self._offers = [
-            *(("secret", f"write {secret.template} in its place", secret) for secret in promotion.secrets),
-            *(("capture", link.label, link) for link in promotion.links),
-            *(("check", flow(promotion.without_secrets(check))[1:-1], check) for check in promotion.checks),
+            *(("secret", f"write {secret.template} in its place", secret) for secret in proposal.secrets),
+            *(("capture", link.label, link) for link in proposal.links),
+            *(("check", flow(proposal.without_secrets(check))[1:-1], check) for check in proposal.checks),
         ]
         self._ticked = [True] * len(self._offers)
         self._rows = Rows(self._draw)
@@ -51,7 +51,7 @@ class SaveStepDialog(Dialog[Path]):
         yield HorizontalGroup(Static("name", classes="label"), self._step_name, classes="line")
         self._rows.styles.height = min(max(len(self._offers), 1), 12)
         yield self._rows
-        if writes := self._promotion.unsaved_writes:
+        if writes := self._proposal.unsaved_writes:
             yield Static(text((f"! Not saved, so a run will not do it first: {listing(writes, 3)}", "yellow")))
         yield buttons("Save")
 
@@ -86,10 +86,10 @@ class SaveStepDialog(Dialog[Path]):
         if not self._file.value.strip():
             self._file.focus()
             return
-        promotion = self._promotion
+        proposal = self._proposal
         kept = [offer for (_, _, offer), is_ticked in zip(self._offers, self._ticked, strict=True) if is_ticked]
-        promotion.secrets = [secret for secret in promotion.secrets if secret in kept]
-        promotion.links = [link for link in promotion.links if link in kept]
-        promotion.checks = [check for check in promotion.checks if check in kept]
-        promotion.name = self._step_name.value.strip()
+        proposal.secrets = [secret for secret in proposal.secrets if secret in kept]
+        proposal.links = [link for link in proposal.links if link in kept]
+        proposal.checks = [check for check in proposal.checks if check in kept]
+        proposal.name = self._step_name.value.strip()
         self.answer(collection_path(self._file.value.strip()))

@@ -22,7 +22,7 @@ from mcp_workbench.tui.widgets.text import spread, text
 from mcp_workbench.workspace.live_server import LiveServer, State
 
 if TYPE_CHECKING:
-    from mcp_workbench.workspace.contract_review import Review
+    from mcp_workbench.workspace.contract_review import ContractReview
 
 _JUDGING_PAUSE = 0.01
 _EMPTY = {
@@ -54,7 +54,7 @@ class Item:
         return list(item_problems(self.kind, self.definition, self._catalog.identity))
 
 
-def _marks(review: "Review", kind: str, name: str) -> Iterator[tuple[str, str]]:
+def _marks(review: "ContractReview", kind: str, name: str) -> Iterator[tuple[str, str]]:
     if changes := review.changes_to(kind, name):
         yield "Δ", "bold red" if changes[0].severity == "breaking" else "cyan"
     if findings := review.findings_about(kind, name):
@@ -80,7 +80,7 @@ class BrowserPane(Pane):
         self.rows = Rows(self._draw)
         self.rows.can_rest = lambda index: isinstance(self._shown[index], Item)
         self.items: list[Item] = []
-        self.review: Review | None = None
+        self.review: ContractReview | None = None
         self._shown: list[Item | Text] = []
         self._unjudged: dict[Item, None] = {}
         self._server: LiveServer | None = None

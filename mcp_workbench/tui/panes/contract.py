@@ -39,7 +39,7 @@ from mcp_workbench.tui.saving import ask_for_path
 from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import text
-from mcp_workbench.workspace.contract_review import Baseline, Review
+from mcp_workbench.workspace.contract_review import Baseline, ContractReview
 from mcp_workbench.workspace.live_server import LiveServer, State
 from mcp_workbench.workspace.outline import address_at_line
 
@@ -56,10 +56,10 @@ class ContractView(Area):
     SCOPE = "contract"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
-    def __init__(self, current_review: Callable[[], Review | None]) -> None:
+    def __init__(self, current_review: Callable[[], ContractReview | None]) -> None:
         super().__init__(id="contract")
         self.section = SECTIONS[0]
-        self.review: Review | None = None
+        self.review: ContractReview | None = None
         self.entries: list[Entry] = []
         self.probes: dict[LiveServer, Probe] = {}
         self.rows, self.details = Rows(lambda index, width: self.entries[index].row(width)), Reader()
@@ -132,7 +132,7 @@ class ContractView(Area):
         self._header.refresh()
 
     @staticmethod
-    def _why_no_changes(review: Review) -> str:
+    def _why_no_changes(review: ContractReview) -> str:
         if problem := review.lock_problem:
             return f"{problem.problems[0]}\n\n{problem.hint or ''}"
         if review.baseline:
@@ -179,7 +179,7 @@ class ContractView(Area):
                 return self.section == "Probe" and bool(probe and probe.report.findings) and self._probing is None
         return self.review is not None or not self._is_shown  # The palette shows this view before it acts.
 
-    def _connected(self) -> Review:
+    def _connected(self) -> ContractReview:
         if self.review is None:
             raise WorkbenchError("the selected server is not connected", "Go to Explore (F2), and press Enter on it.")
         return self.review
@@ -269,7 +269,7 @@ class ContractView(Area):
             f"The probe made {plural(probe.report.calls, 'call')}: {plural(len(probe.report.findings), 'finding')}"
         )
 
-    async def _probe_options(self, review: Review) -> ProbeOptions | None:
+    async def _probe_options(self, review: ContractReview) -> ProbeOptions | None:
         """Whatever could do harm is asked about first."""
         app, settings, tools = shell(self), review.server.settings, dict(review.catalog.named("tools"))
         readers = [name for name, tool in tools.items() if is_read_only(tool)]

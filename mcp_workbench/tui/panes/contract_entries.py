@@ -23,7 +23,7 @@ from mcp_workbench.probe.model import ProbeReport
 from mcp_workbench.probe.report import finding_lines, findings_by_severity, report_lines
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.tui.widgets.text import bar, spread, text
-from mcp_workbench.workspace.contract_review import Review
+from mcp_workbench.workspace.contract_review import ContractReview
 
 _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]
 
@@ -81,7 +81,7 @@ def cost_entries(cost: Cost) -> Iterator[Entry]:
     return (Entry(partial(row, size), partial(details, size), ("tools", size.name)) for size in cost.tools)
 
 
-def change_entries(review: Review, masker: Masker) -> Iterator[Entry]:
+def change_entries(review: ContractReview, masker: Masker) -> Iterator[Entry]:
     def step_lines(problem: Problem) -> list[Line]:
         return [*problem_lines(problem), [], [Styled("Enter edits the step.", "cyan")]]
 

@@ -37,10 +37,10 @@ from mcp_workbench.tui.panes.servers import ServersPane
 from mcp_workbench.tui.saving import export_secrets, save_document
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer, State
-from mcp_workbench.workspace.saving_calls import Promotion
+from mcp_workbench.workspace.saving_calls import ProposedStep
 
 if TYPE_CHECKING:
-    from mcp_workbench.workspace.contract_review import Review
+    from mcp_workbench.workspace.contract_review import ContractReview
 
 _PREVIEW_DELAY = 0.08
 _UPDATE_DELAY = 0.25  # Updates may come in floods.
@@ -61,7 +61,7 @@ class ExploreView(Area):
         """The server whose list gets the focus once it is connected."""
         self._preview: Timer | None = None
         self._updated: set[tuple[LiveServer, str]] = set()
-        self._reviews: dict[LiveServer, Review] = {}
+        self._reviews: dict[LiveServer, ContractReview] = {}
         self.last_report: Report | None = None
 
     def compose(self) -> ComposeResult:
@@ -71,15 +71,15 @@ class ExploreView(Area):
     def enter(self) -> None:
         (self.request if self.request.item else self.browser if self.browser.items else self.servers).enter()
 
-    def catch_up(self) -> "Review | None":
+    def catch_up(self) -> "ContractReview | None":
         """Bring the selected server's review, and the marks that come from it, up to date."""
         server, review = self.servers.server, None
         if server.state is State.CONNECTED and server.catalog:
-            from mcp_workbench.workspace.contract_review import Review
+            from mcp_workbench.workspace.contract_review import ContractReview
 
             review = before = self._reviews.get(server)
             if review is None or review.catalog is not server.catalog:
-                review = self._reviews[server] = Review(server, server.catalog, self.workspace)
+                review = self._reviews[server] = ContractReview(server, server.catalog, self.workspace)
                 if before and before.baseline and before.baseline.is_chosen:
                     review.compare(before.baseline)
             review.catch_up(self.last_report)
@@ -313,9 +313,9 @@ class ExploreView(Area):
                 f"{shown.name} has not been sent", f"^R sends it. To save {call.name}, go to its result first."
             )
         earlier = workspace.calls[: workspace.calls.index(call)] if call in workspace.calls else []
-        promotion = Promotion(call, earlier, workspace.options.environ)
+        proposal = ProposedStep(call, earlier, workspace.options.environ)
         files = [document.name for document in workspace.documents.values()]
-        path = await app.ask(SaveStepDialog(promotion, display_path(self._default_file(call)), files))
+        path = await app.ask(SaveStepDialog(proposal, display_path(self._default_file(call)), files))
         if path is None:
             return
         workspace.sync_documents()
@@ -324,12 +324,12 @@ class ExploreView(Area):
             raise WorkbenchError(
                 f"{document.name} is an {dialect} file, which is not edited", "Convert it in the Edit view (F3)."
             )
-        document.edit(promotion.text(document))
-        promotion.commit(document)
-        reminder = export_secrets(app, promotion.secrets)
+        document.edit(proposal.text(document))
+        proposal.commit(document)
+        reminder = export_secrets(app, proposal.secrets)
         self.last_file = document.path
-        if promotion.secrets and (item := self._item_of(call)):  # Or the draft would keep them.
-            call.arguments = promotion.without_secrets(call.arguments)
+        if proposal.secrets and (item := self._item_of(call)):  # Or the draft would keep them.
+            call.arguments = proposal.without_secrets(call.arguments)
             await self.request.show_item(item, call.arguments)
         try:
             if await save_document(app, document, offer_secrets=False):

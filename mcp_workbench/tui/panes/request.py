@@ -25,7 +25,7 @@ from mcp_workbench.tui.widgets.text import markdown, text, wrapped
 from mcp_workbench.workspace.live_server import LiveServer
 
 if TYPE_CHECKING:
-    from mcp_workbench.workspace.contract_review import Review
+    from mcp_workbench.workspace.contract_review import ContractReview
 
 _MAX_DESCRIPTION = 8000
 _BORDERS_AND_SLACK = 4
@@ -35,7 +35,7 @@ class RequestPane(Pane):
     def __init__(self) -> None:
         super().__init__()
         self.item: Item | None = None
-        self.review: Review | None = None
+        self.review: ContractReview | None = None
         self.about = Reader("about", fits_content=True)
         self.form = FormView()
         self._changing = asyncio.Lock()
