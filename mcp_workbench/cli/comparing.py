@@ -23,6 +23,8 @@ from mcp_workbench.engine.servers import effective_servers
 
 @dataclass
 class Contracts:
+    """One side of a comparison: the contracts of a TARGET's servers."""
+
     catalogs: dict[str, Catalog]
     is_whole: bool = False
     """Whether these are all the servers of a collection or a lock, so that one that is missing was removed."""

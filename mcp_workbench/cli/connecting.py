@@ -33,7 +33,7 @@ def tracing_tap(trace: bool) -> Tap:
 
 
 @contextlib.contextmanager
-def settled(collection: Collection, options: RunOptions) -> Iterator[ServerSettings]:
+def default_server_settings(collection: Collection, options: RunOptions) -> Iterator[ServerSettings]:
     """The default server with its templates filled. `{{$tmp}}` lasts as long as the block."""
     with TemporaryFolder() as temporary:
         scope = opening_scope(collection, options, masker, temporary)
@@ -57,7 +57,7 @@ def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
 
 
 async def read_live(collection: Collection, options: RunOptions) -> Catalog:
-    with settled(collection, options) as settings, connecting_status(options.trace):
+    with default_server_settings(collection, options) as settings, connecting_status(options.trace):
         async with opened(settings, masker, frame_printer(options.trace)) as connection:
             catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
             if connection.lost:

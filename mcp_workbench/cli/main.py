@@ -55,7 +55,9 @@ _SECTIONS = {
 COMMANDS = {name: summary for section in _SECTIONS.values() for name, summary in section.items()}
 
 
-class Workbench(click.Group):
+class RootCommand(click.Group):
+    """The root command, which imports a subcommand only to run it."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -99,7 +101,7 @@ class Workbench(click.Group):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
 
 
-@click.group(cls=Workbench, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=RootCommand, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, "-V", "--version", message="workbench %(version)s")
 @click.option("--debug", is_flag=True, expose_value=False, help="Add a traceback to an error. Every command takes it.")
 def workbench() -> None:

@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class TrailingCommand(click.Command):
-    """Takes `-- COMMAND ARG...` off the end, and passes it on as `command_line`."""
+    """A command that takes `-- COMMAND ARG...` off the end, and passes it on as `command_line`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
@@ -203,6 +203,8 @@ def _pairs(texts: Sequence[str], separators: str, form: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class SharedFlags:
+    """The values of the flags that several commands share: how to reach a server, and variables."""
+
     headers: Sequence[str] = ()
     server_env: Sequence[str] = ()
     transport: str | None = None

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
-from mcp_workbench.cli.connecting import connecting_status, frame_printer, settled
+from mcp_workbench.cli.connecting import connecting_status, default_server_settings, frame_printer
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import masker, out, print_document, print_json, print_verdict
 from mcp_workbench.client.connection import Connection
@@ -107,7 +107,7 @@ async def _audit_live(collection: Collection, shared: options.SharedFlags, wante
 
         return opened(settings, masker, on_frame)
 
-    with settled(collection, run_options) as settings, connecting_status(shared.trace):
+    with default_server_settings(collection, run_options) as settings, connecting_status(shared.trace):
         return await audit_server(connect, run_options.timeout or DEFAULT_TIMEOUT, wanted)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
-from mcp_workbench.cli.connecting import read_live, settled, tracing_tap
+from mcp_workbench.cli.connecting import default_server_settings, read_live, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out
 from mcp_workbench.client.auth.signing_in import SIGN_IN_SECONDS, SignedIn, has_browser, sign_in
@@ -32,7 +32,7 @@ def sign_in_on_terminal(
         err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
 
     timeout = run_options.timeout or SIGN_IN_SECONDS
-    with settled(collection, run_options) as settings:
+    with default_server_settings(collection, run_options) as settings:
         tap = tracing_tap(run_options.trace)
         challenge = {"resource_metadata": metadata_url} if metadata_url else None
         signing_in = sign_in(settings, tap, show, browser=browser, scopes=scopes, challenge=challenge, timeout=timeout)

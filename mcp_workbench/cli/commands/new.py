@@ -14,7 +14,7 @@ from mcp_workbench.authoring.naming import collection_path, title_for
 from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.commands.login import sign_in_on_terminal
-from mcp_workbench.cli.connecting import read_live, settled
+from mcp_workbench.cli.connecting import default_server_settings, read_live
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, out, report_error
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
@@ -97,7 +97,7 @@ def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog |
 def _sign_in_if_needed(target: Collection, run_options: RunOptions) -> None:
     keys = as_object(target.servers[DEFAULT_SERVER].settings)
     if keys.get("auth") == {"type": "oauth"}:
-        with settled(target, run_options) as settings:
+        with default_server_settings(target, run_options) as settings:
             if not is_signed_in(settings):
                 sign_in_on_terminal(target, run_options)
 

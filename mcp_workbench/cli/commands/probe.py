@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
-from mcp_workbench.cli.connecting import settled, tracing_tap
+from mcp_workbench.cli.connecting import default_server_settings, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
@@ -73,7 +73,7 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
 
 def _probe(collection: Collection, run_options: RunOptions, probe_options: ProbeOptions) -> ProbeReport:
     tap = tracing_tap(run_options.trace)
-    with settled(collection, run_options) as settings:
+    with default_server_settings(collection, run_options) as settings:
         probe = Probe(settings, tap, probe_options, lambda report: err.status(progress_text(report)))
         try:
             return run_interruptibly(probe.execute(), probe.stop)

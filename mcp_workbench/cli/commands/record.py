@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
-from mcp_workbench.cli.connecting import frame_printer, settled
+from mcp_workbench.cli.connecting import default_server_settings, frame_printer
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, report_error, warn
 from mcp_workbench.cli.writing import require_new, warn_if_unset
@@ -46,7 +46,7 @@ def command(file: Path, target: str | None, no_result: bool, force: bool, **flag
         if faults.setdefault(str(error), error) is error:
             report_error(error)
 
-    with settled(collection, run_options) as settings:
+    with default_server_settings(collection, run_options) as settings:
         recorder = Recorder(file, collection, run_options, masker, with_results=not no_result)
         tap = Tap(masker)
         tap.listeners.append(frame_printer(shared.trace) or _print_remarks)
