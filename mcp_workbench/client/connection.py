@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 from mcp_workbench.client.call import QUESTION_KINDS, Call, Question
 from mcp_workbench.client.handshake import META, Handshake, Identity, Opening, StartOver, modern_meta, routing_headers
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.client.router import PROBE
 from mcp_workbench.client.session import Session
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.http_diagnosis import with_challenge
-from mcp_workbench.client.wire import PROBE
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError, SignInNeededError, UnreachableError
@@ -27,6 +27,11 @@ _RELATED_TASK = f"{META}related-task"
 
 
 class Connection:
+    """A connection to one server. It finds the transport that works, and addresses requests in the agreed revision.
+
+    It gives each `Call` the progress, logs and questions that belong to it.
+    """
+
     def __init__(self, settings: ServerSettings, tap: Tap, answers: Collection[str] = ()) -> None:
         """`answers` names the kinds of question that the client declares it can answer."""
         self.settings = settings
@@ -54,7 +59,7 @@ class Connection:
 
     @property
     def lost(self) -> NoAnswerError | None:
-        return self._session.wire.lost if self._session else None
+        return self._session.router.lost if self._session else None
 
     async def open(self) -> None:
         stderr_start = self.tap.stderr_count
@@ -136,7 +141,7 @@ class Connection:
             self.tap.publish("note", f"starting over with {again.opening}")
             await self._open(transport, again.opening)
         else:
-            session.on_lost = lambda: self.on_lost()
+            session.router.on_lost = lambda: self.on_lost()
 
     async def open_to_look(self) -> None:
         """Without a step to carry its warnings, a failure tells what came on stdout."""
@@ -156,7 +161,7 @@ class Connection:
         message = f"no answer to {phase} within {limit}"
         if self.transport != "stdio":
             return NoAnswerError(f"{self.settings.url} gave {message}", "Check the URL, or raise 'connect_timeout'.")
-        if self._session and self._session.link.is_listening() is False:
+        if self._session and self._session.transport.is_listening() is False:
             message += ": it never read its standard input"
         hint = (
             "Check that the command serves MCP on stdio, not HTTP. "
@@ -166,7 +171,7 @@ class Connection:
 
     def next_id(self) -> int:
         assert self._session is not None, "open the connection first"
-        return self._session.next_id()
+        return self._session.router.next_id()
 
     async def send(
         self,
@@ -178,7 +183,7 @@ class Connection:
     ) -> JsonObject:
         """One request and its raw result. The caller keeps the time."""
         assert self._session is not None, "open the connection first"
-        request_id = request_id or self._session.next_id()
+        request_id = request_id or self._session.router.next_id()
         meta = dict(self._meta) if self.identity.is_modern else {}
         if meta and self.log_level != "none":
             meta[f"{META}logLevel"] = self.log_level
@@ -194,15 +199,15 @@ class Connection:
                 tokens.append(token)
             try:
                 sent = {**params, "_meta": meta}
-                return await self._session.request(method, sent, headers or {}, request_id, call.report_log)
+                return await self._session.router.request(method, sent, headers, request_id, call.report_log)
             except SignInNeededError as error:
                 error.hint = with_challenge(error, self.settings)
                 self.sign_in_needed = error
                 raise
 
-    def attending(self, call: Call) -> "_Attendance":
+    def attending(self, call: Call) -> "_CallUnderWay":
         """Give the call its progress, logs and questions, also between its requests: a task goes on meanwhile."""
-        return _Attendance(self, call)
+        return _CallUnderWay(self, call)
 
     async def set_log_level(self, level: str) -> None:
         """From 2026-07-28 on, each request carries it."""
@@ -248,8 +253,8 @@ class Connection:
             self.on_notification(method, params)
 
 
-class _Attendance:
-    """Gives the list of the call's progress tokens. When they nest, the outermost decides when it ends."""
+class _CallUnderWay:
+    """The time in which a call is given its notifications. It yields the progress tokens; the outermost ends it."""
 
     __slots__ = ("_call", "_connection", "_is_outermost")
 

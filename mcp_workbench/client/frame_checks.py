@@ -4,11 +4,14 @@ from mcp_workbench.client.protocol.frame_rules import MAX_FAULTS, Mismatch, Rule
 from mcp_workbench.client.protocol.revisions import Revision, revision_named
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, format_path, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, format_path, is_number, to_json
 
 
 class FrameChecks:
-    """The messages have passed `envelope_fault`. Each method gives the violations, masked and ready to show."""
+    """The protocol checks of one session. Each method gives a message's violations, masked and ready to show.
+
+    The messages have passed `envelope_fault`.
+    """
 
     def __init__(self, tap: Tap) -> None:
         self._tap = tap
@@ -23,7 +26,7 @@ class FrameChecks:
             faults.append(Mismatch(("error" if message["error"] is None else "result",), "must be left out", "null"))
         if result is not None and (revision := self._revision_of(result, method)):
             faults += _faults(revision.results.get(method, revision.any_result), "result", result)
-        return self.worded(faults, f"the reply to '{method}'") if faults else []
+        return self._worded(faults, f"the reply to '{method}'") if faults else []
 
     def _revision_of(self, result: JsonObject, method: str) -> Revision | None:
         if method == "server/discover" and MODERN_REVISION in as_list(result.get("supportedVersions")):
@@ -46,9 +49,20 @@ class FrameChecks:
             faults += _faults(rule, "params", params)
         elif is_request and method.startswith("notifications/"):
             faults.append(Mismatch(("id",), "must be left out of a notification", to_json(message["id"])))
-        return self.worded(faults, f"'{self._tap.excerpt(method, 60)}'") if faults else []
+        return self._worded(faults, f"'{self._tap.excerpt(method, 60)}'") if faults else []
 
-    def worded(self, faults: list[Mismatch], where: str) -> list[str]:
+    def of_progress(self, params: JsonObject, sent_token: Json, before: Json) -> list[str]:
+        """For a report on a request of ours. `before` is the progress that was last reported for it."""
+        token, progress = params.get("progressToken"), params.get("progress")
+        if type(sent_token) is int and token == str(sent_token):
+            fault = Mismatch(("params", "progressToken"), "must be the integer that was sent", to_json(token))
+        elif token == sent_token and is_number(progress) and before is not None and progress <= before:
+            fault = Mismatch(("params", "progress"), "must grow with each notification", f"{progress} after {before}")
+        else:
+            return []
+        return self._worded([fault], "'notifications/progress'")
+
+    def _worded(self, faults: list[Mismatch], where: str) -> list[str]:
         """One sentence for each kind of fault: the same slip in every item of a list is told once."""
         kinds: dict[object, list[Mismatch]] = {}
         for fault in faults:

@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 
 from mcp_workbench import __version__
 from mcp_workbench.client.protocol.error_codes import UNSUPPORTED_VERSION
+from mcp_workbench.client.router import PROBE
 from mcp_workbench.client.session import Session
-from mcp_workbench.client.wire import PROBE
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
@@ -78,12 +78,15 @@ def routing_headers(protocol: str, method: str, params: JsonObject) -> dict[str,
 
 
 class Handshake:
+    """The opening of one session: `server/discover` or `initialize`, whichever the server turns out to take."""
+
     def __init__(self, session: Session, settings: ServerSettings, capabilities: JsonObject) -> None:
-        self._session = session
+        self._router = session.router
+        self._transport = session.transport
         self._protocol = settings.protocol
         self._log_level = settings.log_level
         self._capabilities = capabilities
-        self._is_local = session.link.transport == "stdio"
+        self._is_local = session.transport.name == "stdio"
         self.phase = "opening the connection"
         self.refusal: WorkbenchError | None = None
         """Why `initialize` failed, while the probe is given more time."""
@@ -92,7 +95,7 @@ class Handshake:
         try:
             if self._protocol == MODERN_REVISION or opening == "discover":
                 return await self._discover()
-            if self._protocol != "auto" or self._session.link.transport == "sse":
+            if self._protocol != "auto" or self._transport.name == "sse":
                 return await self._finish(await self._initialize())
             return await (self._initialize_first() if opening == "initialize" else self._probe())
         except RpcError as refusal:
@@ -130,7 +133,7 @@ class Handshake:
                 if _succeeded(initialize) and not initialize.result().is_modern:
                     raise StartOver("discover")  # It was only slow, and has now been told two things.
                 return probe.result()
-            if self._session.wire.lost and self._is_local:
+            if self._router.lost and self._is_local:
                 raise StartOver("initialize")
             refusal = probe.exception() if probe.done() else None
             if isinstance(refusal, OAuthFailedError) and not _succeeded(initialize):
@@ -160,9 +163,8 @@ class Handshake:
 
     async def _wait_while_starting(self, task: asyncio.Task[Identity], patience: float, *, blind: float) -> None:
         """Wait for the answer, counting only the time since the server began to read."""
-        link = self._session.link
         while not (await asyncio.wait([task], timeout=0.05))[0]:
-            if (listening := link.is_listening()) is not False:
+            if (listening := self._transport.is_listening()) is not False:
                 await asyncio.wait([task], timeout=patience if listening else blind)
                 return
 
@@ -171,11 +173,11 @@ class Handshake:
         params = {"_meta": modern_meta(self._capabilities)}
         headers = routing_headers(MODERN_REVISION, PROBE, params)
         try:
-            result = await self._session.request(PROBE, params, headers)
+            result = await self._router.request(PROBE, params, headers)
         except RpcError as refusal:
             if refusal.code != UNSUPPORTED_VERSION or MODERN_REVISION not in _supported(refusal):
                 raise
-            result = await self._session.request(PROBE, params, headers)  # As in the middle of an upgrade.
+            result = await self._router.request(PROBE, params, headers)  # As in the middle of an upgrade.
         versions = as_list(result.get("supportedVersions"))
         if MODERN_REVISION not in versions:
             offer = ", ".join(map(str, versions)) or "no revision"
@@ -192,7 +194,7 @@ class Handshake:
             capabilities = _declared(self._capabilities, revision)
             params = {"protocolVersion": revision, "capabilities": capabilities, "clientInfo": CLIENT_INFO}
             try:
-                return self._accept(await self._session.request("initialize", params, {}))
+                return self._accept(await self._router.request("initialize", params))
             except RpcError as refusal:
                 supported = _supported(refusal)
                 if self._protocol == "auto" and refusal.code == UNSUPPORTED_VERSION and MODERN_REVISION in supported:
@@ -218,11 +220,11 @@ class Handshake:
         if identity.is_modern:
             return identity
         headers = routing_headers(identity.protocol, "", {})
-        await self._session.notify("notifications/initialized", headers)
+        self._router.notify("notifications/initialized", headers=headers)
         if "logging" in identity.capabilities and self._log_level != "none":
             await self._ask_for_logs(headers)
-        if self._session.wire.lost:
-            raise self._session.wire.lost
+        if self._router.lost:
+            raise self._router.lost
         return identity
 
     async def _ask_for_logs(self, headers: dict[str, str]) -> None:
@@ -230,9 +232,9 @@ class Handshake:
         try:
             async with asyncio.timeout(_HANDSHAKE_PATIENCE if self._is_local else _HTTP_LOGGING_PATIENCE):
                 with contextlib.suppress(RpcError, NoAnswerError):
-                    await self._session.request("logging/setLevel", {"level": self._log_level}, headers)
+                    await self._router.request("logging/setLevel", {"level": self._log_level}, headers)
         except TimeoutError:
-            self._session.wire.tap.warn("the server has not answered 'logging/setLevel', so logs may be missing")
+            self._router.tap.warn("the server has not answered 'logging/setLevel', so logs may be missing")
 
 
 def _offers_only_strangers(error: BaseException | None) -> bool:

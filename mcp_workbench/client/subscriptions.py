@@ -6,7 +6,7 @@ from collections.abc import Callable
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.handshake import META
-from mcp_workbench.client.wire import LISTEN
+from mcp_workbench.client.router import LISTEN
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError
@@ -16,6 +16,8 @@ _LONGEST_PAUSE = 30.0
 
 
 class Subscriptions:
+    """The lists and resources of one connection that are being watched for changes."""
+
     def __init__(
         self, connection: Connection, on_lists: Callable[[], None], on_resource: Callable[[str], None]
     ) -> None:

@@ -37,6 +37,8 @@ class Findings(NamedTuple):
 
 
 class Tap:
+    """The traffic log of one server: it passes each frame to its listeners, and keeps warnings and recent stderr."""
+
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
         self.listeners: list[Callable[[Frame], None]] = []
@@ -81,6 +83,11 @@ class Tap:
     def violation(self, violation: str) -> None:
         """A breach of the protocol that belongs to no frame."""
         self.publish("warning", violation)
+        self.remember_violations([violation])
+
+    def flag(self, kind: FrameKind, text: str, violation: str, message: JsonObject | None = None) -> None:
+        """Publish a frame that breaks the protocol."""
+        self.publish(kind, text, message, violations=[violation])
         self.remember_violations([violation])
 
     def remember_violations(self, violations: Sequence[str]) -> None:

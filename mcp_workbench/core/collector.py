@@ -1,7 +1,9 @@
 """Keeping the garbage collector from walking, again and again, over objects that are going to stay."""
 
 import contextlib
+import functools
 import gc
+import importlib
 from collections.abc import Iterator
 
 _YOUNG_OBJECTS = 20_000
@@ -14,10 +16,6 @@ def take_charge() -> None:
     global _is_our_process
     _is_our_process = True
     gc.set_threshold(_YOUNG_OBJECTS)
-
-
-def is_our_process() -> bool:
-    return _is_our_process
 
 
 def exempt_survivors() -> None:
@@ -37,3 +35,10 @@ def building_to_last() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+@functools.cache
+def import_to_last(name: str) -> None:
+    """An ordinary import, for a package that builds thousands of classes: collecting meanwhile adds over half."""
+    with building_to_last():
+        importlib.import_module(name)

@@ -5,9 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.client.transport.process import happens_within
-from mcp_workbench.core.collector import exempt_survivors
+from mcp_workbench.core.collector import exempt_survivors, import_to_last
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.text import one_line
@@ -27,7 +26,7 @@ _EXAMPLE_LENGTH = 300
 
 def warm_up() -> None:
     """What is loaded on first use would hold up every user, and count as the server's time."""
-    import_sdk()
+    import_to_last("mcp")
     SchemaValidator({}).violations({})
 
 

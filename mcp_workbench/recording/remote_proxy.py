@@ -11,9 +11,9 @@ from mcp_workbench.client.connection import NOT_THIS_TRANSPORT
 from mcp_workbench.client.handshake import META, routing_headers
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.client.requests import parameter_headers
+from mcp_workbench.client.router import PROBE
 from mcp_workbench.client.session import Session
 from mcp_workbench.client.tap import Tap
-from mcp_workbench.client.wire import PROBE
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
@@ -55,7 +55,7 @@ class Remote:
                 await self._take(message)
             if unanswered := [task for method, task in self._requests.values() if method != LISTEN]:
                 await asyncio.wait(unanswered, timeout=LAST_ANSWERS_SECONDS)
-            if self._failure and (not self._has_answered or (self._session and self._session.wire.lost)):
+            if self._failure and (not self._has_answered or (self._session and self._session.router.lost)):
                 raise UnreachableError(self._failure.message, self._failure.hint)
         finally:
             for _, task in list(self._requests.values()):
@@ -78,8 +78,8 @@ class Remote:
             # A client that pipes its messages in does not wait for the handshake, which names the session.
             if opening := [task for name, task in self._requests.values() if name == "initialize"]:
                 await asyncio.wait(opening)
-            if self._session and not self._session.wire.lost:
-                await self._session.notify(method, self._headers(method, params), params or None)
+            if self._session and not self._session.router.lost:
+                self._session.router.notify(method, params or None, self._headers(method, params))
 
     async def _relay(self, client_id: Json, method: str, params: JsonObject) -> None:
         try:
@@ -99,10 +99,10 @@ class Remote:
     async def _request(self, client_id: Json, method: str, params: JsonObject) -> JsonObject:
         try:
             session = await self._open()
-            request_id = session.next_id()
+            request_id = session.router.next_id()
             if method == LISTEN:
                 self._client_ids[str(request_id)] = client_id
-            result = await session.request(method, params, self._headers(method, params), request_id)
+            result = await session.router.request(method, params, self._headers(method, params), request_id)
         except HttpStatusError as refusal:
             may_be_older = not self._settings.transport and self._transport == "http" and not self._has_answered
             if not (may_be_older and method == "initialize" and refusal.status in NOT_THIS_TRANSPORT):
@@ -110,7 +110,7 @@ class Remote:
             return await self._over_sse(client_id, params, refusal)
         if method == "initialize":
             self._protocol = str(result.get("protocolVersion", ""))
-        session.on_lost = lambda: self._lose(session.wire.lost)
+        session.router.on_lost = lambda: self._lose(session.router.lost)
         return self._with_client_ids(result)
 
     async def _over_sse(self, client_id: Json, params: JsonObject, refusal: HttpStatusError) -> JsonObject:
@@ -124,7 +124,7 @@ class Remote:
 
     async def _open(self) -> Session:
         async with self._opening:
-            if self._session is None or (self._session.wire.lost and not self._has_answered):
+            if self._session is None or (self._session.router.lost and not self._has_answered):
                 if self._session:
                     await self._session.close(politely=False)
                 self._session = Session(self._settings, self._transport, self._tap, self._ask, self._notify)

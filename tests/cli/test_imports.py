@@ -19,8 +19,8 @@ OTHERS = {"textual", "rich", "pygments", "jsonpath_ng", "cel_expr_python", "hypo
 HEAVY = SDK | SCHEMAS | OTHERS | {"asyncio", "yaml"}
 
 OFFLINE = {"asyncio", "yaml"}
-CONNECTED = OFFLINE | {"mcp_types", "pydantic", "anyio", "opentelemetry"}
-"""On stdio, which needs only the SDK's dispatcher."""
+CONNECTED = OFFLINE
+"""On stdio, which needs nothing of the SDK."""
 WHOLE_SDK = OFFLINE | SDK
 SERVER = ["--", *scripted_argv()]
 LINES = {
@@ -94,11 +94,11 @@ def test_a_command_imports_only_the_heavy_modules_that_it_needs(line):
     assert seen["leaving"] <= allowed
     if line in STARTS_ITS_SERVER_FIRST:
         assert seen["starting a server"] <= OFFLINE
-        assert "mcp_types" in seen["leaving"]
+        assert seen["leaving"] & SDK == set()
 
 
 @pytest.mark.parametrize("at_once", [False, True])
-def test_the_rest_of_the_sdk_loads_after_its_dispatcher(http_server, at_once):
+def test_the_sdk_loads_when_a_run_first_reaches_a_server_over_http(http_server, at_once):
     steps = [{"tool": "echo", "server": name} for name in ("local", "remote", "local")]
     if at_once:
         steps = [{"parallel": [{"id": f"s{number}", "steps": [step]} for number, step in enumerate(steps)]}]

@@ -27,9 +27,10 @@ from support import (
     write,
 )
 
+from mcp_workbench.client.message_reader import MessageReader
+from mcp_workbench.client.router import Router
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.stdio import LineSplitter
-from mcp_workbench.client.wire import Wire
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import Report
 from mcp_workbench.reports.html import html_report
@@ -139,10 +140,10 @@ def test_any_output_is_read_the_same_however_the_pipe_cuts_it(data, size):
     def frames(size):
         seen, tap, lines = [], Tap(Masker()), LineSplitter()
         tap.listeners.append(lambda frame: seen.append((frame.kind, frame.text, frame.violations)))
-        wire = Wire(tap)
+        reader = MessageReader(Router(tap, send=None, on_request=None, on_notification=lambda *_: None))
         for start in range(0, len(data), size):
             for line in lines.feed(data[start : start + size]):
-                wire.receive(line)
+                reader.receive(line)
         return seen, lines.flush()
 
     seen, rest = frames(size)

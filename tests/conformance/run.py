@@ -16,7 +16,7 @@ from pathlib import Path
 
 from adapter import play
 
-from mcp_workbench.client.sdk import import_sdk
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 
 HERE = Path(__file__).parent.absolute()
@@ -80,7 +80,7 @@ async def main(folder):
         writer.write(b"0" if outcomes[run] == "done" else b"1")
         writer.close()
 
-    runs, _ = await asyncio.gather(wanted_runs(), asyncio.to_thread(import_sdk))
+    runs, _ = await asyncio.gather(wanted_runs(), asyncio.to_thread(import_to_last, "mcp"))
     batches = [(revision, "--scenario", name) for name, revision in runs if sys.argv[1:] or name in EXTENSIONS]
     if not sys.argv[1:]:
         batches += [(revision, "--suite", "all") for revision in sorted({revision for _, revision in runs})]

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
-from mcp_workbench.client.sdk import import_sdk
+from mcp_workbench.core.collector import import_to_last
 
 
 @click.command("demo")
@@ -22,7 +22,7 @@ def command(**flags: Any) -> None:
 
         click.get_current_context().invoke(open_command, what="demo")
         return
-    import_sdk()
+    import_to_last("mcp")
     from mcp_workbench.serving.demo.server import build_demo
 
     run_server(build_demo(), address, "the demo")

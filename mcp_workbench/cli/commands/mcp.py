@@ -10,7 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, report_error
-from mcp_workbench.client.sdk import import_sdk
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import environ_with
 
@@ -48,7 +48,7 @@ def command(
     environ = environ_with(env_files)
     roots = roots or [_current_folder()]
     os.chdir(roots[0])  # So that the paths in results start where the agent's do.
-    import_sdk()
+    import_to_last("mcp")
     from mcp_workbench.serving.agent.policy import Policy
     from mcp_workbench.serving.agent.server import agent_server
 

@@ -7,10 +7,10 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
-from mcp_workbench.client.sdk import import_sdk
 from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.collection.side_files import RECORDING_SUFFIX
 from mcp_workbench.contract.files import read_contract
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
@@ -53,7 +53,7 @@ def command(file: str, latency: tuple[float, float], fail_rate: float, seed: int
     """
     address = take_address(flags)
     recording = _read(file)
-    import_sdk()
+    import_to_last("mcp")
     from mcp_workbench.recording.mock.server import BadDay, build_mock
 
     run_server(build_mock(recording.catalog, recording.calls, BadDay(latency, fail_rate, seed)), address, "the mock")

@@ -10,7 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, print_problem
-from mcp_workbench.client.sdk import import_sdk
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.options import RunOptions
@@ -50,7 +50,7 @@ def command(
     masker.add(address and address.token)
     shared = options.SharedFlags.take(flags)
     run_options = RunOptions(**shared.run_options(), server=shared.replacement_server(server), safe=safe)
-    import_sdk()
+    import_to_last("mcp")
     from mcp_workbench.serving.collection_tools import CollectionTools, Limits, load_tools
 
     collections, warnings = load_tools(paths, run_options, masker)

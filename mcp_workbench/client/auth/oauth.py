@@ -24,6 +24,8 @@ _granted = sdk.InMemoryOAuthStore()
 
 
 class OAuthClient:
+    """The OAuth client of one server: its settings, where its tokens are kept, and words for its failures."""
+
     def __init__(
         self, settings: ServerSettings, tap: Tap, *, as_person: bool = False, steps: sdk.OAuthSteps | None = None
     ) -> None:
@@ -65,9 +67,16 @@ class OAuthClient:
 
 
 class RequestAuth(httpx2.Auth):
-    """Adds the token to requests, and tells `on_failure` what the SDK's transports would only log."""
+    """The HTTP authentication that adds the token, and tells `on_failure` what the SDK's transports would only log."""
 
-    def __init__(self, client: OAuthClient, on_failure: Callable[[httpx2.Request, NoAnswerError], None]) -> None:
+    def __init__(
+        self,
+        client: OAuthClient,
+        on_failure: Callable[[httpx2.Request, NoAnswerError], None],
+        is_wanted: Callable[[httpx2.Request], bool],
+    ) -> None:
+        """A request that no longer `is_wanted` once there is a token is not sent."""
+        self._is_wanted = is_wanted
         self._client = client
         self._on_failure = on_failure
 
@@ -81,6 +90,8 @@ class RequestAuth(httpx2.Auth):
                 with contextlib.suppress(StopAsyncIteration):
                     attempt = await anext(flow)
                     while True:
+                        if not self._is_wanted(request):
+                            raise sdk.OAuthError("The request was cancelled while it waited for a token")
                         response = yield attempt
                         challenge = self.challenge_in(response)
                         attempt = await flow.asend(response)
@@ -90,6 +101,8 @@ class RequestAuth(httpx2.Auth):
 
 
 class SignInSteps(sdk.OAuthSteps):
+    """The steps of a sign-in, with the client and the scopes that the user chose."""
+
     def __init__(self, client_id: str | None, scopes: Sequence[str]) -> None:
         self._client_id = client_id
         self._scopes = scopes

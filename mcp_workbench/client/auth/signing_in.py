@@ -1,5 +1,6 @@
 """Signing in and out. Only these functions involve a person or a browser; a connection never does."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -8,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mcp_workbench.client.auth.token_file import TokenFile
-from mcp_workbench.client.sdk import load_sdk
 from mcp_workbench.client.tap import Tap
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.settings import OAuthSettings, ServerSettings
 
@@ -56,7 +57,7 @@ async def sign_in(
     if settings.oauth is None and settings.has_own_authorization:
         message = "the server's settings send credentials of their own, so a sign-in would go unused"
         raise WorkbenchError(message, "Remove them, or change 'auth' to {type: oauth}.")
-    await load_sdk()
+    await asyncio.to_thread(import_to_last, "mcp")
     from mcp.client import oauth as sdk
 
     from mcp_workbench.client.auth.oauth import OAuthClient, SignInSteps
@@ -99,7 +100,7 @@ async def sign_out(settings: ServerSettings, tap: Tap) -> str:
 
 
 async def _revoke(settings: ServerSettings, tap: Tap, client_id: str | None) -> bool:
-    await load_sdk()
+    await asyncio.to_thread(import_to_last, "mcp")
     from mcp.client.oauth import OAuthError
 
     from mcp_workbench.client.auth.oauth import OAuthClient

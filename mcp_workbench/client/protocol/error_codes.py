@@ -1,5 +1,7 @@
 """The JSON-RPC error codes that the protocol gives a meaning. `mcp_types` has most, but is slow to import."""
 
+CONNECTION_CLOSED = -32000
+"""Not the protocol's, but what its SDKs send."""
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603

@@ -1,19 +1,21 @@
-"""Streamable HTTP and HTTP+SSE: the SDK's transports, on a client that shows the wire what they hide."""
+"""Streamable HTTP and HTTP+SSE: the SDK's transports, on a client that shows the router what they hide."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 import httpx2
 
 from mcp_workbench.client.auth.signing_in import is_signed_in
+from mcp_workbench.client.message_reader import MessageReader, envelope_fault
 from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS
+from mcp_workbench.client.router import Router
 from mcp_workbench.client.transport.http_bodies import BodyReader, EventReader, Reader, WatchedStream
 from mcp_workbench.client.transport.http_client import new_client
 from mcp_workbench.client.transport.http_diagnosis import network_failure, status_failure
-from mcp_workbench.client.wire import Wire, envelope_fault
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, UnreachableError
@@ -21,6 +23,7 @@ from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
     from mcp_workbench.client.auth.oauth import RequestAuth
+    from mcp_workbench.client.transport.sdk_streams import SdkStreams
 
 _ACKNOWLEDGE_SECONDS = 3.0
 _ERROR_BODY_SECONDS = 3.0
@@ -31,42 +34,60 @@ _REQUEST_ID = "workbench.request_id"
 _NOT_ABOUT_THE_REQUEST = (401, 403, 407, 429)
 
 
-class HttpLink:
-    def __init__(self, settings: ServerSettings, wire: Wire, transport: str) -> None:
-        self.transport = transport
+class HttpTransport:
+    """A server at a URL, over Streamable HTTP ("http") or HTTP+SSE ("sse").
+
+    The SDK makes the HTTP requests. Each response is read here first, because the SDK turns HTTP failures and
+    unreadable replies into JSON-RPC errors of its own making, or leaves the request waiting.
+    """
+
+    _streams: "SdkStreams"
+
+    def __init__(self, settings: ServerSettings, router: Router, name: str) -> None:
+        self.name = name
         self._settings = settings
-        self._wire = wire
+        self._router = router
+        self._reader = MessageReader(router)
         self._auth: RequestAuth | None = None
 
     async def start(self) -> None:
-        """There is nothing to start."""
+        await asyncio.to_thread(import_to_last, "mcp")  # Most of a second, in which a screen can draw.
+        from mcp_workbench.client.transport.sdk_streams import SdkStreams
+
+        self._streams = SdkStreams(self._router, self._settings.url)
+
+    async def run(self, while_open: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await self._streams.run(self._open_streams(), while_open)
+        except* (httpx2.HTTPError, httpx2.InvalidURL, OSError) as group:
+            self._router.lose(network_failure(group, self._settings.url))
+
+    def send(self, message: JsonObject, headers: dict[str, str] | None) -> None:
+        self._streams.send(message, headers)
 
     def is_listening(self) -> bool | None:
         return None
 
     async def stop(self, *, politely: bool) -> None:
-        """Leaving `streams` has closed everything."""
+        """Leaving `run` has closed everything."""
 
     @asynccontextmanager
-    async def streams(self) -> AsyncIterator[tuple[Any, Any]]:
+    async def _open_streams(self) -> AsyncIterator[tuple[Any, Any]]:
         from mcp.client.sse import sse_client
         from mcp.client.streamable_http import streamable_http_client
 
         url, size = self._settings.url, None  # The size is limited before the SDK sees an event.
-        try:
-            if self.transport == "sse":
-                async with sse_client(url, httpx_client_factory=self._client, max_sse_event_size=size) as streams:
-                    yield streams
-            else:
-                async with (
-                    self._client() as client,
-                    streamable_http_client(
-                        url, http_client=client, max_sse_event_size=size, keep_open_on_network_error=True
-                    ) as streams,
-                ):
-                    yield streams
-        except* (httpx2.HTTPError, httpx2.InvalidURL, OSError) as group:
-            self._wire.lose(network_failure(group, url))
+        if self.name == "sse":
+            async with sse_client(url, httpx_client_factory=self._client, max_sse_event_size=size) as streams:
+                yield streams
+        else:
+            async with (
+                self._client() as client,
+                streamable_http_client(
+                    url, http_client=client, max_sse_event_size=size, keep_open_on_network_error=True
+                ) as streams,
+            ):
+                yield streams
 
     def _client(self, headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
         self._auth = self._oauth()
@@ -89,37 +110,39 @@ class HttpLink:
                 return None
             from mcp_workbench.client.auth.oauth import OAuthClient, RequestAuth
 
-            return RequestAuth(OAuthClient(settings, self._wire.tap), self._on_oauth_failure)
+            return RequestAuth(OAuthClient(settings, self._router.tap), self._on_oauth_failure, self._is_wanted)
         except WorkbenchError as error:
             raise UnreachableError(error.message, error.hint) from None
 
+    def _is_wanted(self, request: httpx2.Request) -> bool:
+        request_id = _request_id_in(request) if request.method == "POST" else None
+        return request_id is None or not self._is_given_up(request_id)
+
     def _on_oauth_failure(self, request: httpx2.Request, failure: NoAnswerError) -> None:
         if request.method == "POST":
-            self._refuse(_request_id(as_object(parse_json(request.content.decode()))), failure)
-        elif self.transport == "sse":
-            self._wire.lose(failure)
+            self._refuse(_request_id_in(request), failure)
+        elif self.name == "sse":
+            self._router.lose(failure)
 
     def _refuse(self, request_id: int | None, failure: NoAnswerError) -> None:
         if request_id:
-            # The SDK is about to end the wait. Aborting it would cancel a request that the server never took.
-            if waiting := self._wire.waiting.get(request_id):
-                waiting.failure = waiting.failure or failure
+            self._router.fail(request_id, failure, may_be_running=False)
         else:
-            self._wire.tap.warn(f"a notification or an answer was refused: {failure.message}")
+            self._router.tap.warn(f"a notification or an answer was refused: {failure.message}")
 
     async def _on_request(self, request: httpx2.Request) -> None:
         if request.method == "POST" and _REQUEST_ID not in request.extensions:
             text = (await request.aread()).decode()
             message = as_object(parse_json(text))
             request.extensions[_REQUEST_ID] = _request_id(message)
-            self._wire.tap.publish("sent", text, message, message.get("method"))
+            self._router.tap.publish("sent", text, message, message.get("method"))
             if request.extensions[_REQUEST_ID] is None:
                 # The SDK sends nothing else until this is acknowledged, and no step's timeout covers it.
-                if self.transport == "http":  # The other transport would not survive the timeout.
+                if self.name == "http":  # The other transport would not survive the timeout.
                     request.extensions["timeout"] = httpx2.Timeout(None, read=_ACKNOWLEDGE_SECONDS).as_dict()
                 warning = f"the server did not acknowledge '{message.get('method', 'an answer')}' with HTTP 202"
                 request.extensions[_OVERDUE] = asyncio.get_running_loop().call_later(
-                    _ACKNOWLEDGE_SECONDS, self._wire.tap.warn, warning
+                    _ACKNOWLEDGE_SECONDS, self._router.tap.warn, warning
                 )
 
     async def _on_response(self, response: httpx2.Response) -> None:
@@ -129,17 +152,17 @@ class HttpLink:
             request.extensions[_OVERDUE].cancel()
         content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         if status >= 300:
-            self._wire.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
+            self._router.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
         if status < 300 and content_type == "text/event-stream":
             may_resume = request.headers.get("mcp-protocol-version") != MODERN_REVISION
             reader = EventReader(
-                lambda data: self._wire.receive(data, request_id, in_event=True),
+                lambda data: self._reader.receive(data, request_id, in_event=True),
                 may_resume=may_resume,
                 given_up=lambda: request_id if self._is_given_up(request_id) else None,
             )
             self._watch(response, reader, request_id)
-        elif status < 300 and content_type == "application/json" and request_id and self.transport == "http":
-            self._watch(response, BodyReader(lambda data: self._wire.receive(data, request_id)), request_id)
+        elif status < 300 and content_type == "application/json" and request_id and self.name == "http":
+            self._watch(response, BodyReader(lambda data: self._reader.receive(data, request_id)), request_id)
         else:
             self._watch(response, None, request_id)
             if not self._is_routine(response, request_id):
@@ -148,8 +171,8 @@ class HttpLink:
                 self._count_redirect(request, request_id)
 
     def _is_given_up(self, request_id: int | None) -> bool:
-        waiting = self._wire.waiting.get(request_id or 0)
-        return waiting is None or waiting.failure is not None
+        pending = self._router.pending.get(request_id or 0)
+        return pending is None or pending.failure is not None
 
     def _count_redirect(self, request: httpx2.Request, request_id: int | None) -> None:
         request.extensions[_REDIRECTS] = count = request.extensions.get(_REDIRECTS, 0) + 1
@@ -163,7 +186,7 @@ class HttpLink:
             return True  # The request is sent again with a new token, or `_on_oauth_failure` hears why not.
         if response.has_redirect_location:
             return _is_followed(response)
-        if self.transport == "sse":
+        if self.name == "sse":
             return request.method == "POST" and response.is_success
         if response.status_code == 404 and "last-event-id" in request.headers and "mcp-session-id" in request.headers:
             return False  # The route is there, since it gave the events; the session is not.
@@ -182,43 +205,42 @@ class HttpLink:
         blames_session = b"session" in body.lower() and not (error and error["error"]["code"] == INVALID_PARAMS)
         if in_session and (status == 404 or (status == 400 and blames_session)):
             hint = "It may have restarted. The call was not repeated; the next one reconnects."
-            self._wire.lose(ConnectionLostError(f"the server ended the session (HTTP {status})", hint))
+            self._router.lose(ConnectionLostError(f"the server ended the session (HTTP {status})", hint))
         elif error and error.get("id") == request_id and request_id and status not in _NOT_ABOUT_THE_REQUEST:
-            self._wire.receive(body, request_id)
-            if self.transport == "sse":  # The SDK looks for no reply here, and would send nothing more after a refusal.
+            self._reader.receive(body, request_id)
+            if self.name == "sse":  # The SDK looks for no reply here, and would send nothing more after a refusal.
                 response.status_code = 202
-                self._wire.wake(request_id)
         else:
-            excerpt = self._wire.tap.excerpt(body.decode(errors="replace"), 200)
+            excerpt = self._router.tap.excerpt(body.decode(errors="replace"), 200)
             failure = status_failure(response, excerpt, self._settings)
-            if self.transport == "sse":  # The SDK's transport sends nothing more after a refusal.
-                self._wire.lose(failure)
+            if self.name == "sse":  # The SDK's transport sends nothing more after a refusal.
+                self._router.lose(failure)
             else:
                 self._refuse(request_id, failure)
 
     def _watch(self, response: httpx2.Response, reader: Reader | None, request_id: int | None) -> None:
-        wire = self._wire
+        router = self._router
 
         def answered() -> bool:
-            waiting = wire.waiting.get(request_id or 0)
+            pending = router.pending.get(request_id or 0)
             return request_id is not None and (
-                waiting.reply is not None if waiting else request_id not in wire.abandoned
+                pending.reply is not None if pending else request_id not in router.abandoned
             )
 
         def fail(failure: NoAnswerError) -> None:
-            if self.transport == "sse":  # All replies share this one stream.
-                wire.lose(ConnectionLostError(failure.message, failure.hint))
+            if self.name == "sse":  # All replies share this one stream.
+                router.lose(ConnectionLostError(failure.message, failure.hint))
             elif request_id:
-                wire.fail(request_id, failure)
+                router.fail(request_id, failure)
             else:
-                wire.tap.warn(failure.message)
+                router.tap.warn(failure.message)
 
         def on_end() -> None:
             # The SDK would tell only after the next request had been given to this connection.
-            if self.transport == "sse" and reader and wire.last_id:
+            if self.name == "sse" and reader and router.last_id:
                 fail(NoAnswerError("the server closed the connection", "Its log should say why."))
 
-        response.stream = WatchedStream(response, reader, wire.max_message_bytes, fail, answered, on_end)
+        response.stream = WatchedStream(response, reader, self._settings.max_message_bytes, fail, answered, on_end)
 
 
 def _is_followed(redirect: httpx2.Response) -> bool:
@@ -236,6 +258,10 @@ def _is_followed(redirect: httpx2.Response) -> bool:
 
 def _request_id(message: JsonObject) -> int | None:
     return message.get("id") if "method" in message else None
+
+
+def _request_id_in(post: httpx2.Request) -> int | None:
+    return _request_id(as_object(parse_json(post.content.decode())))
 
 
 def _rpc_error_in(body: bytes) -> JsonObject | None:

@@ -1,41 +1,32 @@
 """Reading HTTP bodies on their way to the SDK: messages are taken out of them, and their size is limited.
 
-The SDK gets each message written anew, since its parser gives up the whole stream on a batch or half a surrogate pair.
+The SDK gets no message of the server's, since its parser gives up the whole stream on a batch or half a surrogate pair.
+It gets the events' ids, to resume a stream, and an empty result for each reply, without which it would go on resuming.
 """
 
 import asyncio
 import codecs
 import contextlib
-import json
-import re
 import zlib
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeAlias
 
 import httpx2
 
-from mcp_workbench.client.wire import too_large
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.client.message_reader import too_large
 from mcp_workbench.core.text import plural
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError
 
 _MAX_ERROR_BODY = 1 << 20
 _INFLATED_CHUNK = 1 << 20
 _DRAIN_SECONDS = 0.05
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
-Deliver: TypeAlias = Callable[[bytes], list[JsonObject]]
-"""Takes what the server sent, and gives the messages to act on."""
+Deliver: TypeAlias = Callable[[bytes], list[int]]
+"""Takes what the server sent, and gives the ids of the requests that it answers."""
 
 
-def _for_sdk(message: JsonObject) -> bytes:
-    """A reply has been read already, and only has to wake its request."""
-    if "method" in message:
-        members = {name: message[name] for name in ("method", "params") if message.get(name) or name == "method"}
-        members |= {} if message.get("id") is None else {"id": message["id"]}
-    else:
-        members = {"id": message["id"], "result": {}}
-    return _SURROGATE.sub("\ufffd", json.dumps({"jsonrpc": "2.0", **members}, ensure_ascii=False)).encode()
+def _empty_result(request_id: int) -> bytes:
+    return b'{"jsonrpc": "2.0", "id": %d, "result": {}}' % request_id
 
 
 class BodyReader:
@@ -56,7 +47,7 @@ class BodyReader:
 
     def finish(self) -> None:
         body, self._pieces, self.pending_size = b"".join(self._pieces), [], 0
-        self.onward += map(_for_sdk, self._deliver(body)[:1])
+        self.onward += map(_empty_result, self._deliver(body)[:1])
 
 
 class EventReader:
@@ -111,7 +102,7 @@ class EventReader:
         payloads = [data]
         if fields.get(b"event", b"").strip() in (b"", b"message"):
             fields.pop(b"event", None)
-            payloads = [*map(_for_sdk, self._deliver(data) if data else ())] or [b""]
+            payloads = [*map(_empty_result, self._deliver(data) if data else ())] or [b""]
         head = b"".join(b"%s: %s\n" % field for field in fields.items())
         events = [b"data: %s\n\n" % payload.replace(b"\n", b"\ndata: ") for payload in payloads]
         self.onward += [*events[:-1], head, events[-1]]
@@ -119,7 +110,7 @@ class EventReader:
     def finish(self) -> None:
         """An event without its closing blank line is dropped, as every client must."""
         if self.is_resumable and (request_id := self._given_up()):  # Or the SDK would go on asking for the rest.
-            self.onward.append(b"data: %s\n\n" % _for_sdk({"id": request_id}))
+            self.onward.append(b"data: %s\n\n" % _empty_result(request_id))
 
 
 Reader: TypeAlias = BodyReader | EventReader
@@ -131,7 +122,7 @@ def _take_onward(reader: Reader) -> bytes:
 
 
 class WatchedStream(httpx2.AsyncByteStream):
-    """Passes on what a reader makes of a body. Without one, it only cuts the body short."""
+    """An HTTP body as the SDK sees it: what a reader makes of it or, without one, the body cut short."""
 
     def __init__(
         self,

@@ -22,6 +22,8 @@ _PROXY_CREDENTIALS = (
     "The proxy wants credentials. Write HTTP_PROXY and HTTPS_PROXY as http://USER:PASSWORD@HOST:PORT, "
     "or exempt the host with NO_PROXY."
 )
+_NEEDS_NEW_CERTIFICATE = (10, 62, 64)
+"""OpenSSL's codes for one that has expired, is for another host, or is for another IP address."""
 _GATEWAY = "A proxy or gateway got no answer from the server behind it. Check that it runs, or add 'retry' to the step."
 _STATUS_HINTS = {
     401: (
@@ -126,35 +128,41 @@ def _proxy_for(url: str) -> str | None:
 
 
 def network_failure(error: BaseException, url: str) -> ConnectionLostError:
+    import httpx2
+
     causes = list(_causes(error))
     detail = next((str(cause) for cause in reversed(causes) if str(cause)), type(causes[-1]).__name__)
-    names = {type(cause).__name__ for cause in causes}
+
+    def caused_by(*kinds: type[BaseException]) -> bool:
+        return any(isinstance(cause, kinds) for cause in causes)
+
     if refusal := next((cause for cause in causes if isinstance(cause, ssl.SSLCertVerificationError)), None):
         reason = getattr(refusal, "verify_message", None) or detail
         hint = "For a private certificate authority, name its PEM file in 'ca_file'."
-        if "mismatch" in reason or "expired" in reason:
+        if getattr(refusal, "verify_code", None) in _NEEDS_NEW_CERTIFICATE:
             hint = "The server needs a certificate that is valid now, and for the host in the URL."
         return ConnectionLostError(f"the certificate of {url} is not trusted: {reason}", hint)
-    if any(isinstance(cause, ssl.SSLError) for cause in causes):
+    if caused_by(ssl.SSLError):
         return ConnectionLostError(f"TLS with {url} failed: {detail}", "If the server speaks plain HTTP, use http://.")
-    if names & {"ProxyError", "ConnectError", "ConnectTimeout"} and (proxy := _proxy_for(url)):
+    if caused_by(httpx2.ProxyError, httpx2.ConnectError, httpx2.ConnectTimeout) and (proxy := _proxy_for(url)):
         hint = "Check HTTP_PROXY and HTTPS_PROXY, or exempt the host with NO_PROXY."
-        if "ProxyError" in names:
+        if caused_by(httpx2.ProxyError):  # It has the status only in its text.
             hint = _PROXY_CREDENTIALS if detail.startswith("407") else hint
             return ConnectionLostError(f"the proxy {proxy} refused to connect to {url}: {detail}", hint)
         return ConnectionLostError(f"cannot connect to the proxy {proxy} on the way to {url}", hint)
-    if any(isinstance(cause, socket.gaierror) for cause in causes):
+    if caused_by(socket.gaierror):
         return ConnectionLostError(f"the host of {url} was not found", "Check its spelling, and the network.")
-    if any(isinstance(cause, ConnectionRefusedError) for cause in causes):
+    if caused_by(ConnectionRefusedError):
         return ConnectionLostError(f"connection refused at {url}", "Start the server, or check the host and the port.")
-    if names & {"InvalidURL", "UnsupportedProtocol"}:
+    if caused_by(httpx2.InvalidURL, httpx2.UnsupportedProtocol):
         return ConnectionLostError(f"{url} is not a valid URL: {detail}", "Write it like http://127.0.0.1:8000/mcp.")
-    if "ConnectError" in names:
+    if caused_by(httpx2.ConnectError):
         return ConnectionLostError(
             f"cannot connect to {url}: {detail}", "Check that the server runs and can be reached."
         )
     hint = "The server's log should say why."
-    if url.startswith("http:") and (names & {"ReadError", "ConnectionResetError"} or "without sending" in detail):
+    # A hang-up before any response has no type of its own.
+    if url.startswith("http:") and (caused_by(httpx2.ReadError, ConnectionResetError) or "without sending" in detail):
         hint += " If it speaks TLS, use https://."
     return ConnectionLostError(f"the connection to {url} broke: {detail}", hint)
 
