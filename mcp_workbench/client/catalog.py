@@ -11,6 +11,7 @@ from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.handshake import Identity
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.schema.references import dangling_references, subschemas
@@ -47,6 +48,8 @@ class CatalogProblem(NamedTuple):
 
 @dataclass
 class Catalog:
+    """A server's contract: what it says about itself, and its tools, resources, templates and prompts."""
+
     identity: Identity
     items: dict[str, list[Json]] = field(default_factory=lambda: {kind: [] for kind in LISTS})
     list_problems: list[CatalogProblem] = field(default_factory=list)
@@ -131,6 +134,7 @@ def header_problem(schema: JsonObject) -> str | None:
     """What is wrong with the schema's x-mcp-header annotations."""
     if not any("x-mcp-header" in inner for inner in subschemas(schema)):
         return None
+    import_to_last("mcp")  # The package first: a thread may be loading it for another server.
     from mcp.shared.inbound import find_invalid_x_mcp_header
 
     return find_invalid_x_mcp_header(schema)

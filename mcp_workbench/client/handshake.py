@@ -171,7 +171,7 @@ class Handshake:
     async def _discover(self) -> Identity:
         self.phase = f"'{PROBE}'"
         params = {"_meta": modern_meta(self._capabilities)}
-        headers = routing_headers(MODERN_REVISION, PROBE, params)
+        headers = None if self._is_local else routing_headers(MODERN_REVISION, PROBE, params)
         try:
             result = await self._router.request(PROBE, params, headers)
         except RpcError as refusal:

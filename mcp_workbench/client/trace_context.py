@@ -10,6 +10,7 @@ def with_trace_context(params: JsonObject) -> JsonObject:
     # Nothing can be traced until someone has imported this: our tracer, a server of ours, or a program that calls us.
     if "opentelemetry.trace" not in sys.modules:
         return params
+    import opentelemetry.trace  # noqa: F401  (It waits for a thread that is still loading it.)
     from opentelemetry.propagate import inject
 
     entries: JsonObject = {}
