@@ -28,9 +28,11 @@ from support.oauth import SECRET
 from support.proxies import proxying
 
 from mcp_workbench.authoring.secret_extraction import literal_secrets_in
+from mcp_workbench.client.auth.oauth import _MaskingStore
 from mcp_workbench.client.auth.signing_in import sign_in, sign_out
 from mcp_workbench.client.auth.token_file import TokenFile
 from mcp_workbench.client.call import Call
+from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.requests import request
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import ServerSpec
@@ -138,6 +140,33 @@ def test_credentials_in_the_settings_win_over_a_sign_in(guarded):
     assert "answered HTTP 401" in step(WHOAMI, keys).message
     with pytest.raises(WorkbenchError, match="would go unused"):
         signed_in(keys)
+
+
+def test_a_call_that_is_cancelled_while_it_waits_for_a_token_is_never_sent(guarded, monkeypatch):
+    tap, frames = Tap(Masker()), []
+    tap.listeners.append(frames.append)
+    connection = Connection(settings(guarded.machine() | {"protocol": "2025-11-25"}), tap)
+    is_waiting, may_go_on, get = asyncio.Event(), asyncio.Event(), _MaskingStore.get
+
+    async def slow_get(store, key):
+        is_waiting.set()
+        await may_go_on.wait()
+        return await get(store, key)
+
+    async def use():
+        await connection.open()
+        await connection.send("ping", {}, Call())
+        monkeypatch.setattr(_MaskingStore, "get", slow_get)
+        call = asyncio.create_task(connection.send("tools/call", {"name": "whoami"}, Call()))
+        await is_waiting.wait()
+        call.cancel()
+        await asyncio.wait([call])
+        may_go_on.set()
+        await connection.send("ping", {}, Call())
+        await connection.close()
+
+    asyncio.run(use())
+    assert "tools/call" not in [frame.method for frame in frames]
 
 
 def test_a_token_is_refreshed_once_for_calls_that_run_together(guarded):
