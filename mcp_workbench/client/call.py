@@ -20,6 +20,8 @@ MAX_NOTIFICATION_CHARACTERS = 20_000_000
 
 @dataclass(slots=True)
 class Question:
+    """Something that a server asks in the middle of a call, and the answer that it was given."""
+
     kind: Literal["elicitation", "sampling"]
     params: JsonObject
     answer: JsonObject | None = None
@@ -54,6 +56,8 @@ class UnansweredError(NoAnswerError):
 
 
 class TimedOutError(NoAnswerError):
+    """A call was silent for its timeout, or ran into its deadline."""
+
     def __init__(self, message: str, *, was_busy: bool) -> None:
         """A call that `was_busy` gave signs of life until its deadline."""
         super().__init__(
@@ -64,6 +68,8 @@ class TimedOutError(NoAnswerError):
 
 @dataclass(eq=False, slots=True)
 class Call:
+    """One call to a server, which may take several requests: its time limits, and its progress, logs and questions."""
+
     timeout: float = DEFAULT_TIMEOUT
     deadline: float = DEFAULT_DEADLINE
     answerer: Answerer | None = None
@@ -78,9 +84,9 @@ class Call:
     _ends_at: float = 0.0
     _open_questions: int = 0
 
-    def timed(self, what: str) -> "_Timed":
+    def timed(self, what: str) -> "_TimeLimit":
         """Ends the body when it is silent for `timeout`, or has taken `deadline`."""
-        return _Timed(self, what)
+        return _TimeLimit(self, what)
 
     def heard(self) -> None:
         """A sign of life restarts the timeout."""
@@ -124,8 +130,8 @@ class Call:
         return question.answer
 
 
-class _Timed:
-    """A class, because every request enters one, and a generator's context manager costs twice as much."""
+class _TimeLimit:
+    """A call's timeout and deadline. A class, since a generator's context manager would cost each request double."""
 
     __slots__ = ("_call", "_clock", "_what")
 

@@ -38,7 +38,7 @@ class StartOver(Exception):
 
 @dataclass
 class Identity:
-    """What a server said about itself."""
+    """The agreed revision, and what the server said about itself."""
 
     protocol: str
     info: JsonObject = field(default_factory=dict)
@@ -199,7 +199,7 @@ class Handshake:
                 supported = _supported(refusal)
                 if self._protocol == "auto" and refusal.code == UNSUPPORTED_VERSION and MODERN_REVISION in supported:
                     return await self._discover()
-                # A server should counter with a revision of its own, but some only refuse.
+                # A server should counter with a revision of its own, but some only refuse, and with no code for it.
                 about_version = supported or "version" in refusal.message.lower()
                 if self._protocol != "auto" or not about_version or revision == HANDSHAKE_REVISIONS[-1]:
                     raise

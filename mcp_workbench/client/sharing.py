@@ -34,7 +34,7 @@ class _Entry:
 
 
 class SharedConnections:
-    """Runs share a connection only if its settings, credentials included, are the same."""
+    """Open connections that runs borrow. They share one only if its settings, credentials included, are the same."""
 
     def __init__(self, masker: Masker) -> None:
         self._masker = masker

@@ -22,6 +22,8 @@ _NOT_REVOKED = "Signed out. The tokens are deleted here, but could not be revoke
 
 @dataclass(frozen=True)
 class SignedIn:
+    """The outcome of a sign-in."""
+
     issuer: str
     scopes: Sequence[str]
     is_stored: bool
