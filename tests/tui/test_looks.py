@@ -1,0 +1,241 @@
+"""How the interface looks, cell by cell, at two sizes.
+
+A golden file holds the screen's text, then each style with the places that have it, as ROWS:COLUMNS counted from 0.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+from support import workbench
+from support.driving import asynchronous, opened
+from support.golden import golden_files, unowned
+from support.shop import COMMAND, open_shop
+
+from mcp_workbench.core.durations import format_duration
+
+GOLDEN = Path(__file__).parent / "golden"
+SIZES = [(120, 40), (80, 24)]
+TOURS = ["start", "explore", "error", "edit", "run", "contract", "light"]
+ORDER = {"item": "tea", "count": 2, "size": "small", "extras": ["milk", "honey"], "address": {"city": "Oslo"}}
+
+
+@pytest.fixture(autouse=True)
+def shop(isolated, monkeypatch):
+    open_shop(monkeypatch)
+    # A time's width moves what stands beside it. Swapping the code reaches every module that imported the function.
+    monkeypatch.setattr(format_duration, "__code__", (lambda seconds: "12ms").__code__)
+
+
+def steady(text):
+    """Clocks and the bars that compare durations, replaced cell for cell."""
+    text = re.sub(r"\b\d\d:\d\d:\d\d\b", "00:00:00", text)
+    return re.sub(r"^▬+ *$", lambda bar: "▬" * len(bar[0]), text)
+
+
+def span(first, last):
+    return str(first) if first == last else f"{first}-{last}"
+
+
+def picture(app):
+    lines, places = [], defaultdict(lambda: defaultdict(list))
+    for row, strip in enumerate(app.screen._compositor.render_strips()):
+        lines.append("".join(steady(segment.text) for segment in strip).rstrip())
+        column = 0
+        for style, segments in itertools.groupby(strip, lambda segment: str(segment.style)):
+            if width := sum(cell_len(segment.text) for segment in segments):
+                places[style][span(column, column + width - 1)].append(row)
+                column += width
+    lines.append("--- styles")
+    for style, columns in sorted(places.items()):
+        boxes = []
+        for across, rows in columns.items():
+            for _, adjacent in itertools.groupby(enumerate(rows), lambda pair: pair[1] - pair[0]):
+                down = [row for _, row in adjacent]
+                boxes.append(f"{span(down[0], down[-1])}:{across}")
+        lines.append(f"{style}  {' '.join(boxes)}")
+    return "\n".join(lines) + "\n"
+
+
+class Camera:
+    def __init__(self, user, golden):
+        self.user, self.app, self.golden = user, user.app, golden
+
+    async def shoot(self, name, words):
+        """Waits for the words, then compares the screen at each size."""
+        await self.user.until(lambda: words in self.user.screen)
+        for width, height in SIZES:
+            file = f"{name}-{width}x{height}"
+            await self.user.pilot.resize_terminal(width, height)
+            self.golden.compare(file, await self._settled(self.golden.expected(file)))
+        await self.user.pilot.resize_terminal(*SIZES[0])
+
+    async def _settled(self, expected):
+        """The expected picture as soon as it shows; any other only once it has stood for many rounds of the app.
+
+        The first difference gets the most patience, so that a busy machine fails nothing and a new look fails soon.
+        """
+        patience = 6 if self.golden.updating or self.golden.faults else 50
+        last, rounds = None, 0
+        for _ in range(patience + 50):
+            self.app.clear_notifications()
+            for field in self.app.screen.query("Input, TextArea"):
+                field.cursor_blink = False
+            await self.user.pilot.pause(0)
+            now = picture(self.app)
+            last, rounds = now, rounds + 1 if now == last else 0
+            if now == expected or rounds == patience:
+                break
+            await asyncio.sleep(0.1)
+        return last
+
+    async def shoot_dialog(self, name, words, *keys):
+        await self.user.press(*keys)
+        await self.user.dialog()
+        await self.shoot(name, words)
+        await self.user.leave_dialog("escape")
+
+
+@contextlib.asynccontextmanager
+async def tour(name, target=None, **opening):
+    assert name in TOURS
+    with golden_files(GOLDEN / name) as golden:
+        async with opened(target, size=SIZES[0], **opening) as user:
+            if target:
+                await user.connected()
+            yield user, Camera(user, golden)
+
+
+def server():
+    command, *arguments = COMMAND.split()
+    return {"command": command, "args": arguments}
+
+
+def keep_only(*names):
+    for path in Path().glob("*.yaml"):
+        if path.stem not in names:
+            path.unlink()
+
+
+async def fill(user, tool, arguments):
+    await user.open(tool)
+    await user.explore.request.show_item(user.explore.request.item, arguments)
+    user.explore.request.enter()
+    await user.pilot.pause()
+
+
+@asynchronous
+async def test_an_empty_folder():
+    keep_only()
+    async with tour("start") as (user, camera):
+        await camera.shoot("explore", "demo")
+        await camera.shoot_dialog("keys", "Keys", "f1")
+        await user.press("f4")
+        await camera.shoot("run", "Run")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_exploring():
+    keep_only()
+    async with tour("explore", server()) as (user, camera):
+        await camera.shoot("connected", "place_order")
+        await user.open("place_order")
+        await camera.shoot("form-empty", "What to order")
+        await fill(user, "place_order", ORDER)
+        await user.send()
+        await user.point_at("count")
+        await camera.shoot("result-tree", "tokens")
+        await user.press("t", "t")
+        await camera.shoot("result-raw", "structuredContent")
+        await camera.shoot_dialog("save-step", "Save", "ctrl+s")
+        await fill(user, "place_order", {"item": "tea", "count": 0})
+        await camera.shoot("form-invalid", "count")
+        await camera.shoot_dialog("field-menu", "JSON", "ctrl+t")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_a_call_that_fails():
+    keep_only()
+    async with tour("error", server()) as (user, camera):
+        await fill(user, "reply", {"error": {"code": -32603, "message": "No broom."}})
+        await user.press("ctrl+r")
+        await camera.shoot("schema-rejects", "Send anyway")
+        await user.confirm("Send anyway")
+        await user.answered(None)
+        await camera.shoot("result", "tokens")
+        await user.press("ctrl+g")
+        await camera.shoot("traffic", "─ Traffic")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_editing():
+    keep_only("passing", "broken")
+    async with tour("edit", file="passing.yaml") as (user, camera):
+        await camera.shoot("file", "a drink can be found")
+        await user.press("down", "down")
+        await camera.shoot("step", "─ it can be ordered")
+        await camera.shoot_dialog("add-step", "tool", "a")
+        await user.press("d")
+        await camera.shoot_dialog("quit-unsaved", "unsaved edits", "ctrl+q")
+        await user.press("home")
+        await camera.shoot("broken-file", "soon")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_running():
+    keep_only("passing", "failing", "dead")
+    async with tour("run", file="passing.yaml") as (user, camera):
+        await user.run("f5")
+        await camera.shoot("passed", "PASSED")
+        for name, words in {"failing": "sugar", "dead": "locked"}.items():
+            await user.press("f3")
+            await user.edit.go_to(user.app.workspace.document(Path(f"{name}.yaml")), ())
+            await user.run("f5")
+            await camera.shoot(name, words)
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_the_contract():
+    keep_only("passing")
+    assert workbench("lock", COMMAND).returncode == 0
+    shutil.copy("shop-next.json", "shop.json")
+    async with tour("contract", server()) as (user, camera):
+        await user.press("f6")
+        await camera.shoot("audit", "missing-annotations")
+        for name, words in {"cost": "% of all", "changes": "small", "coverage": "Coverage", "probe": "robe"}.items():
+            await user.press("right")
+            await camera.shoot(name, words)
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_a_light_theme():
+    keep_only("failing")
+    async with tour("light", file="failing.yaml") as (user, camera):
+        await user.press("f2")
+        await camera.shoot_dialog("add-server", "command", "a")
+        await user.press("ctrl+p")
+        await camera.shoot("actions", "Actions")
+        await user.choose("theme")
+        await camera.shoot("themes", "light background")
+        await user.choose("light")
+        await user.press("f3")
+        await user.select_step(1)
+        await camera.shoot("edit", "place_order")
+        await user.run("f5")
+        await camera.shoot("run", "sugar")
+
+
+def test_no_golden_folder_is_left_over():
+    assert unowned(GOLDEN, TOURS) == []
