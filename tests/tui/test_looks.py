@@ -165,6 +165,8 @@ async def test_exploring():
 async def test_a_call_that_fails():
     keep_only()
     async with tour("error", server()) as (user, camera):
+        # The lists are asked for at once and come in any order, so their traffic is cleared.
+        await user.press("ctrl+g", "x", "ctrl+g")
         await fill(user, "reply", {"error": {"code": -32603, "message": "No broom."}})
         await user.press("ctrl+r")
         await camera.shoot("schema-rejects", "Send anyway")
@@ -184,10 +186,14 @@ async def test_editing():
         await user.press("down", "down")
         await camera.shoot("step", "─ it can be ordered")
         await camera.shoot_dialog("add-step", "tool", "a")
-        await user.press("d")
-        await camera.shoot_dialog("quit-unsaved", "unsaved edits", "ctrl+q")
         await user.press("home")
         await camera.shoot("broken-file", "soon")
+        # Back at the top: where the preview of an unsaved step stands after a resize depends on a timer.
+        await user.press("end", "d")
+        await user.sees("Edit ●")
+        await user.press("home")
+        await user.sees("─ broken.yaml")
+        await camera.shoot_dialog("quit-unsaved", "unsaved edits", "ctrl+q")
 
 
 @pytest.mark.slow
