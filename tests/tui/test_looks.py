@@ -72,9 +72,14 @@ class Camera:
         await self.user.until(lambda: words in self.user.screen)
         for width, height in SIZES:
             file = f"{name}-{width}x{height}"
-            await self.user.pilot.resize_terminal(width, height)
+            await self._resize(width, height)
             self.golden.compare(file, await self._settled(self.golden.expected(file)))
-        await self.user.pilot.resize_terminal(*SIZES[0])
+        await self._resize(*SIZES[0])
+
+    async def _resize(self, *size):
+        """Pilot may return before the new layout, and with it the scrolling, is in place."""
+        await self.user.pilot.resize_terminal(*size)
+        await self.user.until(lambda: self.app.screen._compositor.size == size)
 
     async def _settled(self, expected):
         """The expected picture as soon as it shows; any other only once it has stood for many rounds of the app.
@@ -183,9 +188,9 @@ async def test_editing():
     keep_only("passing", "broken")
     async with tour("edit", file="passing.yaml") as (user, camera):
         await camera.shoot("file", "a drink can be found")
+        await camera.shoot_dialog("add-step", "tool", "a")
         await user.press("down", "down")
         await camera.shoot("step", "─ it can be ordered")
-        await camera.shoot_dialog("add-step", "tool", "a")
         await user.press("home")
         await camera.shoot("broken-file", "soon")
         # Back at the top: where the preview of an unsaved step stands after a resize depends on a timer.
