@@ -8,7 +8,7 @@ CONFORMANCE := tests/conformance
 # The conformance suite needs Node 22 or later.
 NODE ?= node
 
-.PHONY: run test test-slow bench conformance install-check lint format screenshot node-servers clean
+.PHONY: run test test-slow bench conformance install-check lint format golden screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -42,6 +42,9 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+
+golden: $(VENV)/.installed-dev
+	UPDATE_GOLDEN=1 $(BIN)/pytest tests/cli/test_golden_output.py tests/tui/test_looks.py $(ARGS)
 
 screenshot: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m support.screenshot
