@@ -15,7 +15,7 @@ if sys.platform == "win32":
 from benchmarks.bench import PEERS, ROOT, Bench, BenchError
 from benchmarks.rows import GROUPS, Row
 
-_HEADINGS = ("Work", "Workbench", "Bare client", "SDK alone", "Beside", "Ratio", "Target", "Met")
+_HEADINGS = ("Work", "Workbench", "Bare client", "Beside", "Ratio", "Target", "Met")
 
 
 def _arguments() -> argparse.Namespace:
@@ -65,10 +65,10 @@ def main() -> int:
             except BenchError as error:
                 print(f"error: {error}", file=sys.stderr)
                 unmeasured.append(name)
-    print(_line(*_HEADINGS), "|---|--:|--:|--:|---|--:|---|---|", sep="\n")
+    print(_line(*_HEADINGS), "|---|--:|--:|---|--:|---|---|", sep="\n")
     for row in rows:
         met = "yes" if row.met else "**no**"
-        print(_line(row.work, row.ours, row.bare, row.sdk, row.beside, row.ratio, row.target, met))
+        print(_line(row.work, row.ours, row.bare, row.beside, row.ratio, row.target, met))
     peers = ", ".join(f"{name} {version}" for name, version in PEERS.items())
     method = f"Medians of {arguments.rounds} rounds" if arguments.rounds > 1 else "One round"
     print(f"\n{method}; {peers}. {_hardware()}; load average {busy:.1f} at the start.")

@@ -115,9 +115,6 @@ class Bench:
     def bare(self, server: Sequence[str], calls: int) -> Command:
         return Command([sys.executable, str(HERE / "bare_client.py"), str(calls), *server], rf"\b{calls} passed")
 
-    def sdk(self, server: Sequence[str], calls: int) -> Command:
-        return Command([sys.executable, str(HERE / "sdk_client.py"), str(calls), *server], rf"\b{calls} passed")
-
     def in_turn(self, *trials: Callable[[], Sample]) -> list[list[Sample]]:
         """The samples of each. They alternate, so that a slow minute of the machine's falls on all alike."""
         rounds = [[trial() for trial in trials] for _ in range(self.rounds)]

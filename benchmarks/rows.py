@@ -23,7 +23,6 @@ class Row(NamedTuple):
     target: str
     met: bool
     bare: str = ""
-    sdk: str = ""
 
 
 def _time(seconds: float) -> str:
@@ -41,24 +40,22 @@ def _compared(
     theirs: float,
     most: float,
     bare: float = 0,
-    sdk: float = 0,
     unit: Callable[[float], str] = _time,
 ) -> Row:
     ratio = ours / theirs
-    floors = unit(bare) if bare else "", f"{unit(sdk)} ({sdk / theirs:.2f})" if sdk else ""
-    return Row(work, unit(ours), f"{other}: {unit(theirs)}", f"{ratio:.2f}", f"≤ {most:g}", ratio <= most, *floors)
+    floor = unit(bare) if bare else ""
+    return Row(work, unit(ours), f"{other}: {unit(theirs)}", f"{ratio:.2f}", f"≤ {most:g}", ratio <= most, floor)
 
 
 def _clients(bench: Bench) -> list[Callable[[Sequence[str], int], Command]]:
-    return [bench.bare, bench.sdk, bench.rig, bench.run]
+    return [bench.bare, bench.rig, bench.run]
 
 
 def start(bench: Bench) -> Iterator[Row]:
     """One call, --help and validate."""
     server, workbench = bench.everything_server(), bench.workbench
-    bare, sdk, rig, call, run, usage, validate = bench.medians(
+    bare, rig, call, run, usage, validate = bench.medians(
         bench.bare(server, 1),
-        bench.sdk(server, 1),
         bench.rig(server, 1),
         Command([workbench, "call", "echo", "message=hello", "--", *server], "Echo: hello"),
         bench.run(server, 1),
@@ -66,7 +63,7 @@ def start(bench: Bench) -> Iterator[Row]:
         Command([workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
     )
     for name, cost in (("call", call), ("run", run)):
-        yield _compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds, sdk.seconds)
+        yield _compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
     for work, cost in (("`--help`", usage), ("`validate` of 20 steps", validate)):
         yield _compared(work, cost.seconds, "mcp-rig's one call", rig.seconds, 0.15)
 
@@ -74,15 +71,15 @@ def start(bench: Bench) -> Iterator[Row]:
 def calls(bench: Bench) -> Iterator[Row]:
     """1,000 checked calls on server-everything."""
     server = bench.everything_server()
-    bare, sdk, rig, ours = bench.medians(*(client(server, 1000) for client in _clients(bench)))
-    yield _compared("1,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds, sdk.seconds)
+    bare, rig, ours = bench.medians(*(client(server, 1000) for client in _clients(bench)))
+    yield _compared("1,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
 
 
 def many(bench: Bench) -> Iterator[Row]:
     """10,000 checked calls on the trivial server, and their memory."""
     server = bench.trivial_server()
-    bare, sdk, rig, ours = bench.medians(*(client(server, 10_000) for client in _clients(bench)))
-    yield _compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.4, bare.seconds, sdk.seconds)
+    bare, rig, ours = bench.medians(*(client(server, 10_000) for client in _clients(bench)))
+    yield _compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.4, bare.seconds)
     yield _compared("10,000 checked calls, peak memory", ours.megabytes, "mcp-rig", rig.megabytes, 1, unit=_size)
 
 
