@@ -152,7 +152,9 @@ def network_failure(error: BaseException, url: str) -> ConnectionLostError:
         return ConnectionLostError(f"cannot connect to the proxy {proxy} on the way to {url}", hint)
     if caused_by(socket.gaierror):
         return ConnectionLostError(f"the host of {url} was not found", "Check its spelling, and the network.")
-    if caused_by(ConnectionRefusedError):
+    # A port that is just being closed refuses with a reset. With TLS, that may be about the handshake instead.
+    was_closing = url.startswith("http:") and caused_by(httpx2.ConnectError) and caused_by(ConnectionResetError)
+    if caused_by(ConnectionRefusedError) or was_closing:
         return ConnectionLostError(f"connection refused at {url}", "Start the server, or check the host and the port.")
     if caused_by(httpx2.InvalidURL, httpx2.UnsupportedProtocol):
         return ConnectionLostError(f"{url} is not a valid URL: {detail}", "Write it like http://127.0.0.1:8000/mcp.")
