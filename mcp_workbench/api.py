@@ -17,7 +17,7 @@ from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import parse_json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import results
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import Inputs, Policy, RunOptions, ServerOptions, SnapshotOptions, SuiteOptions
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
@@ -132,20 +132,25 @@ def _run_options(options: Options) -> RunOptions:
         raise ValueError("jobs and timeout must be more than zero")
     server, env_file, data = options.get("server"), options.get("env_file"), options.get("data")
     return RunOptions(
-        variables=parse_json(to_json(dict(options.get("variables", {})))),
-        environment=options.get("environment"),
-        environ=environ_with([Path(env_file)] if env_file else []),
-        server=next(iter(target_collection(server).servers.values())) if server else None,
-        server_overrides={"connect_timeout": f"{timeout:f}s"} if timeout else {},
-        protocol=protocol,
-        timeout=timeout,
-        selection=Selection(_names(options.get("tags", ())), _names(options.get("skip_tags", ()))),
-        data=Path(data) if data else None,
-        jobs=jobs,
-        fail_fast=options.get("fail_fast", False),
-        safe=options.get("safe", False),
-        strict=options.get("strict", False),
-        update_snapshots=options.get("update_snapshots", False),
+        Inputs(
+            parse_json(to_json(dict(options.get("variables", {})))),
+            options.get("environment"),
+            environ_with([Path(env_file)] if env_file else []),
+        ),
+        ServerOptions(
+            next(iter(target_collection(server).servers.values())) if server else None,
+            {"connect_timeout": f"{timeout:f}s"} if timeout else {},
+            protocol,
+        ),
+        Selection(_names(options.get("tags", ())), _names(options.get("skip_tags", ()))),
+        Policy(
+            timeout,
+            fail_fast=options.get("fail_fast", False),
+            safe=options.get("safe", False),
+            strict=options.get("strict", False),
+        ),
+        SnapshotOptions(update=options.get("update_snapshots", False)),
+        suite=SuiteOptions(data=Path(data) if data else None, jobs=jobs),
     )
 
 
@@ -163,7 +168,7 @@ def _step_report(step: results.StepResult) -> StepReport:
         status=step.status.value,
         handled=step.handled,
         message=step.message,
-        duration_ms=step.duration_ms,
-        output=step.output,
+        duration_ms=step.timing.duration_ms,
+        output=step.reply.output,
         captures=step.captures or {},
     )

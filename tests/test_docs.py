@@ -73,7 +73,7 @@ async def test_the_tutorial_key_by_key():
     async with opened("python shop.py") as user:
         await user.connected()
         await user.press("enter", "right", "tab", "2")
-        assert (await user.send()).output == {"cents": 252}
+        assert (await user.send()).reply.output == {"cents": 252}
         await user.press("ctrl+l", "e")
         await user.dialog()
         await user.leave_dialog("5", "0", "0", "enter")

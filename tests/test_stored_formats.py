@@ -135,7 +135,7 @@ def test_the_history():
         "workbench-demo",
     )
     add, missing = (next(step for step in run.steps if step.id == name) for name in ("add", "missing"))
-    assert (add.line, add.args, add.output["id"]) == (18, {"title": "Groceries", "tags": ["home"]}, 3)
+    assert (add.line, add.request.args, add.reply.output["id"]) == (18, {"title": "Groceries", "tags": ["home"]}, 3)
     assert [(check.operator, check.passed) for check in add.checks] == [
         (name, True) for name in ("equals", "type", "rule", "snapshot")
     ]

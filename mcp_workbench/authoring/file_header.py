@@ -19,14 +19,14 @@ def collection_header(
     offered = {
         **escape({param.name: param.default for param in source.params if not param.required}),
         **source.vars,
-        **source.environments.get(options.environment or "", {}),
-        **escape(options.variables),
+        **source.environments.get(options.inputs.environment or "", {}),
+        **escape(options.inputs.variables),
     }
     needed = _needed_variables(server, offered)
     needed |= {key: str(value) for key, value in needed.items() if key in source.secrets and is_number(value)}
     head: JsonObject = {"workbench": FORMAT_VERSION, "name": name, "server": server}
     head |= {"vars": needed} if needed else {}
-    secrets = literal_secrets_in(head, options.environ, source.secrets)
+    secrets = literal_secrets_in(head, options.inputs.environ, source.secrets)
     head = extract_secrets(head, secrets)
     declared = {*needed, *environment_references(head)}.intersection(source.secrets).union(head.get("secrets", ()))
     return head | ({"secrets": sorted(declared)} if declared else {}), secrets

@@ -86,19 +86,19 @@ def check_for(path: KeyPath, value: Json, root: str = "$") -> JsonObject:
 
 
 def suggest_checks(step: StepResult) -> list[JsonObject]:
-    if step.error is not None:
-        return [{"is_error": True}, {"path": "error.code", "equals": step.error.get("code")}]
-    failed: list[JsonObject] = [{"is_error": True}] if as_object(step.result).get("isError") else []
-    if failed or not isinstance(step.output, dict | list):
-        blocks = as_list(as_object(step.result).get("content"))
+    if step.reply.error is not None:
+        return [{"is_error": True}, {"path": "error.code", "equals": step.reply.error.get("code")}]
+    failed: list[JsonObject] = [{"is_error": True}] if as_object(step.reply.result).get("isError") else []
+    if failed or not isinstance(step.reply.output, dict | list):
+        blocks = as_list(as_object(step.reply.result).get("content"))
         others = [index for index, block in enumerate(blocks) if as_object(block).get("type") != "text"][:2]
         kinds = [
             check_for(("content", index, "type"), as_object(blocks[index]).get("type"), "result") for index in others
         ]
-        on_text = [_text_check(step.text)] if step.text else []
+        on_text = [_text_check(step.reply.text)] if step.reply.text else []
         return [*failed, *(check for check in on_text if "type" not in check), *kinds]
     checks: list[JsonObject] = []
-    pending: list[tuple[KeyPath, Json]] = [((), step.output)]
+    pending: list[tuple[KeyPath, Json]] = [((), step.reply.output)]
     while pending and len(checks) < _MAX_SUGGESTIONS:
         path, value = pending.pop(0)
         if isinstance(value, dict) and value:
@@ -106,6 +106,8 @@ def suggest_checks(step: StepResult) -> list[JsonObject]:
         elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value[:1]):
             checks.append({"path": format_path(path), "length": len(value)})
             pending.append(((*path, 0), value[0]))
-        elif not is_volatile(path, value) and (value not in (None, "", [], {}) or len(path) <= 1 == len(step.output)):
+        elif not is_volatile(path, value) and (
+            value not in (None, "", [], {}) or len(path) <= 1 == len(step.reply.output)
+        ):
             checks.append(check_for(path, value))
-    return checks or [{"type": type_name(step.output)}]
+    return checks or [{"type": type_name(step.reply.output)}]

@@ -17,7 +17,6 @@ from mcp_workbench.contract.diff.changes import Change, worst
 from mcp_workbench.contract.files import read_contract, read_contracts, stand_ins
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import effective_servers
 
 
@@ -53,14 +52,16 @@ def read_target(target: str | None, shared: SharedFlags, server: str | None = No
     is_whole = chosen.path is not None and str(target).lower().endswith(chosen.path.name.lower())
     source = collection if is_whole else chosen
     stored_servers = stand_ins(server, list(source.servers)) if server else {}
-    options = RunOptions(**shared.run_options(), server=None if stored_servers else shared.replacement_server(server))
+    options = shared.run_options().with_servers(
+        replacement=None if stored_servers else shared.replacement_server(server)
+    )
     catalogs = {}
-    for key, spec in effective_servers(source, options).items():
+    for key, spec in effective_servers(source, options.servers).items():
         if key in stored_servers:
             catalogs[key] = stored_servers[key]
             continue
         alone = replace(chosen, servers={key: spec})
-        catalogs[key] = run_interruptibly(read_live(alone, replace(options, server=None, server_overrides={})))
+        catalogs[key] = run_interruptibly(read_live(alone, options.with_servers(replacement=None, overrides={})))
         for problem in catalogs[key].list_problems:
             if problem.message not in catalogs[key].incomplete.values():
                 warn(problem.message)

@@ -36,8 +36,8 @@ def tracing_tap(trace: bool) -> Tap:
 def default_server_settings(collection: Collection, options: RunOptions) -> Iterator[ServerSettings]:
     """The default server with its templates filled. `{{$tmp}}` lasts as long as the block."""
     with TemporaryFolder() as temporary:
-        scope = opening_scope(collection, options, masker, temporary)
-        yield settle_server(default_server(collection, options), scope, masker)
+        scope = opening_scope(collection, options.inputs, masker, temporary)
+        yield settle_server(default_server(collection, options.servers), scope, masker)
 
 
 @contextlib.contextmanager
@@ -53,13 +53,13 @@ def catalog_of(target: str | None, shared: SharedFlags) -> Catalog:
     """From the live server, or from a lock or a file that `inspect -o json` wrote."""
     if stored := shared.stored_contract(target):
         return read_contract(*stored)
-    return run_interruptibly(read_live(shared.required_target(target), RunOptions(**shared.run_options())))
+    return run_interruptibly(read_live(shared.required_target(target), shared.run_options()))
 
 
 async def read_live(collection: Collection, options: RunOptions) -> Catalog:
-    with default_server_settings(collection, options) as settings, connecting_status(options.trace):
-        async with opened(settings, masker, frame_printer(options.trace)) as connection:
-            catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+    with default_server_settings(collection, options) as settings, connecting_status(options.servers.trace):
+        async with opened(settings, masker, frame_printer(options.servers.trace)) as connection:
+            catalog = await read_catalog(connection, options.policy.timeout or DEFAULT_TIMEOUT)
             if connection.lost:
                 raise connection.lost
     warnings = filterfalse(_TOLD_FOR_THE_ITEM.search, connection.tap.take_warnings())

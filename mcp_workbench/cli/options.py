@@ -22,6 +22,8 @@ from mcp_workbench.engine.selection import Selection
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
+    from mcp_workbench.engine.options import RunOptions
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -230,17 +232,15 @@ class SharedFlags:
         }
         return {key: value for key, value in keys.items() if value}
 
-    def run_options(self) -> JsonObject:
-        """The arguments of `RunOptions` that these flags decide."""
-        return {
-            "variables": parse_variables(self.variables),
-            "environment": self.environment,
-            "environ": environ_with(self.env_files),
-            "server_overrides": self.overrides(),
-            "protocol": self.protocol,
-            "timeout": self.timeout,
-            "trace": self.trace,
-        }
+    def run_options(self) -> "RunOptions":
+        """What these flags ask of a run."""
+        from mcp_workbench.engine.options import Inputs, Policy, RunOptions, ServerOptions
+
+        return RunOptions(
+            Inputs(parse_variables(self.variables), self.environment, environ_with(self.env_files)),
+            ServerOptions(overrides=self.overrides(), protocol=self.protocol, trace=self.trace),
+            policy=Policy(timeout=self.timeout),
+        )
 
     def target(self, text: str | None) -> Collection | None:
         """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""

@@ -2,17 +2,27 @@
 
 from collections.abc import Mapping
 
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.core.text import listing, nearest, suggest
 from mcp_workbench.schema.plain import Test, surely_valid
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, Violation
 
-SEND_ANYWAY = "To send it anyway, set 'precheck: false'."
-
 
 class PrecheckError(WorkbenchError):
     """The call was not sent, because the server's own listing says that it is wrong."""
+
+
+class UnknownToolError(PrecheckError):
+    pass
+
+
+class RejectedArgumentsError(PrecheckError):
+    """The schema gives no clue to what was meant."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "To send it anyway, set 'precheck: false'.")
 
 
 class Validators:
@@ -34,7 +44,9 @@ class Validators:
 
 
 def unknown_tool(name: str, tools: Mapping[str, JsonObject]) -> PrecheckError:
-    return PrecheckError(f"the server has no tool '{name}'", suggest(name, tools, "Its tools") or "It lists no tools.")
+    return UnknownToolError(
+        f"the server has no tool '{name}'", suggest(name, tools, "Its tools") or "It lists no tools."
+    )
 
 
 def is_read_only(tool: JsonObject | None) -> bool:
@@ -52,27 +64,31 @@ def check_required(tool: JsonObject, arguments: Json) -> None:
         raise PrecheckError(f"'{tool['name']}' requires {names}", "Add what is missing to 'args'.")
 
 
-def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -> list[str]:
+def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -> list[Problem]:
     """Raises if the tool's schema rejects the arguments. Returns warnings."""
     try:
         violations = validators.violations(tool.get("inputSchema", True), arguments)
     except UnusableSchemaError as error:
-        return [
-            f"the arguments were not checked, because the inputSchema of '{tool['name']}' is unusable: {error.message}"
-        ]
+        message = f"the arguments were not checked, because the inputSchema of '{tool['name']}' is unusable"
+        return [Problem.warning(WarningCode.NOT_CHECKED, f"{message}: {error.message}", "Mend the tool's inputSchema.")]
     if violations:
         reasons = "; ".join(
             violation.describe("") if violation.path else f"args {violation.message}" for violation in violations
         )
         hint = next((violation.hint for violation in violations if violation.hint), None)
-        raise PrecheckError(f"the schema of '{tool['name']}' rejects the arguments: {reasons}", hint or SEND_ANYWAY)
+        message = f"the schema of '{tool['name']}' rejects the arguments: {reasons}"
+        raise PrecheckError(message, hint) if hint else RejectedArgumentsError(message)
     return [
-        f"'{tool['name']}' has no parameter '{name}'; did you mean '{meant}'?"
+        Problem.warning(
+            WarningCode.UNKNOWN_ARGUMENT,
+            f"'{tool['name']}' has no parameter '{name}'; did you mean '{meant}'?",
+            "Correct the name, or declare it in the tool's inputSchema.",
+        )
         for name, meant in misspelt(tool, arguments)
     ]
 
 
-def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments: Json) -> list[str]:
+def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments: Json) -> list[Problem]:
     """For a step that expects an error: the slips that would make it get one."""
     if name not in tools:
         slips = [f"the server has no tool '{name}'"]
@@ -80,7 +96,12 @@ def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments:
         slips = [
             f"'{stranger}' looks like a slip for '{meant}'" for stranger, meant in misspelt(tools[name], arguments)
         ]
-    return [f"the error may be only that {slip}; if that is meant, set 'precheck: false'" for slip in slips]
+    return [
+        Problem.warning(
+            WarningCode.WRONG_ERROR, f"the error may be only that {slip}", "If that is meant, set 'precheck: false'."
+        )
+        for slip in slips
+    ]
 
 
 def misspelt(tool: JsonObject, arguments: Json) -> list[tuple[str, str]]:

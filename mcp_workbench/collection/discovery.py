@@ -10,6 +10,7 @@ from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import LOCK_KEY
+from mcp_workbench.core.codes import ErrorCode
 from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_text
@@ -88,6 +89,6 @@ def _included_by(path: Path) -> Iterator[Path]:
     except WorkbenchError:
         return
     loaded = load(path)
-    # The includes of a broken file hide nothing: the files of a cycle would hide each other.
-    if loaded.collection and not any("cycle" in problem.message for problem in loaded.problems):
+    # The files of a cycle would hide each other.
+    if loaded.collection and not any(problem.code is ErrorCode.INCLUDE_CYCLE for problem in loaded.problems):
         yield from (included.path.resolve() for included in loaded.collection.included() if included.path)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.dialects.detect import dialect_of, translate
 from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.model import (
@@ -18,6 +19,7 @@ from mcp_workbench.collection.model import (
     ToolCall,
 )
 from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.codes import ErrorCode
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
@@ -55,7 +57,7 @@ def load(path: Path, text: str | None = None, read: Callable[[Path], str] = read
         collection = loader.load(Path(os.path.abspath(path)), text, ())
     except WorkbenchError as error:
         return Loaded(None, [*loader.problems, *error.problems])
-    return Loaded(collection, in_file_order(loader.problems))
+    return Loaded(collection, in_file_order(without_allowed(loader.problems, collection)))
 
 
 def from_data(data: JsonObject) -> Collection:
@@ -97,7 +99,9 @@ class _Loader:
             self.problems.append(at.problem("the path of an include cannot be a template", hint))
         elif os.path.realpath(path) in map(os.path.realpath, chain):
             cycle = " → ".join(display_path(link) for link in (*chain, path))
-            self.problems.append(at.problem(f"the includes form a cycle: {cycle}", "Remove one of them."))
+            self.problems.append(
+                at.problem(f"the includes form a cycle: {cycle}", "Remove one of them.", code=ErrorCode.INCLUDE_CYCLE)
+            )
         elif len(chain) > MAX_INCLUDE_DEPTH or self.includes > MAX_INCLUDES:
             message = f"includes go more than {MAX_INCLUDE_DEPTH} deep, or number more than {MAX_INCLUDES:,}"
             raise InvalidFileError([at.problem(message, "Use 'loop' to repeat steps.")])
@@ -138,7 +142,7 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
         places |= {name: root.child("servers", name) for name in root.value["servers"]}
     settings = {DEFAULT_SERVER: values.get("server", {}), **values.get("servers", {})}
     folder = path.parent if path else Path.cwd()
-    direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps")
+    direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps", "allow_warnings")
     collection = Collection(
         name=values.get("name", path.stem.removesuffix(".mcp") if path else ""),
         path=path,

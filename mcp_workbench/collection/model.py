@@ -216,6 +216,7 @@ class Step:
     gjson: str | None = None
     allow_error: str | None = None
     baseline: list[JsonObject] | None = None
+    allow_warnings: Sequence[str] = ()
 
     @property
     def target(self) -> str:
@@ -298,6 +299,7 @@ class Collection:
     params: Sequence[Param] = ()
     returns: str | None = None
     steps: list[Step] = field(default_factory=list)
+    allow_warnings: Sequence[str] = ()
     dialect: str | None = None
     """The other tool whose format the file is in. `origin` then holds the translation, at the file's own lines."""
 

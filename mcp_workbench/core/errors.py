@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
+from mcp_workbench.core.codes import ErrorCode, WarningCode
+
 
 class ExitCode(IntEnum):
     """How a command ended, as the number that the process exits with."""
@@ -36,12 +38,19 @@ class Position:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """An error or a warning: where, what, and how to fix it. Code tells kinds apart by `code`, never by words."""
+
     """An error or a warning for the user: what is wrong, where, and how to fix it."""
 
     message: str
     hint: str | None = None
     position: Position | None = None
     severity: Literal["error", "warning"] = "error"
+    code: ErrorCode | WarningCode | None = None
+
+    @classmethod
+    def warning(cls, code: WarningCode, message: str, hint: str | None, position: Position | None = None) -> "Problem":
+        return cls(message, hint, position, "warning", code)
 
     def __str__(self) -> str:
         return f"{self.position}: {self.message}" if self.position else self.message

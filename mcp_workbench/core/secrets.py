@@ -246,4 +246,4 @@ def masked_problem(problem: Problem, masker: Masker) -> Problem:
     at = problem.position and replace(
         problem.position, source_line=masker.text(mask_source_line(problem.position.source_line))
     )
-    return Problem(masker.text(problem.message), masker.value(problem.hint), at, problem.severity)
+    return replace(problem, message=masker.text(problem.message), hint=masker.value(problem.hint), position=at)

@@ -1,27 +1,30 @@
-"""What the engine tells its listeners. Everything but frames is masked with the secrets known so far."""
+"""What the engine tells its listeners. Each event is masked on its way out, with the secrets known so far."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import Collection, Step
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.records import UNMASKED, mask_record
+from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
 
 
 @dataclass(slots=True)
 class RunEvent:
-    run: RunResult
+    run: RunResult = field(metadata=UNMASKED)
+    """Masked when it starts and ends, and each of its steps as that finishes."""
 
 
 @dataclass(slots=True)
 class RunStarted(RunEvent):
     secrets_pending: bool = False
     """A secret has yet to be captured, and may show up in output before then."""
-    collection: Collection | None = None
+    collection: Collection | None = field(default=None, metadata=UNMASKED)
     """None for a file that could not be read."""
-    chosen: Set[Step] | None = None
+    chosen: Set[Step] | None = field(default=None, metadata=UNMASKED)
 
 
 @dataclass(slots=True)
@@ -31,7 +34,7 @@ class SecretsKnown(RunEvent):
 
 @dataclass(slots=True)
 class ServerStarting(RunEvent):
-    key: str
+    key: str = field(metadata=UNMASKED)
 
 
 @dataclass(slots=True)
@@ -41,8 +44,9 @@ class ServerConnected(RunEvent):
 
 @dataclass(slots=True)
 class FrameSeen(RunEvent):
-    key: str
-    frame: Frame
+    key: str = field(metadata=UNMASKED)
+    frame: Frame = field(metadata=UNMASKED)
+    """As it was on the wire. It is masked when it is shown, by which time more secrets may be known."""
 
 
 @dataclass(slots=True)
@@ -79,3 +83,13 @@ class RunFinished(RunEvent):
 
 
 Listener: TypeAlias = Callable[[RunEvent], None]
+
+
+def masking(listener: Listener, masker: Callable[[], Masker]) -> Listener:
+    """The one way out of the engine."""
+
+    def emit(event: RunEvent) -> None:
+        mask_record(event, masker())
+        listener(event)
+
+    return emit

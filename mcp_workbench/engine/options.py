@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.client.connection import Connection
@@ -24,51 +24,111 @@ class SafeWording(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class Inputs:
+    """What a collection's templates are filled from, besides the file itself."""
+
     variables: JsonObject = field(default_factory=dict)
     """They win over the file's, and are never read as templates."""
     environment: str | None = None
     environ: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
-    server: ServerSpec | None = None
-    """Replaces the default server."""
-    mock: bool = False
-    """A suite replaces each file's default server with the mock of the file's recording."""
-    server_overrides: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    """Which servers a run gets in place of its file's, and how it comes by its connections."""
+
+    replacement: ServerSpec | None = None
+    """For the default server."""
+    overrides: JsonObject = field(default_factory=dict)
     """Server keys that adjust the default server."""
     protocol: str | None = None
-    timeout: float | None = None
-    selection: Selection = field(default_factory=Selection)
-    fail_fast: bool = False
-    safe: bool = False
-    safe_wording: SafeWording = field(default_factory=SafeWording)
-    strict: bool = False
-    """A protocol violation fails the step during which it happened."""
-    coverage: bool = False
-    min_coverage: float | None = None
-    """In percent."""
-    snapshot_all: bool = False
-    update_snapshots: bool = False
-    data: Path | None = None
-    """A file of rows. A suite runs each collection once for each."""
-    protocols: Sequence[str] = ()
-    """A suite runs each collection once for each, in place of `protocol`."""
-    jobs: int = 1
-    """How many of a suite's runs may go on at once."""
-    shard: tuple[int, int] | None = None
-    """Which share of a suite's files to run, counted from 1, and of how many."""
-    row_label: str | None = None
-    """Keeps one data row's baselines apart from another's."""
-    variant: str | None = None
-    unsaved: Mapping[Path, str] = field(default_factory=dict)
-    """Text to run in place of a file's content, by absolute path."""
     trace: bool = False
     """Whether frames are emitted as events."""
-    asker: Answerer | None = None
-    """Asks a person the questions that no `answers` cover."""
-    asks: Set[str] = frozenset()
     connections: Mapping[str, Connection] = field(default_factory=dict)
     """Open connections to use, by server key. The run leaves them open."""
     shared: SharedConnections | None = None
     """Where to borrow connections that outlast the run, instead of making its own."""
     admit: Callable[[ServerSettings, Scope], None] | None = None
     """Sees each server's final settings before it is started or reached, and raises to refuse it."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What steps may do, and what counts against them."""
+
+    timeout: float | None = None
+    """Replaces the file's default. A step's own still wins."""
+    fail_fast: bool = False
+    safe: bool = False
+    safe_wording: SafeWording = field(default_factory=SafeWording)
+    strict: bool = False
+    """Warnings fail the run."""
+
+
+@dataclass(frozen=True)
+class SnapshotOptions:
+    every_call: bool = False
+    update: bool = False
+    row_label: str | None = None
+    """Keeps one data row's baselines apart from another's."""
+
+
+@dataclass(frozen=True)
+class Asking:
+    """Who gets the server's questions that no `answers` cover, and which kinds the server is told it may ask."""
+
+    asker: Answerer | None = None
+    kinds: Set[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class CoverageOptions:
+    measure: bool = False
+    minimum: float | None = None
+    """In percent."""
+
+
+@dataclass(frozen=True)
+class SuiteOptions:
+    """How a `Suite` makes runs of files. A single `Run` never looks at these."""
+
+    data: Path | None = None
+    """A file of rows. Each collection runs once for each."""
+    protocols: Sequence[str] = ()
+    """Each collection runs once for each."""
+    jobs: int = 1
+    """How many runs may go on at once."""
+    shard: tuple[int, int] | None = None
+    """Which share of the files to run, counted from 1, and of how many."""
+    mock: bool = False
+    """Each file's default server is replaced with the mock of the file's recording."""
+    unsaved: Mapping[Path, str] = field(default_factory=dict)
+    """Text to run in place of a file's content, by absolute path."""
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Everything that a front end asks of a run, in groups. Each part of the engine is handed only its own."""
+
+    inputs: Inputs = field(default_factory=Inputs)
+    servers: ServerOptions = field(default_factory=ServerOptions)
+    selection: Selection = field(default_factory=Selection)
+    policy: Policy = field(default_factory=Policy)
+    snapshots: SnapshotOptions = field(default_factory=SnapshotOptions)
+    asking: Asking = field(default_factory=Asking)
+    coverage: CoverageOptions = field(default_factory=CoverageOptions)
+    suite: SuiteOptions = field(default_factory=SuiteOptions)
+    variant: str | None = None
+    """What sets this run apart from others of the same file."""
+
+    def with_inputs(self, **changes: Any) -> Self:
+        return replace(self, inputs=replace(self.inputs, **changes))
+
+    def with_servers(self, **changes: Any) -> Self:
+        return replace(self, servers=replace(self.servers, **changes))
+
+    def with_policy(self, **changes: Any) -> Self:
+        return replace(self, policy=replace(self.policy, **changes))
+
+    def with_suite(self, **changes: Any) -> Self:
+        return replace(self, suite=replace(self.suite, **changes))

@@ -10,12 +10,12 @@ from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.model import Collection, ToolCall
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.assertions.snapshots import Snapshots
-from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying
+from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying, masking
 from mcp_workbench.engine.execution.flow import Flow
 from mcp_workbench.engine.execution.pool import ServerPool, _Slot, certain_servers
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.expressions.scope import Scope
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import RunOptions, SnapshotOptions
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
@@ -56,27 +56,26 @@ class _LastingPool(ServerPool):
 
 
 class Player:
-    """The collection must have passed `Run.check`."""
+    """Plays one collection again and again on the same connections. It must have passed `Run.check`."""
 
     def __init__(self, collection: Collection, options: RunOptions, masker: Masker, observer: Observer) -> None:
         self._collection, self._lasting_masker, self._observer = collection, masker, observer
         self._temporary = TemporaryFolder()
-        self._opening = opening_scope(collection, options, masker, self._temporary)
+        self._opening = opening_scope(collection, options.inputs, masker, self._temporary)
         self._earlier_maskers: deque[Masker] = deque(maxlen=_PLAYS_WITH_SECRETS_KEPT)
         self._plays = 0
         result = RunResult(collection.name, collection.file)
         answers = collection.answer_kinds()
+        emit = masking(self._on_event, lambda: self._state.masker)
         self._pool = pool = _LastingPool(
-            effective_servers(collection, options), answers, options, masker, result, self._on_event
+            effective_servers(collection, options.servers), answers, options.servers, masker, result, emit
         )
-        pool.observer, pool.timeout = observer, options.timeout or collection.defaults.timeout
+        pool.observer, pool.timeout = observer, options.policy.timeout or collection.defaults.timeout
         pool.lists_tools = any(isinstance(step.action, ToolCall) for _, step in collection.walk())
         chosen = options.selection.subset(collection)
-        snapshots = Snapshots(
-            collection, update=False, row_label=None, secrets_pending=lambda: bool(self._state.secret_sources)
-        )
+        snapshots = Snapshots(collection, SnapshotOptions(), lambda: bool(self._state.secret_sources))
         self._state: RunState = RunState(
-            options, result, self._on_event, masker.fork(), pool, snapshots, chosen, secret_names(collection)
+            options, result, emit, masker.fork(), pool, snapshots, chosen, secret_names(collection)
         )
         self._secret_sources = self._state.steps_that_set_secrets(collection)
         self._certain_servers = certain_servers(collection, pool, chosen)
@@ -95,7 +94,7 @@ class Player:
         state, collection = self._state, self._collection
         self._start_over(row)
         scope = self._opening.sibling(self._opening.folder)
-        scope.start(collection, row.environment, row.variables)
+        scope.start(collection, row.inputs.environment, row.inputs.variables)
         for name in state.secret_names:
             state.masker.add(scope.variables.get(name))
         await Flow(state).run_steps(collection.steps, Place(collection, scope, scope, ("steps",)))
@@ -122,7 +121,7 @@ class Player:
         self._pool.forget_failures()
         state.result.steps = []
         state.secret_sources = set(self._secret_sources)
-        state.snapshots.start_over(row.row_label)
+        state.snapshots.start_over(row.snapshots.row_label)
         if self._plays % _PLAYS_PER_VALIDATOR == 0:
             state.validators = Validators()
         # Each play may capture new secrets. One masker for all would grow, and slow down, without end.
@@ -131,7 +130,11 @@ class Player:
             state.masker = self._lasting_masker.fork()
 
     def _on_event(self, event: RunEvent) -> None:
-        if isinstance(event, (StepFinished, StepRetrying)) and (step := event.step).server and step.sent:
+        if (
+            isinstance(event, (StepFinished, StepRetrying))
+            and (step := event.step).request.server
+            and step.request.sent
+        ):
             repeated = isinstance(event, StepRetrying)
-            self._observer.called(step, step.duration_ms, repeated=repeated)
-            step.sent = not repeated  # The next attempt may not get as far as sending.
+            self._observer.called(step, step.timing.duration_ms, repeated=repeated)
+            step.request.sent = not repeated  # The next attempt may not get as far as sending.

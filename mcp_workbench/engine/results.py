@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from mcp_workbench.core.errors import ExitCode, Problem
@@ -15,9 +14,8 @@ from mcp_workbench.core.jsonvalue import (
     JsonObject,
     KeyPath,
 )
+from mcp_workbench.core.records import UNMASKED, mask_record
 from mcp_workbench.core.secrets import Masker, masked_problem
-
-INTERRUPTED = "the run was interrupted"
 
 INLINE_BASELINE = "inline baseline"
 """The subject of such a comparison, where a snapshot has its key in the baseline file."""
@@ -34,14 +32,41 @@ class Status(StrEnum):
     SKIPPED = "skipped"
 
 
-NOT_SELECTED = "not selected"
+class Cause(StrEnum):
+    """Why a step did not pass. Code decides by this, and leaves the message to people."""
+
+    CHECK = "check"
+    """The message is that of the first check that failed."""
+    UNTIL = "until"
+    ERROR_ANSWER = "error-answer"
+    BAD_ANSWER = "bad-answer"
+    WARNING = "warning"
+    UNKNOWN_TOOL = "unknown-tool"
+    ARGUMENTS = "arguments"
+    """The tool's schema rejects them."""
+    MISSPELT_ARGUMENTS = "misspelt-arguments"
+    """The precheck stopped them, and its hint says what to write instead."""
+    REFUSED = "refused"
+    QUESTION = "question"
+    TIMEOUT = "timeout"
+    HTTP_STATUS = "http-status"
+    CONNECTION = "connection"
+    NO_ANSWER = "no-answer"
+    INVALID = "invalid"
+    """A fault of the file that showed only in running, such as a template that cannot be filled."""
+    INTERRUPTED = "interrupted"
+    NOT_SELECTED = "not-selected"
+    SKIPPED = "skipped"
+
 
 _WRONG = (Status.FAILED, Status.ERROR)
 
 
 @dataclass(slots=True)
 class CheckResult:
-    operator: str
+    """The verdict of one operator of one check."""
+
+    operator: str = field(metadata=UNMASKED)
     status: Status
     """`ERROR` when it could not be evaluated."""
     message: str
@@ -52,68 +77,88 @@ class CheckResult:
     negated: bool = False
     hint: str | None = None
     line: int | None = None
+    was_stored: bool = False
+    """It passed by writing its baseline, and not by matching it."""
 
     @property
     def passed(self) -> bool:
         return self.status is Status.PASSED
 
-    def masked(self, masker: Masker) -> "CheckResult":
-        hide = masker.value
-        return CheckResult(
-            self.operator,
-            self.status,
-            hide(self.message),
-            hide(self.subject),
-            hide(self.expected),
-            hide(self.actual),
-            self.has_actual,
-            self.negated,
-            self.hint and hide(self.hint),
-            self.line,
-        )
+
+@dataclass(slots=True)
+class Timing:
+    started_ms: float = 0.0
+    """Since the run began."""
+    elapsed_ms: float = 0.0
+    """With connecting, earlier attempts and the pauses between them."""
+    duration_ms: float = 0.0
+    """Of the last attempt."""
+    attempts: int = 0
+
+
+@dataclass(slots=True)
+class Request:
+    """What a step sent, or would have."""
+
+    server: str | None = field(default=None, metadata=UNMASKED)
+    target: str = ""
+    args: Json = None
+    sent: bool = False
+
+
+@dataclass(slots=True)
+class Reply:
+    """What came of the last attempt."""
+
+    received: bool = False
+    output: Json = None
+    text: str = ""
+    result: Json = None
+    error: Json = None
+    http_status: int | None = None
+
+
+@dataclass(slots=True)
+class Activity:
+    """What else the server sent or wrote during the last attempt."""
+
+    progress: Sequence[Json] = ()
+    logs: Sequence[Json] = ()
+    questions: Sequence[Json] = ()
+    stderr: Sequence[str] = ()
 
 
 @dataclass(slots=True)
 class StepResult:
+    """One turn of one step: which it is, its verdict, and what passed between it and the server."""
+
     name: str
-    type: str
-    id: str | None = None
-    file: str = ""
+    type: str = field(metadata=UNMASKED)
+    id: str | None = field(default=None, metadata=UNMASKED)
+    file: str = field(default="", metadata=UNMASKED)
     line: int | None = None
-    address: KeyPath = ()
+    address: KeyPath = field(default=(), metadata=UNMASKED)
     """The keys that lead to the step in its collection."""
-    order: tuple[int, ...] = ()
+    order: tuple[int, ...] = field(default=(), metadata=UNMASKED)
     stream: str | None = None
+
     status: Status = Status.PASSED
+    cause: Cause | None = None
+    message: str | None = None
+    hint: str | None = None
     handled: bool = False
     exit_code: ExitCode = ExitCode.FAILED
     """What the step leads to if it does not pass."""
     is_aftermath: bool = False
     """It only repeats why an earlier step could not run."""
-    message: str | None = None
-    hint: str | None = None
-    duration_ms: float = 0.0
-    """Of the last attempt."""
-    started_ms: float = 0.0
-    elapsed_ms: float = 0.0
-    """With connecting, earlier attempts and the pauses between them."""
-    attempts: int = 0
-    server: str | None = None
-    target: str = ""
-    args: Json = None
-    sent: bool = False
-    answered: bool = False
-    output: Json = None
-    text: str = ""
-    result: Json = None
-    error: Json = None
     checks: Sequence[CheckResult] = ()
+    warnings: Sequence[Problem] = ()
     captures: JsonObject | None = None
-    progress: Sequence[Json] = ()
-    logs: Sequence[Json] = ()
-    questions: Sequence[Json] = ()
-    stderr: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+
+    timing: Timing = field(default_factory=Timing)
+    request: Request = field(default_factory=Request)
+    reply: Reply = field(default_factory=Reply)
+    activity: Activity = field(default_factory=Activity)
 
     @property
     def went_wrong(self) -> bool:
@@ -127,35 +172,20 @@ class StepResult:
     def location(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def contents(self) -> list[Json]:
-        """The values that may have come from a server or a variable."""
-        values = list(filter(None, _masked_fields(self)))
-        for check in self.checks:
-            values += check.message, check.subject, check.expected, check.actual, check.hint or ""
-        return values
+    def conclude(self, status: Status, cause: Cause, message: str, hint: str | None = None) -> None:
+        self.status, self.cause, self.message, self.hint = status, cause, message, hint
 
     def mask(self, masker: Masker) -> None:
-        if len(masker) and masker.would_change(self.contents()):
-            for name in _MASKED_FIELDS:
-                if value := getattr(self, name):
-                    setattr(self, name, masker.value(value))
-            self.checks = [check.masked(masker) for check in self.checks]
-
-
-_MASKED_FIELDS = (
-    *("name", "message", "hint", "target", "args", "output", "text", "result", "error", "captures"),
-    *("progress", "logs", "questions", "stderr", "warnings"),
-)
-_masked_fields = attrgetter(*_MASKED_FIELDS)
+        mask_record(self, masker)
 
 
 @dataclass(slots=True)
 class ServerInfo:
-    key: str
+    key: str = field(metadata=UNMASKED)
     name: Json
     version: Json
-    protocol: str
-    transport: str = ""
+    protocol: str = field(metadata=UNMASKED)
+    transport: str = field(default="", metadata=UNMASKED)
 
 
 @dataclass(slots=True)
@@ -179,13 +209,15 @@ def new_run_id() -> str:
 
 @dataclass(slots=True)
 class RunResult:
+    """One run of one collection."""
+
     collection_name: str
-    file: str
-    run_id: str = field(default_factory=new_run_id)
+    file: str = field(metadata=UNMASKED)
+    run_id: str = field(default_factory=new_run_id, metadata=UNMASKED)
     variant: str | None = None
     """What sets this run apart from others of the same file: its data row, its protocol revision."""
-    started_at: str = field(default_factory=timestamp)
-    completed_at: str = field(default_factory=timestamp)
+    started_at: str = field(default_factory=timestamp, metadata=UNMASKED)
+    completed_at: str = field(default_factory=timestamp, metadata=UNMASKED)
     duration_ms: float = 0.0
     servers: list[ServerInfo] = field(default_factory=list)
     # On its way out, asyncio.run takes the repr of what it returns, which for large results takes seconds.
@@ -193,8 +225,8 @@ class RunResult:
     problems: list[Problem] = field(default_factory=list)
     """What is wrong with the file or the run as a whole."""
     interrupted: bool = False
-    listed: dict[str, Listed] = field(default_factory=dict, repr=False)
-    """By server key, and only when coverage is asked for."""
+    listed: dict[str, Listed] = field(default_factory=dict, repr=False, metadata=UNMASKED)
+    """By server key, and only when coverage is asked for. It is masked when that is measured."""
 
     @property
     def title(self) -> str:
@@ -225,12 +257,9 @@ class RunResult:
         return Status.FAILED if only_failures and self.exit_code is ExitCode.FAILED else Status.ERROR
 
     def mask(self, masker: Masker) -> None:
+        # A line of the file may show a credential that the masker was never told of.
         self.problems = [masked_problem(problem, masker) for problem in self.problems]
-        self.collection_name, self.variant = masker.text(self.collection_name), masker.value(self.variant)
-        for server in self.servers:
-            server.name, server.version = masker.value(server.name), masker.value(server.version)
-        for step in self.steps:
-            step.mask(masker)
+        mask_record(self, masker)
 
 
 def count_statuses(steps: Iterable[StepResult]) -> dict[str, int]:

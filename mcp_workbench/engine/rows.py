@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 
 from mcp_workbench.collection.model import VALUE_NAMES, Collection, Include
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, to_json
 from mcp_workbench.core.secrets import Masker, is_credential_name, secrets_in_text
@@ -26,11 +27,11 @@ class DataRows:
     """Raises if the file cannot be read, is ambiguous, or has no column that any of the collections uses."""
 
     def __init__(self, collections: Sequence[Collection], options: RunOptions, masker: Masker) -> None:
-        assert options.data is not None
+        assert options.suite.data is not None
         self._options, self._masker = options, masker
         used = {collection: _variables(collection, options) for collection in collections}
         wanted = set().union(*used.values())
-        self._table = table = read_data(options.data, wanted)
+        self._table = table = read_data(options.suite.data, wanted)
         self._bindings = {collection: self._bind(names) for collection, names in used.items()}
         self._unused = [name for name in table.columns if not any(name in bound for bound in self._bindings.values())]
         if collections and not any(self._bindings.values()):
@@ -78,7 +79,9 @@ class DataRows:
             if meant := nearest(column, sorted(unset)):
                 message = f"the column '{self._masker.text(column)}' is not used"
                 at = Position(self._table.file, self._table.line)
-                self.warnings.append(Problem(message, f"Did you mean '{meant}'?", at, "warning"))
+                self.warnings.append(
+                    Problem.warning(WarningCode.UNUSED_COLUMN, message, f"Did you mean '{meant}'?", at)
+                )
 
     def _rows_of(self, collection: Collection) -> list[RunOptions]:
         options, bound = self._options, self._bindings[collection]
@@ -99,12 +102,12 @@ class DataRows:
             # Baselines go by this, so it leaves out the number, which inserting a row would change.
             key = label if is_whole else f"{label} {hashlib.sha256(to_json(public).encode()).hexdigest()[:8]}".strip()
             seen[key] += 1
+            row_label = key if key and seen[key] == 1 else f"{key} #{seen[key]}".strip()
             variants.append(
                 replace(
-                    options,
-                    variables={**row, **options.variables},
+                    options.with_inputs(variables={**row, **options.inputs.variables}),
                     variant=f"row {number}: {label}" if label else f"row {number}",
-                    row_label=key if key and seen[key] == 1 else f"{key} #{seen[key]}".strip(),
+                    snapshots=replace(options.snapshots, row_label=row_label),
                 )
             )
         return variants
@@ -144,8 +147,8 @@ def _named_in(value: Json) -> set[str]:
 
 
 def _server_settings(collection: Collection, options: RunOptions) -> list[Json]:
-    specs = [*collection.servers.values(), *filter(None, [options.server])]
-    return [options.server_overrides, *(spec.settings for spec in specs)]
+    specs = [*collection.servers.values(), *filter(None, [options.servers.replacement])]
+    return [options.servers.overrides, *(spec.settings for spec in specs)]
 
 
 def _variables(collection: Collection, options: RunOptions) -> set[str]:

@@ -13,7 +13,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.engine.expressions.scope import Scope
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import ServerOptions
 from mcp_workbench.servers.settings import ServerSettings, secrets_in_server
 from mcp_workbench.servers.targets import resolve_target
 
@@ -49,23 +49,21 @@ async def opened(
         await connection.close()
 
 
-def effective_servers(collection: Collection, options: RunOptions) -> dict[str, ServerSpec]:
+def effective_servers(collection: Collection, options: ServerOptions) -> dict[str, ServerSpec]:
     """The file's servers as the options change them. The first is the default."""
     servers = dict(collection.servers)
     default = next(iter(servers), DEFAULT_SERVER)
-    if options.server:
-        servers[default] = options.server
+    if options.replacement:
+        servers[default] = options.replacement
     if default in servers:
-        servers[default] = replace(
-            servers[default], overrides={**servers[default].overrides, **options.server_overrides}
-        )
+        servers[default] = replace(servers[default], overrides={**servers[default].overrides, **options.overrides})
     if options.protocol:
         pinned = {"protocol": options.protocol}
         servers = {key: replace(spec, overrides={**spec.overrides, **pinned}) for key, spec in servers.items()}
     return servers
 
 
-def default_server(collection: Collection, options: RunOptions) -> ServerSpec:
+def default_server(collection: Collection, options: ServerOptions) -> ServerSpec:
     return next(iter(effective_servers(collection, options).values()))
 
 

@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.collection.model import Collection
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
@@ -28,7 +29,7 @@ _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_EN
 
 
 def files_to_run(paths: Sequence[Path], options: RunOptions) -> list[Path]:
-    data = options.data and os.path.abspath(options.data)
+    data = options.suite.data and os.path.abspath(options.suite.data)
     return [file for file in find_collections(paths) if os.path.abspath(file) != data]
 
 
@@ -37,7 +38,7 @@ def rows_by_file(
 ) -> tuple[dict[Path, list[RunOptions]], list[Problem]]:
     """For each file, the options of each data row, or just `options`; and the warnings about the data."""
     readable = [loaded.collection for loaded in files.values() if loaded.collection]
-    if options.data is None or not readable:
+    if options.suite.data is None or not readable:
         return {file: [options] for file in files}, []
     from mcp_workbench.engine.rows import DataRows
 
@@ -47,6 +48,8 @@ def rows_by_file(
 
 
 class Suite:
+    """What one `workbench run` does: it plans a `Run` for each file, row and revision, and executes them."""
+
     def __init__(self, paths: Sequence[Path], options: RunOptions, listener: Listener, masker: Masker) -> None:
         self.report = Report()
         self._paths, self._options, self._masker = paths, options, masker
@@ -55,7 +58,7 @@ class Suite:
         self._catalogs: list[Catalog] = []
         self._stopped = False
         self._has_failed = False
-        masker.add(list(secrets_in_pairs(options.environ)))
+        masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     def stop(self) -> None:
         self._stopped = True
@@ -70,7 +73,7 @@ class Suite:
         """A run for each file, row and revision, and a finished result for each file that cannot run."""
         options, where = self._options, listing(map(display_path, self._paths))
         files = {
-            file: load(file, options.unsaved.get(Path(os.path.abspath(file))))
+            file: load(file, options.suite.unsaved.get(Path(os.path.abspath(file))))
             for file in files_to_run(self._paths, options)
         }
         if not files:
@@ -81,7 +84,7 @@ class Suite:
         try:
             rows, warnings = rows_by_file(files, options, self._masker)
         except WorkbenchError as error:
-            return [self._refusal(display_path(options.data or Path()), error.problems)]
+            return [self._refusal(display_path(options.suite.data or Path()), error.problems)]
         warnings += unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
         if has_errors(warnings):
             return [self._refusal(where, warnings)]
@@ -91,10 +94,11 @@ class Suite:
         readable = {file: collection for file, loaded in files.items() if (collection := _readable(loaded))}
         if readable and readable.keys().isdisjoint(selected):
             return [*planned, self._refusal(where, [nothing_selected(list(readable.values()))])]
-        if options.shard and not planned:
-            message = f"shard {options.shard[0]} of {options.shard[1]} gets none of {plural(len(selected), 'file')}"
-            return [self._refusal(where, [Problem(message, "Use fewer shards.", severity="warning")])]
+        if (shard := options.suite.shard) and not planned:
+            message = f"shard {shard[0]} of {shard[1]} gets none of {plural(len(selected), 'file')}"
+            return [self._refusal(where, [Problem.warning(WarningCode.EMPTY_SHARD, message, "Use fewer shards.")])]
         first = planned[0] if isinstance(planned[0], RunResult) else planned[0].result
+        warnings = without_allowed(warnings, planned[0].collection) if isinstance(planned[0], Run) else warnings
         first.problems += [masked_problem(warning, self._masker) for warning in warnings]
         return planned
 
@@ -104,9 +108,9 @@ class Suite:
 
     def _share(self, files: list[Path]) -> list[Path]:
         """Dealt in the order of their names, so that machines agree however their shells sort arguments."""
-        if self._options.shard is None:
+        if self._options.suite.shard is None:
             return files
-        number, count = self._options.shard
+        number, count = self._options.suite.shard
         own = set(sorted(files, key=lambda file: Path(display_path(file)).parts)[number - 1 :: count])
         return [file for file in files if file in own]
 
@@ -118,7 +122,7 @@ class Suite:
             problems = static_problems(loaded, rows[0], self._masker, for_run=True)
             return [self._refusal(collection.file, problems, collection.name)]
         try:
-            rows = [against_mock(collection, row) if row.mock else row for row in rows]
+            rows = [against_mock(collection, row) if row.suite.mock else row for row in rows]
         except WorkbenchError as error:
             return [self._refusal(collection.file, error.problems, collection.name)]
         variants = [variant for row in rows for variant in _per_revision(row)]
@@ -137,10 +141,10 @@ class Suite:
     async def execute(self) -> Report:
         options = self._options
         tracer = None
-        if any(map(options.environ.get, _TRACE_ENDPOINTS)):
+        if any(map(options.inputs.environ.get, _TRACE_ENDPOINTS)):
             from mcp_workbench.engine.observers.tracing import start_tracing
 
-            tracer = start_tracing(options.environ, self._masker, self.report)
+            tracer = start_tracing(options.inputs.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []
         planned = self.plan()
         waiting = iter(planned)
@@ -148,13 +152,13 @@ class Suite:
 
         async def work() -> None:
             for run in waiting:
-                if (self._stopped and self.report.runs) or (options.fail_fast and self._has_failed):
+                if (self._stopped and self.report.runs) or (options.policy.fail_fast and self._has_failed):
                     break
                 result = await self._execute(run)
                 self._has_failed = self._has_failed or result.exit_code is not ExitCode.PASSED
                 known_secrets.append((result, len(self._masker)))
 
-        workers = [asyncio.create_task(work()) for _ in range(min(options.jobs, len(planned)))]
+        workers = [asyncio.create_task(work()) for _ in range(min(options.suite.jobs, len(planned)))]
         try:
             await asyncio.gather(*workers)
         finally:  # After a fault in one, the others must still close their servers.
@@ -166,8 +170,8 @@ class Suite:
                 result.mask(self._masker)
         if self._stopped and not any(run.interrupted for run in self.report.runs):
             self.report.runs[-1].interrupted = True
-        if options.coverage:
-            self.report.coverage = measure(self.report.runs, options.min_coverage, self._masker)
+        if options.coverage.measure:
+            self.report.coverage = measure(self.report.runs, options.coverage.minimum, self._masker)
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report
@@ -205,12 +209,14 @@ def _cannot_start(collection: Collection, options: RunOptions) -> bool:
 
 
 def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
-    revisions = list(dict.fromkeys(options.protocols))
+    revisions = list(dict.fromkeys(options.suite.protocols))
     if len(revisions) < 2:
-        yield replace(options, protocol=revisions[0]) if revisions else options
+        yield options.with_servers(protocol=revisions[0]) if revisions else options
         return
     for revision in revisions:
-        yield replace(options, protocol=revision, variant=" · ".join(filter(None, (options.variant, revision))))
+        yield replace(
+            options.with_servers(protocol=revision), variant=" · ".join(filter(None, (options.variant, revision)))
+        )
 
 
 def _tags(collections: Sequence[Collection]) -> list[str]:
@@ -227,8 +233,9 @@ def unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Iter
     tags = _tags(collections) if selection.tags or selection.skip_tags else []
     for tag in sorted({*selection.tags, *selection.skip_tags} - set(tags)):
         if meant := nearest(tag, set(tags) - selection.tags - selection.skip_tags):
-            severity: Literal["error", "warning"] = "error" if tag in selection.skip_tags else "warning"
-            yield Problem(f"no step has the tag '{tag}'", f"Did you mean '{meant}'?", severity=severity)
+            message, hint = f"no step has the tag '{tag}'", f"Did you mean '{meant}'?"
+            is_fatal = tag in selection.skip_tags
+            yield Problem(message, hint) if is_fatal else Problem.warning(WarningCode.UNKNOWN_TAG, message, hint)
 
 
 def nothing_selected(collections: Sequence[Collection]) -> Problem:

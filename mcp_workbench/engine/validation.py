@@ -6,9 +6,11 @@ from dataclasses import replace
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.tap import Frame
+from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.loader import Loaded
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection, ServerSpec
 from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.expressions.scope import Scope, UnknownNameError
@@ -22,7 +24,7 @@ from mcp_workbench.servers.errors import UnreachableError
 
 def static_problems_of_rows(loaded: Loaded, rows: Sequence[RunOptions], masker: Masker) -> list[Problem]:
     """Only the names of a row's variables matter here, so rows that have the same are checked once."""
-    kinds = {frozenset(row.variables): row for row in reversed(rows)}
+    kinds = {frozenset(row.inputs.variables): row for row in reversed(rows)}
     return _told_apart([(row, static_problems(loaded, row, masker)) for row in reversed(kinds.values())])
 
 
@@ -44,10 +46,10 @@ def static_problems(loaded: Loaded, options: RunOptions, masker: Masker, *, for_
     problems = [*loaded.problems, *lint(loaded.collection, options, for_run=for_run)]
     # This also teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
     with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
-        scope = opening_scope(loaded.collection, options, masker, temporary)
-        for spec in () if has_errors(problems) else effective_servers(loaded.collection, options).values():
+        scope = opening_scope(loaded.collection, options.inputs, masker, temporary)
+        for spec in () if has_errors(problems) else effective_servers(loaded.collection, options.servers).values():
             problems += _missing_here(spec, scope, masker)
-    return in_file_order(problems)
+    return in_file_order(without_allowed(problems, loaded.collection))
 
 
 def _missing_here(spec: ServerSpec, scope: Scope, masker: Masker) -> list[Problem]:
@@ -57,7 +59,7 @@ def _missing_here(spec: ServerSpec, scope: Scope, masker: Masker) -> list[Proble
     except UnknownNameError:
         return []
     except WorkbenchError as error:
-        return [spec.origin.problem(error.message, error.hint, severity="warning")]
+        return [spec.origin.warning(WarningCode.MISSING_HERE, error.message, error.hint)]
     if (
         settings.argv
         and settings.cwd
@@ -65,8 +67,8 @@ def _missing_here(spec: ServerSpec, scope: Scope, masker: Masker) -> list[Proble
         and not has_template(spec.origin.child("cwd").value)
     ):
         return [
-            spec.origin.child("cwd").problem(
-                f"the folder {settings.cwd} does not exist", "It starts at the file's folder.", severity="warning"
+            spec.origin.child("cwd").warning(
+                WarningCode.MISSING_HERE, f"the folder {settings.cwd} does not exist", "It starts at the file's folder."
             )
         ]
     return []
@@ -81,7 +83,7 @@ async def live_problems(
     stored: Mapping[str, Catalog] | None = None,
 ) -> tuple[list[Problem], bool]:
     """The problems, and whether a server was unreachable. `stored` contracts stand in for their servers."""
-    specs = effective_servers(collection, options)
+    specs = effective_servers(collection, options.servers)
     default = next(iter(specs), DEFAULT_SERVER)
     answers = collection.answer_kinds()
     problems: list[Problem] = []
@@ -89,25 +91,28 @@ async def live_problems(
     unreachable = False
     with TemporaryFolder() as temporary:
         try:
-            scopes = [(row, opening_scope(collection, row, masker, temporary)) for row in (options, *more_rows)]
+            scopes = [(row, opening_scope(collection, row.inputs, masker, temporary)) for row in (options, *more_rows)]
         except WorkbenchError as error:
             return list(error.problems), False
         needed = {default, *(key for key, _ in steps_by_server(collection.steps, default))}
         for key, spec in ((key, spec) for key, spec in specs.items() if key in needed - catalogs.keys()):
             try:
                 async with connected(spec, scopes[0][1], masker, on_frame, answers) as connection:
-                    catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+                    catalog = await read_catalog(connection, options.policy.timeout or DEFAULT_TIMEOUT)
             except WorkbenchError as error:
                 unreachable = unreachable or isinstance(error, UnreachableError)
                 said = "".join(f"\n  │ {line}" for line in getattr(error, "stderr", ()))
                 problems.append(Problem(error.message + said, error.hint, error.position or spec.origin.position()))
                 continue
             catalogs[key] = catalog
-            problems += [spec.origin.problem(item.message, severity="warning") for item in catalog.list_problems]
+            problems += [
+                spec.origin.warning(WarningCode.INCOMPLETE_LIST, item.message, "Mend the server's list.")
+                for item in catalog.list_problems
+            ]
         problems += _told_apart(
             [
                 (row, lint_against(collection, default, catalogs, scope.before_steps(collection)))
                 for row, scope in scopes
             ]
         )
-    return in_file_order(problems), unreachable
+    return in_file_order(without_allowed(problems, collection)), unreachable

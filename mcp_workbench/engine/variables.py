@@ -7,9 +7,9 @@ from mcp_workbench.collection.model import Collection, Exec
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs
 from mcp_workbench.engine.expressions.scope import BUILT_INS, Absent, Scope, unknown_environment
+from mcp_workbench.engine.options import Inputs
 
 __all__ = ["BUILT_INS", "Absent", "Scope", "TemporaryFolder", "opening_scope", "secret_names"]
-from mcp_workbench.engine.options import RunOptions
 
 
 class TemporaryFolder(contextlib.ExitStack):
@@ -26,11 +26,11 @@ class TemporaryFolder(contextlib.ExitStack):
         return self._path
 
 
-def opening_scope(collection: Collection, options: RunOptions, masker: Masker, temporary: TemporaryFolder) -> Scope:
+def opening_scope(collection: Collection, inputs: Inputs, masker: Masker, temporary: TemporaryFolder) -> Scope:
     """The variables before the first step. The secrets among them are learnt, even if one cannot be filled."""
     names = secret_names(collection)
-    masker.add(list(secrets_in_pairs(options.environ)))
-    masker.add([options.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
+    masker.add(list(secrets_in_pairs(inputs.environ)))
+    masker.add([inputs.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
     written = (
         variables.get(name) for variables in (collection.vars, *collection.environments.values()) for name in names
     )
@@ -38,11 +38,11 @@ def opening_scope(collection: Collection, options: RunOptions, masker: Masker, t
     # A step's name shows its command line, also when it is skipped or refused.
     commands = (step.action.words for _, step in collection.walk() if isinstance(step.action, Exec))
     masker.add([secret for words in commands for secret in secrets_in_arguments(words) if "{{" not in secret])
-    if options.environment and options.environment not in collection.environments:
-        raise unknown_environment(collection, options.environment)
-    scope = Scope(collection.folder, options.environ, temporary.path)
+    if inputs.environment and inputs.environment not in collection.environments:
+        raise unknown_environment(collection, inputs.environment)
+    scope = Scope(collection.folder, inputs.environ, temporary.path)
     try:
-        scope.start(collection, options.environment, options.variables)
+        scope.start(collection, inputs.environment, inputs.variables)
     finally:
         masker.add([scope.variables.get(name) for name in names])
     return scope

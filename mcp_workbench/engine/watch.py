@@ -100,15 +100,15 @@ def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Pa
     watched = Watched(
         suites={path.resolve() for path in paths if path.is_dir()}, named={path.resolve() for path in named}
     )
-    watched.files |= {options.data.resolve()} if options.data else set()
+    watched.files |= {options.suite.data.resolve()} if options.suite.data else set()
     for file in find_collections(paths):
         watched.files.add(file.resolve())
         if (collection := load(file).collection) is None:
             continue
         watched.files.update(included.path.resolve() for included in collection.included() if included.path)
-        for spec in () if named else effective_servers(collection, options).values():
+        for spec in () if named else effective_servers(collection, options.servers).values():
             with contextlib.suppress(WorkbenchError), TemporaryFolder() as temporary:
                 watched.add_server(
-                    settle_server(spec, opening_scope(collection, options, Masker(), temporary), Masker())
+                    settle_server(spec, opening_scope(collection, options.inputs, Masker(), temporary), Masker())
                 )
     return watched

@@ -90,7 +90,7 @@ class _User:
         """Only now is it known whether a failure was rescued, and which secrets its message may hold."""
         whole = self._generator.tally
         for warning in step.warnings if len(whole.warnings) < MAX_WARNINGS else ():
-            whole.warnings[self._example(warning)] = None
+            whole.warnings[self._example(warning.message)] = None
         if step.status is Status.SKIPPED or step.is_aftermath or self._was_called_off(step):
             return None
         tally = whole.steps[step.address]
@@ -102,7 +102,7 @@ class _User:
             cause = cause_of(step)
             message = self._generator.overtime_message if cause == UNFINISHED else step.message or ""
             tally.fail(cause, tally.examples.get(cause) or self._example(message))
-            tally.unsent += bool(step.server) and not step.sent
+            tally.unsent += bool(step.request.server) and not step.request.sent
             return cause
         return None
 

@@ -27,7 +27,7 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import one_line, safe
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import Inputs, RunOptions, ServerOptions, SuiteOptions
 from mcp_workbench.engine.player import Player
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.load.causes import cause_of
@@ -132,10 +132,9 @@ class CollectionUser(User):
             if not self.collection:
                 raise WorkbenchError(f"{type(self).__name__} names no collection", 'Set collection = "FILE" in it.')
             options = RunOptions(
-                dict(self.variables),
-                self.collection_environment,
-                server=ServerSpec(self.host) if self.host else None,
-                data=Path(self.data) if self.data else None,
+                Inputs(dict(self.variables), self.collection_environment),
+                ServerOptions(ServerSpec(self.host) if self.host else None),
+                suite=SuiteOptions(data=Path(self.data) if self.data else None),
             )
             script = read_script(Path(self.collection), options, masker, allow_remote=self.allow_remote)
             worker = max(getattr(self.environment.runner, "worker_index", 0), 0)
@@ -146,7 +145,11 @@ class CollectionUser(User):
         assert self._player is not None
         common, self._attempts = self._common, []
         steps = await self._player.play(common.script.row(self._number, next(common.iterations)))
-        unsent = [(step, None, False) for step in steps if _counts_as_failure(step) and not (step.server and step.sent)]
+        unsent = [
+            (step, None, False)
+            for step in steps
+            if _counts_as_failure(step) and not (step.request.server and step.request.sent)
+        ]
         for step, milliseconds, repeated in (*self._attempts, *unsent):
             name, failed = common.names[step.address], _counts_as_failure(step) and not repeated
             error = self._error(name, cause_of(step), step.message or "") if failed else None

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import ServerAction, Step
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.folders import STORED_FORMAT
@@ -112,8 +113,9 @@ class Outcome:
         )
 
     def warnings(self) -> list[Problem]:
-        found = [*self._doubts(), *((warning, None) for warning in self.totals.warnings)]
-        return [Problem(self.script.masker.text(text), hint, severity="warning") for text, hint in found]
+        found = [(WarningCode.DOUBTFUL_FIGURES, text, hint) for text, hint in self._doubts()]
+        found += [(WarningCode.SERVER_TROUBLE, warning, None) for warning in self.totals.warnings]
+        return [Problem.warning(code, self.script.masker.text(text), hint) for code, text, hint in found]
 
     def _doubts(self) -> Iterator[tuple[str, str | None]]:
         totals, schedule = self.totals, self.schedule

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.collection.loader import load
@@ -97,30 +97,30 @@ def _admit_loopback(settings: ServerSettings, scope: Scope) -> None:
 
 def read_script(path: Path, options: RunOptions, masker: Masker, *, allow_remote: bool = False) -> Script:
     """Raises with everything that would keep `workbench run` from starting, and for a server that is refused."""
-    masker.add(list(secrets_in_pairs(options.environ)))
-    options = options if allow_remote else replace(options, admit=_admit_loopback)
+    masker.add(list(secrets_in_pairs(options.inputs.environ)))
+    options = options if allow_remote else options.with_servers(admit=_admit_loopback)
     if path.is_dir():
         raise WorkbenchError(f"{path} is a folder, and a load test plays one collection", "Name a file.")
     loaded = load(path)
     if loaded.collection is None or has_errors(loaded.problems):
         raise InvalidFileError(static_problems(loaded, options, masker, for_run=True))
     collection, rows, problems = loaded.collection, [options], list(loaded.problems)
-    if options.data:
+    if options.suite.data:
         data = DataRows([collection], options, masker)
         rows = data.options_for(collection)
         problems += data.warnings
     if not options.selection.is_everything:
         # A run's own plan knows the slips that can be made in choosing steps.
-        planned = Suite([path], replace(rows[0], data=None), lambda event: None, masker).plan()[0]
+        planned = Suite([path], rows[0].with_suite(data=None), lambda event: None, masker).plan()[0]
         problems += planned.result.problems if isinstance(planned, Run) else planned.problems
-    for row in {frozenset(row.variables): row for row in rows}.values():
+    for row in {frozenset(row.inputs.variables): row for row in rows}.values():
         problems += [] if has_errors(problems) else Run(collection, row, masker=masker).rehearse().problems
     if has_errors(problems):
         raise InvalidFileError(list(dict.fromkeys(problems)))
     script = Script(collection, rows, masker, list(dict.fromkeys(problems)))
     if not any(isinstance(step.action, ServerAction) for step in script.steps().values()):
         raise WorkbenchError(f"{collection.file} has no step that calls a server", "Add one, such as 'tool: NAME'.")
-    from_rows = {name for row in rows for name in row.variables} - options.variables.keys()
+    from_rows = {name for row in rows for name in row.inputs.variables} - options.inputs.variables.keys()
     script.rows_stay_with_users = bool(from_rows & server_variables(collection, options))
     for row in rows if script.rows_stay_with_users else rows[:1]:
         _vet_servers(script, row)
@@ -130,10 +130,10 @@ def read_script(path: Path, options: RunOptions, masker: Masker, *, allow_remote
 def _vet_servers(script: Script, row: RunOptions) -> None:
     """All that can be made out now, needed or not. A player vets the rest when a step has filled in their settings."""
     with TemporaryFolder() as temporary:
-        scope = opening_scope(script.collection, row, script.masker, temporary)
-        for spec in effective_servers(script.collection, row).values():
+        scope = opening_scope(script.collection, row.inputs, script.masker, temporary)
+        for spec in effective_servers(script.collection, row.servers).values():
             settings = None
             with contextlib.suppress(WorkbenchError):
                 settings = settle_server(spec, scope, script.masker)
-            if settings and row.admit:
-                row.admit(settings, scope)
+            if settings and row.servers.admit:
+                row.servers.admit(settings, scope)

@@ -12,6 +12,7 @@ from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.precheck import is_read_only, unknown_tool
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.loopback import require_loopback
@@ -114,7 +115,9 @@ class Probe:
                 tool.note(
                     "no call succeeded, so little of it was reached; working 'examples' in its schema lead further"
                 )
-        report.warnings += [Problem(warning, severity="warning") for warning in self._tap.take_warnings()]
+        report.warnings += [
+            Problem.warning(WarningCode.SERVER_TROUBLE, warning, None) for warning in self._tap.take_warnings()
+        ]
         report.warnings = [masked_problem(warning, self._tap.masker) for warning in report.warnings]
         self._tell("done")
         return report
@@ -153,7 +156,7 @@ class Probe:
         except NoAnswerError as error:
             self.report.ended_by = "lost-server"
             self.report.warnings.append(
-                Problem(f"the probe cannot go on: {error.message}", error.hint, None, "warning")
+                Problem.warning(WarningCode.CUT_SHORT, f"the probe cannot go on: {error.message}", error.hint)
             )
         finally:
             drawing.cancel()

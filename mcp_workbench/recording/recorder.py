@@ -38,7 +38,7 @@ class Recorder:
         self.path = path
         self.traffic = Traffic(self._add, self._relist)
         self._with_results = with_results
-        self._secrets = TrafficSecrets(masker, options.environ)
+        self._secrets = TrafficSecrets(masker, options.inputs.environ)
         self._head = _head(path, target, options, self._secrets)
         self._steps = RecordedSteps(
             self.traffic, self._secrets, set(self._head.get("vars", ())), with_results=with_results
@@ -137,7 +137,7 @@ def _as_mapping(server: Json) -> JsonObject:
 
 def _head(path: Path, target: Collection, options: RunOptions, secrets: TrafficSecrets) -> JsonObject:
     """`secrets` learns the server's, which may turn up in the traffic too."""
-    head, found = collection_header(path, title_for(path), default_server(target, options), target, options)
+    head, found = collection_header(path, title_for(path), default_server(target, options.servers), target, options)
     for secret in found:
         secrets.masker.add(secret.value)
         secrets.variables[secret.value] = secret.variable

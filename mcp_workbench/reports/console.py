@@ -31,6 +31,8 @@ class Verbosity:
 
 
 class ConsoleReporter:
+    """A listener that prints runs as they happen, and then their summary."""
+
     def __init__(self, out: Terminal, err: Terminal, masker: Masker, verbosity: Verbosity) -> None:
         self._out, self._err, self._masker, self._verbosity = out, err, masker, verbosity
         self._chatty = verbosity.results and not verbosity.quiet
@@ -68,6 +70,8 @@ class ConsoleReporter:
             case events.StepFinished():
                 if self._verbosity.results:
                     self._finish_step(event.step)
+                else:
+                    self._print(self._err, self._new_warnings(event.step))
             case events.RunStarted(run):
                 self._start(run)
             case events.FrameSeen(_, key, frame):
@@ -78,10 +82,7 @@ class ConsoleReporter:
                 self._print(self._out, [[Styled(f"  ↳ handled: {names}", "yellow")]])
             case events.RunFinished(run):
                 self._unfold()
-                self._print(
-                    self._err,
-                    [line for problem in run.problems[self._problems_shown :] for line in problem_lines(problem)],
-                )
+                self._tell(run.problems[self._problems_shown :])
             case _ if self._chatty:
                 self._narrate(event)
 
@@ -95,7 +96,7 @@ class ConsoleReporter:
                 self._out.status(f"  … {step.name}  {details.progress_text(report, 20)}")
             case events.StepRetrying(_, step, reason, delay):
                 text = (
-                    f"  ↻ {step.name}: attempt {step.attempts}: "
+                    f"  ↻ {step.name}: attempt {step.timing.attempts}: "
                     f"{one_line(self._masker.text(reason))}; again in {format_duration(delay)}"
                 )
                 if self._verbosity.verbose:
@@ -116,12 +117,15 @@ class ConsoleReporter:
             )
         self._runs_shown += 1
         self._problems_shown = len(run.problems)
-        # A file's warnings are the same for each of its rows and revisions.
-        shown = run.errors if self._verbosity.quiet else [item for item in run.problems if item not in self._warned]
-        self._warned.update(problem for problem in shown if problem.severity == "warning")
         if run.errors and run.variant and not self._chatty:
             self._print(self._err, [[Styled(self._masker.text(run.title), "bold")]])
         self._heading = [] if self._chatty or not run.variant else [[Styled(self._masker.text(run.title), "bold")]]
+        self._tell(run.problems)
+
+    def _tell(self, problems: list[Problem]) -> None:
+        # A file's warnings are the same for each of its rows and revisions.
+        shown = [problem for problem in problems if problem not in self._warned]
+        self._warned.update(problem for problem in shown if problem.severity == "warning")
         self._print(self._err, [line for problem in shown for line in problem_lines(problem)])
 
     def _finish_step(self, step: StepResult) -> None:
@@ -135,6 +139,14 @@ class ConsoleReporter:
         if self._chatty or step.fails_run:
             heading, self._heading = self._heading, []  # Quiet output must still say which row failed.
             self._print(self._out, [*heading, _step_line(step), *indented(self._body(step), 6)])
+        elif step.warnings:
+            self._print(self._err, self._new_warnings(step))
+
+    def _new_warnings(self, step: StepResult) -> list[Line]:
+        """Each is told once, however many turns, rows or revisions have it."""
+        new = [warning for warning in step.warnings if warning not in self._warned]
+        self._warned.update(new)
+        return [line for warning in new for line in details.warning_lines(warning)]
 
     def _unfold(self) -> None:
         """Steps that did not run for one reason share a line."""
@@ -159,23 +171,21 @@ class ConsoleReporter:
             lines += [
                 [Styled("✓ ", "green"), Styled(one_line(check.message), "dim")] for check in step.checks if check.passed
             ]
-            lines += [] if step.went_wrong else [*details.request_lines(step), *quoted_lines("stderr", step.stderr)]
+            lines += (
+                [] if step.went_wrong else [*details.request_lines(step), *quoted_lines("stderr", step.activity.stderr)]
+            )
             lines += [line for name, value in (step.captures or {}).items() for line in details.labelled(name, value)]
             logs = (
                 f"{as_object(log).get('level')}: {one_line(as_text(as_object(log).get('data')))}"
-                for log in step.logs[:20]
+                for log in step.activity.logs[:20]
             )
             lines += quoted_lines("logs", list(logs))
         else:
-            lines += [
-                [Styled(check.message, "cyan")]
-                for check in step.checks
-                if check.passed and check.message.startswith("the snapshot was")
-            ]
-        if self._verbosity.responses and step.answered:
-            lines += details.labelled("response", step.error or step.output, limit=None)
-            lines += [[Styled(text, "dim")] for text in details.attachments(step.result)]
-        return lines + [[Styled("warning: ", "yellow"), Styled(one_line(warning, 600))] for warning in step.warnings]
+            lines += [[Styled(check.message, "cyan")] for check in step.checks if check.passed and check.was_stored]
+        if self._verbosity.responses and step.reply.received:
+            lines += details.labelled("response", step.reply.error or step.reply.output, limit=None)
+            lines += [[Styled(text, "dim")] for text in details.attachments(step.reply.result)]
+        return lines + self._new_warnings(step)
 
     def summarise(self, report: Report, seconds: float) -> None:
         self._print(self._err, [line for warning in report.warnings for line in problem_lines(warning)])
@@ -202,6 +212,7 @@ class ConsoleReporter:
         notes: list[tuple[int, Callable[[int], str]]] = [
             (sum(step.handled for step in steps), lambda count: f"{plural(count, 'failure')} handled"),
             (len(refused), lambda count: f"{plural(count, unit)} could not run"),
+            (len({*self._warned, *report.warnings}), lambda count: plural(count, "warning")),
         ]
         summary = "; ".join(
             [details.totals_text(count_statuses(steps)), *(word(count) for count, word in notes if count)]
@@ -220,8 +231,8 @@ class ConsoleReporter:
 
 def _step_line(step: StepResult) -> Line:
     notes = [details.step_duration(step)]
-    if step.attempts > 1:
-        notes.append(plural(step.attempts, "attempt"))
+    if step.timing.attempts > 1:
+        notes.append(plural(step.timing.attempts, "attempt"))
     if step.handled:
         notes.append("ignored")
     if step.status is Status.SKIPPED:

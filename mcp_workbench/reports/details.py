@@ -3,12 +3,13 @@
 import sys
 
 from mcp_workbench.core.diff import diff_lines
-from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
+from mcp_workbench.core.drawing.problems import code_mark, hint_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
 from mcp_workbench.core.text import clip, format_size, one_line, plural
-from mcp_workbench.engine.results import CheckResult, ServerInfo, Status, StepResult
+from mcp_workbench.engine.results import Cause, CheckResult, ServerInfo, Status, StepResult
 
 MARKS = {
     Status.PASSED: Styled("✓", "green"),
@@ -79,27 +80,39 @@ def failure_lines(step: StepResult) -> list[Line]:
     """Why the step did not pass, what was sent, and what the server wrote meanwhile."""
     failed = [check for check in step.checks if not check.passed]
     lines: list[Line] = []
-    if not failed or not (step.message or "").startswith(failed[0].message):
+    if step.cause is not Cause.CHECK:
         first, *rest = message_lines(step.message or "")
         lines += [[Styled(f"{step.location}: " if step.line else "", "bold"), *first], *rest]
-        if (data := as_object(step.error).get("data")) not in (None, ""):
+        if (data := as_object(step.reply.error).get("data")) not in (None, ""):
             lines += indented(labelled("data", data), 2)
-        elif step.answered and step.result is not None and not failed and step.text not in (step.message or ""):
-            lines += indented(labelled("output", step.output), 2)
+        elif (
+            step.reply.received
+            and step.reply.result is not None
+            and not failed
+            and step.reply.text not in (step.message or "")
+        ):
+            lines += indented(labelled("output", step.reply.output), 2)
         lines += indented(hint_lines(step.hint), 2)
     for check in failed:
         lines += check_lines(check, step.file)
-    return [*lines, *request_lines(step), *quoted_lines("stderr", step.stderr)]
+    return [*lines, *request_lines(step), *quoted_lines("stderr", step.activity.stderr)]
+
+
+def warning_lines(warning: Problem) -> list[Line]:
+    at = warning.position
+    place = Styled(f"{at.file}:{at.line}: " if at and at.file else "", "bold")
+    first = [place, Styled("warning: ", "yellow"), Styled(one_line(warning.message, 600)), *code_mark(warning)]
+    return [first, *hint_lines(warning.hint, "  ")]
 
 
 def request_lines(step: StepResult) -> list[Line]:
-    if step.type == "exec" and step.args:
-        return labelled("ran", step.args)
-    if step.args is None:
-        return [[Styled("sent: ", "dim"), Styled(step.target)]] if step.sent else []
-    first, *rest = value_lines(step.args)
-    label = Styled("sent: " if step.sent else "not sent: ", "dim")
-    return [[label, Styled(f"{step.target} {first}")], *([Styled(f"  {line}")] for line in rest)]
+    if step.type == "exec" and step.request.args:
+        return labelled("ran", step.request.args)
+    if step.request.args is None:
+        return [[Styled("sent: ", "dim"), Styled(step.request.target)]] if step.request.sent else []
+    first, *rest = value_lines(step.request.args)
+    label = Styled("sent: " if step.request.sent else "not sent: ", "dim")
+    return [[label, Styled(f"{step.request.target} {first}")], *([Styled(f"  {line}")] for line in rest)]
 
 
 def attachments(result: Json) -> list[str]:
@@ -142,7 +155,7 @@ def server_text(server: ServerInfo) -> str:
 
 
 def step_duration(step: StepResult) -> str:
-    return format_duration(step.duration_ms / 1000) if step.duration_ms else ""
+    return format_duration(step.timing.duration_ms / 1000) if step.timing.duration_ms else ""
 
 
 def totals_text(counts: dict[str, int]) -> str:

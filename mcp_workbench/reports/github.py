@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_workbench.core.drawing.markdown import code, fenced, table
-from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.problems import code_mark, problem_lines
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import clip, one_line, plural, safe
 from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
@@ -38,22 +39,31 @@ def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
     for problem in run.problems:
         at = problem.position
         where = {**place(at.file, at.line), "col": at.column} if at else {}
-        text = "\n".join(filter(None, (problem.message, problem.hint)))
+        text = _with_hint(problem)
         yield _command(problem.severity, text, **where, title=run.collection_name)
     for step in run.failures:
         line = next((check.line for check in step.checks if not check.passed and check.line), step.line)
         text = plain_text(details.failure_lines(step)).removeprefix(f"{step.file}:{line}: ")
         yield _command("error", text, **place(step.file, line), title=one_line(f"{run.title}: {step.name}"))
     for warning, step in list(_first_with_each_warning(run.steps).items())[:_MAX_WARNINGS]:
-        yield _command("warning", warning, **place(step.file, step.line), title=one_line(f"{run.title}: {step.name}"))
+        yield _command(
+            "warning",
+            _with_hint(warning),
+            **place(step.file, warning.position.line if warning.position else step.line),
+            title=one_line(f"{run.title}: {step.name}"),
+        )
 
 
-def _first_with_each_warning(steps: list[StepResult]) -> dict[str, StepResult]:
-    first: dict[str, StepResult] = {}
+def _with_hint(problem: Problem) -> str:
+    return "\n".join(filter(None, (problem.message + plain_text([code_mark(problem)]), problem.hint)))
+
+
+def _first_with_each_warning(steps: list[StepResult]) -> dict[Problem, StepResult]:
+    first: dict[str, tuple[Problem, StepResult]] = {}
     for step in steps:
         for warning in step.warnings:
-            first.setdefault(warning, step)
-    return first
+            first.setdefault(warning.message, (warning, step))
+    return dict(first.values())
 
 
 def _command(kind: str, message: str, **properties: object) -> str:
@@ -87,8 +97,9 @@ def job_summary(report: Report) -> str:
 
 
 def _warning_section(report: Report) -> list[str]:
-    warned = list(_first_with_each_warning(report.steps).items())
-    items = [f"- {_code(step.location)} {_code(warning, 600)}" for warning, step in warned[:_MAX_WARNINGS]]
+    of_runs = (problem for run in report.runs for problem in run.problems if problem.severity == "warning")
+    warned = list(dict.fromkeys([*report.warnings, *of_runs, *_first_with_each_warning(report.steps)]))
+    items = [f"- {_code(plain_text(details.warning_lines(warning)), 800)}" for warning in warned[:_MAX_WARNINGS]]
     return ["", "### Warnings", "", *items, *_left_out(len(warned) - _MAX_WARNINGS, "warning")] if warned else []
 
 

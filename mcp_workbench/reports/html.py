@@ -138,19 +138,22 @@ def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
     if step.stream:
         add(name, "span", "chip", step.stream)
     add(name, "span", text=one_line(step.name))
-    notes = [plural(step.attempts, "attempt") * (step.attempts > 1), "handled" * step.handled]
+    notes = [plural(step.timing.attempts, "attempt") * (step.timing.attempts > 1), "handled" * step.handled]
     notes += [one_line(step.message or "") * (step.status is Status.SKIPPED), "warning" * bool(step.warnings)]
     add(name, "span", "dim", ", ".join(filter(None, notes)))
     track = add(summary, "span", "track")
-    if step.elapsed_ms and total_ms:
-        end = step.started_ms + step.elapsed_ms
-        for classes, length in (("whole", step.elapsed_ms), ("last", min(step.duration_ms, step.elapsed_ms))):
+    if step.timing.elapsed_ms and total_ms:
+        end = step.timing.started_ms + step.timing.elapsed_ms
+        for classes, length in (
+            ("whole", step.timing.elapsed_ms),
+            ("last", min(step.timing.duration_ms, step.timing.elapsed_ms)),
+        ):
             place = f"left:min({(end - length) / total_ms:.2%},100% - 3px);width:{length / total_ms:.2%}"
             add(track, "i", classes, style=place)
-        track.set("title", f"from {format_duration(step.started_ms / 1000)} to {format_duration(end / 1000)}")
+        track.set("title", f"from {format_duration(step.timing.started_ms / 1000)} to {format_duration(end / 1000)}")
     add(summary, "span", "time", details.step_duration(step))
     body = add(row, "div", "body")
-    add(body, "p", "place", f"{step.location} · {step.type} {one_line(step.target)}")
+    add(body, "p", "place", f"{step.location} · {step.type} {one_line(step.request.target)}")
     if verdicts := _verdict_lines(step):
         add_lines(body, verdicts)
     panels = add(body, "div", "panels")
@@ -158,32 +161,34 @@ def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
         panel = add(panels, "div")
         add(panel, "h3", text=title)
         add(panel, "pre", text=_shown(value))
-    if step.result is not None and step.result != step.output:
+    if step.reply.result is not None and step.reply.result != step.reply.output:
         raw = add(body, "details", "raw")
         add(raw, "summary", text="Raw result")
-        add(raw, "pre", text=_shown(step.result))
+        add(raw, "pre", text=_shown(step.reply.result))
 
 
 def _verdict_lines(step: StepResult) -> list[Line]:
     lines = [[Styled("✓ ", "green"), Styled(one_line(check.message))] for check in step.checks if check.passed]
     lines += details.failure_lines(step) if step.went_wrong else []
     lines += details.message_lines(step.message or "", "dim") if step.status is Status.SKIPPED else []
-    return lines + [[Styled("warning: ", "yellow"), Styled(one_line(warning, 600))] for warning in step.warnings]
+    return lines + [line for warning in step.warnings for line in details.warning_lines(warning)]
 
 
 def _values(step: StepResult) -> Iterator[tuple[str, Json]]:
-    if step.args is not None:
-        yield "Command" if step.type == "exec" else "Arguments", step.args
-    if step.answered:
-        yield ("Error", step.error) if step.error else ("Output", step.output)
-    logs = [f"{log.get('level')}: {as_text(log.get('data'))}" for log in map(as_object, step.logs)]
+    if step.request.args is not None:
+        yield "Command" if step.type == "exec" else "Arguments", step.request.args
+    if step.reply.received:
+        yield ("Error", step.reply.error) if step.reply.error else ("Output", step.reply.output)
+    logs = [f"{log.get('level')}: {as_text(log.get('data'))}" for log in map(as_object, step.activity.logs)]
     extras = {
-        "Attachments": _notices(details.attachments(step.result)),
+        "Attachments": _notices(details.attachments(step.reply.result)),
         "Captured": step.captures,
-        "Questions": [{key: as_object(item).get(key) for key in ("message", "answer")} for item in step.questions],
-        "Progress": _notices([details.progress_text(as_object(report)) for report in step.progress]),
+        "Questions": [
+            {key: as_object(item).get(key) for key in ("message", "answer")} for item in step.activity.questions
+        ],
+        "Progress": _notices([details.progress_text(as_object(report)) for report in step.activity.progress]),
         "Logs": _notices(logs),
-        "Standard error": "" if step.went_wrong else _notices(step.stderr),
+        "Standard error": "" if step.went_wrong else _notices(step.activity.stderr),
     }
     yield from ((title, value) for title, value in extras.items() if value)
 

@@ -4,21 +4,41 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from operator import attrgetter, itemgetter
 
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
-from mcp_workbench.engine.results import CheckResult, Report, RunResult, ServerInfo, Status, StepResult, count_statuses
+from mcp_workbench.core.records import contents
+from mcp_workbench.engine.results import (
+    Activity,
+    Cause,
+    CheckResult,
+    Reply,
+    Report,
+    Request,
+    RunResult,
+    ServerInfo,
+    Status,
+    StepResult,
+    Timing,
+    count_statuses,
+)
 from mcp_workbench.reports.coverage import coverage_from_json, coverage_json
 
 MAX_VALUE_CHARACTERS = 200_000
 
 _CONTAINERS = (dict, list, tuple)
 _TARGET_FIELDS = ("tool", "resource", "prompt", "list", "request", "from")
-_WHEN_PRESENT = (
-    *("hint", "stream", "server", "error", "captures"),
-    *("progress", "logs", "questions", "stderr", "warnings", "handled"),
-)
-_when_present = attrgetter(*_WHEN_PRESENT)
+_WHEN_PRESENT = {
+    **{name: name for name in ("hint", "stream")},
+    "server": "request.server",
+    "error": "reply.error",
+    "captures": "captures",
+    **{name: f"activity.{name}" for name in ("progress", "logs", "questions", "stderr")},
+    "handled": "handled",
+    "cause": "cause",
+}
+_when_present = attrgetter(*_WHEN_PRESENT.values())
 
 
 class _Budget:
@@ -105,21 +125,24 @@ def step_json(step: StepResult) -> JsonObject:
         "line": step.line,
         "address": list(step.address),
         "status": str(step.status),
-        "started_ms": round(step.started_ms, 3),
-        "duration_ms": round(step.duration_ms, 3),
-        "elapsed_ms": round(step.elapsed_ms, 3),
+        "started_ms": round(step.timing.started_ms, 3),
+        "duration_ms": round(step.timing.duration_ms, 3),
+        "elapsed_ms": round(step.timing.elapsed_ms, 3),
         "message": step.message,
         "tool": None,
-        **({step.type: step.target} if step.type in _TARGET_FIELDS else {}),
-        "args": step.args,
-        "sent": step.sent,
-        "attempts": step.attempts,
-        "output": step.output,
-        "result": step.result,
+        **({step.type: step.request.target} if step.type in _TARGET_FIELDS else {}),
+        "args": step.request.args,
+        "sent": step.request.sent,
+        "attempts": step.timing.attempts,
+        "output": step.reply.output,
+        "result": step.reply.result,
         "checks": [_check_json(check) for check in step.checks],
     }
     entry.update(filter(itemgetter(1), zip(_WHEN_PRESENT, _when_present(step), strict=True)))
-    if _is_small(step.contents()):
+    if step.warnings:
+        entry["warnings"] = [warning.message for warning in step.warnings]
+        entry["problems"] = list(map(problem_json, step.warnings))
+    if _is_small(contents(step)):
         return entry
     return _bounded(entry | {"checks": list(map(_bounded, entry["checks"]))})
 
@@ -127,7 +150,8 @@ def step_json(step: StepResult) -> JsonObject:
 def problem_json(problem: Problem) -> JsonObject:
     at = problem.position
     place = {"file": at.file, "line": at.line, "column": at.column} if at else dict.fromkeys(("file", "line", "column"))
-    return {"severity": problem.severity, **place, "message": problem.message, "hint": problem.hint}
+    words = {"message": problem.message, "hint": problem.hint}
+    return {"severity": problem.severity, **place, **words, "code": problem.code and problem.code.value}
 
 
 def _run_json(run: RunResult) -> JsonObject:
@@ -174,35 +198,36 @@ def _run_from_json(entry: JsonObject) -> RunResult:
         for item in entry["servers"]
     ]
     run.steps = [_step_from_json(step) for step in entry["steps"]]
-    for item in as_list(entry.get("problems")):
-        at = Position(item["file"], item["line"], item["column"]) if item["file"] else None
-        run.problems.append(Problem(item["message"], item["hint"], at, item["severity"]))
+    run.problems = list(map(_problem_from_json, as_list(entry.get("problems"))))
     return run
 
 
+def _problem_from_json(item: JsonObject) -> Problem:
+    at = Position(item["file"], item["line"], item["column"]) if item["file"] else None
+    code = next((code for code in WarningCode if code == item.get("code")), None)
+    return Problem(item["message"], item["hint"], at, item["severity"], code)
+
+
 def _step_from_json(entry: JsonObject) -> StepResult:
-    same = (
-        "id",
-        "file",
-        "line",
-        "started_ms",
-        "elapsed_ms",
-        "duration_ms",
-        "message",
-        "args",
-        "sent",
-        "attempts",
-        "output",
-        "result",
-    )
+    def present(*names: str) -> JsonObject:
+        return {name: entry[name] for name in names if name in entry}
+
     step = StepResult(
         entry["name"],
         entry["type"],
-        **{name: entry[name] for name in (*same, *_WHEN_PRESENT) if name in entry},
+        **present("id", "file", "line", "stream", "message", "hint", "handled", "captures"),
+        address=tuple(entry.get("address", ())),
+        status=Status(entry["status"]),
+        cause=_cause_from_json(entry),
+        timing=Timing(**present("started_ms", "elapsed_ms", "duration_ms", "attempts")),
+        request=Request(target=entry.get(entry["type"]) or "", **present("server", "args", "sent")),
+        reply=Reply(**present("output", "result", "error")),
+        activity=Activity(**present("progress", "logs", "questions", "stderr")),
     )
-    step.status, step.address = Status(entry["status"]), tuple(entry.get("address", ()))
-    step.target = entry.get(step.type) or ""
-    step.answered = step.result is not None or step.error is not None
+    step.reply.received = step.reply.result is not None or step.reply.error is not None
+    step.warnings = list(map(_problem_from_json, entry.get("problems", ()))) or [
+        Problem(message, severity="warning") for message in entry.get("warnings", ())
+    ]
     step.checks = [
         CheckResult(
             *(check["operator"], Status(check["status"]), check["message"], check["path"], check["expected"]),
@@ -215,3 +240,11 @@ def _step_from_json(entry: JsonObject) -> StepResult:
         for check in map(as_object, entry["checks"])
     ]
     return step
+
+
+def _cause_from_json(entry: JsonObject) -> Cause | None:
+    if "cause" in entry:
+        return next((cause for cause in Cause if cause == entry["cause"]), None)
+    # Reports from before causes were stored have only the message to tell by.
+    failed = [check["message"] for check in entry["checks"] if not check["passed"]]
+    return Cause.CHECK if failed and (entry.get("message") or "").startswith(failed[0]) else None

@@ -4,11 +4,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import plain_text
+from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.coverage import KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
 from mcp_workbench.reports.coverage import coverage_lines
-from mcp_workbench.reports.details import failure_lines
+from mcp_workbench.reports.details import failure_lines, warning_lines
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -16,7 +17,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 def junit_xml(report: Report) -> str:
     root = Element("testsuites", name="workbench", time=_seconds(sum(run.duration_ms for run in report.runs)))
     for run in report.runs:
-        _add_suite(root, run)
+        _add_suite(root, run, report.warnings if run is report.runs[0] else [])
     if report.coverage:
         _add_coverage(root, report.coverage)
     _add_counts(root)
@@ -24,7 +25,7 @@ def junit_xml(report: Report) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_suite(root: Element, run: RunResult) -> None:
+def _add_suite(root: Element, run: RunResult, more_warnings: list[Problem]) -> None:
     title, file = safe(run.title), safe(run.file)
     suite = SubElement(
         root, "testsuite", name=title, file=file, timestamp=run.started_at[:19], time=_seconds(run.duration_ms)
@@ -39,11 +40,13 @@ def _add_suite(root: Element, run: RunResult) -> None:
         seen[step.name] = count = seen.get(step.name, 0) + 1
         name = safe(step.name if count == 1 else f"{step.name} ({count})")
         case = SubElement(
-            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.duration_ms)
+            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.timing.duration_ms)
         )
         if step.line:
             case.set("line", str(step.line))
         _add_outcome(case, step)
+    if warnings := [problem for problem in (*run.problems, *more_warnings) if problem.severity == "warning"]:
+        SubElement(suite, "system-err").text = plain_text([line for item in warnings for line in problem_lines(item)])
     _add_counts(suite)
 
 
@@ -64,7 +67,7 @@ def _add_coverage(root: Element, coverage: Coverage) -> None:
 
 def _add_outcome(case: Element, step: StepResult) -> None:
     message = safe(one_line(step.message or "", 500))
-    remarks = [f"warning: {safe(warning)}" for warning in step.warnings]
+    remarks = [plain_text(warning_lines(warning)) for warning in step.warnings]
     if step.status is Status.SKIPPED:
         SubElement(case, "skipped", message=message)
     elif step.handled:

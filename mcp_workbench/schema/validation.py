@@ -43,6 +43,8 @@ class Violation:
     path: KeyPath
     message: str
     hint: str | None = None
+    is_about_key: bool = False
+    """The key may not be there, whatever its value."""
 
     def describe(self, root: str = "$") -> str:
         return f"{format_path(self.path, root)} {self.message}".lstrip()
@@ -148,7 +150,9 @@ def _explain(error: "ValidationError") -> list[Violation]:
         return [_missing(path, name, strangers) for name in operand if name not in value]
     if keyword == "additionalProperties" and isinstance(value, dict) and "patternProperties" not in error.schema:  # type: ignore[operator]
         extras = (name for name in value if name not in declared)
-        return [Violation((*path, name), "is not allowed", suggest(name, declared)) for name in extras]
+        return [
+            Violation((*path, name), "is not allowed", suggest(name, declared), is_about_key=True) for name in extras
+        ]
     if keyword in ("anyOf", "oneOf") and error.context:
         return _explain_union(error)
     if keyword == "type":

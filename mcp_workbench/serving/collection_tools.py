@@ -17,6 +17,7 @@ from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, Param
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
@@ -59,7 +60,7 @@ def load_tools(
             problems += loaded.problems
             continue
         stand_ins = {param.name: example({"type": param.type}) for param in collection.params if param.required}
-        as_called = replace(options, variables=stand_ins | options.variables)
+        as_called = options.with_inputs(variables=stand_ins | options.inputs.variables)
         own = masker.fork()
         problems += [masked_problem(item, own) for item in static_problems(loaded, as_called, own, for_run=True)]
         _learn_secrets(collection, options, masker)
@@ -80,8 +81,8 @@ def _learn_secrets(collection: Collection, options: RunOptions, masker: Masker) 
     """Those that do not depend on a caller, so that no other collection's call can return them either."""
     without_caller = replace(collection, params=[param for param in collection.params if param.default is not None])
     with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
-        scope = opening_scope(without_caller, options, masker, temporary)
-        for spec in effective_servers(collection, options).values():
+        scope = opening_scope(without_caller, options.inputs, masker, temporary)
+        for spec in effective_servers(collection, options.servers).values():
             with contextlib.suppress(WorkbenchError):
                 settle_server(spec, scope, masker)
 
@@ -105,7 +106,7 @@ def _faults_of_params(collection: Collection) -> list[Problem]:
             problems.append(at.problem(f"there are two parameters named '{param.name}'", "Remove one."))
         if param.default is not None and not has_type(param.default, param.type):
             message = f"the default of '{param.name}' is {describe_type(param.default)}, but its type is {param.type}"
-            problems.append(at.child("default").problem(message, "Set 'type' to fit it.", severity="warning"))
+            problems.append(at.child("default").warning(WarningCode.DEFAULT_TYPE, message, "Set 'type' to fit it."))
     return problems
 
 
@@ -118,7 +119,7 @@ class CollectionTools:
         """`on_failure` is for whoever runs the server. It gets the position and the hint, which callers do not."""
         self._connections = SharedConnections(masker)
         wording = SafeWording(hint="Add 'allow_destructive: true' to the step.")
-        self._options = replace(options, fail_fast=True, shared=self._connections, safe_wording=wording)
+        self._options = options.with_policy(fail_fast=True, safe_wording=wording).with_servers(shared=self._connections)
         self._limits = limits
         self._masker = masker
         self._on_failure = on_failure
@@ -143,14 +144,14 @@ class CollectionTools:
         await self._connections.close()
 
     def _definition(self, name: str, collection: Collection) -> JsonObject:
-        params = [param for param in collection.params if param.name not in self._options.variables]
+        params = [param for param in collection.params if param.name not in self._options.inputs.variables]
         schema = {
             "type": "object",
             "properties": {param.name: self._property(param, collection) for param in params},
             "required": [param.name for param in params if param.required],
             "additionalProperties": False,
         }
-        only_reads = self._options.safe and not any(step.allow_destructive for _, step in collection.walk())
+        only_reads = self._options.policy.safe and not any(step.allow_destructive for _, step in collection.walk())
         title = self._masker.text(collection.name)
         return {
             "name": name,
@@ -166,7 +167,7 @@ class CollectionTools:
             schema["description"] = self._masker.text(param.description)
         overridden = param.name in {
             **collection.vars,
-            **collection.environments.get(self._options.environment or "", {}),
+            **collection.environments.get(self._options.inputs.environment or "", {}),
         }
         is_secret = param.name in secret_names(collection) or self._masker.value(param.default) != param.default
         if has_type(param.default, param.type) and not (param.required or overridden or is_secret):
@@ -186,9 +187,9 @@ class CollectionTools:
             elif isinstance(event, StepFinished):
                 under_way[:] = [step for step in under_way if step is not event.step]
 
-        options = replace(self._options, variables={**(params.arguments or {}), **self._options.variables})
+        options = self._options.with_inputs(variables={**(params.arguments or {}), **self._options.inputs.variables})
         if any(step.fault == "disconnect" for _, step in collection.walk()):
-            options = replace(options, shared=None)
+            options = options.with_servers(shared=None)
         run = Run(collection, options, listen, masker)
         try:
             async with asyncio.timeout(self._limits.timeout), progress.reported():

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -142,7 +142,7 @@ class WorkbenchApp(Shell):
             tab(labels[name], name == self.view, partial(self.action_show, name), key)
             for name, key in _VIEW_KEYS.items()
         ]
-        environment = self.workspace.options.environment
+        environment = self.workspace.options.inputs.environment
         marks: list[Part] = [
             (text((f"env {environment}  " if environment else "", "cyan")), self.action_choose_environment),
             (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
@@ -364,7 +364,7 @@ class WorkbenchApp(Shell):
             *dict.fromkeys(name for collection in collections if collection for name in collection.environments),
         ]
         if (index := await self.ask(Choose("Environment", [(name or "none", "") for name in names]))) is not None:
-            self.workspace.options = replace(self.workspace.options, environment=names[index])
+            self.workspace.options = self.workspace.options.with_inputs(environment=names[index])
             self.on_status_changed()
 
     @in_background

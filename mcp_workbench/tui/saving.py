@@ -43,7 +43,7 @@ async def ask_for_path(
 
 
 async def _offer_to_lift_secrets(app: Shell, document: Document) -> bool:
-    found = literal_secrets_in(document.data or {}, app.workspace.options.environ)
+    found = literal_secrets_in(document.data or {}, app.workspace.options.inputs.environ)
     secrets = [secret for secret in found if secret.value not in document.saved_text]
     if not secrets or document.data is None:
         return True
@@ -59,6 +59,6 @@ async def _offer_to_lift_secrets(app: Shell, document: Document) -> bool:
 
 def export_secrets(app: Shell, secrets: list[LiteralSecret]) -> str:
     """Set their variables for this sitting, and return what the user should know about that."""
-    new = [secret.variable for secret in secrets if secret.variable not in app.workspace.options.environ]
+    new = [secret.variable for secret in secrets if secret.variable not in app.workspace.options.inputs.environ]
     app.workspace.export({secret.variable: secret.value for secret in secrets})
     return f"\n{listing(new)} is set until you quit. Export it before you run this file elsewhere." if new else ""

@@ -87,7 +87,7 @@ class ContractReview:
         settings = self.server.settings
         assert settings is not None
         connect = partial(opened, settings, self._workspace.masker)
-        self._take_audit(await audit_server(connect, self._workspace.options.timeout or DEFAULT_TIMEOUT))
+        self._take_audit(await audit_server(connect, self._workspace.options.policy.timeout or DEFAULT_TIMEOUT))
 
     def _take_audit(self, audit: Audit) -> None:
         self.audit, self._findings = audit, defaultdict(list)
@@ -98,7 +98,7 @@ class ContractReview:
         """The open collections that use this server, and its key in each."""
         for document in self._workspace.documents.values():
             collection = document.loaded.collection
-            if collection and (key := key_of_server(self.server, document, self._workspace.options.environ)):
+            if collection and (key := key_of_server(self.server, document, self._workspace.options.inputs.environ)):
                 yield collection, key
 
     def _count_uses(self, report: Report | None) -> None:
@@ -154,7 +154,7 @@ class ContractReview:
         """Not masked."""
         found = []
         for collection, key in self.collections():
-            scope = Scope(Path.cwd(), self._workspace.options.environ, lambda: "{{$tmp}}")
+            scope = Scope(Path.cwd(), self._workspace.options.inputs.environ, lambda: "{{$tmp}}")
             found += broken_steps(collection, {key: self.catalog}, scope, {key: self.changes} if self.baseline else {})
         return found
 

@@ -13,7 +13,7 @@ from mcp_workbench.collection.model import Collection, Defaults
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.engine.events import Listener
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import Asking, Policy, RunOptions, ServerOptions
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.variables import Absent
@@ -65,15 +65,12 @@ class ExploredCall:
         collection = replace(
             base, servers={"default": replace(server.spec, settings={})}, steps=steps, defaults=defaults, returns=None
         )
+        environment = options.inputs.environment if options.inputs.environment in collection.environments else None
         own = RunOptions(
-            variables=options.variables,
-            environment=options.environment if options.environment in collection.environments else None,
-            environ=options.environ,
-            timeout=options.timeout,
-            safe=options.safe,
-            server=server.spec,
-            asker=asker,
-            connections={"default": server.connection},
+            replace(options.inputs, environment=environment),
+            ServerOptions(server.spec, connections={"default": server.connection}),
+            policy=Policy(timeout=options.policy.timeout, safe=options.policy.safe),
+            asking=Asking(asker),
         )
         return Run(collection, own, listener, server.tap.masker)
 
@@ -105,7 +102,7 @@ class ExploredCall:
         server, result = self.server, self.result
         assert result is not None
         what = {"tool": [], "prompt": ["--prompt"], "resource": ["--resource"]}[result.type]
-        arguments = as_object(result.args)
+        arguments = as_object(result.request.args)
         if all(re.fullmatch(r"\w[\w.-]*", name) for name in arguments):
             # Text that spells JSON is sent as it is only where the schema wants text.
             pairs = [
@@ -119,7 +116,7 @@ class ExploredCall:
             "call",
             server.target,
             *what,
-            result.target,
+            result.request.target,
             *pairs,
             *([] if self.precheck else ["--no-precheck"]),
         ]

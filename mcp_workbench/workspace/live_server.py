@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -166,8 +165,10 @@ class LiveServer:
         if self.spec is None:
             raise WorkbenchError("its settings cannot be read", "Mend them where they are written.")
         collection = self.collection or Collection("")
-        environment = options.environment if options.environment in collection.environments else None
-        scope = opening_scope(collection, replace(options, environment=environment), self.tap.masker, self._temporary)
+        environment = options.inputs.environment if options.inputs.environment in collection.environments else None
+        scope = opening_scope(
+            collection, options.with_inputs(environment=environment).inputs, self.tap.masker, self._temporary
+        )
         self.settings = settle_server(self.spec, scope, self.tap.masker)
         return self.settings
 
@@ -184,7 +185,7 @@ class LiveServer:
             self._subscriptions.watch_lists()
             while connection.lost is None:
                 self._wake.clear()
-                catalog = await read_catalog(connection, options.timeout or DEFAULT_TIMEOUT)
+                catalog = await read_catalog(connection, options.policy.timeout or DEFAULT_TIMEOUT)
                 if connection.lost is None:
                     self.catalog = catalog
                     if not self._wake.is_set() and not any(

@@ -3,28 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 from mcp_workbench.collection.model import Block, Include, Parallel, Step
-from mcp_workbench.core.drawing.problems import hint_lines, problem_lines
-from mcp_workbench.core.drawing.terminal import Line, Styled
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
-from mcp_workbench.core.secrets import Masker
-from mcp_workbench.core.text import one_line, plural
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
-from mcp_workbench.reports import details
-
-JSON = "json"
-"""Not a style, but a request to highlight."""
-
-_MAX_VALUE_LINES = 200
 
 
 @dataclass(eq=False, slots=True)
 class Row:
+    """One line of the run view: a run, a group, a stream or a step."""
+
     """One row of the run view: a run, a group, a lane or a step."""
 
     kind: Literal["run", "group", "lane", "step"]
@@ -79,6 +70,8 @@ class Row:
 
 
 class RunTree:
+    """A listener that keeps the rows of the run view."""
+
     """The rows of the run view, which fill in as events arrive."""
 
     def __init__(self) -> None:
@@ -118,7 +111,7 @@ class RunTree:
 
     def _count(self, row: Row) -> None:
         assert row.step is not None
-        self.slowest_ms = max(self.slowest_ms, row.step.duration_ms)
+        self.slowest_ms = max(self.slowest_ms, row.step.timing.duration_ms)
         for above in row.ancestors():
             above.has_started = True
             if row.is_done:
@@ -146,7 +139,7 @@ class RunTree:
             case events.StepProgressed(_, step, report) if id(step) in self._by_step:
                 self._by_step[id(step)].progress = report
             case events.StepRetrying(_, step, reason) if id(step) in self._by_step:
-                self._by_step[id(step)].progress = {"message": f"attempt {step.attempts}: {reason}"}
+                self._by_step[id(step)].progress = {"message": f"attempt {step.timing.attempts}: {reason}"}
 
     def _row_for(self, run: RunResult, step: StepResult) -> Row | None:
         row = self._by_step.get(id(step)) or self._by_address.get((id(run), step.address))
@@ -189,69 +182,3 @@ class RunTree:
                     kind: Literal["lane", "group"] = "lane" if keys[0] == "parallel" else "group"
                     row.children.append(Row(kind, label, root.run, root.path, address + keys[:2], depth + 1, children))
         return rows
-
-
-def row_lines(row: Row, masker: Masker) -> list[Line]:
-    """The details of a row: for a step, why it failed, its checks, its arguments and its result."""
-    if row.kind == "run":
-        lines = [line for problem in row.run.problems for line in (*problem_lines(problem), [])]
-        lines += [[Styled("file     ", "dim"), Styled(row.run.file)]]
-        lines += [[Styled("server   ", "dim"), Styled(details.server_text(server))] for server in row.run.servers]
-        return [*lines, [], [Styled("↓ selects a step.", "cyan")]]
-    step = row.step
-    if step is None or row.is_running:
-        state = (
-            "Running…" if row.is_running else "↓ selects a step inside it." if row.children else "It has not run yet."
-        )
-        return [
-            [Styled(state, "dim")],
-            [Styled(masker.text(details.progress_text(row.progress, 20)) if row.progress else "")],
-        ]
-    failed = [check for check in step.checks if not check.passed]
-    facts = [step.status.value, details.step_duration(step), plural(step.attempts, "attempt") * (step.attempts > 1)]
-    lines = [
-        [details.MARKS[step.status], Styled(" " + " · ".join(filter(None, facts)), details.MARKS[step.status].style)]
-    ]
-    if step.message and not (failed and step.message.startswith(failed[0].message)):
-        lines += [*details.message_lines(step.message), *hint_lines(step.hint)]
-    lines += [[Styled("warning: ", "yellow"), Styled(warning)] for warning in step.warnings]
-    checks: list[Line] = []
-    for check in [*failed, *(check for check in step.checks if check.passed)]:
-        first, *rest = (
-            details.check_lines(check, "")
-            if not check.passed
-            else [[Styled(""), Styled(one_line(check.message, 400), "dim")]]
-        )
-        checks += [[details.MARKS[check.status], Styled(" "), *first[1:]], *rest]
-    sections = {
-        "Checks": checks,
-        "Sent" if step.sent else "Not sent": _value(step.args, step.target)
-        if step.args is not None or step.sent
-        else [],
-        "Result": _value(step.error or step.output)
-        + [[Styled(words, "cyan")] for words in details.attachments(step.result)]
-        if step.answered
-        else [],
-        "Captured": _value(step.captures) if step.captures else [],
-        "Questions": _value(list(step.questions)) if step.questions else [],
-        "Logs": _value(list(step.logs)) if step.logs else [],
-        "Stderr": [[Styled(line)] for line in step.stderr],
-    }
-    for title, body in sections.items():
-        lines += [[], [Styled(title, "bold magenta")], *body] if body else []
-    return lines
-
-
-def _value(value: Json, name: str = "") -> list[Line]:
-    lines = details.value_lines(_abridged(value), _MAX_VALUE_LINES) if value is not None or not name else [""]
-    return [
-        [Styled(f"{name} " if name and not index else "", "blue"), Styled(line, "" if isinstance(value, str) else JSON)]
-        for index, line in enumerate(lines)
-    ]
-
-
-def _abridged(value: Json) -> Json:
-    """Without the members that would be beyond the last line anyway: writing out megabytes takes seconds."""
-    if isinstance(value, dict):
-        return {key: _abridged(item) for key, item in islice(value.items(), _MAX_VALUE_LINES)}
-    return [_abridged(item) for item in value[:_MAX_VALUE_LINES]] if isinstance(value, list) else value

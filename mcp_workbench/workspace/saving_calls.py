@@ -218,7 +218,9 @@ def _declare_secrets(text: str, names: Iterable[str]) -> str:
 def _checks(call: ExploredCall) -> list[JsonObject]:
     """The pinned ones, then suggestions about other places."""
     pinned = {check.get("path") for check in call.checks}
-    suggested = suggest_checks(call.result) if call.result and call.result.answered and not call.shows_a_bug else []
+    suggested = (
+        suggest_checks(call.result) if call.result and call.result.reply.received and not call.shows_a_bug else []
+    )
     return [
         *call.checks,
         *(

@@ -58,7 +58,7 @@ class Workspace:
         self.on_server_change: Callable[[LiveServer], None] = lambda server: None
         self.on_resource_updated: Callable[[LiveServer, str], None] = lambda server, uri: None
         self._given: list[LiveServer] = []
-        masker.add(list(secrets_in_pairs(options.environ)))
+        masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     @property
     def folder(self) -> Path:
@@ -88,11 +88,11 @@ class Workspace:
 
     def run_options(self) -> RunOptions:
         unsaved = {path: document.text for path, document in self.documents.items() if document.is_dirty}
-        return replace(self.options, unsaved=unsaved, trace=True)
+        return self.options.with_suite(unsaved=unsaved).with_servers(trace=True)
 
     def export(self, variables: dict[str, str]) -> None:
         """Set environment variables for this sitting."""
-        self.options = replace(self.options, environ={**self.options.environ, **variables})
+        self.options = self.options.with_inputs(environ={**self.options.inputs.environ, **variables})
         self.masker.add(list(variables.values()))
 
     def captured(self) -> JsonObject:
@@ -118,10 +118,10 @@ class Workspace:
         """A TARGET from the command line. One that names a listed server is that server."""
         key, spec = next(iter(collection.servers.items()))
         overrides = {
-            **self.options.server_overrides,
-            **({"protocol": self.options.protocol} if self.options.protocol else {}),
+            **self.options.servers.overrides,
+            **({"protocol": self.options.servers.protocol} if self.options.servers.protocol else {}),
         }
-        self.options = replace(self.options, server_overrides={})
+        self.options = self.options.with_servers(overrides={})
         self.refresh_servers()
         listed = next(
             (server for server in self.servers if server.name == spec.settings and not server.collection), None
@@ -192,7 +192,7 @@ class Workspace:
             server = self._server(name, "imported" if entry.imported_from else "saved", None)
             server.config = entry.imported_from
             try:
-                server.spec = entry.spec(self.options.environ)
+                server.spec = entry.spec(self.options.inputs.environ)
             except WorkbenchError as error:
                 server.error = error
             yield server
@@ -200,7 +200,7 @@ class Workspace:
     def _host_servers(self) -> Iterator[LiveServer]:
         for config in known_configs():
             try:
-                entries = read_config(config, self.options.environ)
+                entries = read_config(config, self.options.inputs.environ)
             except WorkbenchError as error:
                 self.problems.append(error)
                 continue

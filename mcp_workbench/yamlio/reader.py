@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import Json
 from mcp_workbench.core.text import CURLY_QUOTES_HINT, in_curly_quotes
@@ -120,7 +121,9 @@ class _Builder:
             return event.value
         if in_curly_quotes(event.value):
             at = self.source.position(event.start_mark.line, event.start_mark.column)
-            self.problems.append(Problem("curly quotes are part of this text", CURLY_QUOTES_HINT, at, "warning"))
+            self.problems.append(
+                Problem.warning(WarningCode.CURLY_QUOTES, "curly quotes are part of this text", CURLY_QUOTES_HINT, at)
+            )
         try:
             return plain_scalar(event.value)
         except ValueError:

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
+from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.jsonvalue import Json
 
@@ -96,11 +97,9 @@ class Origin(NamedTuple):
         return self.source.position(*(self.span[:2] if key else self.span[2:4]))
 
     def problem(
-        self,
-        message: str,
-        hint: str | None = None,
-        *,
-        key: bool = False,
-        severity: Literal["error", "warning"] = "error",
+        self, message: str, hint: str | None = None, *, key: bool = False, code: ErrorCode | None = None
     ) -> Problem:
-        return Problem(message, hint, self.position(key=key), severity)
+        return Problem(message, hint, self.position(key=key), code=code)
+
+    def warning(self, code: WarningCode, message: str, hint: str | None, *, key: bool = False) -> Problem:
+        return Problem.warning(code, message, hint, self.position(key=key))

@@ -23,6 +23,7 @@ from support import (
     stdio,
     step,
     survivors,
+    warned,
     workbench,
     write,
 )
@@ -67,7 +68,7 @@ def test_a_server_that_stops_reading_is_named_however_much_is_sent():
     result = run(steps(abuse("nothing", then="reply and hang"), large, {**ECHO, "timeout": "200ms"}))
     assert statuses(result) == ["passed", "error", "error"]
     for outcome in result.steps[1:]:
-        assert outcome.warnings == ["the server is not reading its standard input: it never took 'tools/call'"]
+        assert warned(outcome) == ["the server is not reading its standard input: it never took 'tools/call'"]
 
 
 def test_a_server_that_closes_its_input_is_not_waited_for():
@@ -81,7 +82,7 @@ def test_death_ends_every_call_in_flight_and_shows_the_half_that_was_written():
     dying = abuse("write", text=REPLY[:30], then="exit")
     result = run(steps(ECHO, {"parallel": [{"id": "a", "steps": [waiting]}, {"id": "b", "steps": [dying]}]}))
     assert [step.message for step in result.steps[1:]] == ["the server exited with code 4"] * 2
-    (warning,) = (warning for step in result.steps for warning in step.warnings)
+    (warning,) = (warning for step in result.steps for warning in warned(step))
     assert warning.startswith('a message on stdout lacks its line end: {"jsonrpc"')
 
 
@@ -97,14 +98,14 @@ def test_death_ends_every_call_in_flight_and_shows_the_half_that_was_written():
 )
 def test_a_reply_that_is_framed_wrongly_is_named_when_the_step_times_out(text, cause):
     outcome = run(steps(ECHO, abuse("write", text=text, then="listen", step={"timeout": "1s"}))).steps[1]
-    assert (outcome.status, cause in outcome.warnings[0]) == ("error", True)
+    assert (outcome.status, cause in warned(outcome)[0]) == ("error", True)
 
 
 def test_a_log_line_that_mentions_the_request_is_not_taken_for_its_reply():
     lines = ['{"level": "info", "id": $ID}', 'got {"jsonrpc": "2.0", "id": $ID, "method": "tools/call"}']
     result = run(steps(*(abuse("write", text=f"{line}\n") for line in lines)))
     assert_passed(result)
-    assert [step.warnings[0][:20] for step in result.steps] == ["stray text on stdout"] * 2
+    assert [warned(step)[0][:20] for step in result.steps] == ["stray text on stdout"] * 2
 
 
 @pytest.mark.parametrize("style", ["stream", "sse"])
@@ -121,8 +122,8 @@ def test_bad_ids_floods_and_half_a_character_over_http(style, http_server, monke
     monkeypatch.setattr("mcp_workbench.client.call.MAX_NOTIFICATIONS", 20)
     result = run(steps(*calls), http_server(style=style))
     assert statuses(result) == ["passed", "passed", "passed", "error"]
-    assert (result.steps[1].text, len(result.steps[2].logs)) == ("\ud800", 20)
-    warnings = " ".join(warning for step in result.steps for warning in step.warnings)
+    assert (result.steps[1].reply.text, len(result.steps[2].activity.logs)) == ("\ud800", 20)
+    warnings = " ".join(warning for step in result.steps for warning in warned(step))
     assert re.search("twice.*the last 10 were not kept.*matches no request", warnings)
 
 
@@ -167,7 +168,7 @@ def test_a_long_list_and_integers_beyond_floats_pass_the_wire_unharmed():
         "{tool: echo, args: {whole: 9007199254740995, any: '{{n}}'}, expect: {path: $.any, equals: 9007199254740995}}"
     )
     outcome = step(call, server, variables={"n": "9007199254740995"})
-    assert (outcome.status, outcome.text) == ("passed", '{"whole": 9007199254740995, "any": 9007199254740995}')
+    assert (outcome.status, outcome.reply.text) == ("passed", '{"whole": 9007199254740995, "any": 9007199254740995}')
 
 
 @pytest.mark.slow
@@ -225,12 +226,12 @@ def test_the_size_of_a_message_can_be_limited(style, http_server):
 
 def test_a_list_without_an_end_is_given_up(monkeypatch):
     same = step("{list: prompts}", scripted("--endless", "same"))
-    assert (len(same.output), "gives the same page for a new cursor" in same.warnings[0]) == (3, True)
+    assert (len(same.reply.output), "gives the same page for a new cursor" in warned(same)[0]) == (3, True)
     large = step("{list: prompts}", scripted("--endless", "new", max_message_size="2kB"))
-    assert "add up to more than 'max_message_size'" in large.warnings[0]
+    assert "add up to more than 'max_message_size'" in warned(large)[0]
     monkeypatch.setattr("mcp_workbench.client.catalog.MAX_PAGES", 20)
     long = step("{list: prompts}", scripted("--endless", "new"))
-    assert (len(long.output), "has more than 20 pages" in long.warnings[0]) == (20, True)
+    assert (len(long.reply.output), "has more than 20 pages" in warned(long)[0]) == (20, True)
 
 
 BAIT = "a" * 60 + "b"
@@ -254,9 +255,9 @@ def test_a_schema_that_takes_exponential_time_is_given_up_wherever_it_stands(cul
     call = {"tool": "echo", "args": {BAIT: "{{bait}}"}, "expect": {"schema": schema, "not": True}}
     outcome = run(steps(call), server, variables={"bait": BAIT}).steps[0]
     assert outcome.status == "failed"
-    for text in (outcome.message, *outcome.warnings):
+    for text in (outcome.message, *warned(outcome)):
         assert f"{culprit} takes too long" in text
-    assert [re.search(r"\w+Schema", warning)[0] for warning in outcome.warnings] == ["inputSchema", "outputSchema"]
+    assert [re.search(r"\w+Schema", warning)[0] for warning in warned(outcome)] == ["inputSchema", "outputSchema"]
 
 
 def test_a_large_value_gets_the_time_that_it_needs(monkeypatch):

@@ -20,6 +20,7 @@ from support import (
     statuses,
     stdio,
     step,
+    warned,
     write,
 )
 
@@ -95,7 +96,7 @@ def test_modern_http_requests_carry_their_routing_headers(http_server):
     write("lists.json", json.dumps({"tools": [tool]}))
     headers = step(
         "{tool: env, args: {r: north}}", http_server("--revision", "2026-07-28", "--lists", "lists.json")
-    ).output["headers"]
+    ).reply.output["headers"]
     assert {
         "mcp-method": "tools/call",
         "mcp-name": "env",
@@ -136,8 +137,8 @@ def test_a_server_that_cannot_start(server, message):
 
 def test_an_exit_shows_its_code_and_the_end_of_stderr():
     result = failure(stdio(["sh", "-c", "echo usage: x; echo need KEY >&2; exit 3"]))
-    assert (result.message, result.stderr) == ("the server exited with code 3", ["need KEY"])
-    assert "usage: x" in result.warnings[0]
+    assert (result.message, result.activity.stderr) == ("the server exited with code 3", ["need KEY"])
+    assert "usage: x" in warned(result)[0]
 
 
 def test_a_refused_connection():
@@ -179,7 +180,7 @@ def test_a_redirect_is_followed_only_within_the_origin(http_server):
 
 def test_a_notification_that_is_never_acknowledged_holds_nothing_up_for_good(http_server):
     result = step("{tool: echo}", http_server("--mute-notifications"))
-    assert (result.status, result.warnings) == (
+    assert (result.status, warned(result)) == (
         "passed",
         ["the server did not acknowledge 'notifications/initialized' with HTTP 202"],
     )
@@ -189,7 +190,7 @@ def test_an_ended_session_is_named_and_the_call_is_not_repeated(http_server):
     text = "steps: [{tool: status, args: {code: 500, forget_session: true}}, {tool: count}, {tool: count}]"
     result = run(text, http_server())
     assert "the server ended the session (HTTP 404)" in result.steps[1].message
-    assert (result.steps[2].output, "connected to again" in result.steps[2].warnings[0]) == ({"n": 1}, True)
+    assert (result.steps[2].reply.output, "connected to again" in warned(result.steps[2])[0]) == ({"n": 1}, True)
 
 
 def test_an_http_server_that_dies_in_mid_call():
@@ -204,16 +205,19 @@ def test_an_http_server_that_dies_in_mid_call():
 def test_death_in_mid_call_is_reported_and_the_next_step_gets_a_new_server():
     result = run("steps: [{tool: crash, args: {code: 7, stderr: last words}}, {tool: echo}]")
     assert (statuses(result), result.exit_code) == (["error", "passed"], 3)
-    assert (result.steps[0].message, result.steps[0].stderr) == ("the server exited with code 7", ["last words"])
-    assert "started again" in result.steps[1].warnings[0]
+    assert (result.steps[0].message, result.steps[0].activity.stderr) == (
+        "the server exited with code 7",
+        ["last words"],
+    )
+    assert "started again" in warned(result.steps[1])[0]
 
 
 @pytest.mark.parametrize("banner", ["ready\\n", "ready"])
 def test_a_banner_on_stdout_is_shown_and_does_not_hang(banner):
     result = step("{tool: echo}", scripted("--banner", banner))
     assert result.status == "passed"
-    assert "stray text on stdout" in result.warnings[0]
-    assert "ready" in result.warnings[0]
+    assert "stray text on stdout" in warned(result)[0]
+    assert "ready" in warned(result)[0]
 
 
 GOOD = '{"jsonrpc": "2.0", "id": $ID, "result": {"content": []}}'
@@ -243,9 +247,9 @@ def test_an_unreadable_reply_ends_its_step_with_the_cause(style, http_server):
 
 def test_a_reply_with_a_wrong_id_and_a_second_reply_are_warnings():
     wrong = step(f"{{tool: raw, args: {{line: '{GOOD.replace('$ID', '999')}'}}, timeout: 300ms}}")
-    assert (wrong.status, "matches no request" in wrong.warnings[0]) == ("error", True)
+    assert (wrong.status, "matches no request" in warned(wrong)[0]) == ("error", True)
     twice = step(f"{{tool: raw, args: {{line: {json.dumps(GOOD + chr(10) + GOOD)}}}}}")
-    assert (twice.status, "twice" in twice.warnings[0]) == ("passed", True)
+    assert (twice.status, "twice" in warned(twice)[0]) == ("passed", True)
 
 
 @pytest.mark.parametrize("style", [None, "stream"])
@@ -259,12 +263,12 @@ def test_a_large_result_arrives_whole(style, http_server):
 
 @pytest.mark.parametrize("kind", ["tools", "resources", "templates", "prompts"])
 def test_lists_are_followed_through_their_pages(kind):
-    whole = step(f"{{list: {kind}}}").output
+    whole = step(f"{{list: {kind}}}").reply.output
     assert len(whole) >= 3
-    assert step(f"{{list: {kind}}}", scripted("--page-size", 1)).output == whole
+    assert step(f"{{list: {kind}}}", scripted("--page-size", 1)).reply.output == whole
     stuck = step(f"{{list: {kind}}}", scripted("--stuck-cursor"))
-    assert stuck.output == whole
-    assert "repeats the cursor 'a'" in stuck.warnings[0]
+    assert stuck.reply.output == whole
+    assert "repeats the cursor 'a'" in warned(stuck)[0]
 
 
 def test_invalid_tools_and_a_broken_list_do_not_stop_calls():
@@ -276,15 +280,15 @@ def test_invalid_tools_and_a_broken_list_do_not_stop_calls():
     write("lists.json", json.dumps({"tools": tools}))
     result = run("steps: [{tool: echo}, {tool: gone, args: {a: 1}}]", scripted("--lists", "lists.json"))
     assert_passed(result)
-    assert "leads nowhere" in result.steps[1].warnings[0]
-    assert "not prechecked" in step("{tool: echo}", scripted("--broken-list", "tools/list")).warnings[0]
+    assert "leads nowhere" in warned(result.steps[1])[0]
+    assert "not prechecked" in warned(step("{tool: echo}", scripted("--broken-list", "tools/list")))[0]
 
 
 def test_a_schema_pattern_that_takes_exponential_time_is_given_up():
     tool = {"name": "echo", "inputSchema": {"type": "object", "properties": {"s": {"pattern": "^(a+)+$"}}}}
     write("lists.json", json.dumps({"tools": [tool]}))
     result = step(f"{{tool: echo, args: {{s: {'a' * 60}b}}}}", scripted("--lists", "lists.json"))
-    assert (result.status, "takes too long" in result.warnings[0]) == ("passed", True)
+    assert (result.status, "takes too long" in warned(result)[0]) == ("passed", True)
 
 
 def test_paths_start_at_the_files_folder_and_arguments_stay_whole():
@@ -294,9 +298,9 @@ def test_paths_start_at_the_files_folder_and_arguments_stay_whole():
         "steps: [{tool: env}, {tool: ask, args: {questions: [{method: roots/list}]}}]", server, "my tests/t.yaml"
     )
     first, second = run_file(path).steps
-    assert first.output["cwd"] == os.path.abspath("my tests/srv")
+    assert first.reply.output["cwd"] == os.path.abspath("my tests/srv")
     assert len(calls("my tests/srv/a log.jsonl")) == 2
-    assert second.output["answers"][0]["roots"][0]["uri"] == Path("my tests/data").absolute().as_uri()
+    assert second.reply.output["answers"][0]["roots"][0]["uri"] == Path("my tests/data").absolute().as_uri()
 
 
 @pytest.mark.parametrize(
@@ -305,6 +309,6 @@ def test_paths_start_at_the_files_folder_and_arguments_stay_whole():
 def test_inherit_env(monkeypatch, inherit, expected):
     monkeypatch.setenv("ONE", "1")
     monkeypatch.setenv("TWO", "2")
-    env = step("{tool: env}", scripted(inherit_env=inherit, env={"OWN": 3})).output["env"]
+    env = step("{tool: env}", scripted(inherit_env=inherit, env={"OWN": 3})).reply.output["env"]
     assert env.keys() & {"ONE", "TWO", "OWN"} == expected
     assert (env["OWN"], "PATH" in env) == ("3", True)

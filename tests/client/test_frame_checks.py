@@ -16,6 +16,7 @@ from support import (
     scripted,
     statuses,
     step,
+    warned,
     workbench,
     write,
 )
@@ -117,25 +118,28 @@ def test_a_violation_is_a_warning_that_names_the_field_and_under_strict_a_failur
     text, server = steps(*(case for case, _ in CASES[revision])), scripted("--revision", revision)
     lenient, strict = run(text, server), run(text, server, strict=True)
     assert_passed(lenient)
-    for (_, expected), warned, judged in zip(CASES[revision], lenient.steps, strict.steps, strict=True):
+    for (_, expected), passed, judged in zip(CASES[revision], lenient.steps, strict.steps, strict=True):
         if expected is None:
-            assert (warned.warnings, judged.status) == ([], "passed")
+            assert (warned(passed), judged.status) == ([], "passed")
         else:
-            (warning,) = warned.warnings
+            (warning,) = warned(passed)
             assert expected in warning
-            assert (judged.status, judged.message, judged.warnings) == ("failed", warning, [])
+            assert (judged.status, judged.message, warned(judged)) == ("failed", warning, [])
     assert strict.exit_code == 1
 
 
 def test_the_one_revision_with_batches_has_them_delivered():
-    assert len(run(steps(sending(json.dumps([LOG, LOG]))), scripted("--revision", "2025-03-26")).steps[0].logs) == 2
+    assert (
+        len(run(steps(sending(json.dumps([LOG, LOG]))), scripted("--revision", "2025-03-26")).steps[0].activity.logs)
+        == 2
+    )
 
 
 @pytest.mark.parametrize("style", ["json", "stream", "sse"])
 def test_frames_are_checked_over_http_and_carry_their_violations(style, http_server):
     events = []
     result = run_file(collection(steps(NULL_FLAG), http_server(style=style)), events.append, trace=True)
-    assert result.steps[0].warnings == [NULL_FLAG_WARNING]
+    assert warned(result.steps[0]) == [NULL_FLAG_WARNING]
     (frame,) = (event.frame for event in events if isinstance(event, FrameSeen) and event.frame.violations)
     assert (frame.kind, frame.method, frame.violations) == ("received", "tools/call", [NULL_FLAG_WARNING])
 
@@ -143,7 +147,7 @@ def test_frames_are_checked_over_http_and_carry_their_violations(style, http_ser
 def test_each_kind_of_slip_in_a_list_is_told_once():
     tools = [{"name": f"t{number}", "description": None, "inputSchema": {"type": "object"}} for number in range(3)]
     write("lists.json", json.dumps({"tools": [*tools, {"name": "echo", "inputSchema": {}}]}))
-    first, second = step("{tool: echo}", scripted("--lists", "lists.json")).warnings
+    first, second = warned(step("{tool: echo}", scripted("--lists", "lists.json")))
     assert first.endswith("description must be left out when it has no value, but is null (and 2 more like it)")
     assert second.endswith("in the reply to 'tools/list': result.tools[3].inputSchema.type is missing")
 
@@ -151,12 +155,12 @@ def test_each_kind_of_slip_in_a_list_is_told_once():
 def test_strict_is_not_undone_by_a_retry_an_expected_error_or_a_flood_of_other_warnings():
     flaky = {"tool": "count", "args": {"fail_below": 2}, "retry": {"retries": 1, "delay": "0s"}}
     result = run(steps(flaky), scripted("--banner", "hello\\n"), strict=True)
-    assert (statuses(result), result.steps[0].attempts) == (["failed"], 2)
+    assert (statuses(result), result.steps[0].timing.attempts) == (["failed"], 2)
     errors = (json.dumps({"jsonrpc": "2.0", "id": None, "error": {"code": n, "message": ""}}) for n in range(30))
     expected = {**replying(isError=True, content=[], _meta=1), "expect": {"is_error": True}}
     result = run(steps(expected, sending("\n".join([*errors, "hello"]))), strict=True)
     assert statuses(result) == ["failed", "failed"]
-    assert result.steps[1].warnings[-1] == "20 more warnings left out; --trace shows all"
+    assert warned(result.steps[1])[-1] == "20 more warnings left out; --trace shows all"
 
 
 def test_a_violation_goes_to_its_own_step_among_parallel_ones():

@@ -7,7 +7,7 @@ import os
 import sys
 
 import pytest
-from support import SERVERS, assert_passed, calls, logged, run, scripted, serving, stdio, step, write
+from support import SERVERS, assert_passed, calls, logged, run, scripted, serving, stdio, step, warned, write
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.requests import request
@@ -114,7 +114,7 @@ def test_a_subscription_that_cannot_be_had_says_why(url):
 
 def test_log_levels(changing):
     def levels(**keys):
-        return [entry["level"] for entry in step("{tool: log}", {**changing, **keys}).logs]
+        return [entry["level"] for entry in step("{tool: log}", {**changing, **keys}).activity.logs]
 
     assert levels() == ["debug", "info", "warning", "error"]
     assert levels(log_level="warning") == ["warning", "error"]
@@ -124,7 +124,7 @@ def test_log_levels(changing):
     async def use():
         async with live(changing) as server:
             await server.set_log_level("error")
-            return (await call(server, "log")).logs
+            return (await call(server, "log")).activity.logs
 
     assert [entry["level"] for entry in asyncio.run(use())] == ["error"]
 
@@ -141,8 +141,8 @@ def test_completions_know_the_other_arguments(changing):
 
 def test_a_visit_to_a_url_is_answered_without_content(changing):
     visited = step("{tool: visit, answers: {elicitation: {action: accept}}}", changing)
-    assert (visited.output, visited.warnings) == ({"action": "accept"}, [])
-    assert visited.questions[0]["params"]["url"] == "https://example.com/consent"
+    assert (visited.reply.output, warned(visited)) == ({"action": "accept"}, [])
+    assert visited.activity.questions[0]["params"]["url"] == "https://example.com/consent"
 
 
 def test_an_error_that_demands_a_visit_names_the_page(url):
@@ -162,7 +162,10 @@ def test_a_form_keeps_the_defaults_that_the_answer_leaves_alone():
     }
     answers = "{elicitation: [{content: {b: false}}, {action: decline}]}"
     result = step(f"{{tool: ask, args: {{questions: {json.dumps([form, form])}}}, answers: {answers}}}")
-    assert result.output["answers"] == [{"action": "accept", "content": {"a": 1, "b": False}}, {"action": "decline"}]
+    assert result.reply.output["answers"] == [
+        {"action": "accept", "content": {"a": 1, "b": False}},
+        {"action": "decline"},
+    ]
 
 
 def test_parameter_headers_are_encoded_and_follow_a_changed_schema(url):
@@ -199,9 +202,9 @@ def task_step(states, then, rest=""):
 def test_a_legacy_task_is_followed_to_its_result_or_its_error(legacy_tasks):
     states = [{"status": "working", "statusMessage": "halfway"}, {"status": "completed"}]
     done = step(task_step(states, {"name": "reply", "arguments": {"text": "ready"}}), legacy_tasks)
-    assert (done.output, done.progress[0]["message"]) == ("ready", "halfway")
+    assert (done.reply.output, done.activity.progress[0]["message"]) == ("ready", "halfway")
     error = {"name": "reply", "arguments": {"error": {"code": 7, "message": "it broke"}}}
-    assert step(task_step([{"status": "failed"}], error), legacy_tasks).error["message"] == "it broke"
+    assert step(task_step([{"status": "failed"}], error), legacy_tasks).reply.error["message"] == "it broke"
     cancelled = step(task_step([{"status": "cancelled"}], error, "expect: {is_error: true}"), legacy_tasks)
     assert (cancelled.status, "ended as cancelled" in cancelled.message) == ("error", True)
 
@@ -215,7 +218,7 @@ def test_a_legacy_task_asks_its_question_and_is_cancelled_when_abandoned(legacy_
     answered = step(
         task_step([{"status": "input_required"}], asking, "answers: {elicitation: {action: decline}}"), legacy_tasks
     )
-    assert answered.output == {"answers": [{"action": "decline"}]}
+    assert answered.reply.output == {"answers": [{"action": "decline"}]}
     slow = {"name": "wait", "arguments": {"seconds": 100}}
     assert "deadline" in step(task_step([{"status": "input_required"}], slow, "deadline: 1s"), legacy_tasks).message
     methods = [entry.get("method") for entry in logged()][::-1]
@@ -225,7 +228,7 @@ def test_a_legacy_task_asks_its_question_and_is_cancelled_when_abandoned(legacy_
 def test_a_task_keeps_the_progress_token_of_its_call(legacy_tasks):
     then = {"name": "wait", "arguments": {"seconds": 0, "steps": 2, "log": "at work"}}
     done = step(task_step([{"status": "completed"}], then), legacy_tasks)
-    assert ([report["progress"] for report in done.progress], [log["data"] for log in done.logs]) == (
+    assert ([report["progress"] for report in done.activity.progress], [log["data"] for log in done.activity.logs]) == (
         [1, 2],
         ["at work"],
     )
@@ -241,5 +244,5 @@ def test_no_task_is_asked_of_a_server_that_does_not_offer_them():
 def test_a_modern_task_over_http_is_addressed_by_its_id(http_server):
     url = http_server("--revision", MODERN, "--log", "log.jsonl")
     failed = step("{tool: task, args: {states: [{status: failed, error: {code: 7, message: it broke}}]}}", url)
-    assert failed.error["message"] == "it broke"
+    assert failed.reply.error["message"] == "it broke"
     assert [entry["headers"]["mcp-name"] for entry in logged() if entry.get("method") == "tasks/get"] == ["t1"]

@@ -3,7 +3,19 @@
 import sys
 
 import pytest
-from support import SERVERS, WORKBENCH, assert_passed, collection, node_server, run, serving, statuses, stdio, workbench
+from support import (
+    SERVERS,
+    WORKBENCH,
+    assert_passed,
+    collection,
+    node_server,
+    run,
+    serving,
+    statuses,
+    stdio,
+    warned,
+    workbench,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +43,7 @@ EVERYTHING = """
 def assert_only_the_last_step_fails(result):
     assert [(step.name, step.message) for step in result.steps[:-1] if step.status != "passed"] == []
     assert (statuses(result)[-1], result.exit_code) == ("failed", 1)
-    assert [warning for step in result.steps for warning in step.warnings if "violation" in warning] == []
+    assert [warning for step in result.steps for warning in warned(step) if "violation" in warning] == []
 
 
 def test_everything_over_stdio():

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from servers.bending import CACHEABLE, MODERN, Bending, bending, log, text
-from support import assert_passed, run, statuses, stdio, workbench, write
+from support import assert_passed, run, statuses, stdio, warned, workbench, write
 
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.subscriptions import Subscriptions
@@ -243,7 +243,11 @@ def test_what_comes_before_the_reply_on_its_stream(events, logs):
             self.stream(*events, [report], self.reply(text("ok")))
 
     (step,) = play(Chatty, strict=True)[0].steps
-    assert (step.status, [entry["data"] for entry in step.logs], len(step.progress)) == ("passed", logs, 1)
+    assert (step.status, [entry["data"] for entry in step.activity.logs], len(step.activity.progress)) == (
+        "passed",
+        logs,
+        1,
+    )
 
 
 def test_a_request_in_a_batch_is_answered():
@@ -328,7 +332,7 @@ def test_the_stream_of_a_call_that_is_over_is_not_resumed(ending):
                 self.stream(b"id: 2\n", self.reply(text("late")))
 
     result, messages = play(Late, CALL | {"args": {"a": 1}, "timeout": "500ms"}, {"sleep": "500ms"}, CALL)
-    assert (statuses(result), result.steps[2].warnings) == (["error", "passed", "passed"], [])
+    assert (statuses(result), warned(result.steps[2])) == (["error", "passed", "passed"], [])
     assert (resumed, methods(messages).count("initialize")) == (["1"] if "resumed" in ending else [], 1)
 
 
@@ -355,7 +359,7 @@ def test_a_log_on_a_calls_own_stream_goes_to_that_call_alone():
 
     streams = [{"id": word, "steps": [CALL | {"args": {"word": word}}]} for word in "ab"]
     result, _ = play(Logging, {"parallel": streams})
-    assert [[entry["data"] for entry in step.logs] for step in result.steps] == [["a"], ["b"]]
+    assert [[entry["data"] for entry in step.activity.logs] for step in result.steps] == [["a"], ["b"]]
 
 
 @pytest.mark.parametrize(
@@ -449,9 +453,9 @@ def test_an_unknown_kind_of_result_is_no_answer():
             return super().reply(result | ({} if "supportedVersions" in result else {"resultType": "later"}))
 
     listing, call = play(Strange, {"list": "tools"}, CALL)[0].steps
-    assert 'resultType must be "complete"' in listing.warnings[0]
+    assert 'resultType must be "complete"' in warned(listing)[0]
     assert (call.status, 'unknown resultType "later"' in call.message) == ("error", True)
-    assert 'result.resultType must be "complete", "input_required" or "task"' in call.warnings[-1]
+    assert 'result.resultType must be "complete", "input_required" or "task"' in warned(call)[-1]
 
 
 def test_members_that_a_revision_does_not_define_are_not_judged():

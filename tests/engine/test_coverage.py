@@ -4,13 +4,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import collection, contracts, scripted, workbench, write
+from support import collection, contracts, run_options, scripted, workbench, write
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage, Use, coverage_of, uses_in_collection
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.coverage import unused_groups
 from mcp_workbench.reports.json_report import report_from_json, report_json
@@ -44,7 +43,7 @@ def listing(lists=LISTS, name="lists.json"):
 
 
 def suite(*paths, masker=None, **options):
-    options = RunOptions(coverage=True, **options)
+    options = run_options(coverage=True, **options)
     return asyncio.run(Suite([*map(Path, paths)], options, lambda event: None, masker or Masker()).execute())
 
 

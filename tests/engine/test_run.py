@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import assert_passed, calls, collection, logged, run, scripted, statuses, step
+from support import assert_passed, calls, collection, logged, run, scripted, statuses, step, warned
 
 from mcp_workbench.engine.selection import Selection
 
@@ -45,7 +45,7 @@ def test_templates_keep_types_and_fill_in_one_pass(monkeypatch):
               braces: "{{{n}}}"
               "{{n}}": key
     """)
-    assert result.steps[0].output == {
+    assert result.steps[0].reply.output == {
         "whole": {"items": [{"id": 7}], "a key": True},
         "inner": 7,
         "quoted": True,
@@ -60,7 +60,7 @@ def test_templates_keep_types_and_fill_in_one_pass(monkeypatch):
 def test_built_in_templates():
     output = step(
         "{tool: echo, args: {a: '{{$uuid}}', b: '{{$uuid}}', now: '{{$now}}', dir: '{{$dir}}', tmp: '{{$tmp}}'}}"
-    ).output
+    ).reply.output
     assert len(output["a"]) == 36
     assert output["a"] != output["b"]
     assert output["now"].endswith("Z")
@@ -75,7 +75,7 @@ def test_the_schema_decides_what_templated_text_becomes():
         "{zip: '{{zip}}', count: '{{count}}', limit: '1{{count}}', point: {x: '{{x}}'}, "
         "flags: ['{{flag}}'], other: '{{count}}'}"
     )
-    assert step(f"{{tool: typed, args: {args}}}", variables=given).output == {
+    assert step(f"{{tool: typed, args: {args}}}", variables=given).reply.output == {
         "zip": "01230",
         "count": 5,
         "limit": 15,
@@ -91,7 +91,9 @@ def test_later_sources_of_a_variable_win_and_earlier_variables_see_them():
         environments: {staging: {b: staging, c: staging}}
         steps: [{tool: echo, args: {all: "{{all}}"}}]
     """
-    assert run(text, environment="staging", variables={"c": "flag"}).steps[0].output == {"all": "file staging flag"}
+    assert run(text, environment="staging", variables={"c": "flag"}).steps[0].reply.output == {
+        "all": "file staging flag"
+    }
     assert "Did you mean 'staging'?" in run(text, environment="stagin").errors[0].hint
 
 
@@ -107,7 +109,7 @@ def test_later_sources_of_a_variable_win_and_earlier_variables_see_them():
 )
 def test_the_precheck_fails_before_sending(action, message):
     result = step(f"{{{action}}}", LOGGING)
-    assert (result.status, result.sent, calls()) == ("failed", False, [])
+    assert (result.status, result.request.sent, calls()) == ("failed", False, [])
     assert message in result.message
 
 
@@ -118,7 +120,7 @@ def test_the_precheck_can_be_off(action):
 
 
 def test_a_misspelt_optional_argument_is_a_warning():
-    assert step("{tool: typed, args: {count: 1, limt: 2}}").warnings == [
+    assert warned(step("{tool: typed, args: {count: 1, limt: 2}}")) == [
         "'typed' has no parameter 'limt'; did you mean 'limit'?"
     ]
 
@@ -132,7 +134,7 @@ def test_a_misspelt_optional_argument_is_a_warning():
 )
 def test_a_pass_for_a_doubtful_reason_is_a_warning(action, warning):
     result = step(f"{{{action}}}")
-    assert (result.status, warning in result.warnings[0]) == ("passed", True)
+    assert (result.status, warning in warned(result)[0]) == ("passed", True)
 
 
 def test_a_tool_that_appears_unannounced_can_be_called():
@@ -153,7 +155,7 @@ def test_a_result_that_breaks_its_promise_fails_and_is_still_shown(result, messa
     outcome = step(f"{{tool: promised, args: {{result: {result}}}}}")
     assert outcome.status == "failed"
     assert message in outcome.message
-    assert outcome.result == outcome.args["result"]
+    assert outcome.reply.result == outcome.request.args["result"]
 
 
 def test_the_run_goes_on_but_steps_that_need_a_failed_one_are_skipped():
@@ -189,9 +191,9 @@ def test_fail_fast_and_ignore_errors():
 
 
 def test_nothing_is_repeated_unasked_and_a_retry_sends_the_same_arguments():
-    assert step("{tool: count, args: {fail_below: 2}}").attempts == 1
+    assert step("{tool: count, args: {fail_below: 2}}").timing.attempts == 1
     result = step("{tool: count, args: {fail_below: 3, id: '{{$uuid}}'}, retry: {retries: 5, delay: 1ms}}", LOGGING)
-    assert (result.status, result.attempts) == ("passed", 3)
+    assert (result.status, result.timing.attempts) == ("passed", 3)
     assert len({call["arguments"]["id"] for call in calls()}) == 1
 
 
@@ -202,7 +204,7 @@ def test_failed_checks_are_retried_and_defaults_apply():
           - {tool: count, expect: {path: $.n, equals: 2}}
           - {tool: count, expect: {path: $.n, equals: 99}}
     """)
-    assert [(step.status, step.attempts) for step in result.steps] == [("passed", 2), ("failed", 2)]
+    assert [(step.status, step.timing.attempts) for step in result.steps] == [("passed", 2), ("failed", 2)]
 
 
 def test_progress_restarts_the_timeout():
@@ -279,8 +281,8 @@ def test_answers_are_given_in_turn_and_declared_only_when_scripted():
     questions = json.dumps([FORM, FORM])
     answers = "{elicitation: [{content: {n: '{{n}}'}}, {action: decline}]}"
     result = step(f"{{tool: ask, args: {{questions: {questions}}}, answers: {answers}}}", LOGGING, variables={"n": "3"})
-    assert result.output == {"answers": [{"action": "accept", "content": {"n": 3}}, {"action": "decline"}]}
-    assert [question["message"] for question in result.questions] == ["How many?", "How many?"]
+    assert result.reply.output == {"answers": [{"action": "accept", "content": {"n": 3}}, {"action": "decline"}]}
+    assert [question["message"] for question in result.activity.questions] == ["How many?", "How many?"]
     step("{tool: echo}", LOGGING)
     declared = [entry["params"]["capabilities"] for entry in logged() if entry.get("method") == "initialize"]
     assert declared == [{"elicitation": {"form": {}, "url": {}}}, {}]
@@ -325,7 +327,7 @@ def test_a_modern_task_is_followed_through_its_question_to_its_result():
         f"{{tool: task, args: {{states: {json.dumps(states)}}}, answers: {{elicitation: {{content: {{n: 1}}}}}}}}",
         server,
     )
-    assert (result.status, result.text, result.progress[0]["message"]) == ("passed", "end", "half")
+    assert (result.status, result.reply.text, result.activity.progress[0]["message"]) == ("passed", "end", "half")
     assert [entry.get("method") for entry in logged()].count("tasks/update") == 1
     assert step("{tool: task, args: {states: []}, deadline: 200ms}", server).status == "error"
     assert logged()[-1]["method"] == "tasks/cancel"

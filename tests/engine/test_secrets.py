@@ -112,7 +112,7 @@ def test_a_secret_that_was_never_reached_is_still_masked(steps):
 
 def test_guessing_at_a_secret_leaves_an_error_readable():
     text = "secrets: [s]\nsteps: [{tool: reply, args: {text: 'Authentication required.'}, capture: {s: $.token}}]"
-    assert run(text).steps[0].text == "Authentication required."
+    assert run(text).steps[0].reply.text == "Authentication required."
 
 
 def test_a_secret_in_a_gjson_path_is_masked():

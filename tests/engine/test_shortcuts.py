@@ -10,7 +10,7 @@ import pytest
 from mcp_workbench.core.jsonvalue import leaves
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.answers import parse_text
-from mcp_workbench.engine.results import CheckResult, Status, StepResult
+from mcp_workbench.engine.results import CheckResult, Reply, Status, StepResult
 from mcp_workbench.reports.json_report import step_json
 from mcp_workbench.schema.plain import surely_valid
 from mcp_workbench.schema.validation import SchemaValidator
@@ -102,7 +102,7 @@ def test_a_large_value_in_a_check_alone_is_cut():
 
 @pytest.mark.parametrize("output", [[0] * 30_000, [[]] * 30_000, {"k" * 200_000: 1, "b": "x" * 2000}, ["x" * 200_001]])
 def test_a_value_just_too_large_for_the_report_is_cut(output):
-    assert step_json(StepResult("big", "tool", output=output))["cut"] == ["output"]
+    assert step_json(StepResult("big", "tool", reply=Reply(output=output)))["cut"] == ["output"]
 
 
 def test_the_python_api_leaves_the_collector_as_it_was_and_imports_the_sdk_as_usual():

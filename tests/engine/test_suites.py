@@ -6,12 +6,11 @@ import json
 from pathlib import Path
 
 import pytest
-from support import calls, collection, logged, scripted, survivors, workbench, write
+from support import calls, collection, logged, run_options, scripted, survivors, workbench, write
 
 from mcp_workbench.core.drawing.terminal import Terminal
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import events
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
@@ -20,7 +19,7 @@ LOGGING = scripted("--log", "log.jsonl")
 
 
 def execute(paths=(".",), listener=lambda event: None, **options):
-    return asyncio.run(Suite(list(map(Path, paths)), RunOptions(**options), listener, Masker()).execute())
+    return asyncio.run(Suite(list(map(Path, paths)), run_options(**options), listener, Masker()).execute())
 
 
 def files(report):
@@ -57,7 +56,7 @@ def test_a_secret_is_held_back_until_it_is_known_when_runs_overlap():
     )
     shown, masker = io.StringIO(), Masker()
     console = ConsoleReporter(Terminal(shown), Terminal(shown), masker, Verbosity(responses=True))
-    asyncio.run(Suite([Path()], RunOptions(jobs=2), console, masker).execute())
+    asyncio.run(Suite([Path()], run_options(jobs=2), console, masker).execute())
     assert (shown.getvalue().count('{"t": "***"}'), "abcdef" in shown.getvalue()) == (2, False)
 
 
@@ -83,7 +82,7 @@ def test_stopping_cleans_up_every_run_in_flight_and_starts_no_other():
         collection(text, LOGGING, f"{name}.yaml")
 
     async def stop_when_busy():
-        suite = Suite([Path()], RunOptions(jobs=2), lambda event: None, Masker())
+        suite = Suite([Path()], run_options(jobs=2), lambda event: None, Masker())
         running = asyncio.create_task(suite.execute())
         while len(calls()) < 2:
             await asyncio.sleep(0.02)

@@ -17,6 +17,7 @@ from support import (
     collection,
     logged,
     run,
+    run_options,
     scripted,
     survivors,
     workbench,
@@ -25,7 +26,6 @@ from support import (
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.load.plan import Schedule, read_script
 from mcp_workbench.load.runner import LoadTest
 
@@ -36,7 +36,7 @@ HANGING = "steps:\n  - block: [{tool: wait, args: {seconds: 100}}]\n    always: 
 
 
 def load(text, server=LOGGING, data=None, allow_remote=False, **schedule):
-    script = read_script(collection(text, server), RunOptions(data=data), Masker(), allow_remote=allow_remote)
+    script = read_script(collection(text, server), run_options(data=data), Masker(), allow_remote=allow_remote)
     return asyncio.run(LoadTest(script, Schedule(**schedule)).execute())
 
 

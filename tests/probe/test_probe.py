@@ -66,7 +66,7 @@ def test_planted_bugs_are_found_and_their_collection_fails_until_each_is_mended(
         variable = re.search(r"\{\{env\.(\w+)", Path("bugs/found.yaml").read_text())[1]
         run = run_file("bugs/found.yaml", environ={**os.environ, "MENDED": mended, variable: KEY})
         assert not run.errors, run.errors
-        return {step.target for step in run.failures}
+        return {step.request.target for step in run.failures}
 
     assert failing("") == {"cache", *found}
     assert failing("countdown,render,top") == {"cache", "slug", "lookup", "average", "paginate"}

@@ -246,7 +246,7 @@ def test_completions_are_empty(era):
     params = {"ref": {"type": "ref/prompt", "name": "p"}, "argument": {"name": "a", "value": ""}}
     asked = json.dumps({"request": "completion/complete", "params": params})
     done = step(asked, recorded(era) | {"protocol": era}, strict=True)
-    assert (done.status, done.result["completion"]) == ("passed", {"values": []})
+    assert (done.status, done.reply.result["completion"]) == ("passed", {"values": []})
 
 
 @pytest.mark.parametrize(
@@ -260,12 +260,12 @@ def test_a_client_gets_only_the_kinds_of_content_that_its_revision_has(speaks, k
     ]
     server = recorded("2025-11-25", result={"content": blocks}) | {"protocol": speaks}
     done = step("{tool: t}", server, strict=True)
-    assert (done.status, [block["type"] for block in done.result["content"]]) == ("passed", kinds)
-    assert "a://b" in json.dumps(done.result)
+    assert (done.status, [block["type"] for block in done.reply.result["content"]]) == ("passed", kinds)
+    assert "a://b" in json.dumps(done.reply.result)
     messages = [{"role": "user", "content": block} for block in blocks]
     recorded("2025-11-25", method="prompts/get", result={"messages": messages})
     done = step("{prompt: t}", server, strict=True)
-    assert (done.status, [message["content"]["type"] for message in done.result["messages"]]) == ("passed", kinds)
+    assert (done.status, [message["content"]["type"] for message in done.reply.result["messages"]]) == ("passed", kinds)
 
 
 VISIT = {"mode": "url", "message": "Go", "url": "https://example.invalid"}
@@ -281,7 +281,7 @@ def test_a_question_is_asked_only_as_the_client_can_take_it(params, speaks, aske
     question = {"method": "elicitation/create", "params": params, "answer": {"action": "accept"}}
     server = recorded("2026-07-28", questions=[question]) | {"protocol": speaks}
     done = step("{tool: t, answers: {elicitation: {action: accept}}}", server, strict=True)
-    assert (done.status, done.message, done.text, len(done.questions)) == ("passed", None, "done", asked)
+    assert (done.status, done.message, done.reply.text, len(done.activity.questions)) == ("passed", None, "done", asked)
 
 
 def test_a_client_that_declares_only_forms_is_not_sent_to_a_url():

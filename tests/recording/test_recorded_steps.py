@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_passed, run_file, scripted, statuses
+from support import assert_passed, run_file, scripted, statuses, warned
 from support.recordings import OUT, everything_written, exchange, record, recorder, result_of, run_against_mock, written
 
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.templates import fill
 from mcp_workbench.engine.assertions.snapshots import Snapshots
+from mcp_workbench.engine.options import SnapshotOptions
 
 UUID, OTHER_UUID = "3f2b8c1e-9d4a-4e7b-8a6c-1b2d3e4f5a6b", "aaaaaaaa-bbbb-4ccc-8ddd-eeeeeeeeeeee"
 NOW = int(time.time())
@@ -21,7 +22,7 @@ NOW = int(time.time())
 def matches_snapshot(output, index=0):
     collection = load(OUT).valid()
     step = collection.steps[index]
-    return Snapshots(collection, update=False, row_label=None).compare(step, step.id, output).passed
+    return Snapshots(collection, SnapshotOptions()).compare(step, step.id, output).passed
 
 
 @pytest.mark.parametrize(
@@ -116,8 +117,8 @@ def test_ids_in_prose_and_numbers_sent_as_text_are_worked_out_on_replay():
     OUT.write_text(text.replace("$.id", "$.n"))
     replay = run_file(OUT)
     assert_passed(replay)
-    assert replay.steps[-2].args == {"count": 1, "note_id": "41", "job": OTHER_UUID, "id": "1"}
-    assert replay.steps[-1].args == {"note_id": 41}
+    assert replay.steps[-2].request.args == {"count": 1, "note_id": "41", "job": OTHER_UUID, "id": "1"}
+    assert replay.steps[-1].request.args == {"note_id": 41}
 
 
 def test_secrets_stay_out_wherever_they_turn_up_and_the_mock_needs_none():
@@ -181,7 +182,7 @@ def test_errors_odd_calls_and_images_replay_without_warnings():
     exchange(made, "tools/call", {"name": "reply", "arguments": {"result": image}}, image)
     replay = run_file(OUT)
     assert_passed(replay)
-    assert [step.warnings for step in replay.steps if step.warnings] == []
+    assert [warned(step) for step in replay.steps if warned(step)] == []
     OUT.write_text(OUT.read_text().replace("{code: -32000", "{code: -32001").replace("type: image", "type: audio"))
     assert statuses(run_file(OUT)) == ["passed", "failed", "passed", "failed"]
 

@@ -194,7 +194,7 @@ def test_a_receiver_that_refuses_is_a_warning(receiver, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"http://127.0.0.1:{receiver.server_port}/elsewhere")
     result = workbench("run", collection("steps: [{sleep: 0s}]"), "-o", "json")
     (warning,) = json.loads(result.stdout)["warnings"]
-    assert (result.returncode, result.stderr.splitlines()[0]) == (0, f"warning: {warning['message']}")
+    assert (result.returncode, result.stderr.splitlines()[0]) == (0, f"warning: {warning['message']} [not-exported]")
     assert "could not be sent" in warning["message"]
 
 

@@ -160,7 +160,7 @@ async def test_huge_and_endless_schemas_open_at_once():
         await user.press("enter")
         await user.choose("p1999")
         await user.fill("p1999", "x")
-        assert (await user.send()).output == {"p1999": "x"}
+        assert (await user.send()).reply.output == {"p1999": "x"}
     assert workbench("inspect", scripted_line("--lists", "lists.json")).returncode == 0
 
 

@@ -163,7 +163,7 @@ def test_https_with_a_token_refuses_strangers_and_drains_both_eras():
         server.terminate()
         wait_until(lambda: "shutting down" in post(BEARER, **hello).text)
         Path("go").touch()
-        assert [future.result().steps[0].output for future in running] == [{"result": False}] * 2
+        assert [future.result().steps[0].reply.output for future in running] == [{"result": False}] * 2
         assert (server.wait(), survivors()) == (0, [])
     assert TOKEN not in "".join(server.said)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, MCPError
-from support import WORKBENCH, calls, collection, logged, scripted, survivors, wait_until, write
+from support import WORKBENCH, calls, collection, logged, run_options, scripted, survivors, wait_until, write
 from support.clients import ts_client
 
 from mcp_workbench.collection.loader import load
@@ -33,11 +33,11 @@ ECHO = """
 
 def served(scenario, timeout=100, max_concurrent=8, mode="auto", **options):
     """Serves the folder in this process. `scenario` gets the SDK's client."""
-    masker, run_options = Masker(), RunOptions(**options)
-    collections, _ = load_tools([Path()], run_options, masker)
+    masker, chosen = Masker(), run_options(**options)
+    collections, _ = load_tools([Path()], chosen, masker)
 
     async def main():
-        tools = CollectionTools(run_options, Limits(timeout, max_concurrent), masker, lambda name, problem: None)
+        tools = CollectionTools(chosen, Limits(timeout, max_concurrent), masker, lambda name, problem: None)
         async with Client(tools.server(collections), mode=mode) as client:
             return await scenario(client)
 

@@ -12,6 +12,7 @@ import sys
 import textwrap
 import threading
 import time
+from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -83,8 +84,33 @@ def collection(text, server=None, name="test.yaml"):
     return write(name, textwrap.dedent(text).rstrip() + tail)
 
 
+def run_options(**flags):
+    """`RunOptions` from the names of its groups' fields."""
+    renamed = {
+        "server": "replacement",
+        "server_overrides": "overrides",
+        "snapshot_all": "every_call",
+        "update_snapshots": "update",
+        "asks": "kinds",
+        "coverage": "measure",
+        "min_coverage": "minimum",
+    }
+    flags = {renamed.get(name, name): value for name, value in flags.items()}
+    options = RunOptions(**{name: flags.pop(name) for name in ("selection", "variant") if name in flags})
+    for group in fields(options):
+        if is_dataclass(held := getattr(options, group.name)):
+            own = {item.name: flags.pop(item.name) for item in fields(held) if item.name in flags}
+            options = replace(options, **{group.name: replace(held, **own)})
+    assert not flags
+    return options
+
+
+def warned(step):
+    return [warning.message for warning in step.warnings]
+
+
 def run_file(path, listener=lambda event: None, **options):
-    return asyncio.run(Run(load(Path(path)).valid(), RunOptions(**options), listener).execute())
+    return asyncio.run(Run(load(Path(path)).valid(), run_options(**options), listener).execute())
 
 
 def run(text, server=None, **options):
@@ -110,7 +136,7 @@ def assert_passed(result):
 
 
 def problems(text, server="demo", **options):
-    return static_problems(load(collection(text, server)), RunOptions(**options), Masker())
+    return static_problems(load(collection(text, server)), run_options(**options), Masker())
 
 
 def workbench(*arguments, input="", **keywords):

@@ -25,7 +25,7 @@ def run_both(path, **options):
     assert load(path).valid().dialect
     before, after = run_file(path, **options), run_file(converted(path), **options)
     assert (verdict(before), before.exit_code) == (verdict(after), after.exit_code)
-    assert [(step.name, step.args, step.attempts) for step in before.steps] == [
-        (step.name, step.args, step.attempts) for step in after.steps
+    assert [(step.name, step.request.args, step.timing.attempts) for step in before.steps] == [
+        (step.name, step.request.args, step.timing.attempts) for step in after.steps
     ]
     return before

@@ -13,7 +13,7 @@ from mcp_workbench.engine.execution.against_mock import against_mock
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.run import Run
 from mcp_workbench.recording.recorder import Recorder
-from support import WORKBENCH, scripted
+from support import WORKBENCH, run_options, scripted
 
 OUT = Path("out.yaml")
 
@@ -38,7 +38,7 @@ def recording(*arguments):
 
 def recorder(server=None, *, with_results=True, **options):
     target = Collection("", servers={"default": ServerSpec(server or scripted())})
-    return Recorder(OUT, target, RunOptions(**options), Masker(), with_results=with_results)
+    return Recorder(OUT, target, run_options(**options), Masker(), with_results=with_results)
 
 
 def exchange(recorder, method, params, result=None, error=None):

@@ -38,14 +38,14 @@ async def test_from_an_empty_folder_to_a_passing_collection_on_the_demo(size):
         await user.press("slash", "a", "d", "n", "t", "enter")
         await user.until(lambda: user.view("title") and user.app.focused is user.view("title").control)
         await user.type("Milk")
-        assert (await user.send()).args == {"title": "Milk"}
+        assert (await user.send()).request.args == {"title": "Milk"}
         await user.press("ctrl+l", "v", "down", "c")
         await user.save_step()
         await user.open("get_note")
         await user.type("{{no")
         await user.sees("→ note_id")
         await user.press("right")
-        assert (await user.send()).output["title"] == "Milk"
+        assert (await user.send()).reply.output["title"] == "Milk"
         await user.save_step()
         assert "F1 Help" in user.screen.splitlines()[-1]
     first, second = saved()["steps"]
@@ -70,7 +70,9 @@ async def test_from_an_empty_folder_to_a_passing_collection_on_server_memory():
         await user.press("ctrl+n")
         await user.fill("name", "Ada")
         await user.fill("entityType", "person")
-        assert (await user.send()).args == {"entities": [{"name": "Ada", "entityType": "person", "observations": []}]}
+        assert (await user.send()).request.args == {
+            "entities": [{"name": "Ada", "entityType": "person", "observations": []}]
+        }
         await user.point_at("entities", 0, "entityType")
         await user.press("c", "up", "v")
         await user.open("search_nodes")
@@ -97,7 +99,7 @@ async def test_questions_are_answered_through_dialogs_and_saved_with_the_step():
         await user.dialog(QuestionDialog)
         await user.type("Hi")
         await user.leave_dialog("ctrl+r")
-        assert (await user.answered(None)).output["summary"] == "Hi"
+        assert (await user.answered(None)).reply.output["summary"] == "Hi"
         await user.save_step()
         await user.open("clear_notes")
         before = user.explore.result.call
@@ -105,7 +107,7 @@ async def test_questions_are_answered_through_dialogs_and_saved_with_the_step():
         await user.sees("Delete every note in the notebook?")
         await user.focus("confirm")
         await user.leave_dialog("space", "ctrl+r")
-        assert (await user.answered(before)).output == {"deleted": 2}
+        assert (await user.answered(before)).reply.output == {"deleted": 2}
         await user.save_step()
         assert await user.run("f5") == ["passed", "passed"]
     assert [step["answers"] for step in saved()["steps"]] == [
@@ -123,10 +125,10 @@ async def test_prompts_and_templates_use_the_servers_completions():
         await user.press("2", "tab", "f", "o")
         await user.sees("→ formal")
         await user.press("right")
-        assert (await user.send()).args == {"id": "2", "tone": "formal"}
+        assert (await user.send()).request.args == {"id": "2", "tone": "formal"}
         await user.open("notes://note/{id}")
         await user.press("1")
-        assert (await user.send()).target == "notes://note/1"
+        assert (await user.send()).request.target == "notes://note/1"
         await user.sees("Change anything.")
         assert "**" not in user.screen
 
@@ -164,7 +166,7 @@ async def test_a_failure_is_diagnosed_in_place_and_a_crash_can_be_restarted():
         await user.until(lambda: user.explore.servers.server.state is State.FAILED)
         await user.press("escape", "enter")
         await user.connected()
-        assert (await send_json(user, "echo", {"n": 1})).output == {"n": 1}
+        assert (await send_json(user, "echo", {"n": 1})).reply.output == {"n": 1}
 
 
 @asynchronous

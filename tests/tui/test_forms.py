@@ -142,7 +142,7 @@ async def test_what_is_on_screen_is_sent_and_drafts_are_per_tool_and_outlive_the
         before = user.explore.result.call
         await user.press("ctrl+r")
         await user.confirm("Send anyway")
-        assert (await user.answered(before)).output == {"k": 9}
+        assert (await user.answered(before)).reply.output == {"k": 9}
         await user.open("two")
         assert await sent(user) == {}
         await user.press("ctrl+j")

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import SERVERS, logged, scripted_line, stdio, survivors, write
+from support import SERVERS, logged, scripted_line, stdio, survivors, warned, write
 from support.driving import asynchronous, exploring, opened
 
 from mcp_workbench.client.call import Call
@@ -27,7 +27,7 @@ async def test_signing_in_stepping_up_and_signing_out(guarded):
         await user.press("i")
         await user.connected()
         await user.open("whoami")
-        assert (await user.send()).output["said"] == "you sent ***"
+        assert (await user.send()).reply.output["said"] == "you sent ***"
         await user.open("write")
         assert (await user.send()).went_wrong
         server, connection = user.explore.servers.server, user.explore.servers.server.connection
@@ -63,7 +63,11 @@ async def test_a_followed_resource_is_read_again_when_it_changes(protocol):
         before = result.step
         await request(server.connection, "tools/call", {"name": "touch", "arguments": {"uri": "test://a"}}, Call(30))
         await user.until(lambda: result.step is not before)
-        assert (result.step.target, result.step.text, before.text) == ("test://a", "touched 1", "touched 0")
+        assert (result.step.request.target, result.step.reply.text, before.reply.text) == (
+            "test://a",
+            "touched 1",
+            "touched 0",
+        )
         assert len(user.app.workspace.calls) == 1
         await user.press("s")
         await user.until(lambda: "● live" not in user.screen and not server.subscribed)
@@ -90,7 +94,7 @@ async def test_an_address_to_visit_is_shown_and_opened_only_on_request_and_the_l
         await user.choose("warning")
         await user.sees("Logs of level warning")
         await user.open("log")
-        assert [log["level"] for log in (await user.send()).logs] == ["warning", "error"]
+        assert [log["level"] for log in (await user.send()).activity.logs] == ["warning", "error"]
 
 
 @asynchronous
@@ -99,7 +103,7 @@ async def test_a_violation_shows_on_the_result_and_in_the_traffic():
         await user.open("reply")
         await user.press("ctrl+j")
         user.explore.request.form.raw.text = json.dumps({"result": {"content": [], "isError": None}})
-        (warning,) = (await user.send()).warnings
+        (warning,) = warned(await user.send())
         assert "isError" in warning
         await user.press("ctrl+g")
         await user.until(lambda: any("tools/call ✗" in line for line in user.screen.splitlines()))

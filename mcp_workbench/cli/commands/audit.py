@@ -28,7 +28,6 @@ from mcp_workbench.contract.files import read_contract
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import opened
 
 _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNORECASE)
@@ -97,7 +96,7 @@ def _print_rules(output: str) -> None:
 
 
 async def _audit_live(collection: Collection, shared: options.SharedFlags, wanted: AuditOptions) -> Audit:
-    run_options, trace = RunOptions(**shared.run_options()), frame_printer(shared.trace)
+    run_options, trace = shared.run_options(), frame_printer(shared.trace)
 
     def connect(hear: Callable[[Frame], None]) -> AbstractAsyncContextManager[Connection]:
         def on_frame(frame: Frame) -> None:
@@ -108,7 +107,7 @@ async def _audit_live(collection: Collection, shared: options.SharedFlags, wante
         return opened(settings, masker, on_frame)
 
     with default_server_settings(collection, run_options) as settings, connecting_status(shared.trace):
-        return await audit_server(connect, run_options.timeout or DEFAULT_TIMEOUT, wanted)
+        return await audit_server(connect, run_options.policy.timeout or DEFAULT_TIMEOUT, wanted)
 
 
 def _redacted_target(target: str | None, shared: options.SharedFlags) -> list[str]:

@@ -10,9 +10,8 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, warn
+from mcp_workbench.cli.output import err, masker, out, print_json, print_problem
 from mcp_workbench.cli.questions import ask_on_terminal
-from mcp_workbench.client.precheck import SEND_ANYWAY
 from mcp_workbench.collection.assignments import parse_assignment
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
@@ -23,8 +22,8 @@ from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, to_json
 from mcp_workbench.engine import events
-from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.options import Asking
+from mcp_workbench.engine.results import Cause, StepResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.details import attachments, progress_text
@@ -67,9 +66,8 @@ def command(
     if no_precheck and "tool" in step:
         step["precheck"] = False
     collection.steps, collection.defaults.retry = from_data({"steps": [escape(step)]}).steps, None
-    run_options = RunOptions(**shared.run_options(), asks=frozenset(EVERY_QUESTION))
-    if sys.stdin.isatty() and document != "-":
-        run_options = replace(run_options, asker=ask_on_terminal)
+    asker = ask_on_terminal if sys.stdin.isatty() and document != "-" else None
+    run_options = replace(shared.run_options(), asking=Asking(asker, frozenset(EVERY_QUESTION)))
     run = Run(collection, run_options, _show_activity, masker)
     result = run_interruptibly(run.execute(), run.stop)
     err.status("")
@@ -123,28 +121,28 @@ def _show_activity(event: events.RunEvent) -> None:
 
 
 def _print_outcome(step: StepResult, output: str) -> None:
-    if step.answered and output == "json":
-        print_json(step.result if step.error is None else {"error": step.error})
-    elif step.answered and step.error is None:
-        if step.text or step.output != "":
-            structured = "structuredContent" in step.result or (
-                out.is_interactive and isinstance(step.output, dict | list)
+    if step.reply.received and output == "json":
+        print_json(step.reply.result if step.reply.error is None else {"error": step.reply.error})
+    elif step.reply.received and step.reply.error is None:
+        if step.reply.text or step.reply.output != "":
+            structured = "structuredContent" in step.reply.result or (
+                out.is_interactive and isinstance(step.reply.output, dict | list)
             )
-            out.print(to_json(step.output, indent=2) if structured else step.text)
-        out.print_lines([[Styled(text, "dim")] for text in attachments(step.result)])
+            out.print(to_json(step.reply.output, indent=2) if structured else step.reply.text)
+        out.print_lines([[Styled(text, "dim")] for text in attachments(step.reply.result)])
     for warning in step.warnings:
-        warn(warning)
+        print_problem(warning)
     if step.went_wrong:
-        already_shown = step.result is not None and step.result.get("isError") and output == "text"
-        message = (step.message or "").removesuffix(f": {step.text}" if already_shown else "")
+        already_shown = step.reply.result is not None and step.reply.result.get("isError") and output == "text"
+        message = (step.message or "").removesuffix(f": {step.reply.text}" if already_shown else "")
         print_problem(Problem(message, _hint_for_the_command_line(step)))
-        err.print_lines(quoted_lines("stderr", step.stderr))
+        err.print_lines(quoted_lines("stderr", step.activity.stderr))
 
 
 def _hint_for_the_command_line(step: StepResult) -> str | None:
     """The engine's hints speak of a step's keys."""
-    if any(question["answer"] is None for question in step.questions):
+    if any(question["answer"] is None for question in step.activity.questions):
         return "Run this on a terminal to be asked, or script the reply in a collection with 'answers'."
-    if step.hint == SEND_ANYWAY:
+    if step.cause is Cause.ARGUMENTS:
         return "'workbench inspect TARGET' shows what it takes; --no-precheck sends it anyway."
-    return None if step.answered else step.hint and step.hint.replace("'timeout'", "--timeout")
+    return None if step.reply.received else step.hint and step.hint.replace("'timeout'", "--timeout")

@@ -19,7 +19,6 @@ from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import plural
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.targets import contract_target
 
@@ -63,7 +62,7 @@ def _against_collection(target: str, server: str | None, shared: options.SharedF
     path = lock_path(current.collection)
     locked = Contracts(read_contracts(path) if os.path.isfile(path) else {}).masked()
     with TemporaryFolder() as temporary:
-        scope = opening_scope(current.collection, RunOptions(**shared.run_options()), masker, temporary)
+        scope = opening_scope(current.collection, shared.run_options().inputs, masker, temporary)
         catalogs = current.masked()
         if len(locked) == len(catalogs) == 1 and current.is_whole:
             locked = dict(zip(catalogs, locked.values(), strict=True))

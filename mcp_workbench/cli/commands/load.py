@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import inert_json
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.load import text
 from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.plan import Schedule, Script, read_script
@@ -78,12 +78,11 @@ def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequen
     """
     schedule = _schedule(flags)
     shared = options.SharedFlags.take(flags)
-    run_options = RunOptions(
-        **shared.run_options(),
-        data=flags["data"],
-        server=shared.replacement_server(flags["server"]),
-        selection=options.selection(flags),
-        safe=flags["safe"],
+    run_options = (
+        replace(shared.run_options(), selection=options.selection(flags))
+        .with_servers(replacement=shared.replacement_server(flags["server"]))
+        .with_policy(safe=flags["safe"])
+        .with_suite(data=flags["data"])
     )
     script = read_script(file, run_options, masker, allow_remote=flags["allow_remote"])
     steps = script.steps()

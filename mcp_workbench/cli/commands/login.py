@@ -31,9 +31,9 @@ def sign_in_on_terminal(
         err.print(f"\n  {masker.text(url)}\n")
         err.print(Styled("Waiting for the sign-in; Ctrl-C gives up.", "dim"))
 
-    timeout = run_options.timeout or SIGN_IN_SECONDS
+    timeout = run_options.policy.timeout or SIGN_IN_SECONDS
     with default_server_settings(collection, run_options) as settings:
-        tap = tracing_tap(run_options.trace)
+        tap = tracing_tap(run_options.servers.trace)
         challenge = {"resource_metadata": metadata_url} if metadata_url else None
         signing_in = sign_in(settings, tap, show, browser=browser, scopes=scopes, challenge=challenge, timeout=timeout)
         return run_interruptibly(signing_in)
@@ -55,7 +55,7 @@ def command(
     Here --timeout also bounds the wait for you to sign in.
     """
     shared = options.SharedFlags.take(flags)
-    collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
+    collection, run_options = shared.required_target(target), shared.run_options()
     signed_in = sign_in_on_terminal(
         collection, run_options, scopes, browser=not no_browser, metadata_url=resource_metadata
     )

@@ -9,7 +9,6 @@ from mcp_workbench.cli.connecting import default_server_settings, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import out
 from mcp_workbench.client.auth.signing_in import sign_out
-from mcp_workbench.engine.options import RunOptions
 
 
 @click.command("logout")
@@ -19,5 +18,5 @@ from mcp_workbench.engine.options import RunOptions
 def command(target: str, **flags: Any) -> None:
     """Delete TARGET's OAuth tokens, and have its authorization server revoke them."""
     shared = options.SharedFlags.take(flags)
-    with default_server_settings(shared.required_target(target), RunOptions(**shared.run_options())) as settings:
+    with default_server_settings(shared.required_target(target), shared.run_options()) as settings:
         out.print(run_interruptibly(sign_out(settings, tracing_tap(shared.trace))))

@@ -3,7 +3,6 @@
 import re
 import shlex
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,7 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
     FILE gets the suffix .yaml if it lacks one. With --server it defaults to tests.mcp.yaml.
     """
     shared = options.SharedFlags.take(flags)
-    run_options, target = RunOptions(**shared.run_options()), shared.target(server)
+    run_options, target = shared.run_options(), shared.target(server)
     if target is None and not sys.stdin.isatty():
         raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
     name = title_for(file or Path(DEFAULT_FILE))
@@ -69,14 +68,14 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
         tools = _ask_for_tools(catalog) if catalog and catalog.items["tools"] else []
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
-    head, secrets = collection_header(file, name, default_server(target, run_options), target, run_options)
+    head, secrets = collection_header(file, name, default_server(target, run_options.servers), target, run_options)
     text = scaffold(file, head, catalog, tools)
     write_atomically(file, text)
     out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
     word = shlex.quote(display_path(file))
     out.print(f"  workbench {word}", Styled("   to edit it", "dim"))
     out.print(f"  workbench run {word} --skip-tags {WRITES}", Styled("   to run the steps that only read", "dim"))
-    warn_if_unset((secret.variable for secret in secrets), run_options.environ)
+    warn_if_unset((secret.variable for secret in secrets), run_options.inputs.environ)
 
 
 def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:
@@ -84,7 +83,7 @@ def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog |
         target = Collection("", servers={DEFAULT_SERVER: _ask_for_server()})
         try:
             _sign_in_if_needed(target, run_options)
-            catalog = run_interruptibly(read_live(target, replace(run_options, trace=False)))
+            catalog = run_interruptibly(read_live(target, run_options.with_servers(trace=False)))
         except WorkbenchError as error:
             report_error(error)
             if click.confirm("Change the settings and try again?", default=True, err=True):

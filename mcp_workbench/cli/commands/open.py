@@ -13,7 +13,6 @@ from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
 from mcp_workbench.core.text import nearest
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.servers.errors import UnreachableError
 from mcp_workbench.servers.targets import resolve_target
 
@@ -45,7 +44,7 @@ def command(what: str | None, **flags: Any) -> None:
     from mcp_workbench.tui.app import Opening
 
     root = Path.cwd() if path is None else path.parent if is_file else path
-    show(root, RunOptions(**shared.run_options()), Opening(path if is_file else None, target))
+    show(root, shared.run_options(), Opening(path if is_file else None, target))
 
 
 def _require_a_server(word: str) -> None:

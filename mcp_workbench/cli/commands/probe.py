@@ -55,7 +55,7 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
     shared = options.SharedFlags.take(flags)
     if out_file:
         require_new(out_file, force=force)
-    collection, run_options = shared.required_target(target), RunOptions(**shared.run_options())
+    collection, run_options = shared.required_target(target), shared.run_options()
     flags |= {key: options.names_in(flags[key]) for key in ("allow", "only")}
     report = _probe(collection, run_options, ProbeOptions(**flags, timeout=shared.timeout or _DEFAULTS.timeout))
     for warning in report.warnings:
@@ -72,7 +72,7 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
 
 
 def _probe(collection: Collection, run_options: RunOptions, probe_options: ProbeOptions) -> ProbeReport:
-    tap = tracing_tap(run_options.trace)
+    tap = tracing_tap(run_options.servers.trace)
     with default_server_settings(collection, run_options) as settings:
         probe = Probe(settings, tap, probe_options, lambda report: err.status(progress_text(report)))
         try:
@@ -82,9 +82,9 @@ def _probe(collection: Collection, run_options: RunOptions, probe_options: Probe
 
 
 def _write(file: Path, report: ProbeReport, collection: Collection, run_options: RunOptions) -> None:
-    spec = default_server(collection, run_options)
+    spec = default_server(collection, run_options.servers)
     text, needed = findings_collection(report, file, spec, collection, run_options, masker)
     write_atomically(file, text)
     name = display_path(file)
     err.print(f"Wrote {name}, which fails until the server is mended: workbench run {shlex.quote(name)}")
-    warn_if_unset(needed, run_options.environ)
+    warn_if_unset(needed, run_options.inputs.environ)

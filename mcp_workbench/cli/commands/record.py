@@ -39,7 +39,7 @@ def command(file: Path, target: str | None, no_result: bool, force: bool, **flag
     """
     shared = options.SharedFlags.take(flags)
     _check_output(file, force=force)
-    run_options, collection = RunOptions(**shared.run_options()), shared.required_target(target)
+    run_options, collection = shared.run_options(), shared.required_target(target)
     faults: dict[str, Exception] = {}
 
     def on_fault(error: Exception) -> None:
@@ -89,4 +89,4 @@ def _summarise(recorder: Recorder, run_options: RunOptions) -> None:
         err.print(f"No call was completed, so {name} was not written.")
         return
     err.print(f"Recorded {plural(recorder.call_count, 'call')}. Replay with: workbench run {shlex.quote(name)}")
-    warn_if_unset(recorder.variables, run_options.environ)
+    warn_if_unset(recorder.variables, run_options.inputs.environ)

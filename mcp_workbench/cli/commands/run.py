@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_problem, report_error, wants_screen
 from mcp_workbench.cli.publish import publish
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import CoverageOptions, RunOptions, SnapshotOptions, SuiteOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
@@ -108,14 +109,16 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
     shared = options.SharedFlags.take(flags)
     if flags["mock"] and (flags["server"] or shared.command_line):
         raise WorkbenchError("--mock and another server both replace the file's", "Give only one of them.")
-    return RunOptions(
-        **shared.run_options(),
-        **{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")},
-        server=shared.replacement_server(flags["server"]),
-        coverage=flags["coverage"] or flags["min_coverage"] is not None,
-        min_coverage=flags["min_coverage"],
-        selection=options.selection(flags),
-        **{name: flags[name] for name in ("fail_fast", "safe", "strict", "snapshot_all", "update_snapshots")},
+    return (
+        replace(
+            shared.run_options(),
+            selection=options.selection(flags),
+            snapshots=SnapshotOptions(flags["snapshot_all"], flags["update_snapshots"]),
+            coverage=CoverageOptions(flags["coverage"] or flags["min_coverage"] is not None, flags["min_coverage"]),
+            suite=SuiteOptions(**{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")}),
+        )
+        .with_servers(replacement=shared.replacement_server(flags["server"]))
+        .with_policy(**{name: flags[name] for name in ("fail_fast", "safe", "strict")})
     )
 
 

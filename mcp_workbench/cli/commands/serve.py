@@ -13,7 +13,6 @@ from mcp_workbench.cli.output import masker, print_problem
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import listing
-from mcp_workbench.engine.options import RunOptions
 
 
 @click.command("serve", cls=options.TrailingCommand)
@@ -49,7 +48,9 @@ def command(
     address = take_address(flags)
     masker.add(address and address.token)
     shared = options.SharedFlags.take(flags)
-    run_options = RunOptions(**shared.run_options(), server=shared.replacement_server(server), safe=safe)
+    run_options = (
+        shared.run_options().with_servers(replacement=shared.replacement_server(server)).with_policy(safe=safe)
+    )
     import_to_last("mcp")
     from mcp_workbench.serving.collection_tools import CollectionTools, Limits, load_tools
 

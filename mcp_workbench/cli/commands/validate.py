@@ -15,7 +15,6 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing, plural
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.suite import files_to_run, rows_by_file
 from mcp_workbench.engine.validation import live_problems, static_problems_of_rows
 from mcp_workbench.reports.json_report import problem_json
@@ -35,7 +34,7 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
     shared = options.SharedFlags.take(flags)
     contract = server if server and contract_target(server) else None
     replacement = None if contract else shared.replacement_server(server)
-    run_options = RunOptions(**shared.run_options(), server=replacement, data=flags["data"])
+    run_options = shared.run_options().with_servers(replacement=replacement).with_suite(data=flags["data"])
     files = {file: load(file) for file in files_to_run(paths, run_options)}
     if not files:
         raise WorkbenchError(

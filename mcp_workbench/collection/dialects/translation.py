@@ -12,6 +12,7 @@ from mcp_workbench.collection.format.server_keys import SERVER_MAPPING
 from mcp_workbench.collection.format.shapes import INVALID, Key, Record, Shape, Text
 from mcp_workbench.collection.model import FORMAT_VERSION
 from mcp_workbench.collection.templates import escape, parse_template
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.yamlio.source import Map, Origin, Seq
@@ -164,7 +165,7 @@ class DialectReader(ABC):
         return Translation(with_spans(native, root), self._notes)
 
     def drop(self, at: Origin, reason: str) -> None:
-        self._notes.append(at.problem(reason, key=True, severity="warning"))
+        self._notes.append(at.warning(WarningCode.NOT_TRANSLATED, reason, None, key=True))
 
     def templated(self, fields: Fields, key: str) -> Origin:
         """The key's value with native templates in it."""
@@ -185,7 +186,7 @@ class DialectReader(ABC):
             if reference is None:
                 message = f"{found[0]} is not a template in this format, so it is sent as it is"
                 self.problems.append(
-                    at.problem(message, "If it should be one, check its spelling.", severity="warning")
+                    at.warning(WarningCode.NOT_TRANSLATED, message, "If it should be one, check its spelling.")
                 )
                 continue
             native += escape(text[end : found.start()])

@@ -15,7 +15,16 @@ from mcp_workbench.collection.format.shapes import (
     Record,
     Text,
 )
-from mcp_workbench.collection.format.step_keys import PRECHECK, STEP, STEPS, TAGS, TIMING, VARIABLE_NAME, VARIABLES
+from mcp_workbench.collection.format.step_keys import (
+    ALLOWED_WARNINGS,
+    PRECHECK,
+    STEP,
+    STEPS,
+    TAGS,
+    TIMING,
+    VARIABLE_NAME,
+    VARIABLES,
+)
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, JsonObject
 
 _SERVER = Named("server", lambda: SERVER)
@@ -45,6 +54,7 @@ COLLECTION = Record(
             Record({**TIMING, "precheck": PRECHECK}, lambda values, at, problems: model.Defaults(**values)),
             "Settings for every call.",
         ),
+        "allow_warnings": Key(ALLOWED_WARNINGS, "The codes of warnings that are not to be given for this file."),
         "params": Key(ListOf(PARAM, "a parameter"), "The inputs that the collection takes."),
         "return": Key(VARIABLE_NAME, "The variable that is the collection's result."),
         "steps": Key(STEPS, "What to do, in order."),

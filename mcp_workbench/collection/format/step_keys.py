@@ -21,6 +21,7 @@ from mcp_workbench.collection.format.shapes import (
     Text,
 )
 from mcp_workbench.collection.templates import NAME_PATTERN, split_command
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing
@@ -34,6 +35,7 @@ VARIABLE_NAME = Text(
 )
 VARIABLES = MapOf(Anything(), VARIABLE_NAME)
 TAGS = ListOf(Text(), one_will_do=True)
+ALLOWED_WARNINGS = ListOf(Choice(tuple(code.value for code in WarningCode)), one_will_do=True)
 STEPS = ListOf(Named("step", lambda: STEP), "a step")
 
 _ID = Text(r"[\w-]+", "Use letters, digits, _ and -. Put longer wording in 'name'.")
@@ -115,7 +117,7 @@ def _build_exec(values: JsonObject) -> model.Exec:
     return model.Exec(split_command(command) if isinstance(command, str) else command)
 
 
-EVERY_STEP = ("id", "name", "tags", "when", "loop", "delay", "ignore_errors")
+EVERY_STEP = ("id", "name", "tags", "when", "loop", "delay", "ignore_errors", "allow_warnings")
 _NARROWED = ("select", "gjson")
 _JUDGED = ("expect", "capture", "snapshot", *_NARROWED)
 _CALL = ("server", *_JUDGED, "baseline", "timeout", "deadline", "retry", "answers", "fault", "allow_error")
@@ -211,6 +213,7 @@ _MODIFIERS = {
     "allow_error": Key(
         Choice(("tool", "any")), "Errors that do not fail the step: 'tool' for isError, 'any' for JSON-RPC errors too."
     ),
+    "allow_warnings": Key(ALLOWED_WARNINGS, "The codes of warnings that are not to be given for this step."),
     "precheck": PRECHECK,
     "answers": Key(_ANSWERS, "Replies to the server's questions."),
     "fault": Key(Choice(("lose_response", "disconnect")), "Delivers the first attempt and loses its answer."),

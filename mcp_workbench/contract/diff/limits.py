@@ -53,6 +53,8 @@ class Difference:
     reason: str = ""
     """Follows the message if clients break because of an effect in `reason_for`."""
     reason_for: Effect = Effect.BOTH
+    of_values: bool = False
+    """Listed values were lost or gained."""
 
     def under(self, key: str | int | Wildcard) -> "Difference":
         return replace(self, place=(key, *self.place))
@@ -83,9 +85,9 @@ def enumeration_differences(old: Alternative, new: Alternative) -> Iterator[Diff
 
 def _value_differences(lost: list[str], gained: list[str]) -> Iterator[Difference]:
     if lost:
-        yield Difference(Effect.NARROWS, f"can no longer be {listed(lost)}")
+        yield Difference(Effect.NARROWS, f"can no longer be {listed(lost)}", of_values=True)
     if gained:
-        yield Difference(Effect.WIDENS, f"can now be {listed(gained)}")
+        yield Difference(Effect.WIDENS, f"can now be {listed(gained)}", of_values=True)
 
 
 def _listedness(before: dict[str, Json] | None, after: dict[str, Json] | None) -> Iterator[Difference]:

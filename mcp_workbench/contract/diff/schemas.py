@@ -329,7 +329,8 @@ def _spread_over(alternatives: list[Alternative], others: list[Alternative]) -> 
 def _distance(differences: list[Difference]) -> tuple[int, int]:
     """A constant that gave way to another is a discriminator, so its pair is the least likely."""
     lost, gained = (
-        {one.place for one in differences if one.message.startswith(start)} for start in ("can no longer", "can now")
+        {one.place for one in differences if one.of_values and one.effect is effect}
+        for effect in (Effect.NARROWS, Effect.WIDENS)
     )
     return len(lost & gained), sum(3 if difference.effect else 1 for difference in differences)
 

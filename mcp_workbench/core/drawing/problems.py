@@ -17,6 +17,7 @@ def problem_lines(problem: Problem) -> list[Line]:
             Styled(f"{at}: " if at else "", "bold"),
             Styled(f"{problem.severity}: ", f"bold {colour}"),
             Styled(problem.message),
+            *code_mark(problem),
         ]
     ]
     if at and at.source_line.strip():
@@ -26,6 +27,11 @@ def problem_lines(problem: Problem) -> list[Line]:
         lines.append([Styled(f"{at.line:>5} │ ", "dim"), Styled(shown)])
         lines.append([Styled("      │ ", "dim"), Styled(" " * before + "^", f"bold {colour}")])
     return lines + (hint_lines(problem.hint, "  ") if problem.hint else [])
+
+
+def code_mark(problem: Problem) -> Line:
+    """A warning shows its code, by which it can be looked up or allowed."""
+    return [Styled(f" [{problem.code}]", "dim")] if problem.code and problem.severity == "warning" else []
 
 
 def hint_lines(hint: str | None, indent: str = "") -> list[Line]:

@@ -43,7 +43,7 @@ class InlineBaselines:
             )
             result.hint = "Remove the baseline from the step: --snapshot then keeps one for each turn."
         elif changed and update:
-            result.message = "the snapshot was updated"
+            result.message, result.was_stored = "the snapshot was updated", True
         elif changed:
             result.status = Status.FAILED
             result.message = f"the content differs from its baseline at {listing(changed, 4)}"

@@ -19,6 +19,7 @@ from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.assertions.operators import compile_pattern
 from mcp_workbench.engine.expressions.paths import parse_path
+from mcp_workbench.engine.options import SnapshotOptions
 from mcp_workbench.engine.results import CheckResult, Status
 
 IGNORED = "<ignored>"
@@ -46,18 +47,15 @@ def _keys_of(steps: Iterable[Step], prefix: str = "", server: str | None = None)
 
 
 class Snapshots:
+    """The baselines of one run: read when first needed, and written at its end."""
+
     def __init__(
-        self,
-        collection: Collection,
-        *,
-        update: bool,
-        row_label: str | None,
-        secrets_pending: Callable[[], bool] = lambda: False,
+        self, collection: Collection, options: SnapshotOptions, secrets_pending: Callable[[], bool] = lambda: False
     ) -> None:
         self._collection = collection
         self._path = baseline_path(collection.path) if collection.path else None
-        self._update = update
-        self._row_label = row_label
+        self._update = options.update
+        self._row_label = options.row_label
         self._secrets_pending = secrets_pending
         self._changed: JsonObject = {}
         self._uses: Counter[str] = Counter()
@@ -111,6 +109,7 @@ class Snapshots:
             return result
         if self._update:
             result.message = f"the snapshot was {'updated' if known else 'written'}"
+            result.was_stored = True
             return result
         result.status = Status.FAILED
         if known:

@@ -4,8 +4,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Set
+from dataclasses import replace
 from pathlib import Path
 
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.encoding import decode_export
 from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.files import display_path, read_bytes
@@ -28,7 +30,9 @@ def read_data(path: Path, variables: Set[str]) -> Table:
     data = read_bytes(path)
     if data.startswith(_WORKBOOK_MARKS):
         raise WorkbenchError(f"{table.file} is a workbook, not text", "Save the sheet as CSV, and give that.")
-    text = decode_export(data, table.file, lambda line: table.warn(line, _WINDOWS_1252, _WINDOWS_1252_HINT))
+    text = decode_export(
+        data, table.file, lambda line: table.warn(line, _WINDOWS_1252, _WINDOWS_1252_HINT, WarningCode.DATA_ENCODING)
+    )
     if fenced := _FENCED.fullmatch(text):  # Pasted from Markdown. The lines keep their numbers.
         text = fenced[1] + fenced[2]
     if suffix in (".yaml", ".yml"):
@@ -58,7 +62,7 @@ def _read_yaml(text: str, table: Table) -> None:
 
 def _unquoted(problem: Problem) -> Problem:
     at = problem.position
-    return Problem(problem.message, problem.hint, at and Position(at.file, at.line, at.column), problem.severity)
+    return replace(problem, position=at and Position(at.file, at.line, at.column))
 
 
 def _read_json(text: str, table: Table) -> None:

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Position, Problem, WorkbenchError
 from mcp_workbench.core.files import MAX_FILE_BYTES
 from mcp_workbench.core.jsonvalue import JsonObject
@@ -36,8 +37,8 @@ class Table:
     def error(self, line: int, message: str, hint: str | None) -> WorkbenchError:
         return WorkbenchError(message, hint, Position(self.file, line))
 
-    def warn(self, line: int, message: str, hint: str) -> None:
-        self.warnings.append(Problem(message, hint, Position(self.file, line), "warning"))
+    def warn(self, line: int, message: str, hint: str, code: WarningCode = WarningCode.DOUBTFUL_ROW) -> None:
+        self.warnings.append(Problem.warning(code, message, hint, Position(self.file, line)))
 
 
 def folded(name: str) -> str:

@@ -1,7 +1,6 @@
 """Running a recorded collection against the mock of its own recording."""
 
 import sys
-from dataclasses import replace
 
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.side_files import recording_path
@@ -22,6 +21,5 @@ def against_mock(collection: Collection, options: RunOptions) -> RunOptions:
     # -P keeps the working folder's files from shadowing modules.
     server = {"command": sys.executable, "args": ["-P", "-m", "mcp_workbench", "mock", str(path)]}
     secrets = {name.removeprefix("env."): MASK for name in collection.secrets if name.startswith("env.")}
-    return replace(
-        options, server=ServerSpec(escape(server)), server_overrides={}, environ={**secrets, **options.environ}
-    )
+    mocked = options.with_servers(replacement=ServerSpec(escape(server)), overrides={})
+    return mocked.with_inputs(environ={**secrets, **options.inputs.environ})

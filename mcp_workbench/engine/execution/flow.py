@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Container, Sequence
+from typing import NamedTuple
 
 from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, own_steps, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
@@ -11,14 +12,26 @@ from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.events import FailuresRescued
 from mcp_workbench.engine.execution.state import Place, RunState
-from mcp_workbench.engine.execution.step_runner import StepRunner, record_error, withhold
+from mcp_workbench.engine.execution.step_runner import StepRunner, withhold
+from mcp_workbench.engine.execution.verdicts import record_error
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, Scope
-from mcp_workbench.engine.results import INTERRUPTED, NOT_SELECTED, Status, StepResult
+from mcp_workbench.engine.results import Cause, Status, StepResult
 from mcp_workbench.schema.coercion import coerce
 
 MAX_LOOP_ITEMS = 100_000
 
+
+class Skip(NamedTuple):
+    """Why steps do not run."""
+
+    reason: str
+    cause: Cause = Cause.SKIPPED
+    is_aftermath: bool = False
+
+
+_NOT_SELECTED = Skip("not selected", Cause.NOT_SELECTED, is_aftermath=True)
+_INTERRUPTED = Skip("the run was interrupted", Cause.INTERRUPTED, is_aftermath=True)
 _NO_ITEM = object()
 _AFTER_CHILDREN = 1 << 30
 
@@ -46,6 +59,8 @@ def _set_before(loop: Step, place: Place) -> frozenset[str]:
 
 
 class Flow:
+    """Walks a list of steps, and decides which run, how often and in what order. `StepRunner` runs each."""
+
     def __init__(self, state: RunState) -> None:
         self._state = state
 
@@ -55,9 +70,9 @@ class Flow:
         for index, step in enumerate(steps):
             here = place.enter(index, order=index)
             if self._state.chosen is not None and step not in self._state.chosen:
-                outcome = self._skip(step, here, NOT_SELECTED)
-            elif reason := self._reason_to_stop(place, stopped_by):
-                outcome = self._skip(step, here, reason, aftermath=True)
+                outcome = self._skip(step, here, _NOT_SELECTED)
+            elif skip := self._reason_to_stop(place, stopped_by):
+                outcome = self._skip(step, here, skip)
                 _forget_last_turn(step, place)
             else:
                 outcome = await self._run_step(step, here)
@@ -70,19 +85,17 @@ class Flow:
                     self._state.capturing_done(inner)
         return results
 
-    def skip_all(
-        self, steps: Sequence[Step], place: Place, reason: str, *, aftermath: bool = False
-    ) -> list[StepResult]:
+    def skip_all(self, steps: Sequence[Step], place: Place, skip: Skip) -> list[StepResult]:
         places = ((step, place.enter(index, order=index)) for index, step in enumerate(steps))
-        return [result for step, here in places for result in self._skip(step, here, reason, aftermath=aftermath)]
+        return [result for step, here in places for result in self._skip(step, here, skip)]
 
-    def _reason_to_stop(self, place: Place, stopped_by: StepResult | None) -> str | None:
+    def _reason_to_stop(self, place: Place, stopped_by: StepResult | None) -> Skip | None:
         if self._state.result.interrupted and not place.cleaning_up:
-            return INTERRUPTED
-        return f"not run, because '{stopped_by.name}' failed" if stopped_by else None
+            return _INTERRUPTED
+        return Skip(f"not run, because '{stopped_by.name}' failed", is_aftermath=True) if stopped_by else None
 
-    def _skip(self, step: Step, place: Place, reason: str, *, aftermath: bool = False) -> list[StepResult]:
-        selected = reason != NOT_SELECTED
+    def _skip(self, step: Step, place: Place, skip: Skip) -> list[StepResult]:
+        selected = skip.cause is not Cause.NOT_SELECTED
         withhold(
             step,
             place,
@@ -92,14 +105,15 @@ class Flow:
         children = list(step.children())
         if not children:
             result = place.blank_result(step)
-            result.status, result.message, result.is_aftermath = Status.SKIPPED, reason, aftermath or not selected
+            result.conclude(Status.SKIPPED, skip.cause, skip.reason)
+            result.is_aftermath = skip.is_aftermath
             return [self._state.finish(result)]
         if isinstance(step.action, Include) and step.action.collection:
             place = place._replace(collection=step.action.collection, scope=place.scope.fork())
         return [
             result
             for order, (path, child) in enumerate(children)
-            for result in self._skip(child, place.enter(*path, order=order), reason, aftermath=aftermath)
+            for result in self._skip(child, place.enter(*path, order=order), skip)
         ]
 
     def _fail(self, step: Step, place: Place, error: WorkbenchError) -> list[StepResult]:
@@ -108,18 +122,19 @@ class Flow:
         record_error(result, error)
         _forget_last_turn(step, place)
         if result.status is Status.SKIPPED:
-            return self._skip(step, place, error.message)
+            return self._skip(step, place, Skip(error.message))
         result.handled = place.ignore_errors
         for inner in own_steps(step):
             withhold(inner, place, Absent(step.label, "failed"), overwrite=inner is step)
         return [self._state.finish(result)]
 
     def _run_step(self, step: Step, place: Place) -> Awaitable[list[StepResult]]:
-        if step.server or step.allow_destructive or step.ignore_errors:
+        if step.server or step.allow_destructive or step.ignore_errors or step.allow_warnings:
             place = place._replace(
                 server=step.server or place.server,
                 allow_destructive=place.allow_destructive or step.allow_destructive,
                 ignore_errors=place.ignore_errors or step.ignore_errors,
+                allowed_warnings=place.allowed_warnings.union(step.allow_warnings),
             )
         return self._run_turn(step, place) if step.loop is None else self._run_loop(step, place)
 
@@ -129,7 +144,7 @@ class Flow:
         except WorkbenchError as error:
             return self._fail(step, place, error)
         if not items:
-            return self._skip(step, place, "the loop has no items")
+            return self._skip(step, place, Skip("the loop has no items"))
         variables = place.scope.variables
         outer_item = variables.get("item", _NO_ITEM)
         place = place._replace(before_loop=_set_before(step, place))
@@ -139,8 +154,8 @@ class Flow:
             await asyncio.sleep(0)  # Turns that never wait must not hold up Ctrl-C or the other streams.
             label = one_line(as_text(self._state.masker.value(item)), 40)
             turn = place._replace(order=(*place.order, index), turns=(*place.turns, label))
-            if reason := self._reason_to_stop(place, stopped_by):
-                results += self._skip(step, turn, reason, aftermath=True)
+            if skip := self._reason_to_stop(place, stopped_by):
+                results += self._skip(step, turn, skip)
                 continue
             variables["item"] = item
             outcome = await self._run_turn(step, turn)
@@ -154,7 +169,7 @@ class Flow:
     async def _run_turn(self, step: Step, place: Place) -> list[StepResult]:
         try:
             if step.when and not cel.holds(step.when, place.scope.cel_variables(step.when, None)):
-                return self._skip(step, place, f"'{step.when}' is false")
+                return self._skip(step, place, Skip(f"'{step.when}' is false"))
             inner_scope = self._include_scope(step.action, place) if isinstance(step.action, Include) else place.scope
         except WorkbenchError as error:
             return self._fail(step, place, error)
@@ -188,7 +203,7 @@ class Flow:
             if not _failures(rescued) and any(result.status is not Status.SKIPPED for result in rescued):
                 self._mark_handled(failures)
         else:
-            results += self.skip_all(block.rescue, rescue, "nothing to rescue", aftermath=True)
+            results += self.skip_all(block.rescue, rescue, Skip("nothing to rescue", is_aftermath=True))
         clean_up = inside._replace(stop_on_failure=False, cleaning_up=True, due=None).enter("always", order=2)
         results += await self.run_steps(block.always, clean_up)
         if place.ignore_errors:
@@ -205,7 +220,9 @@ class Flow:
     def _include_scope(self, include: Include, place: Place) -> Scope:
         assert include.collection is not None
         scope = place.scope.sibling(include.collection.folder)
-        scope.start(include.collection, self._state.options.environment, place.scope.fill_plain(include.variables))
+        scope.start(
+            include.collection, self._state.options.inputs.environment, place.scope.fill_plain(include.variables)
+        )
         for name, value in scope.variables.items():
             self._state.learn_secret(name, value)
         return scope
@@ -214,12 +231,13 @@ class Flow:
         included = include.collection
         assert included is not None
         inside = place._replace(collection=included, scope=scope, before_loop=None).enter("include", order=0)
+        inside = inside._replace(allowed_warnings=place.allowed_warnings.union(place.collection.allow_warnings))
         started = time.perf_counter()
         results = await self.run_steps(included.steps, inside)
         returned = scope.variables.get(included.returns or "")
         after = place._replace(order=(*place.order, _AFTER_CHILDREN))
         if _failures(results) or self._reason_to_stop(place, None):
-            self._state.guess_secrets(step, [result.output for result in results])
+            self._state.guess_secrets(step, [result.reply.output for result in results])
             withhold(step, place, Absent(step.label, "did not pass"), overwrite=True)
         elif isinstance(returned, Absent):
             withhold(step, place, Absent(step.label, "returned nothing"), overwrite=True)
@@ -246,7 +264,7 @@ class Flow:
         tasks: dict[str, asyncio.Task[list[StepResult]]] = {}
         failed: list[str] = []
         blocked: set[str] = set()
-        fail_fast = self._state.options.fail_fast and not (place.ignore_errors or place.cleaning_up)
+        fail_fast = self._state.options.policy.fail_fast and not (place.ignore_errors or place.cleaning_up)
 
         def take_over(scope: Scope, ids: Container[str]) -> None:
             """Only what each stream set itself: a value that it merely inherited may be out of date."""
@@ -272,7 +290,7 @@ class Flow:
                     for step in stream.steps:
                         _forget_last_turn(step, here)
                     reason = f"not run, because stream '{(culprits or failed)[0]}' did not pass"
-                    return self.skip_all(stream.steps, here, reason)
+                    return self.skip_all(stream.steps, here, Skip(reason))
                 results = await self.run_steps(stream.steps, _with_deadline(here, stream))
             if _failures(results):
                 failed.append(stream.id)

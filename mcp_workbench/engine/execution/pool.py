@@ -8,13 +8,14 @@ from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.expressions.uses import template_uses
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import ServerOptions
 from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.servers import settle_server
 from mcp_workbench.servers.errors import UnreachableError
@@ -32,15 +33,23 @@ class _Slot:
     connection: Connection | None = None
     is_shared: bool = False
     failure: UnreachableError | None = None
+    warnings: list[Problem] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
+def _warning(text: str, *, is_violation: bool) -> Problem:
+    code = WarningCode.PROTOCOL_VIOLATION if is_violation else WarningCode.SERVER_TROUBLE
+    return Problem.warning(code, text, "--trace shows what the server sent.")
+
+
 class ServerPool:
+    """The connections of one run, by server key."""
+
     def __init__(
         self,
         specs: Mapping[str, ServerSpec],
         answers: Set[str],
-        options: RunOptions,
+        options: ServerOptions,
         masker: Masker,
         run: RunResult,
         emit: Listener,
@@ -117,9 +126,13 @@ class ServerPool:
             await connection.open()
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
-            slot.tap.warn(f"the server was {what}; what it held in memory or in its session may be gone")
+            message = f"the server was {what}; what it held in memory or in its session may be gone"
+            slot.tap.publish("warning", message)
+            slot.warnings.append(
+                Problem.warning(WarningCode.RECONNECTED, message, "Set up again what later steps need.")
+            )
             return
-        info = self._masker.value(connection.identity.info)
+        info = connection.identity.info
         server = ServerInfo(
             key, info.get("name"), info.get("version"), connection.identity.protocol, connection.transport
         )
@@ -139,10 +152,16 @@ class ServerPool:
         catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
         return Listed(used.settings.address, catalog, gaps)
 
-    def unreported_violations(self) -> dict[str, list[str]]:
+    def take_warnings(self, key: str) -> list[Problem]:
+        """What there is to say against a server since this was last asked."""
+        slot, found = self._slots[key], self.tap(key).take_findings()
+        own, slot.warnings = slot.warnings, []
+        return own + [_warning(text, is_violation=text in found.violations) for text in found.warnings]
+
+    def unreported_violations(self) -> dict[str, list[Problem]]:
         """By server: those that came after its last step."""
         found = {key: slot.tap.take_findings().violations for key, slot in self._slots.items()}
-        return {key: violations for key, violations in found.items() if violations}
+        return {key: [_warning(text, is_violation=True) for text in texts] for key, texts in found.items() if texts}
 
     async def close(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))

@@ -27,11 +27,14 @@ from mcp_workbench.collection.model import (
     Step,
     ToolCall,
 )
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.engine.events import StepProgressed
 from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.execution.time_limits import TimeLimits
+from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.schema.coercion import LooseText, coerce
@@ -45,80 +48,66 @@ _ANSWER_HINTS = {
 }
 
 
-class UnansweredQuestionError(WorkbenchError):
-    pass
-
-
-class RefusedError(WorkbenchError):
-    """`--safe` does not allow the step."""
-
-    def __init__(self, reason: str, state: RunState) -> None:
-        wording = state.options.safe_wording
-        super().__init__(f"{wording.opening}: {reason}", wording.hint)
-
-
-def timing(step: Step, place: Place, state: RunState) -> tuple[float, float]:
-    """The step's timeout and deadline."""
-    defaults = place.collection.defaults
-    timeout = state.options.timeout or defaults.timeout
-    # Equal limits are one total, which --timeout could otherwise only shorten.
-    deadline = timeout if defaults.deadline == defaults.timeout else defaults.deadline
-    return step.timeout or timeout, step.deadline or deadline
-
-
 class ServerCall:
-    """Templates are filled once, so that a retry sends the same `{{$uuid}}`."""
+    """The request of one step, which can be attempted many times.
 
-    def __init__(self, step: Step, action: ServerAction, place: Place, state: RunState, result: StepResult) -> None:
+    Templates are filled once, so that a retry sends the same `{{$uuid}}`.
+    """
+
+    def __init__(
+        self, step: Step, action: ServerAction, limits: TimeLimits, place: Place, state: RunState, result: StepResult
+    ) -> None:
+        self._limits, self._safe_wording = limits, state.options.policy.safe_wording
         self._step, self._action, self._place, self._state, self._result = step, action, place, state, result
-        self._target = result.target = str(as_text(place.scope.fill(action.target)))
+        self._target = result.request.target = str(as_text(place.scope.fill(action.target)))
         written = action.params if isinstance(action, RawRequest) else getattr(action, "args", None)
         if place.collection.params:
             written = without_omitted(written, place.collection, place.scope)
         self._arguments = None if written is None else _as_mapping(place.scope.fill(written))
         self._answers = place.scope.fill(step.answers) if step.answers else {}
-        self._key = result.server = place.server or state.pool.default
-        self._is_guarded = state.options.safe and not place.allow_destructive
+        self._key = result.request.server = place.server or state.pool.default
+        self._is_guarded = state.options.policy.safe and not place.allow_destructive
         self._tool: JsonObject | None = None
         self._list_may_be_old = False
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
-        self.violations: list[str] = []
-        """How the server broke the protocol, in any attempt."""
-        result.args = self._arguments
+        self.warnings: list[Problem] = []
+        """Of every attempt."""
+        result.request.args = self._arguments
 
     async def attempt(self) -> Answer:
         state, result = self._state, self._result
         tap = state.pool.tap(self._key)
-        warnings: list[str] = []
         stderr_start = tap.stderr_count
-        call = Call(*timing(self._step, self._place, state), self._answerer(), self._report_progress)
+        call = Call(*self._limits, self._answerer(), self._report_progress)
         try:
-            retrying = result.attempts > 1
+            retrying = result.timing.attempts > 1
             connection = await state.pool.connection(self._key, self._place.server_scope, try_again=retrying)
             stderr_start = tap.stderr_count
             if isinstance(self._action, ToolCall):
-                await self._prepare_tool(connection, call.timeout, warnings)
-                method, params = "tools/call", {"name": self._target, "arguments": result.args}
+                await self._prepare_tool(connection, call.timeout)
+                method, params = "tools/call", {"name": self._target, "arguments": result.request.args}
             else:
                 method, params = await self._prepare_other(connection, call.timeout)
             answer = await self._exchange(connection, method, params, call)
-            if self._step.fault and result.attempts == 1:
+            if self._step.fault and result.timing.attempts == 1:
                 await self._inject_fault(connection)
-            self.finding = self._inspect(method, answer, call, warnings)
+            self.finding = self._inspect(method, answer, call)
             if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
-                self.finding = await self._output_fault(connection, answer.values["result"], call.timeout, warnings)
+                self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
             return answer
         finally:
-            result.progress, result.logs = call.progress, call.logs
-            result.questions = _questions(call)
-            result.stderr = tap.stderr_since(stderr_start)
+            result.activity.progress, result.activity.logs = call.progress, call.logs
+            result.activity.questions = _questions(call)
+            result.activity.stderr = tap.stderr_since(stderr_start)
             if call.left_out:
                 flood = f"the server flooded the step with notifications: the last {call.left_out:,} were not kept"
-                warnings.append(f"{flood}, and checks on 'logs' or 'progress' do not see them")
-            found = tap.take_findings()
-            self.violations += found.violations
-            result.warnings = list(dict.fromkeys([*result.warnings, *found.warnings, *warnings]))
+                message = f"{flood}, and checks on 'logs' or 'progress' do not see them"
+                self._warn(WarningCode.FLOODED, message, "Have the server send fewer, or raise its 'log_level'.")
+            self.warnings += state.pool.take_warnings(self._key)
+
+    def _warn(self, code: WarningCode, message: str, hint: str) -> None:
+        self.warnings.append(Problem.warning(code, message, hint))
 
     async def _prepare_other(self, connection: Connection, timeout: float) -> tuple[str, JsonObject]:
         arguments = self._arguments
@@ -127,57 +116,58 @@ class ServerCall:
                 return "resources/read", {"uri": self._target}
             case PromptGet():
                 # The protocol takes only text here.
-                self._result.args = {name: str(as_text(value)) for name, value in (arguments or {}).items()}
-                return "prompts/get", {"name": self._target, "arguments": self._result.args}
+                self._result.request.args = {name: str(as_text(value)) for name, value in (arguments or {}).items()}
+                return "prompts/get", {"name": self._target, "arguments": self._result.request.args}
             case Listing():
                 return LISTS[self._target].method, {}
-        self._result.args = params = coerce(arguments, {})
+        self._result.request.args = params = coerce(arguments, {})
         if self._is_guarded and self._target not in _READING_METHODS and not self._target.endswith("/list"):
             refresh = tools_have_expired(connection)
             tools = await known_tools(connection, timeout, refresh=refresh) if self._target == "tools/call" else {}
             if not is_read_only(tools.get(str(params.get("name")))):
-                raise RefusedError(f"'{self._target}' is not known to be read-only", self._state)
+                raise RefusedError(f"'{self._target}' is not known to be read-only", self._safe_wording)
         return self._target, params
 
-    async def _prepare_tool(self, connection: Connection, timeout: float, warnings: list[str]) -> None:
+    async def _prepare_tool(self, connection: Connection, timeout: float) -> None:
         refresh = self._is_guarded and tools_have_expired(connection)
         self._list_may_be_old = connection.known_tools is not None and not refresh
         try:
             tools = await known_tools(connection, timeout, refresh=refresh)
             try:
-                warnings += self._hold_against(tools)
+                self.warnings += self._hold_against(tools)
             except PrecheckError:
                 if not self._list_may_be_old:
                     raise
                 self._list_may_be_old = False
                 # Not every server says when its tools change.
-                warnings += self._hold_against(await known_tools(connection, timeout, refresh=True))
+                self.warnings += self._hold_against(await known_tools(connection, timeout, refresh=True))
         except (RpcError, NoAnswerError) as error:
             if isinstance(error, ConnectionLostError):
                 raise
             if self._is_guarded:
-                raise RefusedError(f"the tools could not be listed ({error.message})", self._state) from None
-            warnings.append(f"the call was not prechecked, because the tools could not be listed: {error.message}")
-            self._result.args = coerce(self._arguments, {})
+                raise RefusedError(f"the tools could not be listed ({error.message})", self._safe_wording) from None
+            message = f"the call was not prechecked, because the tools could not be listed: {error.message}"
+            self._warn(WarningCode.NOT_CHECKED, message, "Have the server answer 'tools/list'.")
+            self._result.request.args = coerce(self._arguments, {})
 
-    def _hold_against(self, tools: dict[str, JsonObject]) -> list[str]:
+    def _hold_against(self, tools: dict[str, JsonObject]) -> list[Problem]:
         step = self._step
         self._tool = tool = tools.get(self._target)
-        self._result.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
+        self._result.request.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
         precheck = not step.expects_error if step.precheck is None else step.precheck
         if precheck and tool is None:
             raise unknown_tool(self._target, tools)
         if self._is_guarded and not is_read_only(tool):
-            raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true", self._state)
+            raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true", self._safe_wording)
         if step.precheck is None and not precheck:
-            return wrong_reasons_to_fail(self._target, tools, self._result.args)
+            return wrong_reasons_to_fail(self._target, tools, self._result.request.args)
         if tool and precheck == ONLY_REQUIRED:
-            check_required(tool, self._result.args)
+            check_required(tool, self._result.request.args)
             return []
-        return check_arguments(tool, self._result.args, self._state.validators) if precheck and tool else []
+        return check_arguments(tool, self._result.request.args, self._state.validators) if precheck and tool else []
 
     async def _exchange(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
-        self._result.sent = True
+        self._result.request.sent = True
         started = time.perf_counter()
         try:
             if isinstance(self._action, Listing):
@@ -193,16 +183,16 @@ class ServerCall:
                 raise UnansweredQuestionError(error.message, error.hint) from None
             raise
         finally:
-            self._result.duration_ms = (time.perf_counter() - started) * 1000
+            self._result.timing.duration_ms = (time.perf_counter() - started) * 1000
         values = answer.values
-        values["duration_ms"], values["questions"] = self._result.duration_ms, _questions(call)
+        values["duration_ms"], values["questions"] = self._result.timing.duration_ms, _questions(call)
         values["progress"], values["logs"] = call.progress, call.logs
         return answer
 
     async def _list(self, connection: Connection, call: Call) -> Answer:
         items: list[Json] = []
         if warning := await read_list(connection, self._target, call, items):
-            connection.tap.warn(warning)
+            self._warn(WarningCode.INCOMPLETE_LIST, warning, "Mend the server's paging.")
         return Answer(make_values({LISTS[self._target].field: items}, to_json(items), items))
 
     async def _inject_fault(self, connection: Connection) -> None:
@@ -212,21 +202,20 @@ class ServerCall:
             f"the answer was lost, as 'fault: {self._step.fault}' asks", "Add 'retry' to send it again."
         )
 
-    def _inspect(self, method: str, answer: Answer, call: Call, warnings: list[str]) -> str | None:
+    def _inspect(self, method: str, answer: Answer, call: Call) -> str | None:
         if question := _unanswered(call):
             self._result.hint = _ANSWER_HINTS[question.kind]
             return _quoted(question)
         if self._answers:
-            unused = self._answers.keys() - {question.kind for question in call.questions}
-            warnings += [f"the step has answers for {kind}, but the server asked nothing" for kind in unused]
+            for kind in self._answers.keys() - {question.kind for question in call.questions}:
+                message = f"the step has answers for {kind}, but the server asked nothing"
+                self._warn(WarningCode.UNUSED_ANSWERS, message, "Remove them, or find out why it no longer asks.")
         result = answer.values["result"]
         if result is None or isinstance(self._action, Listing):
             return None
         return result_fault(method, result)
 
-    async def _output_fault(
-        self, connection: Connection, result: JsonObject, timeout: float, warnings: list[str]
-    ) -> str | None:
+    async def _output_fault(self, connection: Connection, result: JsonObject, timeout: float) -> str | None:
         assert self._tool is not None
         try:
             fault = output_fault(self._tool, result, self._state.validators)
@@ -236,14 +225,15 @@ class ServerCall:
                         return output_fault(latest, result, self._state.validators)
             return fault
         except UnusableSchemaError as error:
-            warnings.append(f"the result was not checked, because the outputSchema is unusable: {error.message}")
+            message = f"the result was not checked, because the outputSchema is unusable: {error.message}"
+            self._warn(WarningCode.NOT_CHECKED, message, "Mend the tool's outputSchema.")
             return None
 
     def _report_progress(self, report: JsonObject) -> None:
-        self._state.emit(StepProgressed(self._state.result, self._result, self._state.masker.value(report)))
+        self._state.emit(StepProgressed(self._state.result, self._result, report))
 
     def _answerer(self) -> Answerer | None:
-        asker = self._state.options.asker
+        asker = self._state.options.asking.asker
         if not self._answers:
             return asker
         # A lone answer serves every question of its kind; a list serves one each, in turn.

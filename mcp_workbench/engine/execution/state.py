@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.transport.process import happens_within
 from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.engine.assertions.baselines import InlineBaselines
@@ -23,6 +24,8 @@ from mcp_workbench.engine.results import RunResult, Status, StepResult
 
 @dataclass
 class RunState:
+    """What all the steps of one run share: its options, its servers, its secrets and its result so far."""
+
     options: RunOptions
     result: RunResult
     emit: Listener
@@ -93,11 +96,10 @@ class RunState:
             self.masker.add(list(possible_secrets(variables | {"env": None})))
 
     def finish(self, step: StepResult) -> StepResult:
-        if step.started_ms:
-            step.elapsed_ms = (time.perf_counter() - self.started) * 1000 - step.started_ms
+        if step.timing.started_ms:
+            step.timing.elapsed_ms = (time.perf_counter() - self.started) * 1000 - step.timing.started_ms
         if step.status is not Status.PASSED:
             self.all_passed_so_far = False
-        step.mask(self.masker)
         self.result.steps.append(step)
         self.emit(StepFinished(self.result, step))
         return step
@@ -118,6 +120,8 @@ class RunState:
 
 
 class Place(NamedTuple):
+    """Where in a run one step stands, and what it inherits from the steps around it."""
+
     collection: Collection
     """The file that the step is written in."""
     scope: Scope
@@ -133,6 +137,7 @@ class Place(NamedTuple):
     server: str | None = None
     allow_destructive: bool = False
     ignore_errors: bool = False
+    allowed_warnings: frozenset[str] = frozenset()
     stop_on_failure: bool = False
     cleaning_up: bool = False
     """Inside `always`, where an interruption stops nothing."""
@@ -142,9 +147,17 @@ class Place(NamedTuple):
     def enter(self, *keys: str | int, order: int) -> "Place":
         return self._replace(address=self.address + keys, order=(*self.order, order))
 
+    def warnings_for(self, step: Step, found: Iterable[Problem]) -> list[Problem]:
+        """Without repeats and those that are allowed. One that has no position gets the step's."""
+        allowed, here = self.allowed_warnings.union(self.collection.allow_warnings), step.origin.position()
+        placed = (
+            (warning, warning.position or here) for warning in dict.fromkeys(found) if warning.code not in allowed
+        )
+        return [replace(warning, position=at and replace(at, source_line="")) for warning, at in placed]
+
     def blank_result(self, step: Step) -> StepResult:
         name = step.label + "".join(f" [{turn}]" for turn in self.turns) if self.turns else step.label
         file, line = self.collection.file, step.origin.line
         result = StepResult(name, step.action.kind, step.id, file, line, self.address, self.order, self.stream)
-        result.target = step.target
+        result.request.target = step.target
         return result

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable
 
 from mcp_workbench.client.call import Call
-from mcp_workbench.client.precheck import PrecheckError
 from mcp_workbench.client.protocol.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
 from mcp_workbench.client.transport.process import describe_exit
 from mcp_workbench.collection.dialects.wording import reworded
@@ -21,42 +20,20 @@ from mcp_workbench.engine.assertions.baselines import content_blocks
 from mcp_workbench.engine.assertions.checks import evaluate_check
 from mcp_workbench.engine.assertions.narrowing import narrowed
 from mcp_workbench.engine.events import StepRetrying, StepStarted
-from mcp_workbench.engine.execution.pool import StillUnreachableError
-from mcp_workbench.engine.execution.server_call import RefusedError, ServerCall, UnansweredQuestionError, timing
+from mcp_workbench.engine.execution.server_call import ServerCall
 from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.execution.time_limits import time_limits
+from mcp_workbench.engine.execution.verdicts import OverdueError, RefusedError, fail_for_warnings, record_error
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.paths import NoMatchError
-from mcp_workbench.engine.expressions.scope import Absent, UnavailableError, UnknownNameError
+from mcp_workbench.engine.expressions.scope import Absent, UnavailableError
 from mcp_workbench.engine.expressions.uses import needs_of_checks
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
-from mcp_workbench.engine.results import CheckResult, Status, StepResult
+from mcp_workbench.engine.results import Cause, CheckResult, Reply, Status, StepResult
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
 
 _NO_RETRY = Retry(retries=0)
 _MAX_RETRY_AFTER = 60.0
-
-
-def record_error(result: StepResult, error: WorkbenchError) -> None:
-    result.message, result.hint = error.message, error.hint
-    if isinstance(error, UnavailableError):
-        result.status = Status.SKIPPED
-    elif isinstance(error, PrecheckError | UnansweredQuestionError):
-        result.status = Status.FAILED
-    else:
-        result.status = Status.ERROR
-    if isinstance(error, NoAnswerError | UnknownNameError):
-        result.exit_code = error.exit_code
-    if isinstance(error, NoAnswerError):
-        result.stderr = error.stderr or result.stderr
-        result.is_aftermath = isinstance(error, StillUnreachableError)
-
-
-def fail_for_violations(result: StepResult, violations: list[str]) -> None:
-    """`--strict`. A step that went wrong anyway keeps its own reason, and a later attempt makes up for nothing."""
-    if violations and not result.went_wrong:
-        result.status, result.message = Status.FAILED, violations[0]
-        result.hint = "Without --strict, this is a warning. --trace shows what the server sent."
-        result.warnings = [warning for warning in result.warnings if warning != violations[0]]
 
 
 def withhold(step: Step, place: Place, absent: Absent, *, overwrite: bool) -> None:
@@ -70,23 +47,25 @@ def withhold(step: Step, place: Place, absent: Absent, *, overwrite: bool) -> No
 
 
 class StepRunner:
+    """Runs one turn of a step that holds no others: its attempts, its checks and its captures."""
+
     def __init__(self, step: Step, place: Place, state: RunState, included: Answer | None = None) -> None:
         """`included` is the outcome of the file that an `include` step has run."""
         self._step, self._place, self._state, self._included = step, place, state, included
+        self._limits = time_limits(step, state.options.policy.timeout, place.collection.defaults)
         self._call: ServerCall | None = None
+        self._argv: list[str] = []
         self._answer: Answer | None = None
         self._captures: JsonObject = {}
         self._snapshot_key: str | None = None
         self._compares_baseline = False
         self._baseline_check: CheckResult | None = None
         self._not_narrowed: CheckResult | None = None
-        self._only_checks_failed = False
         self.result = place.blank_result(step)
 
     async def run(self) -> StepResult:
         result, state = self.result, self._state
-        result.started_ms = (time.perf_counter() - state.started) * 1000
-        result.name = state.masker.text(result.name)
+        result.timing.started_ms = (time.perf_counter() - state.started) * 1000
         state.emit(StepStarted(state.result, result))
         task = asyncio.current_task()
         assert task is not None
@@ -102,11 +81,14 @@ class StepRunner:
             if task in state.interruptible or not state.result.interrupted or self._place.cleaning_up:
                 raise
             task.uncancel()
-            result.status, result.message, result.exit_code = Status.ERROR, "interrupted", ExitCode.INTERRUPTED
+            result.conclude(Status.ERROR, Cause.INTERRUPTED, "interrupted", result.hint)
+            result.exit_code = ExitCode.INTERRUPTED
         finally:
             state.interruptible.discard(task)
-        if state.options.strict and self._call:
-            fail_for_violations(result, self._call.violations)
+        if self._call and self._call.warnings:
+            result.warnings = self._place.warnings_for(self._step, self._call.warnings)
+            if state.options.policy.strict:
+                fail_for_warnings(result)
         self._publish()
         return state.finish(result)
 
@@ -117,7 +99,7 @@ class StepRunner:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout_at(due):
                     return await self._attempts(self._prepare())
-        raise WorkbenchError(
+        raise OverdueError(
             f"stream '{stream.id}' did not finish within {format_duration(stream.deadline or 0)}",
             "It was cancelled. Give the stream longer if it needs it.",
         )
@@ -134,26 +116,28 @@ class StepRunner:
         action = step.action
         by_option = step.snapshot is None and isinstance(action, ServerAction)
         if step.baseline is not None and by_option:
-            self._compares_baseline = state.options.snapshot_all or state.options.update_snapshots
-        elif step.snapshot not in (None, False) or (by_option and state.options.snapshot_all):
+            self._compares_baseline = state.options.snapshots.every_call or state.options.snapshots.update
+        elif step.snapshot not in (None, False) or (by_option and state.options.snapshots.every_call):
             self._snapshot_key = state.masker.text(state.snapshots.key(step, place.turns))
         if isinstance(action, ServerAction):
-            self._call = ServerCall(step, action, place, state, self.result)
+            self._call = ServerCall(step, action, self._limits, place, state, self.result)
             return self._call.attempt
         if isinstance(action, Exec):
-            if state.options.safe and not place.allow_destructive:
-                raise RefusedError("'exec' runs a program", state)
-            self.result.args = [str(as_text(word)) for word in place.scope.fill(action.words)]
-            state.masker.add(list(secrets_in_arguments(self.result.args)))
+            if state.options.policy.safe and not place.allow_destructive:
+                raise RefusedError("'exec' runs a program", state.options.policy.safe_wording)
+            self.result.request.args = self._argv = [str(as_text(word)) for word in place.scope.fill(action.words)]
+            state.masker.add(list(secrets_in_arguments(self._argv)))
             return self._exec
         return self._local
 
     async def _exec(self) -> Answer:
-        self.result.sent = True
-        clock = Call(*timing(self._step, self._place, self._state))
-        answer = await run_program(self.result.args, self._place.scope.folder, self._place.scope.environ, clock)
-        self.result.duration_ms = answer.values["duration_ms"]
-        self.result.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[-STDERR_TAIL:]
+        self.result.request.sent = True
+        clock = Call(*self._limits)
+        answer = await run_program(self._argv, self._place.scope.folder, self._place.scope.environ, clock)
+        self.result.timing.duration_ms = answer.values["duration_ms"]
+        self.result.activity.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[
+            -STDERR_TAIL:
+        ]
         return answer
 
     async def _local(self) -> Answer:
@@ -164,7 +148,7 @@ class StepRunner:
                 return Answer(values, values["is_error"])
             case Sleep(seconds):
                 await asyncio.sleep(seconds)
-                self.result.duration_ms = seconds * 1000
+                self.result.timing.duration_ms = seconds * 1000
             case Assign(expressions):
                 for name, expression in expressions.items():
                     scope.variables[name] = self._captures[name] = cel.evaluate(
@@ -180,11 +164,9 @@ class StepRunner:
         retry = self._step.retry or (self._place.collection.defaults.retry if repeatable else None) or _NO_RETRY
         pause = retry.delay
         while True:
-            result.attempts += 1
+            result.timing.attempts += 1
             result.status, result.message, result.hint, result.exit_code = Status.PASSED, None, None, ExitCode.FAILED
-            result.checks, result.answered, self._answer = (), False, None
-            result.output, result.text, result.result, result.error = None, "", None, None
-            self._only_checks_failed = False
+            result.cause, result.checks, result.reply, self._answer = None, (), Reply(), None
             asked_for = 0.0
             try:
                 self._judge(await attempt())
@@ -194,27 +176,24 @@ class StepRunner:
             unmet = self._reason_to_repeat(retry)
             if unmet is None:
                 return
-            if result.attempts > retry.retries or result.is_aftermath:
+            if result.timing.attempts > retry.retries or result.is_aftermath:
                 if retry.until and self._answer:
                     also = f"; last time, {result.message}" if result.message not in (None, unmet) else ""
-                    result.status, result.message = (
-                        Status.FAILED,
-                        f"after {plural(result.attempts, 'attempt')}, {unmet}{also}",
-                    )
-                    result.hint = result.hint or "Allow more 'retries', or a longer 'delay'."
+                    message = f"after {plural(result.timing.attempts, 'attempt')}, {unmet}{also}"
+                    hint = result.hint or "Allow more 'retries', or a longer 'delay'."
+                    result.conclude(Status.FAILED, Cause.UNTIL, message, hint)
                 return
             pause = pause if retry.max_delay is None else min(pause, retry.max_delay)
             wait = max(pause, min(asked_for, _MAX_RETRY_AFTER if retry.max_delay is None else retry.max_delay))
-            state.emit(StepRetrying(state.result, result, state.masker.text(unmet), wait))
+            state.emit(StepRetrying(state.result, result, unmet, wait))
             await asyncio.sleep(wait)
             pause *= retry.backoff
 
     def _reason_to_repeat(self, retry: Retry) -> str | None:
         if retry.until and self._answer:
             return self._unmet(retry.until)
-        return (
-            self.result.message if self.result.went_wrong and (retry.checks or not self._only_checks_failed) else None
-        )
+        is_worth_it = self.result.went_wrong and (retry.checks or self.result.cause is not Cause.CHECK)
+        return self.result.message if is_worth_it else None
 
     def _unmet(self, until: str) -> str | None:
         assert self._answer is not None
@@ -232,9 +211,8 @@ class StepRunner:
         step, result, scope = self._step, self.result, self._place.scope
         answer, self._not_narrowed = narrowed(step, whole, scope)
         self._answer, values = answer, answer.values
-        result.answered = not isinstance(step.action, Sleep)
-        result.output, result.text = values["output"], values["text"]
-        result.result, result.error = values["result"], values["error"]
+        is_answer = not isinstance(step.action, Sleep)
+        result.reply = Reply(is_answer, values["output"], values["text"], values["result"], values["error"])
         unexpected_error = answer.is_error and not self._accepts_error(values)
         if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
             self._state.guess_secrets(step, values["output"])
@@ -246,7 +224,7 @@ class StepRunner:
         if self._compares_baseline and is_comparable:
             blocks = self._state.masker.value(content_blocks(step, whole, answer))
             self._baseline_check = self._state.baselines.compare(
-                step, blocks, update=self._state.options.update_snapshots
+                step, blocks, update=self._state.options.snapshots.update
             )
             checks.append(self._baseline_check)
         if self._snapshot_key and is_comparable:
@@ -256,34 +234,37 @@ class StepRunner:
         result.checks = checks if unexpected_error else [*checks, *missed_captures]
         failed = [check for check in result.checks if not check.passed]
         finding = self._call.finding if self._call else None
-        if finding or unexpected_error:
-            result.status, result.message = Status.FAILED, finding or self._describe_error(values)
+        if finding:
+            result.conclude(Status.FAILED, Cause.BAD_ANSWER, finding, result.hint)
+        elif unexpected_error:
+            result.conclude(Status.FAILED, Cause.ERROR_ANSWER, *self._describe_error(values))
         elif failed:
-            result.status = Status.FAILED if any(check.status is Status.FAILED for check in failed) else Status.ERROR
-            result.message = failed[0].message + (f" (and {len(failed) - 1} more)" if len(failed) > 1 else "")
-            self._only_checks_failed = True
+            status = Status.FAILED if any(check.status is Status.FAILED for check in failed) else Status.ERROR
+            more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
+            result.conclude(status, Cause.CHECK, failed[0].message + more)
 
     def _accepts_error(self, values: JsonObject) -> bool:
         step = self._step
         allowed = step.allow_error == "any" or (step.allow_error == "tool" and values["error"] is None)
         return allowed or step.expects_error or isinstance(step.action, FromStep)
 
-    def _describe_error(self, values: JsonObject) -> str:
+    def _describe_error(self, values: JsonObject) -> tuple[str, str | None]:
+        """A message and a hint."""
         if isinstance(self._step.action, Exec):
-            return f"the program {describe_exit(values['result']['exit_code'])}"
+            return f"the program {describe_exit(values['result']['exit_code'])}", None
         error = values["error"]
         if error and error.get("code") == VISIT_NEEDED:
             visits = as_list(as_object(error.get("data")).get("elicitations"))
             urls = ", ".join(str(as_object(visit).get("url")) for visit in visits)
-            self.result.hint = f"The server wants a person to visit {urls or 'a page'} first. Then call it again."
+            hint = f"The server wants a person to visit {urls or 'a page'} first. Then call it again."
         elif (error and error.get("code") == MISSING_CAPABILITY) or any(
             word in values["text"].lower() for word in ("elicit", "sampling")
         ):
-            self.result.hint = "If the server has a question to ask, script the reply with 'answers'."
+            hint = "If the server has a question to ask, script the reply with 'answers'."
         else:
-            self.result.hint = "If that is what should happen, expect 'is_error: true'."
+            hint = "If that is what should happen, expect 'is_error: true'."
         what = f"the server answered with error {error.get('code')}" if error else "the tool reported an error"
-        return f"{what}: {values['text']}" if values["text"] else what
+        return f"{what}: {values['text']}" if values["text"] else what, hint
 
     def _capture(self, answer: Answer) -> list[CheckResult]:
         self._state.learn_captured_secrets(self._step, self._place.scope, answer.values)

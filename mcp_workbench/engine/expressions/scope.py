@@ -55,6 +55,8 @@ def unknown_environment(collection: Collection, name: str) -> WorkbenchError:
 
 
 class Scope:
+    """The variables and earlier answers that a step can see, and the filling of templates from them."""
+
     def __init__(self, folder: Path, environ: Mapping[str, str], temporary_folder: Callable[[], str]) -> None:
         self.folder = folder
         self.environ = environ

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.precheck import missing_arguments, misspelt, unknown_tool
+from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.model import ONLY_REQUIRED, Collection, PromptGet, Step, ToolCall
 from mcp_workbench.collection.templates import has_template, texts_in
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
@@ -34,7 +36,7 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
             is_own = step in own
             as_sent = _as_sent(step, collection, scope) if is_own else step
             problems += step_problems(as_sent, catalogs[key], scope if is_own else None)
-    return problems
+    return without_allowed(problems, collection)
 
 
 def _as_sent(step: Step, collection: Collection, scope: Scope) -> Step:
@@ -72,20 +74,23 @@ def _tool_problems(step: Step, call: ToolCall, tools: dict[str, JsonObject], sco
     try:
         violations = SchemaValidator(schema).violations(arguments)
     except UnusableSchemaError as error:
-        yield at.problem(
-            f"the arguments cannot be checked: {error.message}", "Mend the tool's inputSchema.", severity="warning"
+        yield at.warning(
+            WarningCode.NOT_CHECKED, f"the arguments cannot be checked: {error.message}", "Mend the tool's inputSchema."
         )
         return
     is_sent = step.precheck == ONLY_REQUIRED and not missing_arguments(tool, arguments)
     for violation in () if is_sent and step.expects_error else violations:
-        if not _is_under(violation.path, unknown) or violation.message == "is not allowed":
+        if not _is_under(violation.path, unknown) or violation.is_about_key:
             hint = violation.hint or f"'workbench inspect {step.origin.source.name}' shows what it takes."
             message = f"for '{call.target}', {violation.describe('args')}"
-            yield at.child(*violation.path).problem(message, hint, severity="warning" if is_sent else "error")
+            place = at.child(*violation.path)
+            yield (
+                place.warning(WarningCode.INVALID_ARGUMENT, message, hint) if is_sent else place.problem(message, hint)
+            )
     if not violations:
         for name, meant in misspelt(tool, arguments):
             message = f"'{call.target}' has no parameter '{name}'"
-            yield at.child(name).problem(message, f"Did you mean '{meant}'?", key=True, severity="warning")
+            yield at.child(name).warning(WarningCode.UNKNOWN_ARGUMENT, message, f"Did you mean '{meant}'?", key=True)
 
 
 def _is_under(path: KeyPath, places: list[KeyPath]) -> bool:
@@ -122,4 +127,4 @@ def _prompt_problems(step: Step, get: PromptGet, prompts: dict[str, JsonObject])
             yield at.problem(f"the prompt '{get.target}' requires the argument '{name}'", "Add it to 'args'.")
         for name in get.args.keys() - declared.keys():
             message = f"the prompt '{get.target}' has no argument '{name}'"
-            yield at.child(name).problem(message, suggest(name, declared), key=True, severity="warning")
+            yield at.child(name).warning(WarningCode.UNKNOWN_ARGUMENT, message, suggest(name, declared), key=True)

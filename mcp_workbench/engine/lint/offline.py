@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import (
     VALUE_NAMES,
@@ -19,6 +20,7 @@ from mcp_workbench.collection.model import (
     waves,
 )
 from mcp_workbench.collection.templates import has_template, shell_misuse
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
@@ -36,8 +38,8 @@ def lint(
 ) -> list[Problem]:
     """For a run, what the run will miss is an error. Otherwise it may yet be supplied, and is at most a warning."""
     linter = _Linter(collection, options, for_run, chosen)
-    linter.file(collection, set(options.variables), optional=False)
-    return in_file_order(linter.problems)
+    linter.file(collection, set(options.inputs.variables), optional=False)
+    return in_file_order(without_allowed(linter.problems, collection))
 
 
 @dataclass
@@ -58,7 +60,8 @@ class _Known:
 
 class _Linter:
     def __init__(self, root: Collection, options: RunOptions, for_run: bool, chosen: set[Step] | None) -> None:
-        self.root, self.options, self.for_run, self.chosen = root, options, for_run, chosen
+        self.root, self.inputs, self.for_run, self.chosen = root, options.inputs, for_run, chosen
+        self.has_replacement = options.servers.replacement is not None
         self.problems: list[Problem] = []
         self.checked_servers: set[str] = set()
         self.root_known = _Known(root, set())
@@ -85,8 +88,8 @@ class _Linter:
             if not name.startswith("env.") and name not in everything:
                 hint = suggest(name, everything, "The variables are") or "Write env.NAME for an environment variable."
                 self.problems.append(
-                    at.child("secrets", index).problem(
-                        f"no variable is named '{name}', so nothing is masked for it", hint, severity="warning"
+                    at.child("secrets", index).warning(
+                        WarningCode.UNKNOWN_SECRET, f"no variable is named '{name}', so nothing is masked for it", hint
                     )
                 )
         if collection.defaults.retry and collection.defaults.retry.until:
@@ -107,10 +110,12 @@ class _Linter:
             ]
 
     def _gap(self, at: Origin, message: str, hint: str | None) -> None:
-        self.problems.append(at.problem(message, hint, severity="error" if self.for_run else "warning"))
+        self.problems.append(
+            at.problem(message, hint) if self.for_run else at.warning(WarningCode.INCOMPLETE, message, hint)
+        )
 
     def _variables(self, collection: Collection, given: set[str], known: _Known) -> None:
-        at, picked = collection.origin, self.options.environment
+        at, picked = collection.origin, self.inputs.environment
         if picked and collection is self.root and picked not in collection.environments:
             self.problems += unknown_environment(collection, picked).problems
         active = [name for name in collection.environments if name == picked or not (picked or self.for_run)]
@@ -149,7 +154,7 @@ class _Linter:
     def _step(self, step: Step, known: _Known) -> None:
         at, problems = step.origin, self.problems
         if isinstance(line := as_object(at.value).get("exec"), str) and (misuse := shell_misuse(line)):
-            problems.append(at.child("exec").problem(misuse.message, misuse.hint, severity="warning"))
+            problems.append(at.child("exec").warning(WarningCode.SHELL_SYNTAX, misuse.message, misuse.hint))
         if step.loop is not None:
             self.uses(template_uses(at.child("loop"), problems), known)
             known.variables.add("item")
@@ -194,7 +199,7 @@ class _Linter:
     def _action(self, step: Step, known: _Known) -> None:
         action = step.action
         if isinstance(action, ServerAction):
-            if not self.root.servers and not self.options.server and "" not in self.checked_servers:
+            if not self.root.servers and not self.has_replacement and "" not in self.checked_servers:
                 self.checked_servers.add("")
                 self._gap(
                     step.origin,
@@ -224,7 +229,7 @@ class _Linter:
 
     def _server(self, key: str, known: _Known) -> None:
         """A server's templates are filled when it is first used."""
-        replaced = self.options.server and key == next(iter(self.root.servers), None)
+        replaced = self.has_replacement and key == next(iter(self.root.servers), None)
         if (
             key in self.root.servers
             and key not in self.checked_servers
@@ -309,10 +314,14 @@ class _Linter:
             )
         for keyword, meant in misspelt_keywords(operators.get("schema")):
             message = f"'{keyword}' is no JSON Schema keyword, so it checks nothing"
-            self.problems.append(at.child("schema").problem(message, f"Did you mean '{meant}'?", severity="warning"))
+            self.problems.append(
+                at.child("schema").warning(WarningCode.CANNOT_FAIL, message, f"Did you mean '{meant}'?")
+            )
         if operators.get("contains") in ("", {}):
             self.problems.append(
-                at.child("contains").problem("everything contains this", "Write what to look for.", severity="warning")
+                at.child("contains").warning(
+                    WarningCode.CANNOT_FAIL, "everything contains this", "Write what to look for."
+                )
             )
         slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
         if slip:
@@ -322,7 +331,7 @@ class _Linter:
                 else f"For an item of a list, write [{slip}]."
             )
             message = f"'.{slip}' matches only an object's key; to mean that, write ['{slip}']"
-            self.problems.append(at.child("path").problem(message, hint, severity="warning"))
+            self.problems.append(at.child("path").warning(WarningCode.DOUBTFUL_PATH, message, hint))
 
     def uses(self, uses: Iterable[Use], known: _Known, *, values: bool = False) -> None:
         for use in uses:
@@ -331,7 +340,7 @@ class _Linter:
     def use(self, use: Use, known: _Known, *, values: bool = False) -> None:
         name, at = use.name, use.at
         if use.kind == "env":
-            if name not in self.options.environ and not known.optional:
+            if name not in self.inputs.environ and not known.optional:
                 error = unset_variable(name)
                 self._gap(at, error.message, error.hint)
         elif use.kind == "step":
@@ -344,7 +353,7 @@ class _Linter:
             # The other tools have no value but `output` for a variable to hide.
             if use.in_cel and name in (("output",) if known.collection.dialect else VALUE_NAMES):
                 message = f"'{name}' here is your variable, not the answer's {name}"
-                self.problems.append(at.problem(message, "Rename the variable.", severity="warning"))
+                self.problems.append(at.warning(WarningCode.HIDDEN_VALUE, message, "Rename the variable."))
         elif name not in BUILT_INS and not (values and name in VALUE_NAMES):
             self.problems.append(at.problem(f"the variable '{name}' is not set", self._variable_advice(use, known)))
 
@@ -369,7 +378,7 @@ class _Linter:
             return (
                 f"For an earlier answer, write steps.{name}.output." if name in known.ids else f"Write steps.ID.{name}."
             )
-        if name in self.options.environ:
+        if name in self.inputs.environ:
             return f"For the environment variable, write env.{name}."
         if similar := nearest(name, [*known.variables, *BUILT_INS, *(VALUE_NAMES if use.in_cel else ())]):
             return f"Did you mean '{similar}'?"

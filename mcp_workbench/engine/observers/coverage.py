@@ -11,7 +11,11 @@ from mcp_workbench.engine.results import Listed, RunResult
 def uses_in_run(run: RunResult, key: str | None = None) -> Iterator[Use]:
     """What a run sent to the server with this key, or to any."""
     for step in run.steps:
-        if step.sent and key in (None, step.server) and (use := use_of(step.type, step.target, step.args)):
+        if (
+            step.request.sent
+            and key in (None, step.request.server)
+            and (use := use_of(step.type, step.request.target, step.request.args))
+        ):
             yield use
 
 

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from mcp_workbench import __version__
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.extras import extra_hint
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine import events
-from mcp_workbench.engine.results import NOT_SELECTED, Report, RunResult, Status, StepResult
+from mcp_workbench.engine.results import Cause, Report, RunResult, Status, StepResult
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -36,7 +37,7 @@ def start_tracing(environ: Mapping[str, str], masker: Masker, report: Report) ->
         hint = extra_hint("otel")
     except ValueError as error:
         message, hint = f"no spans are exported: {error}", "Check the OTEL_ variables."
-    report.warnings.append(Problem(masker.text(message), hint, severity="warning"))
+    report.warnings.append(Problem.warning(WarningCode.NOT_EXPORTED, masker.text(message), hint))
     return None
 
 
@@ -91,7 +92,7 @@ class Tracer:
             case events.StepStarted(run, step):
                 opened = self._start(step, self._spans[id(run)].span)
                 opened.token = context.attach(trace.set_span_in_context(opened.span))
-            case events.StepFinished(run, step) if step.message != NOT_SELECTED:
+            case events.StepFinished(run, step) if step.cause is not Cause.NOT_SELECTED:
                 opened = self._spans.get(id(step)) or self._start(step, self._spans[id(run)].span)
                 opened.ended = time.time_ns()
                 if opened.token:
@@ -134,7 +135,7 @@ class Tracer:
         if not delivered:
             message = self._masker.text(f"the spans could not be sent to {self._endpoint}")
             hint = "Check that it takes OTLP over HTTP, usually on port 4318. gRPC is not supported."
-            self._report.warnings.append(Problem(message, hint, severity="warning"))
+            self._report.warnings.append(Problem.warning(WarningCode.NOT_EXPORTED, message, hint))
 
     def _clean(self, text: str) -> str:
         return safe(one_line(self._masker.text(text), 500))
@@ -149,12 +150,12 @@ def _described(subject: RunResult | StepResult) -> tuple[str, dict[str, str | in
         return subject.title, common | {"workbench.run.id": subject.run_id}, failure
     attributes = {
         "code.line.number": subject.line,
-        "gen_ai.tool.name": subject.target if subject.type == "tool" else None,
+        "gen_ai.tool.name": subject.request.target if subject.type == "tool" else None,
         "workbench.step.id": subject.id,
         "workbench.step.type": subject.type,
-        "workbench.step.server": subject.server,
+        "workbench.step.server": subject.request.server,
         "workbench.step.stream": subject.stream,
-        "workbench.step.attempts": subject.attempts,
+        "workbench.step.attempts": subject.timing.attempts,
         "workbench.step.handled": subject.handled,
     }
     return subject.name, common | attributes, (subject.message or "") if subject.went_wrong else None

@@ -15,7 +15,8 @@ from mcp_workbench.core.files import read_env_file
 from mcp_workbench.core.jsonvalue import as_text
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.events import Listener
-from mcp_workbench.engine.options import RunOptions, SafeWording
+from mcp_workbench.engine.options import Inputs, RunOptions, SafeWording, ServerOptions
+from mcp_workbench.engine.options import Policy as RunPolicy
 from mcp_workbench.engine.results import RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.variables import Scope, TemporaryFolder, opening_scope
@@ -55,7 +56,11 @@ class ConfinedRunner:
         }
         hide_values(from_files, self._masker)
         environ = self._policy.basic_environ | from_files
-        return RunOptions(environ=environ, safe=not approved, safe_wording=NEEDS_APPROVAL, admit=self._admit)
+        return RunOptions(
+            Inputs(environ=environ),
+            ServerOptions(admit=self._admit),
+            policy=RunPolicy(safe=not approved, safe_wording=NEEDS_APPROVAL),
+        )
 
     def run(
         self,
@@ -76,7 +81,7 @@ class ConfinedRunner:
         # A step can send what it sees to any of the servers, so it sees only what all of them may have.
         granted = [self._targets.values(item) if isinstance(item, Target) else {} for item in found.values()]
         common = {name: value for name, value in next(iter(granted), {}).items() if all(name in own for own in granted)}
-        options = replace(options, environ={**options.environ, **common})
+        options = options.with_inputs(environ={**options.inputs.environ, **common})
         run = Run(replace(collection, servers=servers), options, listener, self._masker)
         for _, step in collection.walk():
             if isinstance(step.action, Exec) and (run.chosen is None or step in run.chosen):
@@ -97,12 +102,14 @@ class ConfinedRunner:
         text = spec.settings.strip()
         if has_template(text) and not is_url(text) and len(split_command(text)) == 1:
             with TemporaryFolder() as temporary:
-                text = escape(str(as_text(opening_scope(collection, options, self._masker, temporary).fill(text))))
+                text = escape(
+                    str(as_text(opening_scope(collection, options.inputs, self._masker, temporary).fill(text)))
+                )
         if text in registered:
             return registered[text]
         keys = parse_target(text)
         is_bare_word = keys == {"command": text} and Path(text).name == text
-        if is_bare_word and not shutil.which(text, path=options.environ.get("PATH")):
+        if is_bare_word and not shutil.which(text, path=options.inputs.environ.get("PATH")):
             self._targets.named(text)
         return replace(spec, settings=keys)
 

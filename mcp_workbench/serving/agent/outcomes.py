@@ -12,8 +12,8 @@ def step_brief(step: StepResult, *, with_output: bool = False) -> JsonObject:
     details = {
         "message": step.message,
         "handled": step.handled,
-        "warnings": list(step.warnings),
-        "output": step.output if with_output else None,
+        "warnings": [warning.message for warning in step.warnings],
+        "output": step.reply.output if with_output else None,
     }
     return {"step": step.name, "status": step.status.value, **_present(details)}
 
@@ -23,8 +23,8 @@ def failure_json(step: StepResult) -> JsonObject:
         "at": step.location,
         "hint": reworded(step.hint),
         "checks": [_check(check) for check in step.checks if not check.passed],
-        "args": step.args,
-        "stderr": list(step.stderr[-10:]),
+        "args": step.request.args,
+        "stderr": list(step.activity.stderr[-10:]),
     }
     return step_brief(step, with_output=True) | _present(details)
 

@@ -13,7 +13,7 @@ from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.events import RunEvent, RunStarted, SecretsKnown, StepFinished, StepStarted
-from mcp_workbench.engine.results import INTERRUPTED, RunResult, Status, StepResult
+from mcp_workbench.engine.results import Cause, RunResult, Status, StepResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.serving.agent.errors import STATUSES, AgentError
 from mcp_workbench.serving.agent.outcomes import failure_json
@@ -145,7 +145,7 @@ class Plan:
     def _failure(self, state: State) -> JsonObject:
         assert self.run is not None
         failures = (step for step in self.run.result.failures if step.exit_code is not ExitCode.INTERRUPTED)
-        step = min(failures, key=lambda step: step.started_ms + step.elapsed_ms, default=None)
+        step = min(failures, key=lambda step: step.timing.started_ms + step.timing.elapsed_ms, default=None)
         found: JsonObject = {}
         if step and not (state == "running" and self._may_show_secret):
             stream = list(self.streams)[int(step.address[_STREAM])]
@@ -167,7 +167,7 @@ class Plan:
         for index, stream in enumerate(self.streams.values()):
             for step in self._results_of(index):
                 if (place := int(step.address[_STEP]) - len(stream.steps)) >= 0:
-                    entry = {"stream": stream.id, "command": step.target}
+                    entry = {"stream": stream.id, "command": step.request.target}
                     if step.went_wrong:
                         critical = stream.commands[place].get("critical", True)
                         ended["failed"].append(entry | {"critical": critical, "message": step.message})
@@ -180,7 +180,10 @@ def _ending(results: list[StepResult], state: State) -> JsonObject:
     failures = [step for step in results if step.fails_run]
     if any(step.exit_code is not ExitCode.INTERRUPTED for step in failures):
         return {"state": "failed"}
-    if failures or (state == "cancelled" and any(step.message == INTERRUPTED for step in results)):
+    if failures or (
+        state == "cancelled"
+        and any(step.status is Status.SKIPPED and step.cause is Cause.INTERRUPTED for step in results)
+    ):
         return {"state": "cancelled"}
     if all(step.status is Status.SKIPPED for step in results):
         return {"state": "skipped", **({"reason": results[0].message} if results else {})}

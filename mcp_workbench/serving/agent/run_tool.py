@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mcp_workbench.collection.model import Collection
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, InvalidFileError, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import masked_problem
-from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import NOT_SELECTED, Report, Status, count_statuses
+from mcp_workbench.engine.options import RunOptions, SnapshotOptions
+from mcp_workbench.engine.results import Cause, Report, Status, count_statuses
 from mcp_workbench.engine.rows import DataRows
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.selection import Selection
@@ -23,7 +24,7 @@ from mcp_workbench.serving.agent.sizes import first_that_fit, shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, text, texts
 from mcp_workbench.serving.running import Progress
 
-INLINE_BASELINE = "inline.yaml"
+INLINE = "inline.yaml"
 
 
 @declare.tool(
@@ -74,15 +75,14 @@ async def run_collection(
     if update_snapshots and not approve_side_effects:
         raise AgentError("APPROVAL_REQUIRED", "update_snapshots rewrites files", NEEDS_APPROVAL.hint)
     default = bench.targets.named(target) if target else None
-    collection = runner.load(bench.policy.file(path or INLINE_BASELINE), yaml or None)
+    collection = runner.load(bench.policy.file(path or INLINE), yaml or None)
     options = replace(
-        runner.options(approved=approve_side_effects, env_files=env_files),
-        variables=variables or {},
-        environment=environment or None,
-        data=bench.policy.file(data) if data else None,
+        runner.options(approved=approve_side_effects, env_files=env_files)
+        .with_inputs(variables=variables or {}, environment=environment or None)
+        .with_policy(fail_fast=fail_fast)
+        .with_suite(data=bench.policy.file(data) if data else None),
         selection=Selection(frozenset(tags), frozenset(skip_tags), only),
-        fail_fast=fail_fast,
-        update_snapshots=update_snapshots,
+        snapshots=SnapshotOptions(update=update_snapshots),
     )
     report = Report(warnings=_selection_warnings(collection, options))
     rows = [options]
@@ -114,7 +114,7 @@ async def _execute(request: Request, runs: Sequence[Run], report: Report, limit:
         for run in runs:
             run.stop()
         message = f"the run was stopped after {format_duration(limit)}"
-        report.warnings.append(Problem(message, "Raise timeout_seconds, or use a plan.", severity="warning"))
+        report.warnings.append(Problem.warning(WarningCode.CUT_SHORT, message, "Raise timeout_seconds, or use a plan."))
 
     timer = asyncio.get_running_loop().call_later(limit, stop)
     try:
@@ -132,7 +132,11 @@ def _outcome(report: Report, request: Request, show_output: bool) -> JsonObject:
     for run in report.runs:
         row = {"row": run.variant} if run.variant else {}
         failures += [row | failure_json(step) for step in run.failures]
-        steps += [row | step_brief(step, with_output=show_output) for step in run.steps if step.message != NOT_SELECTED]
+        steps += [
+            row | step_brief(step, with_output=show_output)
+            for step in run.steps
+            if step.cause is not Cause.NOT_SELECTED
+        ]
     problems = [*report.warnings, *(problem for run in report.runs for problem in run.problems)]
     said = list(dict.fromkeys(problem_text(masked_problem(problem, request.masker)) for problem in problems))
     shown_failures, shown_steps = first_that_fit(failures, 14_000), first_that_fit(steps, 12_000)

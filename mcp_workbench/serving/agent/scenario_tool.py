@@ -25,11 +25,12 @@ from mcp_workbench.client.precheck import is_read_only, unknown_tool
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER, FORMAT_VERSION, Step
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, parse_json, to_json
 from mcp_workbench.core.text import one_line, plural, suggest
 from mcp_workbench.engine.analysis import lint, lint_against, parse_path
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import Inputs, RunOptions
 from mcp_workbench.engine.variables import Scope
 from mcp_workbench.schema.references import resolve
 from mcp_workbench.serving.agent import tool as declare
@@ -208,10 +209,12 @@ def _faults(steps: Json, tools: dict[str, JsonObject], catalog: Catalog) -> Iter
     except WorkbenchError as error:
         yield from (problem.message for problem in error.problems)
         return
-    problems = lint(collection, RunOptions(environ={}), for_run=True)
+    problems = lint(collection, RunOptions(Inputs(environ={})), for_run=True)
     problems += lint_against(collection, DEFAULT_SERVER, {DEFAULT_SERVER: catalog}, Scope(collection.folder, {}, str))
     yield from (
-        problem.message for problem in problems if problem.severity == "error" or "no parameter" in problem.message
+        problem.message
+        for problem in problems
+        if problem.severity == "error" or problem.code is WarningCode.UNKNOWN_ARGUMENT
     )
     for step in collection.steps:
         if re.search(r"\{\{\s*env\b", to_json(step.origin.value)):

@@ -2,19 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
-from mcp_workbench.client.precheck import SEND_ANYWAY
 from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import DEFAULT_SERVER
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.engine.results import Cause
 from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.details import attachments
 from mcp_workbench.serving.agent import tool as declare
-from mcp_workbench.serving.agent.confining import NEEDS_APPROVAL
 from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.sizes import MAX_PAYLOAD, page, shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, text, texts
@@ -105,7 +103,7 @@ async def run_target_tool(
     connection = await chosen.connections.borrow(settings, frozenset(EVERY_QUESTION), masker)
     try:
         options = confinement.options(approved=approve_side_effects)
-        options = replace(options, timeout=timeout_seconds, connections={DEFAULT_SERVER: connection})
+        options = options.with_policy(timeout=timeout_seconds).with_servers(connections={DEFAULT_SERVER: connection})
         progress = Progress(request.context, collection)
         async with progress.reported():
             result = await bench.runs.execute(confinement.run(collection, options, progress, chosen))
@@ -114,24 +112,24 @@ async def run_target_tool(
     result.mask(masker)
     confinement.require_started(result)
     (done,) = result.steps
-    if not done.sent:
+    if not done.request.sent:
         message = done.message or "the call was not sent"
-        if message.startswith(NEEDS_APPROVAL.opening):
+        if done.cause is Cause.REFUSED:
             raise AgentError("APPROVAL_REQUIRED", message, done.hint)
         if done.exit_code is ExitCode.UNREACHABLE:
             raise AgentError("TARGET_UNREACHABLE", message, done.hint)
         hint = "inspect_target shows what it takes; precheck: false sends it anyway."
-        raise WorkbenchError(message, hint if done.hint == SEND_ANYWAY else done.hint)
-    output, was_cut = shortened(done.output, MAX_PAYLOAD)
+        raise WorkbenchError(message, hint if done.cause is Cause.ARGUMENTS else done.hint)
+    output, was_cut = shortened(done.reply.output, MAX_PAYLOAD)
     extras = {
         "message": shortened(done.message, 2000)[0],
-        "error": shortened(done.error, 1000)[0],
-        "attachments": shortened(attachments(done.result), 1000)[0],
-        "warnings": shortened(list(done.warnings), 1500)[0],
-        "stderr": shortened(list(done.stderr[-_STDERR_LINES:]), 2000)[0],
+        "error": shortened(done.reply.error, 1000)[0],
+        "attachments": shortened(attachments(done.reply.result), 1000)[0],
+        "warnings": shortened([warning.message for warning in done.warnings], 1500)[0],
+        "stderr": shortened(list(done.activity.stderr[-_STDERR_LINES:]), 2000)[0],
         "truncated": was_cut,
     }
-    outcome = {"status": done.status.value, "output": output, "duration_ms": round(done.duration_ms, 1)}
+    outcome = {"status": done.status.value, "output": output, "duration_ms": round(done.timing.duration_ms, 1)}
     return outcome | {key: value for key, value in extras.items() if value}
 
 

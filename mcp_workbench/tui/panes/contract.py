@@ -286,8 +286,8 @@ class ContractView(Area):
         except WorkbenchError:
             risks.append("The server is not on this machine.")
         question = Confirm("Probe", " ".join([*risks, "It will get hundreds of odd calls."]), "Do not", "Probe it")
-        if risks and (self.workspace.options.safe or await app.ask(question) != "Probe it"):
-            if self.workspace.options.safe:
+        if risks and (self.workspace.options.policy.safe or await app.ask(question) != "Probe it"):
+            if self.workspace.options.policy.safe:
                 raise WorkbenchError(f"--safe refuses this. {risks[0]}")
             return None
         return ProbeOptions(allow=only, only=only, allow_remote=bool(risks))

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -180,7 +179,7 @@ class ExploreView(Area):
         if item and item.kind == "resources":
             return item.server, item.name
         if item and call and call.result and item.kind == "templates" and self._item_of(call) is item:
-            return item.server, call.result.target
+            return item.server, call.result.request.target
         return None
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -206,7 +205,7 @@ class ExploreView(Area):
     def _shows(self, server: LiveServer, uri: str) -> bool:
         call = self.result.call
         step = call.result if call and call.server is server else None
-        return step is not None and step.type == "resource" and step.target == uri
+        return step is not None and step.type == "resource" and step.request.target == uri
 
     def resource_updated(self, server: LiveServer, uri: str) -> None:
         if not self._updated:
@@ -243,7 +242,7 @@ class ExploreView(Area):
         if call.server.state is State.FAILED:
             raise WorkbenchError(f"{call.server.name} is down", "Go to it with Esc, and press r to restart it.")
         dialogs: list[asyncio.Task[JsonObject | None]] = []
-        options = replace(workspace.options, variables=workspace.options.variables | workspace.captured())
+        options = workspace.options.with_inputs(variables=workspace.options.inputs.variables | workspace.captured())
         self.running = run = call.prepare(options, ask, listen)
         self.result.wait()
         shell(self).clear_notifications()
@@ -259,7 +258,7 @@ class ExploreView(Area):
         if call not in workspace.calls:
             workspace.remember(call)
         self.result.show(call)
-        if call.server.needs_sign_in and call.result and not call.result.answered:
+        if call.server.needs_sign_in and call.result and not call.result.reply.received:
             question = Confirm("Sign in", f"{call.server.name} wants you to sign in for this.", "Sign in", "Not now")
             if await shell(self).ask(question) == "Sign in":
                 await sign_in(shell(self), call.server)
@@ -272,7 +271,7 @@ class ExploreView(Area):
         options = [
             (
                 f"{MARKS[call.result.status].text} {call.name}",
-                f"{time.strftime('%H:%M:%S', time.localtime(call.time))}  {to_json(call.result.args or {})[:200]}",
+                time.strftime("%H:%M:%S  ", time.localtime(call.time)) + to_json(call.result.request.args or {})[:200],
             )
             for call in calls
             if call.result
@@ -305,7 +304,7 @@ class ExploreView(Area):
     @in_background
     async def action_save_step(self) -> None:
         app, workspace, call = shell(self), self.workspace, self.result.call
-        if call is None or call.result is None or not call.result.answered:
+        if call is None or call.result is None or not call.result.reply.received:
             raise WorkbenchError("there is no answered call to save", "^R sends the form.")
         shown = self.request.item
         if shown and (shown.server, shown.name) != (call.server, call.name) and not self.result.has_focus_within:
@@ -313,7 +312,7 @@ class ExploreView(Area):
                 f"{shown.name} has not been sent", f"^R sends it. To save {call.name}, go to its result first."
             )
         earlier = workspace.calls[: workspace.calls.index(call)] if call in workspace.calls else []
-        proposal = ProposedStep(call, earlier, workspace.options.environ)
+        proposal = ProposedStep(call, earlier, workspace.options.inputs.environ)
         files = [document.name for document in workspace.documents.values()]
         path = await app.ask(SaveStepDialog(proposal, display_path(self._default_file(call)), files))
         if path is None:

@@ -121,7 +121,12 @@ class RequestPane(Pane):
     def _variables(self, item: Item) -> list[str]:
         collection = item.server.collection
         captured = (name for call in reversed(self.workspace.calls) for name in call.captures)
-        return [*captured, *self.workspace.options.variables, *(collection.vars if collection else ()), *BUILT_INS]
+        return [
+            *captured,
+            *self.workspace.options.inputs.variables,
+            *(collection.vars if collection else ()),
+            *BUILT_INS,
+        ]
 
     async def _completions(self, item: Item, name: str, typed: str) -> list[str]:
         others = {key: value for key, value in as_object(self.form.root.value()).items() if key != name and value}

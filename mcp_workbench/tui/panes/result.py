@@ -21,7 +21,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_text, estimate_
 from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.core.text import clip, format_size, one_line, plural
 from mcp_workbench.engine.analysis import parse_path
-from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.results import Cause, StepResult
 from mcp_workbench.reports import details
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
@@ -93,45 +93,45 @@ class ResultPane(Pane):
     def show(self, call: ExploredCall) -> None:
         self.call, step = call, call.result
         assert step is not None
-        answer = step.error or step.result
+        answer = step.reply.error or step.reply.result
         self._tokens, self._bytes = estimate_tokens(answer), len(to_json(answer, compact=True).encode())
         self._attachments = attachments_in(call.values.get("result"))
         notes = self._note_lines(step)
         self.notes.display = bool(notes)
         self.notes.say(notes)
-        self.set_class(not step.answered, "unanswered")
-        is_prose = isinstance(step.output, str) and bool(step.text) and step.error is None
-        self.set_view("Text" if is_prose else "Raw" if step.output == "" else "Tree")
+        self.set_class(not step.reply.received, "unanswered")
+        is_prose = isinstance(step.reply.output, str) and bool(step.reply.text) and step.reply.error is None
+        self.set_view("Text" if is_prose else "Raw" if step.reply.output == "" else "Tree")
 
     def _note_lines(self, step: StepResult) -> list[Line]:
         lines: list[Line] = []
         if step.went_wrong and not (self.call and self.call.values.get("is_error")):
             lines = [
-                *details.message_lines("cancelled" if step.message == "interrupted" else step.message or "", "red"),
+                *details.message_lines("cancelled" if step.cause is Cause.INTERRUPTED else step.message or "", "red"),
                 *hint_lines(step.hint),
             ]
-        lines += quoted_lines("stderr", step.stderr[-8:]) if step.went_wrong else []
-        lines += [[Styled("! ", "yellow"), Styled(one_line(warning, 300))] for warning in step.warnings]
-        return lines + [[Styled(one_line(words), "cyan")] for words in details.attachments(step.result)[:4]]
+        lines += quoted_lines("stderr", step.activity.stderr[-8:]) if step.went_wrong else []
+        lines += [line for warning in step.warnings for line in details.warning_lines(warning)]
+        return lines + [[Styled(one_line(words), "cyan")] for words in details.attachments(step.reply.result)[:4]]
 
     def set_view(self, view: str) -> None:
         step, had_focus = self.step, self.has_focus_within
         self.view, self._matches, self.values.needle = view, [], ""
         self.values.display, self.reader.display = view != "Text", view == "Text"
-        if step is None or not step.answered:
+        if step is None or not step.reply.received:
             self.values.show(0, empty="" if step else None)
             self.reader.say([])
         elif view == "Text":
-            is_data = not isinstance(step.output, str)
+            is_data = not isinstance(step.reply.output, str)
             self.reader.show(
                 lambda width: self._text_lines(step, width),
                 "json" if is_data else None,
                 is_slow=self._bytes > _SLOW_SIZE,
             )
-        elif step.error is not None:
-            self.values.load(step.error, "error")
+        elif step.reply.error is not None:
+            self.values.load(step.reply.error, "error")
         else:
-            self.values.load(*((step.result, "result") if view == "Raw" else (step.output, "$")))
+            self.values.load(*((step.reply.result, "result") if view == "Raw" else (step.reply.output, "$")))
         if had_focus:
             self.enter()
         self._header.refresh()
@@ -143,12 +143,12 @@ class ResultPane(Pane):
 
     @staticmethod
     def _text_lines(step: StepResult, width: int) -> Sequence[Text | str]:
-        if not isinstance(step.output, str):
-            return chopped(to_json(step.output, indent=2), width)
-        is_markdown = len(step.text) <= _MAX_MARKDOWN and any(
-            mark in f"\n{step.text}" for mark in ("\n#", "**", "```", "\n- ", "](", "\n|")
+        if not isinstance(step.reply.output, str):
+            return chopped(to_json(step.reply.output, indent=2), width)
+        is_markdown = len(step.reply.text) <= _MAX_MARKDOWN and any(
+            mark in f"\n{step.reply.text}" for mark in ("\n#", "**", "```", "\n- ", "](", "\n|")
         )
-        return markdown(step.text, width) if is_markdown else chopped(step.text, width)
+        return markdown(step.reply.text, width) if is_markdown else chopped(step.reply.text, width)
 
     def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         step = self.step
@@ -163,8 +163,8 @@ class ResultPane(Pane):
         if step is None:
             return [], []
         figures = (
-            [format_duration(step.duration_ms / 1000), format_size(self._bytes), f"~{self._tokens:,} tokens"]
-            if step.answered
+            [format_duration(step.timing.duration_ms / 1000), format_size(self._bytes), f"~{self._tokens:,} tokens"]
+            if step.reply.received
             else []
         )
         verdict = text(
@@ -214,7 +214,7 @@ class ResultPane(Pane):
             return self._search.display
         if action in ("save_attachment", "open_attachment"):
             return bool(self._attachments)
-        return self.step is not None and (self.step.answered or action == "copy_command")
+        return self.step is not None and (self.step.reply.received or action == "copy_command")
 
     def action_next_view(self) -> None:
         self.set_view(VIEWS[(VIEWS.index(self.view) + 1) % len(VIEWS)])
@@ -227,7 +227,7 @@ class ResultPane(Pane):
     def action_pin_check(self) -> None:
         assert self.call is not None and self.step is not None
         check = (
-            check_for((), self.step.text, "text")
+            check_for((), self.step.reply.text, "text")
             if self.view == "Text"
             else check_for(*self.values.current, self.values.root_name)
         )
@@ -247,7 +247,7 @@ class ResultPane(Pane):
             call.expect({"is_error": False})
             self._pinned("The test will fail until this call succeeds")
             return
-        path, seen = self._path(), self.step.text if self.view == "Text" else self.values.current.value
+        path, seen = self._path(), self.step.reply.text if self.view == "Text" else self.values.current.value
         is_text = isinstance(seen, str)
         typed = await shell(self).ask(EnterLine(f"{path} should be", clip(seen if is_text else to_json(seen), 500)))
         if typed is not None:
@@ -285,7 +285,7 @@ class ResultPane(Pane):
 
     def action_copy_value(self) -> None:
         assert self.step is not None
-        value = self.step.text if self.view == "Text" else self.values.current.value
+        value = self.step.reply.text if self.view == "Text" else self.values.current.value
         shell(self).copy(to_json(value, indent=2) if isinstance(value, dict | list) else as_text(value), "the value")
 
     def action_copy_path(self) -> None:

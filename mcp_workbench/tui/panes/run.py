@@ -33,7 +33,8 @@ from mcp_workbench.tui.widgets.strips import Bar, Part
 from mcp_workbench.tui.widgets.text import bar, highlighted, spread, text
 from mcp_workbench.workspace.accepting_snapshots import accept_snapshot
 from mcp_workbench.workspace.outline import addresses_for
-from mcp_workbench.workspace.run_tree import JSON, Row, RunTree, row_lines
+from mcp_workbench.workspace.row_details import JSON, row_lines
+from mcp_workbench.workspace.run_tree import Row, RunTree
 
 _PENDING, _RUNNING = ("·", "dim"), ("◌", "bold yellow")
 _PAST_RUNS = 40
@@ -88,9 +89,9 @@ class RunView(Area):
                 return
             options = self.workspace.run_options()
             if not self._is_from_the_command_line(request):
-                options = replace(options, data=None, shard=None, selection=Selection())
+                options = replace(options.with_suite(data=None, shard=None), selection=Selection())
             if request.addresses is not None:
-                options = replace(options, shard=None, selection=Selection(addresses=request.addresses))
+                options = replace(options.with_suite(shard=None), selection=Selection(addresses=request.addresses))
             self.model, self._shown_report, self._follows, self._started = RunTree(), None, True, time.monotonic()
             self.suite = Suite(request.paths, options, self._listen, self.workspace.masker)
             self._ticker.resume()
@@ -207,10 +208,10 @@ class RunView(Area):
             (label, "dim" if step.status is Status.SKIPPED else ""),
             (" handled" * step.handled, "yellow"),
         )
-        if not step.duration_ms:
+        if not step.timing.duration_ms:
             return spread(name, text(("skipped" * (step.status is Status.SKIPPED), "dim")), width)
         cells = min(width // 5, 12)
-        filled = max(round(cells * step.duration_ms / (self.model.slowest_ms or 1)), 1)
+        filled = max(round(cells * step.timing.duration_ms / (self.model.slowest_ms or 1)), 1)
         return spread(
             name,
             text((details.step_duration(step).rjust(6) + " ", "dim"), (("▬" * filled).ljust(cells), "blue")),

@@ -21,6 +21,7 @@ from support import (
     statuses,
     step,
     wait_until,
+    warned,
     workbench,
     write,
 )
@@ -103,7 +104,7 @@ def test_a_run_says_how_to_sign_in_and_then_uses_the_sign_in(guarded, path):
     assert (Path("browsed").exists(), guarded.events) == (False, [])
     signed_in(guarded.keys())
     result = run("steps: [{tool: write, expect: {is_error: true}}, {tool: whoami}]", guarded.keys())
-    assert (statuses(result), result.steps[0].warnings) == (["error", "passed"], [])
+    assert (statuses(result), warned(result.steps[0])) == (["error", "passed"], [])
     assert result.steps[0].hint == "Sign in with: workbench login test.yaml --scope write"
 
 
@@ -207,7 +208,7 @@ def test_a_client_that_is_already_registered(guarded, client):
     assert "workbench login" in step(WHOAMI, keys).hint
     signed_in(keys)
     guarded.control(forget=["access"])
-    assert step(WHOAMI, keys).output["client"] == client
+    assert step(WHOAMI, keys).reply.output["client"] == client
     assert guarded.events == ["authorize read write", "code", "refresh"]
     assert SECRET not in TokenFile(guarded.url).path.read_text()
     assert "needs a sign-in" in step(WHOAMI, guarded.url).message
@@ -217,7 +218,7 @@ def test_a_client_that_is_already_registered(guarded, client):
 
 def test_client_credentials_need_no_sign_in_and_store_nothing(guarded):
     for _ in range(2):
-        assert step(WHOAMI, guarded.machine()).output == {"client": "machine", "said": "you sent ***"}
+        assert step(WHOAMI, guarded.machine()).reply.output == {"client": "machine", "said": "you sent ***"}
     guarded.control(forget=["access"])
     lacking = step("{tool: write}", guarded.machine())
     assert ("needs the scope write" in lacking.message, "Add the scope to 'scopes'" in lacking.hint) == (True, True)

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
-from support import collection, logged, run, run_file, statuses, step, write
+from support import collection, logged, run, run_file, statuses, step, warned, write
 from support.proxies import proxying
 
 from mcp_workbench.client.transport.http_bodies import EventReader
@@ -109,7 +109,7 @@ def test_unusual_responses_that_are_right(http_server):
         f"{JSON}Content-Encoding: gzip\r\n\r\n{zipped(GOOD.replace('$ID', '7'))}",
     ]
     result = run(f"steps: {json.dumps([sending({'bytes': text}) for text in unusual])}", http_server())
-    assert [(outcome.message, outcome.warnings) for outcome in result.steps] == [(None, [])] * len(unusual)
+    assert [(outcome.message, warned(outcome)) for outcome in result.steps] == [(None, [])] * len(unusual)
 
 
 @given(
@@ -148,7 +148,7 @@ def test_a_retry_waits_as_long_as_the_server_asks_within_its_limit(http_server, 
 def test_a_session_that_ends_with_400(http_server):
     text = "steps: [{tool: status, args: {code: 500, forget_session: true, then: 400}}, {tool: count}, {tool: count}]"
     result = run(text, http_server())
-    assert ("ended the session (HTTP 400)" in result.steps[1].message, result.steps[2].output) == (True, {"n": 1})
+    assert ("ended the session (HTTP 400)" in result.steps[1].message, result.steps[2].reply.output) == (True, {"n": 1})
 
 
 @pytest.fixture

@@ -84,7 +84,7 @@ def test_env_comes_before_the_process_environment(monkeypatch):
     path = orchestra(
         f"{{id: a, type: tool_call, tool: echo, input: {given}}}", top=top, server=scripted("--log", "log.jsonl")
     )
-    assert "hunter2" not in str(run_both(path).steps[0].args)
+    assert "hunter2" not in str(run_both(path).steps[0].request.args)
     sent = {"a": "1.10", "b": "process+", "c": "C:\\1.10!", "d": "Hi {{name}}", "e": "hunter2-secret"}
     assert [call["arguments"] for call in calls()] == [sent, sent]
 
@@ -107,7 +107,7 @@ def test_a_timeout_is_a_total():
 
 @pytest.mark.parametrize(("step", "retries", "attempts"), [(RPC_ERROR, 0, 1), (RPC_ERROR, 1, 2), (TOOL_ERROR, 1, 1)])
 def test_retries(step, retries, attempts):
-    assert run_both(orchestra(step, top=f"defaults: {{retries: {retries}}}")).steps[0].attempts == attempts
+    assert run_both(orchestra(step, top=f"defaults: {{retries: {retries}}}")).steps[0].timing.attempts == attempts
 
 
 def test_name_delay_and_any_id():
@@ -137,7 +137,7 @@ def test_the_server_starts_in_the_users_folder():
     path = orchestra(
         "{id: a, type: tool_call, tool: env, save: $.structuredContent}", server=server, name="suite/test.yaml"
     )
-    seen = run_both(path).steps[0].output
+    seen = run_both(path).steps[0].reply.output
     assert (seen["cwd"], seen["argv"][1:], seen["env"]["N"]) == (os.getcwd(), ["--page-size", "50"], "1")
     Path("serve").unlink()
     assert run_both(path).exit_code == 3

@@ -116,7 +116,7 @@ def test_steps(steps, expected):
 def test_only_an_unknown_tool_or_a_missing_argument_fails_before_sending():
     path = rondo("{tool: typed, args: {count: many}}", "{tool: typed, args: null}", "{tool: nonesuch}")
     result = run_both(path)
-    assert (verdict(result), [step.sent for step in result.steps]) == ("pff", [True, False, False])
+    assert (verdict(result), [step.request.sent for step in result.steps]) == ("pff", [True, False, False])
     found = json.loads(workbench("validate", "--live", path, "-o", "json").stdout)["problems"]
     assert [(item["line"], item["severity"]) for item in found] == [(2, "warning"), (3, "error"), (4, "error")]
 
@@ -136,7 +136,7 @@ def test_only_an_unknown_tool_or_a_missing_argument_fails_before_sending():
 )
 def test_retry(keys, expected, attempts):
     result = run_both(rondo(f"{{tool: count, {keys}}}"))
-    assert (verdict(result), result.steps[0].attempts) == (expected, attempts)
+    assert (verdict(result), result.steps[0].timing.attempts) == (expected, attempts)
 
 
 def test_a_retry_waits_five_seconds_by_default():
@@ -155,7 +155,7 @@ def test_keys_are_text_and_an_unset_variable_is_empty(monkeypatch):
     )
     [step] = run_both(path).steps
     assert step.status == "passed"
-    assert step.args == {"zip": "1.50", "count": 7, "a": "", "b": "<yes>", "c": "{{ 1 + 1 }}", "d": "D:\\7"}
+    assert step.request.args == {"zip": "1.50", "count": 7, "a": "", "b": "<yes>", "c": "{{ 1 + 1 }}", "d": "D:\\7"}
     assert run_both(path, variables={"count": "8"}).steps[0].message.startswith("not 8 ")
 
 

@@ -201,7 +201,7 @@ def test_paths_that_match_nothing_give_a_hint(path, hint):
 )
 def test_output_is_the_text_parsed_if_it_can_be(text, output):
     result = step(f"{{tool: reply, args: {{text: {json.dumps(text)}}}}}")
-    assert (result.output, result.text) == (output, text)
+    assert (result.reply.output, result.reply.text) == (output, text)
 
 
 def test_a_string_without_a_path_is_held_against_the_text():

@@ -5,10 +5,9 @@ import json
 from pathlib import Path
 
 import pytest
-from support import calls, collection, scripted, workbench, write
+from support import calls, collection, run_options, scripted, workbench, write
 
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 
@@ -21,7 +20,7 @@ TSV = SEMICOLONS.replace(";", "\t")
 
 def suite(content, name="rows.csv", text=USES, **options):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return Suite([collection(text)], RunOptions(data=Path(name), **options), lambda event: None, Masker())
+    return Suite([collection(text)], run_options(data=Path(name), **options), lambda event: None, Masker())
 
 
 def planned(*arguments, **keywords):
@@ -148,7 +147,7 @@ def test_a_case_column_names_the_row_and_long_cells_are_left_out():
 def test_cells_are_text_that_the_schema_types_and_never_templates():
     text = "steps: [{tool: typed, args: {zip: '{{zip}}', count: '{{count}}'}}, {set: {kept: count + '!'}}]"
     report = asyncio.run(suite("zip,count\n007,5\n{{count}},6\n", text=text).execute())
-    assert [step.output for step in report.steps] == [
+    assert [step.reply.output for step in report.steps] == [
         {"zip": "007", "count": 5},
         {"kept": "5!"},
         {"zip": "{{count}}", "count": 6},
@@ -185,7 +184,7 @@ def test_in_a_folder_a_collection_that_uses_no_column_runs_once():
     collection(USES, name="a.yaml")
     collection("steps: [{sleep: 0s}]", name="b.yaml")
     write("rows.yaml", "- {title: steps, zip_code: '1', tool: t}\n- {title: b, zip_code: '2'}")
-    plan = Suite([Path()], RunOptions(data=Path("rows.yaml")), lambda event: None, Masker()).plan()
+    plan = Suite([Path()], run_options(data=Path("rows.yaml")), lambda event: None, Masker()).plan()
     assert [run.result.file for run in plan] == ["a.yaml", "a.yaml", "b.yaml"]
 
 

@@ -92,7 +92,7 @@ def test_streams_that_loop_at_once_each_have_their_own_item():
     streams = f"[{{id: a, steps: [{looping % [1, 2, 3]}]}}, {{id: b, steps: [{looping % [4, 5, 6]}]}}]"
     result = run(f"steps: [{{parallel: {streams}}}]")
     assert_passed(result)
-    assert [step.output["n"] for step in result.steps] == [1, 2, 3, 4, 5, 6]
+    assert [step.reply.output["n"] for step in result.steps] == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_failure_stops_its_stream_and_those_that_need_it_only():
@@ -225,7 +225,7 @@ def test_a_stream_ends_at_its_deadline_and_still_cleans_up():
     """)
     assert statuses(result) == ["error", "error", "passed", "passed"]
     assert result.steps[0].message == result.steps[1].message == "stream 'slow' did not finish within 50ms"
-    assert not result.steps[1].sent
+    assert not result.steps[1].request.sent
 
 
 def test_a_pause_ends_at_its_streams_deadline():

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import assert_passed, calls, collection, problems, run, scripted, statuses, step, workbench, write
+from support import assert_passed, calls, collection, problems, run, scripted, statuses, step, warned, workbench, write
 
 from mcp_workbench.engine.selection import Selection
 
@@ -257,7 +257,7 @@ def test_a_variable_reaches_a_program_as_one_argument(value):
         """,
         variables={"value": value},
     )
-    assert [step.output for step in result.steps] == [[value, f"--as={value}"]] * 2
+    assert [step.reply.output for step in result.steps] == [[value, f"--as={value}"]] * 2
     assert Path("x").read_text() == "still here"
 
 
@@ -271,12 +271,12 @@ def test_a_programs_exit_code_and_output():
           - {exec: cat, expect: {equals: ""}}
     """)
     assert statuses(result) == ["passed", "failed", "passed", "passed"]
-    assert result.steps[1].result == {"exit_code": 3, "stdout": "out\n", "stderr": "err\n"}
+    assert result.steps[1].reply.result == {"exit_code": 3, "stdout": "out\n", "stderr": "err\n"}
 
 
 def test_a_program_that_hangs_shows_what_it_last_said():
     hung = step("{exec: [sh, -c, 'echo waiting for a lock >&2; sleep 100'], deadline: 1s, expect: {is_error: true}}")
-    assert (hung.status, list(hung.stderr)) == ("error", ["waiting for a lock"])
+    assert (hung.status, list(hung.activity.stderr)) == ("error", ["waiting for a lock"])
 
 
 def test_a_whole_command_line_in_one_variable_is_explained():
@@ -312,7 +312,11 @@ def test_polling_backs_off_until_its_condition_holds():
         """,
         listener=events.append,
     )
-    assert [(step.status, step.attempts) for step in result.steps] == [("passed", 4), ("failed", 2), ("failed", 2)]
+    assert [(step.status, step.timing.attempts) for step in result.steps] == [
+        ("passed", 4),
+        ("failed", 2),
+        ("failed", 2),
+    ]
     assert result.steps[1].message == "after 2 attempts, 'output.n == 4' is still false"
     assert [event.delay for event in events if hasattr(event, "delay")][:3] == [0.001, 0.002, 0.003]
 
@@ -323,11 +327,11 @@ def test_a_lost_answer_was_delivered_and_never_counts_as_an_error_from_the_serve
           - {tool: count, fault: lose_response, expect: {is_error: true}}
           - {tool: count, fault: lose_response, retry: {retries: 1, delay: 0s}}
     """)
-    assert (statuses(result), result.steps[1].output) == (["error", "passed"], {"n": 3})
+    assert (statuses(result), result.steps[1].reply.output) == (["error", "passed"], {"n": 3})
 
 
 def test_a_disconnect_restarts_a_program_but_a_remote_server_remembers(http_server):
     text = "{tool: count, fault: disconnect, retry: {retries: 1, delay: 0s}}"
     local, remote = step(text), step(text, {"url": http_server()})
-    assert (local.output, remote.output) == ({"n": 1}, {"n": 2})
-    assert "started again" in local.warnings[0]
+    assert (local.reply.output, remote.reply.output) == ({"n": 1}, {"n": 2})
+    assert "started again" in warned(local)[0]

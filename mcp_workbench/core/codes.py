@@ -1,0 +1,57 @@
+"""The stable code of each kind of warning, and of the errors that code must tell apart.
+
+docs/warnings.md lists the warnings' codes. Files name them in `allow_warnings`, so none is ever renamed.
+"""
+
+from enum import StrEnum
+
+
+class ErrorCode(StrEnum):
+    INCLUDE_CYCLE = "include-cycle"
+
+
+class WarningCode(StrEnum):
+    # In a file.
+    CURLY_QUOTES = "curly-quotes"
+    SHELL_SYNTAX = "shell-syntax"
+    HIDDEN_VALUE = "hidden-value"
+    UNKNOWN_SECRET = "unknown-secret"
+    INCOMPLETE = "incomplete"
+    MISSING_HERE = "missing-here"
+    NOT_TRANSLATED = "not-translated"
+    DEFAULT_TYPE = "default-type"
+    UNKNOWN_TAG = "unknown-tag"
+
+    # In a check.
+    CANNOT_FAIL = "cannot-fail"
+    DOUBTFUL_PATH = "doubtful-path"
+
+    # In a data file.
+    DATA_ENCODING = "data-encoding"
+    DOUBTFUL_ROW = "doubtful-row"
+    UNUSED_COLUMN = "unused-column"
+
+    # In a call.
+    UNKNOWN_ARGUMENT = "unknown-argument"
+    INVALID_ARGUMENT = "invalid-argument"
+    WRONG_ERROR = "wrong-error"
+    UNUSED_ANSWERS = "unused-answers"
+    NOT_CHECKED = "not-checked"
+
+    # In a server.
+    PROTOCOL_VIOLATION = "protocol-violation"
+    SERVER_TROUBLE = "server-trouble"
+    INCOMPLETE_LIST = "incomplete-list"
+    FLOODED = "flooded"
+    RECONNECTED = "reconnected"
+
+    # In the command as a whole.
+    NOTHING_TESTED = "nothing-tested"
+    EMPTY_SHARD = "empty-shard"
+    NOT_EXPORTED = "not-exported"
+    CUT_SHORT = "cut-short"
+    DOUBTFUL_FIGURES = "doubtful-figures"
+
+
+NEVER_FAILING = frozenset({WarningCode.RECONNECTED, WarningCode.EMPTY_SHARD, WarningCode.NOT_EXPORTED})
+"""They say nothing against the suite or its server, so `--strict` leaves them as warnings."""
