@@ -16,6 +16,8 @@ from mcp_workbench.servers.targets import demo_spec, project_servers
 
 @dataclass
 class NamedServer:
+    """A server that has a name: where the name comes from, and its settings or what is wrong with them."""
+
     name: str
     source: str
     spec: ServerSpec | None = None

@@ -17,6 +17,8 @@ class NoAnswerError(WorkbenchError):
 
 
 class HttpStatusError(NoAnswerError):
+    """An HTTP response that holds no MCP reply."""
+
     def __init__(self, message: str, hint: str | None, status: int, retry_after: float | None = None) -> None:
         super().__init__(message, hint)
         self.status = status

@@ -40,7 +40,7 @@ _HOST_ONLY_KEYS = {
 
 @dataclass
 class HostServer:
-    """One entry, translated to our server keys. `settings` is None if it was skipped, and `notes` says why."""
+    """An entry of a host's config, in our server keys. `settings` is None if it was skipped; `notes` says why."""
 
     name: str
     config: Path
@@ -94,7 +94,7 @@ def parse_lenient_json(text: str, name: str) -> Json:
         position = Source(name, text).position(error.lineno - 1, error.colno - 1)
         if re.search("[“”]", position.source_line):
             hint = "Replace the curly quotes with straight ones."
-        elif "escape" in error.msg:
+        elif "\\" in stripped[max(error.pos - 1, 0) : error.pos + 1]:
             hint = "Double each backslash in a Windows path."
         else:
             hint = "Look for a missing comma, quote or bracket just before this place."

@@ -19,7 +19,7 @@ DEMO = "demo"
 
 @dataclass
 class SavedServer:
-    """Either settings of its own, or a reference to an entry in a host's config, whose values are never copied."""
+    """A server that the user saved: its own settings, or a reference to a host's entry, which is never copied."""
 
     name: str
     entry: JsonObject

@@ -26,6 +26,8 @@ ALWAYS_INHERITED = (
 
 @dataclass(frozen=True)
 class OAuthSettings:
+    """How to get a server's tokens: the client, its grant and its scopes."""
+
     scopes: Sequence[str] | None = None
     client_id: str | None = None
     client_secret: str | None = field(default=None, repr=False)
@@ -47,6 +49,8 @@ class OAuthSettings:
 
 @dataclass(frozen=True)
 class ServerSettings:
+    """All that is needed to reach one server, checked and with its variables filled in."""
+
     argv: Sequence[str] = ()
     cwd: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
