@@ -1,6 +1,6 @@
 """OpenTelemetry: a span for the suite, for each run and for each step.
 
-A step's span is the current one while the step runs, which is how the SDK comes to send it as `traceparent`. Spans get
+A step's span is the current one while the step runs, and so the router sends it as `traceparent`. Spans get
 their names and attributes only at the end, when every secret is known.
 """
 
