@@ -24,6 +24,8 @@ _EXIT_GRACE = 1.0
 
 
 class Proxy:
+    """A relay between the client on our standard streams and a server, which shows each message to `Traffic`."""
+
     def __init__(
         self, settings: ServerSettings, traffic: Traffic, tap: Tap, on_fault: Callable[[Exception], None]
     ) -> None:
@@ -36,9 +38,9 @@ class Proxy:
         if self._settings.argv:
             upstream = _Program(self._settings, self._tap, self._to_client, self._traffic.is_idle)
         else:
-            from mcp_workbench.recording.remote_proxy import Remote
+            from mcp_workbench.recording.remote_proxy import HttpUpstream
 
-            upstream = Remote(self._settings, self._tap, self._to_client, self._traffic.catalog)
+            upstream = HttpUpstream(self._settings, self._tap, self._to_client, self._traffic.catalog)
         lines = LineSplitter()
 
         def on_input(data: bytes) -> None:

@@ -37,6 +37,8 @@ _NO_SUCH_RESOURCE = (MISSING_RESOURCE, INVALID_PARAMS)  # Which of them depends 
 
 @dataclass(eq=False)
 class RecordedStep:
+    """One recorded call on its way to becoming a step."""
+
     call: RecordedCall
     index: int
     id: str
@@ -53,6 +55,8 @@ class RecordedStep:
 
 
 class RecordedSteps:
+    """The steps of a recorded collection, which grow call by call."""
+
     def __init__(self, traffic: Traffic, secrets: TrafficSecrets, taken: set[str], *, with_results: bool) -> None:
         """`taken` are the names of the collection's own variables."""
         self.steps: list[RecordedStep] = []

@@ -30,7 +30,10 @@ def recorded_files(path: Path) -> list[Path]:
 
 
 class Recorder:
-    """Feed `traffic`. Nothing is written until a call is complete, so a client that only looks replaces nothing."""
+    """The writer of a recorded collection, its snapshots and the mock's recording. Its input is `traffic`.
+
+    Nothing is written until a call is complete, so a client that only looks replaces nothing.
+    """
 
     def __init__(
         self, path: Path, target: Collection, options: RunOptions, masker: Masker, *, with_results: bool

@@ -17,6 +17,8 @@ CALL_KINDS = {"tools/call": "tools", "resources/read": "resources", "prompts/get
 
 @dataclass(eq=False)
 class RecordedCall:
+    """One request, with the questions and the result or error that it led to."""
+
     method: str
     name: str
     """Of the tool or the prompt, or the resource's URI."""
@@ -55,6 +57,8 @@ class RecordedCall:
 
 @dataclass
 class Recording:
+    """What a server listed, and the calls that were made to it."""
+
     catalog: Catalog
     calls: list[RecordedCall]
 

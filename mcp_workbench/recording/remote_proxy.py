@@ -25,7 +25,9 @@ from mcp_workbench.servers.settings import ServerSettings
 _SUBSCRIPTION = f"{META}subscriptionId"
 
 
-class Remote:
+class HttpUpstream:
+    """The `Upstream` for a server that is reached over HTTP."""
+
     def __init__(
         self, settings: ServerSettings, tap: Tap, to_client: Callable[[bytes], None], catalog: Catalog
     ) -> None:

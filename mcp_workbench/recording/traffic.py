@@ -29,7 +29,10 @@ class _OpenCall:
 
 
 class Traffic:
-    """Takes every message of either side, in whatever shape. `on_call` gets each call when its result has come."""
+    """A conversation between a client and a server, put together from the messages of both, in whatever shape.
+
+    `on_call` gets each call when its result has come.
+    """
 
     def __init__(self, on_call: Callable[[RecordedCall], None], on_listed: Callable[[], None]) -> None:
         self.catalog = Catalog(Identity(""))

@@ -73,6 +73,8 @@ def credentials_in(value: Json) -> Iterator[tuple[str, str]]:
 
 
 class TrafficSecrets:
+    """The secrets that a recording has met, each with the variable that stands for it."""
+
     def __init__(self, masker: Masker, environ: Mapping[str, str]) -> None:
         """`masker` knows the secrets of the environment and of the server's settings, and learns the rest."""
         self.masker = masker

@@ -8,7 +8,7 @@ LAST_ANSWERS_SECONDS = 30.0
 
 
 class Upstream(Protocol):
-    """The server's side."""
+    """The server's side of a proxy."""
 
     async def run(self) -> None:
         """Returns once the client's input has ended and the server has had its say. Raises if it is lost."""

@@ -13,7 +13,7 @@ from support.recordings import OUT, exchange, record, recorder, result_of
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.recording.mock.generated import MadeUp
+from mcp_workbench.recording.mock.generated import GeneratedAnswers
 from mcp_workbench.recording.recording_file import RecordedCall, read_recording
 from mcp_workbench.schema.examples import example
 
@@ -44,12 +44,12 @@ CONTRACT = {
 
 
 def mock(contract=None, **bad_day):
-    from mcp_workbench.recording.mock.server import BadDay, build_mock
+    from mcp_workbench.recording.mock.server import FaultInjection, build_mock
 
     if contract:
-        return build_mock(Catalog.from_json(contract), [], BadDay(**bad_day))
+        return build_mock(Catalog.from_json(contract), [], FaultInjection(**bad_day))
     recording = read_recording(OUT)
-    return build_mock(recording.catalog, recording.calls, BadDay(**bad_day))
+    return build_mock(recording.catalog, recording.calls, FaultInjection(**bad_day))
 
 
 async def outcome(request):
@@ -152,7 +152,7 @@ def test_a_contract_validates_arguments_and_makes_up_results(mode):
 def test_every_tool_of_the_real_contracts_gets_an_answer_that_fits():
     fitted = 0
     for contract in contracts().values():
-        made_up = MadeUp(Catalog.from_json(contract))
+        made_up = GeneratedAnswers(Catalog.from_json(contract))
         for tool in contract["tools"]:
             result = made_up.answer(RecordedCall("tools/call", tool["name"], example(tool["inputSchema"]))).result
             assert not result["isError"], result

@@ -54,9 +54,11 @@ def command(file: str, latency: tuple[float, float], fail_rate: float, seed: int
     address = take_address(flags)
     recording = _read(file)
     import_to_last("mcp")
-    from mcp_workbench.recording.mock.server import BadDay, build_mock
+    from mcp_workbench.recording.mock.server import FaultInjection, build_mock
 
-    run_server(build_mock(recording.catalog, recording.calls, BadDay(latency, fail_rate, seed)), address, "the mock")
+    run_server(
+        build_mock(recording.catalog, recording.calls, FaultInjection(latency, fail_rate, seed)), address, "the mock"
+    )
 
 
 def _read(file: str) -> Recording:

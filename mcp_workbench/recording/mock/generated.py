@@ -28,7 +28,9 @@ def refused(call: RecordedCall, message: str, code: int = INVALID_PARAMS) -> Rec
     return replace(call, error={"code": code, "message": message})
 
 
-class MadeUp:
+class GeneratedAnswers:
+    """The mock's answers where there is no recording: results that are generated to fit the contract."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._items = {kind: dict(catalog.named(kind)) for kind in catalog.items}
         self._validators = Validators()

@@ -43,7 +43,10 @@ def _form_answers(questions: Sequence[JsonObject]) -> list[Json]:
 
 
 class Playback:
-    """Calls that were made more than once get their results in order, and then the last one again."""
+    """The mock's answers from a recording.
+
+    Calls that were made more than once get their results in order, and then the last one again.
+    """
 
     def __init__(self, calls: Sequence[RecordedCall]) -> None:
         self._by_method: defaultdict[str, list[RecordedCall]] = defaultdict(list)
@@ -74,7 +77,7 @@ class Playback:
             if call.name == wanted.name or _fits_text(call.name, wanted.name)
         ]
 
-    def complaint(self, wanted: RecordedCall) -> str:
+    def mismatch_message(self, wanted: RecordedCall) -> str:
         """Says that nothing matches, and what comes nearest."""
         lines = [f"The recording has no such call of '{clip(wanted.name, _SHOWN)}'."]
         candidates = self._named(wanted)

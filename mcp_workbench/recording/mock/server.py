@@ -20,7 +20,7 @@ from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR, INVALID_PA
 from mcp_workbench.client.protocol.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
-from mcp_workbench.recording.mock.generated import MadeUp, refused, text_result
+from mcp_workbench.recording.mock.generated import GeneratedAnswers, refused, text_result
 from mcp_workbench.recording.mock.playback import Playback
 from mcp_workbench.recording.recording_file import CALL_KINDS, RecordedCall
 from mcp_workbench.recording.traffic import LIST_METHODS
@@ -31,8 +31,8 @@ _HANDSHAKES = ("initialize", "server/discover")
 
 
 @dataclass(frozen=True)
-class BadDay:
-    """What befalls calls. The handshake and the lists are spared."""
+class FaultInjection:
+    """The delays and failures that the mock adds to calls. The handshake and the lists are spared."""
 
     latency: tuple[float, float] = (0.0, 0.0)
     """The shortest and the longest wait."""
@@ -40,7 +40,7 @@ class BadDay:
     seed: int = 0
 
 
-def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> Server[Any]:
+def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], injection: FaultInjection) -> Server[Any]:
     """Without recorded results, answers are made up from the contract."""
     calls = [RecordedCall(**without_surrogates(vars(call))) for call in calls]
     identity = replace(catalog.identity, **without_surrogates(vars(catalog.identity)))
@@ -57,7 +57,7 @@ def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay)
     methods = [method for method, kind in kinds.items() if LISTS[kind].capability in (offered or {"tools"})]
     methods += ["completion/complete"] if "completions" in offered else []
     methods += ["logging/setLevel"] if "logging" in offered else []
-    mock = _Mock(server, catalog, calls, bad_day)
+    mock = _Mock(server, catalog, calls, injection)
     for method in methods:  # The SDK derives the capabilities from the handlers.
         server.add_request_handler(method, mcp_types.RequestParams, mock.handle)
     server.middleware.append(mock.unsieved)
@@ -76,14 +76,16 @@ def _with_unlisted(catalog: Catalog, calls: Sequence[RecordedCall]) -> Catalog:
 
 
 class _Mock:
-    def __init__(self, server: Server[Any], catalog: Catalog, calls: Sequence[RecordedCall], bad_day: BadDay) -> None:
-        self._server, self._catalog, self._bad_day = server, catalog, bad_day
+    def __init__(
+        self, server: Server[Any], catalog: Catalog, calls: Sequence[RecordedCall], injection: FaultInjection
+    ) -> None:
+        self._server, self._catalog, self._injection = server, catalog, injection
         answered = [call for call in calls if call.result is not None or call.error is not None]
         self._playback = Playback(answered) if answered else None
         self._recorded_methods = {call.method for call in answered}
-        self._made_up = MadeUp(catalog)
+        self._generated = GeneratedAnswers(catalog)
         # Two, so that adding --latency does not change which calls fail.
-        self._waits, self._failures = random.Random(bad_day.seed + 1), random.Random(bad_day.seed)
+        self._waits, self._failures = random.Random(injection.seed + 1), random.Random(injection.seed)
 
     async def unsieved(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """What a handler returns goes through the SDK's models, which drop unknown fields and reject a whole list
@@ -110,7 +112,7 @@ class _Mock:
             raise MCPError(INVALID_PARAMS, f"{ctx.method} needs a name or a URI, and its arguments as an object.")
         if "inputResponses" not in params:
             await self._suffer()
-        call = await self._play(ctx, self._playback, wanted) if self._playback else self._made_up.answer(wanted)
+        call = await self._play(ctx, self._playback, wanted) if self._playback else self._generated.answer(wanted)
         if call.error is not None:
             code = call.error["code"]
             if code == MISSING_RESOURCE and call.kind == "resources" and _is_modern(ctx):
@@ -123,8 +125,8 @@ class _Mock:
         return _with_known_content(result, ctx.protocol_version) if is_earlier else result
 
     async def _suffer(self) -> None:
-        fails = self._failures.random() < self._bad_day.fail_rate
-        await asyncio.sleep(self._waits.uniform(*self._bad_day.latency))
+        fails = self._failures.random() < self._injection.fail_rate
+        await asyncio.sleep(self._waits.uniform(*self._injection.latency))
         if fails:
             raise MCPError(INTERNAL_ERROR, "The mock failed this call, as --fail-rate asks.")
 
@@ -144,9 +146,11 @@ class _Mock:
             playback.mark_served(call)
             return call
         if wanted.kind == "tools":  # As a result, so that a model gets to read it.
-            return replace(wanted, result=text_result(playback.complaint(wanted), is_error=True))
+            return replace(wanted, result=text_result(playback.mismatch_message(wanted), is_error=True))
         return refused(
-            wanted, playback.complaint(wanted), MISSING_RESOURCE if wanted.kind == "resources" else INVALID_PARAMS
+            wanted,
+            playback.mismatch_message(wanted),
+            MISSING_RESOURCE if wanted.kind == "resources" else INVALID_PARAMS,
         )
 
     def _is_older(self, ctx: Context) -> bool:
