@@ -115,6 +115,8 @@ class _User:
 
 
 class Generator:
+    """The load generator of one process: it schedules its virtual users, and hands over a `Tally` at each tick."""
+
     def __init__(self, script: Script, schedule: Schedule, process: int, report: Callable[[Tally], None]) -> None:
         self.script = script
         self.tally = Tally(process)

@@ -12,7 +12,7 @@ _SHORTEST_MS = 0.001
 
 
 class Histogram:
-    """Only buckets in use take room.
+    """A count of latencies in buckets, of which only those in use take room.
 
     `hdrhistogram` would take 188 kB for each step at this range and precision, and has no wheel for Linux on ARM.
     """
@@ -36,7 +36,7 @@ class Histogram:
         if milliseconds > self.maximum:
             self.maximum = milliseconds
 
-    def absorb(self, other: "Histogram") -> None:
+    def merge(self, other: "Histogram") -> None:
         buckets = self._buckets
         for bucket, count in other._buckets.items():
             buckets[bucket] = buckets.get(bucket, 0) + count

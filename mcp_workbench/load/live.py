@@ -59,7 +59,7 @@ def _charts(points: Sequence[Point], width: int, height: int) -> Table:
     return grid
 
 
-def picture(outcome: Outcome, width: int, height: int) -> RenderableType:
+def dashboard(outcome: Outcome, width: int, height: int) -> RenderableType:
     totals, schedule = outcome.totals, outcome.schedule
     if not totals.elapsed:
         return Text("stopping…" if outcome.interrupted else "connecting…", "dim")
@@ -85,7 +85,7 @@ def picture(outcome: Outcome, width: int, height: int) -> RenderableType:
 
 
 class LiveView:
-    """Drawn on standard error, and wiped when it closes."""
+    """The charts and table of a running load test, drawn on standard error and wiped when it closes."""
 
     def __init__(self) -> None:
         self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
@@ -96,7 +96,7 @@ class LiveView:
             self._drawn_at = outcome.totals.elapsed
             self._live.start()
             self._live.console.show_cursor()  # A second Ctrl-C leaves at once, with no chance to bring it back.
-            self._live.update(picture(outcome, *self._live.console.size), refresh=True)
+            self._live.update(dashboard(outcome, *self._live.console.size), refresh=True)
 
     def close(self) -> None:
         self._live.stop()

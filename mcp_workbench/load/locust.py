@@ -44,7 +44,7 @@ warm_up()
 
 
 class StepFailedError(Exception):
-    """Its message is the cause alone, since Locust keeps a row for each message."""
+    """A step's failure, for Locust. Its message is the cause alone, since Locust keeps a row for each message."""
 
 
 @functools.cache
@@ -71,7 +71,7 @@ class _Shared:
 
 
 class CollectionUser(User):
-    """Each user has its own connections, and plays the whole collection as its one task."""
+    """A Locust user that plays the whole collection as its one task, over connections of its own."""
 
     abstract = True
 

@@ -30,6 +30,8 @@ class StepRow(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """The failures of one step that share a cause."""
+
     name: str
     cause: str
     times: int
@@ -37,6 +39,8 @@ class Failure(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """Whether one threshold held."""
+
     threshold: Threshold
     actual: float | None
     passed: bool
@@ -44,6 +48,8 @@ class Verdict(NamedTuple):
 
 @dataclass
 class Outcome:
+    """The result of a load test, so far or at its end. Every report is made from it."""
+
     script: Script
     schedule: Schedule
     thresholds: Sequence[Threshold] = ()

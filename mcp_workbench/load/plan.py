@@ -26,7 +26,10 @@ from mcp_workbench.servers.settings import ServerSettings
 
 @dataclass(frozen=True)
 class Schedule:
-    """Times are seconds from the start. Users and iterations are numbered from 0, across all processes."""
+    """When users join and iterations start, and when the test ends.
+
+    Times are seconds from the start. Users and iterations are numbered from 0, across all processes.
+    """
 
     vus: int = 1
     duration: float | None = None

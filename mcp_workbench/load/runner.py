@@ -20,6 +20,8 @@ _FILES_PER_USER = 16
 
 
 class LoadTest:
+    """One load test: it starts the generators, and adds up their tallies."""
+
     def __init__(
         self,
         script: Script,

@@ -18,6 +18,8 @@ _OTHER = "other"
 
 @dataclass(slots=True)
 class StepTally:
+    """The counts, latencies and failures of one step."""
+
     latency: Histogram = field(default_factory=Histogram)
     calls: int = 0
     """Attempts that were sent to a server."""
@@ -46,8 +48,8 @@ class StepTally:
         self.causes[cause] += count
         self.examples.setdefault(cause, example)
 
-    def absorb(self, other: "StepTally") -> None:
-        self.latency.absorb(other.latency)
+    def merge(self, other: "StepTally") -> None:
+        self.latency.merge(other.latency)
         self.calls += other.calls
         self.passed += other.passed
         self.retries += other.retries
@@ -60,7 +62,7 @@ class StepTally:
 def merged(tallies: Iterable[StepTally]) -> StepTally:
     whole = StepTally()
     for tally in tallies:
-        whole.absorb(tally)
+        whole.merge(tally)
     return whole
 
 
@@ -100,17 +102,17 @@ class Point:
     def per_second(self, count: int) -> float:
         return count / (self.end - self.start) if self.end > self.start else 0.0
 
-    def absorb(self, other: "Point") -> None:
+    def merge(self, other: "Point") -> None:
         self.end = max(self.end, other.end)
         self.calls += other.calls
         self.failures += other.failures
-        self.latency.absorb(other.latency)
+        self.latency.merge(other.latency)
         for process, users in other.users.items():
             self.users[process] = max(users, self.users.get(process, 0))
 
 
 @dataclass(slots=True)
-class Effort:
+class ProcessorUse:
     """What one generator's process has spent, in seconds."""
 
     elapsed: float = 0.0
@@ -120,6 +122,8 @@ class Effort:
 
 
 class Totals:
+    """The sum of all tallies so far, and their timeline."""
+
     SATURATION = 0.8
 
     def __init__(self) -> None:
@@ -131,7 +135,7 @@ class Totals:
         self.waits = Histogram()
         self.warnings: dict[str, None] = {}
         self.servers: dict[str, ServerInfo] = {}
-        self.efforts: defaultdict[int, Effort] = defaultdict(Effort)
+        self.efforts: defaultdict[int, ProcessorUse] = defaultdict(ProcessorUse)
         self.users: dict[int, int] = {}
         self.elapsed = 0.0
         self._width = TICK
@@ -139,13 +143,13 @@ class Totals:
 
     def add(self, tally: Tally) -> None:
         for address, step in tally.steps.items():
-            self.steps[address].absorb(step)
+            self.steps[address].merge(step)
         overall = merged(tally.steps.values())
-        self.overall.absorb(overall)
+        self.overall.merge(overall)
         self.passed_calls += tally.passed_calls
-        self.connect.absorb(tally.connect)
-        self.iterations.absorb(tally.iterations)
-        self.waits.absorb(tally.waits)
+        self.connect.merge(tally.connect)
+        self.iterations.merge(tally.iterations)
+        self.waits.merge(tally.waits)
         self.warnings = dict.fromkeys([*(self.warnings | tally.warnings)][:MAX_WARNINGS])
         self.servers = {server.key: server for server in tally.servers} | self.servers
         self.users[tally.process] = tally.users
@@ -170,7 +174,7 @@ class Totals:
             start = points[-1].end if points else 0.0
             if not points or kept.end - start >= self._width / 2:
                 points.append(Point(start, start))
-            points[-1].absorb(kept)
+            points[-1].merge(kept)
         return points
 
     def recent(self, count: int) -> list[Point]:
@@ -189,6 +193,6 @@ class Totals:
         index = int((point.start + point.end) / 2 / self._width)
         if index in self._points:
             self._points[index].start = min(self._points[index].start, point.start)
-            self._points[index].absorb(point)
+            self._points[index].merge(point)
         else:
             self._points[index] = point

@@ -141,7 +141,7 @@ def progress_line(outcome: Outcome, since: float) -> Line:
     points = [point for point in totals.recent(100) if point.end > since + 0.1]
     latency = Histogram()
     for point in points:
-        latency.absorb(point.latency)
+        latency.merge(point.latency)
     seconds = points[-1].end - points[0].start if points else 0
     rate = sum(point.calls for point in points) / seconds if seconds else 0
     p50, p95 = [*map(format_ms, latency.percentiles([50, 95]))] or ["-", "-"]

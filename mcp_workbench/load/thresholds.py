@@ -24,6 +24,8 @@ _OTHER_SUBJECTS = ("connect", "iteration")
 
 @dataclass(frozen=True)
 class Threshold:
+    """A limit on one metric, of one step or of the whole test."""
+
     text: str
     subject: str | tuple[KeyPath, ...] | None
     """Steps, `connect`, `iteration`, or None for all calls."""

@@ -32,7 +32,7 @@ def _decoded(line: bytes) -> Any:
 
 
 class Worker:
-    """Stands in for the `Generator` that runs in the other process."""
+    """The stand-in for a `Generator` that runs in another process."""
 
     def __init__(self, script: Script, schedule: Schedule, process: int, report: Callable[[Tally], None]) -> None:
         self._job, self._report = (script, schedule, process), report

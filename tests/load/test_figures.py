@@ -19,7 +19,7 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.load.histogram import Histogram
 from mcp_workbench.load.html import load_report
-from mcp_workbench.load.live import bars, picture
+from mcp_workbench.load.live import bars, dashboard
 from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.plan import Schedule, read_script
 from mcp_workbench.load.stats import MAX_CAUSES, MAX_POINTS, TICK, StepTally, Tally, Totals
@@ -67,7 +67,7 @@ def sample_outcome(*thresholds):
 @given(st.lists(st.floats(0.001, 1e8), min_size=1, max_size=300), st.integers(0, 300))
 def test_merged_percentiles_are_within_a_thousandth(samples, cut):
     whole = histogram(samples[:cut])
-    whole.absorb(pickle.loads(pickle.dumps(histogram(samples[cut:]))))
+    whole.merge(pickle.loads(pickle.dumps(histogram(samples[cut:]))))
     wanted = (1, 50, 90, 95, 99, 100)
     exact = [sorted(samples)[-(-percent * len(samples) // 100) - 1] for percent in wanted]
     assert whole.percentiles(wanted) == pytest.approx(exact, rel=0.00101)
@@ -193,7 +193,7 @@ def test_the_report_draws_the_figures_and_keeps_text_as_text():
 def test_the_live_view_fits_a_small_terminal():
     assert bars([0, 0.001, 4, 6, 8], 2) == ["   ▄█", " ▁███"]
     console = Console(width=80, height=24, record=True, quiet=True)
-    lines = console.render_lines(picture(sample_outcome("p95<500ms"), 80, 24), pad=False)
+    lines = console.render_lines(dashboard(sample_outcome("p95<500ms"), 80, 24), pad=False)
     shown = ["".join(segment.text for segment in line) for line in lines]
     assert len(shown) < 24 and max(map(len, shown)) <= 80
     for expected in ("calls a second  200", "p95 latency  1s", "<b>[red]v1.2", "✗ p95<500ms", "<script>\\x1b[2J"):
