@@ -16,7 +16,7 @@ from mcp_workbench.core.folders import data_folder
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
-from mcp_workbench.tui.app import Opening, WorkbenchApp
+from mcp_workbench.tui.app import StartOptions, WorkbenchApp
 from mcp_workbench.workspace.workspace import Workspace
 
 
@@ -36,7 +36,7 @@ class _Screen(io.TextIOWrapper):
             super().flush()
 
 
-def show(root: Path, options: RunOptions, opening: Opening) -> WorkbenchApp:
+def show(root: Path, options: RunOptions, opening: StartOptions) -> WorkbenchApp:
     app = WorkbenchApp(Workspace(root, options, masker), opening)
     signalled = []
 
@@ -78,7 +78,7 @@ def run_on_screen(
 ) -> Report:
     """The report of the last run that was made before the user left."""
     file = paths[0] if paths[0].is_file() else None
-    app = show(paths[0], options, Opening(file, run=paths, watch=watch_paths, keeps_history=keep))
+    app = show(paths[0], options, StartOptions(file, run=paths, watch=watch_paths, keeps_history=keep))
     report = app.runs.report or Report([RunResult("workbench run", "command line", interrupted=True)])
     ConsoleReporter(out, err, masker, verbosity).summarise(report, app.runs.seconds)
     return report

@@ -7,6 +7,8 @@ from textual.dom import DOMNode
 
 
 class Action(NamedTuple):
+    """One thing that the user can do: where it applies, its keys and its titles."""
+
     scope: str
     """The `SCOPE` of the widget that has the `action_…` method."""
     name: str

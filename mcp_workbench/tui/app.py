@@ -19,8 +19,8 @@ from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.watch import what_to_watch
 from mcp_workbench.tui.actions import SCOPES, bindings
-from mcp_workbench.tui.base import Pane, Shell, in_background
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Read
+from mcp_workbench.tui.base import BaseApp, Pane, in_background
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, TextDialog
 from mcp_workbench.tui.discovery import available_actions, help_lines
 from mcp_workbench.tui.panes.edit import EditView
 from mcp_workbench.tui.panes.explore import ExploreView
@@ -43,7 +43,7 @@ _LOOKS_BETWEEN_SEARCHES = 5
 
 
 @dataclass(frozen=True)
-class Opening:
+class StartOptions:
     """What to do at the start."""
 
     file: Path | None = None
@@ -54,7 +54,9 @@ class Opening:
     keeps_history: bool = True
 
 
-class WorkbenchApp(Shell):
+class WorkbenchApp(BaseApp):
+    """The terminal interface. It holds the views, and carries the messages between them."""
+
     SCOPE = "app"
     TITLE = "MCP Workbench"
     CSS_PATH = "workbench.tcss"
@@ -63,9 +65,9 @@ class WorkbenchApp(Shell):
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (110, "roomy"), (170, "wide")]  # noqa: RUF012
     AUTO_FOCUS = "Input, TextArea, Button, Reader"
 
-    def __init__(self, workspace: Workspace, opening: Opening | None = None) -> None:
+    def __init__(self, workspace: Workspace, opening: StartOptions | None = None) -> None:
         super().__init__(workspace)
-        self.opening = opening or Opening()
+        self.opening = opening or StartOptions()
         self.crash: Exception | None = None
         self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(), RunView(), TrafficPane()
         self.contract: ContractView | None = None
@@ -111,7 +113,7 @@ class WorkbenchApp(Shell):
         if opening.run:
             self.post_message(RunRequested(opening.run))
         for error in (*self._theme_errors, *workspace.problems):
-            self.complain(error)
+            self.show_error(error)
         self.attempt(self._follow_disk())
 
     async def on_unmount(self) -> None:
@@ -132,7 +134,7 @@ class WorkbenchApp(Shell):
         try:
             return await super().run_action(action, default_namespace, namespaces)
         except WorkbenchError as error:
-            self.complain(error)
+            self.show_error(error)
             return True
 
     def _top_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
@@ -184,7 +186,7 @@ class WorkbenchApp(Shell):
                 workspace.drafts.flush()
             except WorkbenchError as error:
                 if not self._looks % 60:
-                    self.complain(error)
+                    self.show_error(error)
             self._looks += 1
             await asyncio.sleep(_DISK_SECONDS)
 
@@ -201,7 +203,7 @@ class WorkbenchApp(Shell):
             self.action_show("explore")
             self.explore.request.enter()
         else:
-            self.tell(f"The server no longer lists {event.name}", is_error=True)
+            self.show_notice(f"The server no longer lists {event.name}", is_error=True)
 
     async def on_edit_requested(self, event: EditRequested) -> None:
         await self.edit.go_to(self.workspace.document(event.path), event.address)
@@ -294,7 +296,7 @@ class WorkbenchApp(Shell):
         else:
             path = self.explore.last_file or self.edit.path
             self._watch(self.runs.request or (RunRequested([path]) if path else None))
-        self.tell("Watching for changes" if self._watcher else "No longer watching")
+        self.show_notice("Watching for changes" if self._watcher else "No longer watching")
         self.on_status_changed()
 
     def _watch(self, request: RunRequested | None = None) -> None:
@@ -305,7 +307,7 @@ class WorkbenchApp(Shell):
                 if server.settings:
                     watched.add_server(server.settings)
             async for changed in watched.changes():
-                self.tell(f"Changed: {listing(map(display_path, changed), 3)}")
+                self.show_notice(f"Changed: {listing(map(display_path, changed), 3)}")
                 if any(path not in workspace.documents for path in changed):
                     for server in [
                         server for server in workspace.servers if server.is_local and server.state is not State.IDLE
@@ -319,7 +321,7 @@ class WorkbenchApp(Shell):
                 await watch()
             except WorkbenchError as error:
                 self._watcher = None
-                self.complain(error)
+                self.show_error(error)
                 self.on_status_changed()
 
         if self._watcher:
@@ -328,7 +330,7 @@ class WorkbenchApp(Shell):
 
     def action_help(self) -> None:
         screen = self.screen
-        self.push_screen(Read("Keys", lambda width: help_lines(screen, width)))
+        self.push_screen(TextDialog("Keys", lambda width: help_lines(screen, width)))
 
     @in_background
     async def action_command_palette(self) -> None:
@@ -337,7 +339,7 @@ class WorkbenchApp(Shell):
         options = [
             (action.title, " · ".join(filter(None, (SCOPES[action.scope], action.key_label)))) for action, _ in offers
         ]
-        if (index := await self.ask(Choose("Actions", options))) is not None:
+        if (index := await self.ask(ChoiceDialog("Actions", options))) is not None:
             action, node = offers[index]
             if name := next((name for name, view in self.views.items() if view in node.ancestors_with_self), None):
                 self.action_show(name)
@@ -351,7 +353,9 @@ class WorkbenchApp(Shell):
     async def action_choose_theme(self) -> None:
         names, before = list(self._themes), self.theme
         options = [(name, "" if self._themes[name].dark else "light background") for name in names]
-        index = await self.ask(Choose("Theme", options, names.index(before), lambda at: self._use_theme(names[at])))
+        index = await self.ask(
+            ChoiceDialog("Theme", options, names.index(before), lambda at: self._use_theme(names[at]))
+        )
         self._use_theme(before if index is None else names[index])
         self.workspace.preferences.put("theme", self.theme)
         self.workspace.preferences.flush()
@@ -363,7 +367,7 @@ class WorkbenchApp(Shell):
             None,
             *dict.fromkeys(name for collection in collections if collection for name in collection.environments),
         ]
-        if (index := await self.ask(Choose("Environment", [(name or "none", "") for name in names]))) is not None:
+        if (index := await self.ask(ChoiceDialog("Environment", [(name or "none", "") for name in names]))) is not None:
             self.workspace.options = self.workspace.options.with_inputs(environment=names[index])
             self.on_status_changed()
 
@@ -371,12 +375,12 @@ class WorkbenchApp(Shell):
     async def action_quit(self) -> None:  # type: ignore[override]
         self.edit.apply_pending()
         if self.edit.has_unfinished_form:
-            question = Confirm("Quit", "The step's form holds JSON that is not finished.", "Stay", "Drop it")
+            question = ConfirmDialog("Quit", "The step's form holds JSON that is not finished.", "Stay", "Drop it")
             if await self.ask(question) != "Drop it":
                 return
         if unsaved := [document for document in self.workspace.documents.values() if document.is_dirty]:
             message = f"There are unsaved edits in {listing(document.name for document in unsaved)}."
-            choice = await self.ask(Confirm("Quit", message, "Save and quit", "Quit without saving", "Stay"))
+            choice = await self.ask(ConfirmDialog("Quit", message, "Save and quit", "Quit without saving", "Stay"))
             if choice in (None, "Stay"):
                 return
             for document in unsaved if choice == "Save and quit" else ():

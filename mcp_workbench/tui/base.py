@@ -35,7 +35,9 @@ _GOTO_EDITORS = ("code", "codium", "cursor")
 _COLON_EDITORS = ("subl", "zed", "hx")
 
 
-class Shell(App[None]):
+class BaseApp(App[None]):
+    """The part of the app that panes may use: the workspace, notices, dialogs and the clipboard."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self.workspace = workspace
@@ -61,13 +63,13 @@ class Shell(App[None]):
         """For an action that is about to wait on something other than the screen."""
         self.typeahead.busy.clear()
 
-    def tell(self, message: str, *, is_error: bool = False) -> None:
+    def show_notice(self, message: str, *, is_error: bool = False) -> None:
         shown = safe(clip(self.workspace.masker.text(message), 600))
         self.clear_notifications()  # A stack of them would cover the pane that they are about.
         self.notify(shown, severity="error" if is_error else "information", timeout=8 if is_error else 3, markup=False)
 
-    def complain(self, error: WorkbenchError) -> None:
-        self.tell("\n".join(filter(None, (str(error.problems[0]), error.hint))), is_error=True)
+    def show_error(self, error: WorkbenchError) -> None:
+        self.show_notice("\n".join(filter(None, (str(error.problems[0]), error.hint))), is_error=True)
 
     def attempt(self, work: Coroutine[Any, Any, object], *, holds_keys: bool = False) -> None:
         """Run in the background. What the user can mend is said, and ends nothing."""
@@ -76,10 +78,10 @@ class Shell(App[None]):
             try:
                 await work
             except WorkbenchError as error:
-                self.complain(error)
+                self.show_error(error)
             except Exception as error:  # Whatever a server sent, it is not worth the user's unsaved work.
                 self.faults.append(error)
-                self.tell(
+                self.show_notice(
                     f"unexpected {type(error).__name__}: {error}\nThis is a fault in MCP Workbench.", is_error=True
                 )
             finally:
@@ -110,7 +112,7 @@ class Shell(App[None]):
 
     def copy(self, content: str, what: str) -> None:
         self.copy_to_clipboard(safe(content))
-        self.tell(f"Copied {what}")
+        self.show_notice(f"Copied {what}")
 
     def edit_externally(self, path: Path, line: int = 1) -> None:
         try:
@@ -143,8 +145,8 @@ def _run(argv: list[str]) -> str | None:
     return None
 
 
-def shell(node: DOMNode) -> Shell:
-    assert isinstance(node.app, Shell)
+def shell(node: DOMNode) -> BaseApp:
+    assert isinstance(node.app, BaseApp)
     return node.app
 
 
@@ -160,6 +162,8 @@ def in_background(
 
 
 class Area(Widget):
+    """A part of the screen that can reach the workspace: the base of every view and pane."""
+
     @property
     def workspace(self) -> Workspace:
         return shell(self).workspace
@@ -171,7 +175,7 @@ class Area(Widget):
 class Pane(Area):
     """A titled box that can be zoomed."""
 
-    def entitle(self, title: str, subtitle: Text | None = None) -> None:
+    def set_title(self, title: str, subtitle: Text | None = None) -> None:
         self.border_title = text(one_line(self.masked(title), 80))
         self.border_subtitle = subtitle or text()
 

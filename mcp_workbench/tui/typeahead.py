@@ -17,6 +17,8 @@ _POLL = 0.002
 
 
 class Typeahead:
+    """A queue of keys that holds each back until the one before has had its effect."""
+
     def __init__(self, app: App[None], deliver: Callable[[Event], Awaitable[None]]) -> None:
         self.waiting: asyncio.Queue[Event] = asyncio.Queue()
         self.busy: set[object] = set()

@@ -12,8 +12,8 @@ from textual.keys import _character_to_key
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.tui.app import Opening, WorkbenchApp
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm, Dialog
+from mcp_workbench.tui.app import StartOptions, WorkbenchApp
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, Dialog
 from mcp_workbench.tui.forms.field_view import FieldView
 from mcp_workbench.workspace.live_server import State
 from mcp_workbench.workspace.workspace import Workspace
@@ -98,12 +98,12 @@ class Driver:
         await self.until(lambda: self.app.screen is not dialog)
 
     async def choose(self, words):
-        await self.dialog(Choose)
+        await self.dialog(ChoiceDialog)
         await self.type(words)
         await self.leave_dialog("enter")
 
     async def confirm(self, label):
-        dialog = await self.dialog(Confirm)
+        dialog = await self.dialog(ConfirmDialog)
         next(button for button in dialog.query("Button") if button.name == label).focus()
         await self.leave_dialog("enter")
 
@@ -184,7 +184,7 @@ class Driver:
 async def opened(target=None, file=None, size=(120, 40), **opening):
     collection = Collection("", servers={"default": ServerSpec(target)}) if target else None
     app = WorkbenchApp(
-        Workspace(Path.cwd(), RunOptions(), Masker()), Opening(file and Path(file), collection, **opening)
+        Workspace(Path.cwd(), RunOptions(), Masker()), StartOptions(file and Path(file), collection, **opening)
     )
     app.animation_level = "none"
     async with app.run_test(size=size, notifications=True) as pilot:

@@ -41,10 +41,10 @@ def command(what: str | None, **flags: Any) -> None:
         hint = "In scripts and CI, use 'workbench run', 'inspect' or 'call'; 'workbench --help' lists them."
         raise WorkbenchError("the interface needs a terminal", hint)
     from mcp_workbench.cli.screen import show
-    from mcp_workbench.tui.app import Opening
+    from mcp_workbench.tui.app import StartOptions
 
     root = Path.cwd() if path is None else path.parent if is_file else path
-    show(root, shared.run_options(), Opening(path if is_file else None, target))
+    show(root, shared.run_options(), StartOptions(path if is_file else None, target))
 
 
 def _require_a_server(word: str) -> None:

@@ -72,8 +72,8 @@ def buttons(*labels: str) -> Horizontal:
     )
 
 
-class Choose(Dialog[int]):
-    """Gives the index of an option. Each is a label and a remark; typing filters them."""
+class ChoiceDialog(Dialog[int]):
+    """A dialog that gives the index of an option. Each is a label and a remark; typing filters them."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "step(-1)", show=False),
@@ -130,7 +130,9 @@ class Choose(Dialog[int]):
         self.on_input_submitted()
 
 
-class EnterLine(Dialog[str]):
+class InputDialog(Dialog[str]):
+    """A dialog that gives one line of text."""
+
     def __init__(self, title: str, value: str = "", suggestions: Sequence[str] = ()) -> None:
         super().__init__(title, "Enter accepts · Esc closes")
         self._input = Input(safe(value), suggester=SuggestFromList(suggestions), compact=True)
@@ -142,8 +144,8 @@ class EnterLine(Dialog[str]):
         self.answer(event.value.strip() or None)
 
 
-class Confirm(Dialog[str]):
-    """Gives the label of the button that was pressed."""
+class ConfirmDialog(Dialog[str]):
+    """A dialog that gives the label of the button that was pressed."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus_previous", show=False),
@@ -161,7 +163,9 @@ class Confirm(Dialog[str]):
         self.answer(event.button.name)
 
 
-class Read(Dialog[None]):
+class TextDialog(Dialog[None]):
+    """A dialog that shows a text to scroll through."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,q,enter", "leave", show=False)]
 
     def __init__(self, title: str, lay_out: Callable[[int], Sequence[Text | str]], language: str | None = None) -> None:

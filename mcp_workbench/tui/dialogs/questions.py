@@ -21,7 +21,10 @@ from mcp_workbench.tui.widgets.text import text
 
 
 class QuestionDialog(Dialog[JsonObject]):
-    """Gives the protocol's result: a generated form for elicitation, a reply box for sampling."""
+    """A server's question: a generated form for elicitation, a reply box for sampling.
+
+    It gives the protocol's result.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "accept", show=False)]
 
@@ -73,7 +76,7 @@ class QuestionDialog(Dialog[JsonObject]):
 
     def action_browse(self) -> None:
         if not is_url(self._url or ""):
-            shell(self).tell("Only an http or https address is opened", is_error=True)
+            shell(self).show_notice("Only an http or https address is opened", is_error=True)
         else:
             open_browser(self._url or "")
 

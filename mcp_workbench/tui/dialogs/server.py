@@ -16,7 +16,7 @@ from mcp_workbench.core.text import listing, safe
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.servers.saved import own_entry, remove_server, save_server, saved_servers
 from mcp_workbench.tui.base import in_background, shell
-from mcp_workbench.tui.dialogs.basic import Confirm, Dialog, buttons
+from mcp_workbench.tui.dialogs.basic import ConfirmDialog, Dialog, buttons
 from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.controls import LineInput
 from mcp_workbench.tui.forms.form_view import FormView
@@ -27,7 +27,7 @@ _TYPING_PAUSE = 0.25
 
 
 class ServerDialog(Dialog[str]):
-    """Saves the server, and gives its name."""
+    """The dialog that adds or edits a saved server. It saves the server, and gives its name."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "save", show=False)]
 
@@ -107,14 +107,16 @@ class ServerDialog(Dialog[str]):
             try:
                 save_server(other, own_entry(settings, self._folder))
             except WorkbenchError as error:
-                shell(self).tell(f"{other} was not saved: {error.message}", is_error=True)
+                shell(self).show_notice(f"{other} was not saved: {error.message}", is_error=True)
         self.answer(name if name in saved_servers() else None)
 
     @in_background
     async def action_leave(self) -> None:
         if (
             not self._is_edited
-            or await shell(self).ask(Confirm("Unsaved server", "Drop what you entered?", "Keep editing", "Drop it"))
+            or await shell(self).ask(
+                ConfirmDialog("Unsaved server", "Drop what you entered?", "Keep editing", "Drop it")
+            )
             == "Drop it"
         ):
             self.answer(None)

@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from textual.widget import Widget
 from textual.widgets import Button, Static
 
-from mcp_workbench.tui.base import Shell, shell
+from mcp_workbench.tui.base import BaseApp, shell
 from mcp_workbench.tui.dialogs.basic import Dialog, buttons
 from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.live_server import LiveServer
 
 
 class SignInDialog(Dialog[None]):
+    """The dialog that waits while the user signs in with their browser."""
+
     def __init__(self, server: str) -> None:
         super().__init__(f"Sign in to {server}", "Esc gives up")
         self.url = ""
@@ -32,7 +34,7 @@ class SignInDialog(Dialog[None]):
             shell(self).copy(self.url, "the address")
 
 
-async def sign_in(app: Shell, server: LiveServer) -> None:
+async def sign_in(app: BaseApp, server: LiveServer) -> None:
     """Whichever ends first, the sign-in or the dialog, ends the other."""
     dialog = SignInDialog(server.name)
     signing = asyncio.create_task(server.sign_in(app.workspace.options, dialog.show_url))
@@ -46,4 +48,4 @@ async def sign_in(app: Shell, server: LiveServer) -> None:
         app.let_keys_through()
     if not signing.cancelled():
         signing.result()
-        app.tell(f"Signed in to {server.name}")
+        app.show_notice(f"Signed in to {server.name}")

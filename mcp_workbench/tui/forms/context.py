@@ -14,6 +14,8 @@ async def _no_completions(name: str, typed: str) -> list[str]:
 
 @dataclass
 class FormContext:
+    """What the fields of one form share."""
+
     variables: Callable[[], Sequence[str]] = list
     completions: Callable[[str, str], Awaitable[list[str]]] = _no_completions
     is_sparse: bool = False

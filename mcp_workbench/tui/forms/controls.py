@@ -52,7 +52,7 @@ class Pressable(Widget, can_focus=True):
 
 
 class LineInput(Input):
-    """Hands a paste of several lines on, where an `Input` would keep only the first."""
+    """An `Input` that hands a paste of several lines on, where Textual's would keep only the first."""
 
     class PastedLines(Message):
         def __init__(self, pasted: str) -> None:
@@ -67,8 +67,8 @@ class LineInput(Input):
             self.post_message(self.PastedLines(pasted))
 
 
-class Proposals(Suggester):
-    """Completes a variable after `{{`, and anything else from the server. Right accepts."""
+class FieldSuggester(Suggester):
+    """An input's completions: of a variable after `{{`, and of anything else from the server. Right accepts."""
 
     def __init__(
         self,

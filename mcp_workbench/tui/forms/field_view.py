@@ -17,9 +17,9 @@ from mcp_workbench.schema.form import OMITTED, OWN_ROOT, Field, Mode
 from mcp_workbench.schema.parameters import limits
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog
 from mcp_workbench.tui.forms.context import FieldEdited, FormContext
-from mcp_workbench.tui.forms.controls import LineInput, Pressable, Proposals
+from mcp_workbench.tui.forms.controls import FieldSuggester, LineInput, Pressable
 from mcp_workbench.tui.widgets.text import text
 
 _HOLDERS = ("object", "list")
@@ -27,6 +27,8 @@ _MAX_SHOWN_MEMBERS = 80
 
 
 class FieldView(VerticalGroup):
+    """The widget of one `Field`, and of the fields inside it."""
+
     SCOPE = "field"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -136,7 +138,7 @@ class FieldView(VerticalGroup):
             )
         if model.mode.kind not in ("text", "number", "template"):
             return Pressable(self._summary, "control")
-        proposals = Proposals(
+        proposals = FieldSuggester(
             self._form.variables, lambda typed: self._form.completions(model.name, typed), self._propose
         )
         is_secret = model.schema.get("writeOnly") is True and "{{" not in model.text
@@ -280,7 +282,7 @@ class FieldView(VerticalGroup):
     @in_background
     async def _pick(self) -> None:
         options = [(as_text(option) or '""', "") for option in self.field.mode.options]
-        if (index := await shell(self).ask(Choose(self.field.name, options, self.field.choice or 0))) is not None:
+        if (index := await shell(self).ask(ChoiceDialog(self.field.name, options, self.field.choice or 0))) is not None:
             self._choose(index)
 
     async def on_pressable_erased(self, event: Pressable.Erased) -> None:
@@ -328,7 +330,7 @@ class FieldView(VerticalGroup):
             options = [(member.name, member.description) for member in hidden] + [
                 ("another key", "")
             ] * model.takes_rows
-            if (index := await shell(self).ask(Choose("Add a key", options))) is None:
+            if (index := await shell(self).ask(ChoiceDialog("Add a key", options))) is None:
                 return
         added = hidden[index] if hidden and index is not None and index < len(hidden) else model.add_row()
         self._form.revealed.add(added)
@@ -398,7 +400,7 @@ class FieldView(VerticalGroup):
             entries.append(("move the item down", "^↓", lambda: row.action_move_row(1)))
             entries.append(("remove the item", "", row.action_remove))
         chosen = await shell(self).ask(
-            Choose(model.name or "This value", [entry[:2] for entry in entries], model.modes.index(model.mode))
+            ChoiceDialog(model.name or "This value", [entry[:2] for entry in entries], model.modes.index(model.mode))
         )
         if chosen is not None:
             await entries[chosen][2]()

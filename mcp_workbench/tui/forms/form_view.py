@@ -18,6 +18,8 @@ from mcp_workbench.tui.widgets.text import text
 
 
 class FormView(VerticalGroup):
+    """The widget of a whole form, which can also be edited as JSON."""
+
     SCOPE = "form"
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings(SCOPE),

@@ -18,7 +18,7 @@ from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.dialogs.basic import fuzzy_rank
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace.live_server import LiveServer, State
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ def _marks(review: "ContractReview", kind: str, name: str) -> Iterator[tuple[str
 
 
 class BrowserPane(Pane):
+    """The list of the selected server's tools, resources, templates and prompts."""
+
     SCOPE = "browser"
     BINDINGS: ClassVar[list[BindingType]] = [
         *bindings(SCOPE),
@@ -107,7 +109,7 @@ class BrowserPane(Pane):
                 else []
             )
         self._server, self._catalog = server, catalog
-        self.entitle(server.name)
+        self.set_title(server.name)
         self._apply_filter(self.item)
 
     def select(self, item: Item) -> None:
@@ -171,7 +173,7 @@ class BrowserPane(Pane):
         room = max(width - right.cell_len - bool(right) - 2, 2)
         if item.kind in ("resources", "templates") and len(shown) > room:  # URIs differ at their ends.
             shown = "…" + shown[1 - room :]
-        return spread(text(("○" if is_untested else " ", "dim"), " ", shown), right, width)
+        return left_and_right(text(("○" if is_untested else " ", "dim"), " ", shown), right, width)
 
     def _is_known_invalid(self, item: Item) -> bool:
         """Checking a schema takes milliseconds, so a row is drawn first and marked later."""

@@ -31,7 +31,7 @@ from mcp_workbench.probe.report import findings_collection, progress_text
 from mcp_workbench.reports.coverage import tally_text
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, InputDialog
 from mcp_workbench.tui.panes import contract_entries as entries
 from mcp_workbench.tui.panes.contract_entries import Entry
 from mcp_workbench.tui.panes.messages import EditRequested, FormRequested, StatusChanged
@@ -53,6 +53,8 @@ _ABOUT_PROBING = (
 
 
 class ContractView(Area):
+    """The view of the selected server's audit, cost, changes, coverage and probe."""
+
     SCOPE = "contract"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -75,7 +77,7 @@ class ContractView(Area):
         yield Container(self._list_pane, self._detail_pane, classes="main")
 
     def on_mount(self) -> None:
-        self._detail_pane.entitle("Details")
+        self._detail_pane.set_title("Details")
         self._ticker = self.set_interval(0.25, self._follow_probe, pause=True)
 
     def enter(self) -> None:
@@ -126,7 +128,7 @@ class ContractView(Area):
                     summary = progress_text(probe.report) if probe and probe is self._probing else ""
                     empty = "Nothing so far. Esc stops." if probe else _ABOUT_PROBING
         title = "Never used" if self.section == "Coverage" else self.section
-        self._list_pane.entitle(title, text(one_line(self.masked(summary), 70)))
+        self._list_pane.set_title(title, text(one_line(self.masked(summary), 70)))
         self.rows.show(len(self.entries), cursor, self.masked(empty))
         self.on_rows_moved()
         self._header.refresh()
@@ -195,11 +197,11 @@ class ContractView(Area):
     @in_background
     async def action_audit(self) -> None:
         app, review = shell(self), self._connected()
-        app.tell("Auditing the running server…")
+        app.show_notice("Auditing the running server…")
         app.let_keys_through()
         await review.run_live_audit()
         assert review.audit is not None
-        app.tell(f"Audited: {totals_text(review.audit)}")
+        app.show_notice(f"Audited: {totals_text(review.audit)}")
         self._go_to("Audit")
 
     @in_background
@@ -207,7 +209,7 @@ class ContractView(Area):
         review = self._connected()
         if path := await ask_for_path(shell(self), "Write the lock", display_path(review.default_lock()), is_lock):
             review.write_lock(path)
-            shell(self).tell(f"Wrote {display_path(path)}. 'workbench lock --check' holds the server to it.")
+            shell(self).show_notice(f"Wrote {display_path(path)}. 'workbench lock --check' holds the server to it.")
             self._go_to("Changes")
 
     @in_background
@@ -220,11 +222,11 @@ class ContractView(Area):
         ]
         options = [("Its lock", ""), ("A file…", "a lock, or the JSON of 'inspect'")]
         index = await app.ask(
-            Choose("Count changes from", [*options, *((other.name, "connected") for other in others)])
+            ChoiceDialog("Count changes from", [*options, *((other.name, "connected") for other in others)])
         )
         if index == 0:
             review.compare_with_lock()
-        elif index == 1 and (name := await app.ask(EnterLine("The older contract"))):
+        elif index == 1 and (name := await app.ask(InputDialog("The older contract"))):
             review.compare(Baseline(name, read_contract(Path(os.path.expanduser(name))), is_chosen=True))
         elif index and index > 1:
             review.compare(Baseline(others[index - 2].name, others[index - 2].catalog, is_chosen=True))
@@ -234,14 +236,14 @@ class ContractView(Area):
     async def action_write_markdown(self) -> None:
         app, review = shell(self), self._connected()
         options = [("Documentation", "of every tool, prompt and resource"), ("The audit", "with the context cost")]
-        index = await app.ask(Choose("Write as Markdown", options))
+        index = await app.ask(ChoiceDialog("Write as Markdown", options))
         if index is not None and (path := await ask_for_path(app, "Write to", ("TOOLS.md", "audit.md")[index])):
             assert review.audit is not None
             target = [self.masked(review.server.target)]
             write_atomically(
                 path, audit_markdown(review.audit, target) if index else documentation(review.masked_catalog)
             )
-            app.tell(f"Wrote {display_path(path)}")
+            app.show_notice(f"Wrote {display_path(path)}")
 
     @in_background
     async def action_probe(self) -> None:
@@ -265,7 +267,7 @@ class ContractView(Area):
             if self.is_attached and app.is_running:
                 self._ticker.pause()
                 self._show()
-        app.tell(
+        app.show_notice(
             f"The probe made {plural(probe.report.calls, 'call')}: {plural(len(probe.report.findings), 'finding')}"
         )
 
@@ -275,7 +277,7 @@ class ContractView(Area):
         readers = [name for name, tool in tools.items() if is_read_only(tool)]
         options = [(name, "" if name in readers else "may write") for name in tools]
         index = await app.ask(
-            Choose("Probe", [("Every read-only tool", self.masked(listing(readers)) or "none"), *options])
+            ChoiceDialog("Probe", [("Every read-only tool", self.masked(listing(readers)) or "none"), *options])
         )
         if index is None or settings is None:
             return None
@@ -285,7 +287,9 @@ class ContractView(Area):
             require_loopback(settings.url, "")
         except WorkbenchError:
             risks.append("The server is not on this machine.")
-        question = Confirm("Probe", " ".join([*risks, "It will get hundreds of odd calls."]), "Do not", "Probe it")
+        question = ConfirmDialog(
+            "Probe", " ".join([*risks, "It will get hundreds of odd calls."]), "Do not", "Probe it"
+        )
         if risks and (self.workspace.options.policy.safe or await app.ask(question) != "Probe it"):
             if self.workspace.options.policy.safe:
                 raise WorkbenchError(f"--safe refuses this. {risks[0]}")
@@ -316,5 +320,5 @@ class ContractView(Area):
             )
             write_atomically(path, content)
             workspace.document(path).reload()
-            app.tell(f"Wrote {display_path(path)}; F5 runs it." + f" It needs {listing(needed)}." * bool(needed))
+            app.show_notice(f"Wrote {display_path(path)}; F5 runs it." + f" It needs {listing(needed)}." * bool(needed))
             self.post_message(EditRequested(path.absolute()))

@@ -22,7 +22,7 @@ from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
 from mcp_workbench.probe.model import ProbeReport
 from mcp_workbench.probe.report import finding_lines, findings_by_severity, report_lines
 from mcp_workbench.reports.coverage import coverage_lines
-from mcp_workbench.tui.widgets.text import bar, spread, text
+from mcp_workbench.tui.widgets.text import bar, left_and_right, text
 from mcp_workbench.workspace.contract_review import ContractReview
 
 _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]
@@ -30,7 +30,10 @@ _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]
 
 @dataclass
 class Entry:
-    """Both texts are made only when they are on screen. Without details, it is a heading."""
+    """One row of the contract view.
+
+    Both texts are made only when they are on screen. Without details, it is a heading.
+    """
 
     row: Callable[[int], Text]
     details: Callable[[], list[Line]] | None = None
@@ -41,7 +44,7 @@ class Entry:
 
 
 def _row(*parts: str | tuple[str, str], remark: str = "") -> Callable[[int], Text]:
-    return lambda width: spread(text(*parts), text((remark, "dim")), width)
+    return lambda width: left_and_right(text(*parts), text((remark, "dim")), width)
 
 
 def _item(kind: str, name: str | None) -> tuple[str, str] | None:
@@ -71,7 +74,7 @@ def _finding_lines(finding: Finding, rule: Rule) -> list[Line]:
 def cost_entries(cost: Cost) -> Iterator[Entry]:
     def row(size: Size, width: int) -> Text:
         figures = text(bar(size.tokens / cost.tools[0].tokens, width // 3), f" {size.tokens:>6,}")
-        return spread(text(one_line(size.name)), figures, width)
+        return left_and_right(text(one_line(size.name)), figures, width)
 
     def details(size: Size) -> list[Line]:
         share = f"  about {size.tokens:,} tokens, {format_size(size.bytes)}, {size.tokens / cost.tokens:.0%} of all"

@@ -40,6 +40,8 @@ _HANG = 8
 
 
 class PreviewPane(Pane):
+    """The pane with the YAML as it will be saved."""
+
     def __init__(self) -> None:
         super().__init__()
         self.yaml = Reader("yaml")
@@ -65,7 +67,7 @@ class PreviewPane(Pane):
         document, state = self._document, ""
         if document and document.is_dirty:
             state = "unsaved, and changed on disk" if document.changed_on_disk() else "unsaved · ^S saves"
-        self.entitle(document.name if document else "YAML", text((state, "yellow")))
+        self.set_title(document.name if document else "YAML", text((state, "yellow")))
 
     def _lay_out(self, lines: list[str], selected: range, width: int) -> Sequence[Text]:
         digits = len(str(len(lines)))
@@ -108,6 +110,8 @@ class _Drawn(Sequence[Text]):
 
 
 class FormPane(Pane):
+    """The pane with the form of the selected part."""
+
     def __init__(self) -> None:
         super().__init__()
         self.form = FormView()
@@ -119,12 +123,14 @@ class FormPane(Pane):
 
     def say(self, title: str, notice: str | None = None) -> None:
         """A notice stands in for the form."""
-        self.entitle(title, text("" if notice else "^N adds a key"))
+        self.set_title(title, text("" if notice else "^N adds a key"))
         self.set_class(notice is not None, "with-notice")
         self.notice.say([text((notice or "", "dim"))])
 
 
 class EditView(Area):
+    """The view in which collections are edited."""
+
     SCOPE = "edit"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -238,7 +244,7 @@ class EditView(Area):
         try:
             changed = outline.apply_form(self._base, part.address, self.editor.form.value())
         except editing.EditError as error:
-            shell(self).complain(error)
+            shell(self).show_error(error)
             return
         except WorkbenchError:  # The form shows why it has no value yet.
             return
@@ -277,9 +283,9 @@ class EditView(Area):
         assert self.steps.current is not None
         document = self.steps.current[0]
         if not document.is_dirty:
-            shell(self).tell(f"{document.name} has no unsaved edits")
+            shell(self).show_notice(f"{document.name} has no unsaved edits")
         elif await save_document(shell(self), document):
-            shell(self).tell(f"Saved {document.name}")
+            shell(self).show_notice(f"Saved {document.name}")
         self.post_message(DocumentChanged(document.path))
 
     def _run(self, *, up_to: bool) -> None:

@@ -24,7 +24,7 @@ from mcp_workbench.reports.details import MARKS
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.save_step import SaveStepDialog
 from mcp_workbench.tui.dialogs.sign_in import sign_in
@@ -47,6 +47,8 @@ _MAX_UPDATES = 100
 
 
 class ExploreView(Area):
+    """The view in which servers are browsed and called, and calls are saved as steps."""
+
     SCOPE = "explore"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -167,7 +169,7 @@ class ExploreView(Area):
             raise WorkbenchError("a call is still running", "Esc cancels it.")
         call = ExploredCall(item.server, item.kind, item.name, self.request.form.value())
         if errors := self.request.form.reveal_errors():
-            question = Confirm("The schema rejects this", "\n".join(errors[:6]), "Go back", "Send anyway")
+            question = ConfirmDialog("The schema rejects this", "\n".join(errors[:6]), "Go back", "Send anyway")
             if await shell(self).ask(question) != "Send anyway":
                 return
             call.precheck = False
@@ -194,12 +196,12 @@ class ExploreView(Area):
         shell(self).let_keys_through()
         if uri in server.subscribed:
             await server.unsubscribe(uri)
-            shell(self).tell(f"No longer following {uri}")
+            shell(self).show_notice(f"No longer following {uri}")
         else:
             await server.subscribe(uri)
             if not self._shows(server, uri) and not self.running:
                 await self._perform(ExploredCall(server, "resources", uri, {}))
-            shell(self).tell(f"Following {uri}; s stops")
+            shell(self).show_notice(f"Following {uri}; s stops")
         self.browser.rows.refresh()
 
     def _shows(self, server: LiveServer, uri: str) -> bool:
@@ -222,7 +224,7 @@ class ExploreView(Area):
         elif call and is_shown and not (call.checks or call.captures):  # Those were pinned on what is shown.
             await self._perform(call)
         else:
-            shell(self).tell(f"Changed: {listing(sorted(uri for _, uri in updated), 3)}")
+            shell(self).show_notice(f"Changed: {listing(sorted(uri for _, uri in updated), 3)}")
 
     async def _perform(self, call: ExploredCall) -> None:
         workspace, turn = self.workspace, asyncio.Lock()
@@ -259,7 +261,9 @@ class ExploreView(Area):
             workspace.remember(call)
         self.result.show(call)
         if call.server.needs_sign_in and call.result and not call.result.reply.received:
-            question = Confirm("Sign in", f"{call.server.name} wants you to sign in for this.", "Sign in", "Not now")
+            question = ConfirmDialog(
+                "Sign in", f"{call.server.name} wants you to sign in for this.", "Sign in", "Not now"
+            )
             if await shell(self).ask(question) == "Sign in":
                 await sign_in(shell(self), call.server)
 
@@ -276,7 +280,7 @@ class ExploreView(Area):
             for call in calls
             if call.result
         ]
-        if (index := await shell(self).ask(Choose("Earlier calls", options))) is None:
+        if (index := await shell(self).ask(ChoiceDialog("Earlier calls", options))) is None:
             return
         call = calls[index]
         self.servers.reload(call.server)
@@ -332,7 +336,7 @@ class ExploreView(Area):
             await self.request.show_item(item, call.arguments)
         try:
             if await save_document(app, document, offer_secrets=False):
-                app.tell(f"Saved to {document.name}. F5 runs it; F3 edits it.{reminder}")
+                app.show_notice(f"Saved to {document.name}. F5 runs it; F3 edits it.{reminder}")
         finally:
             ids = [
                 step.get("id") if isinstance(step, dict) else None for step in (document.data or {}).get("steps") or ()

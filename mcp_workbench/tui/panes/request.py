@@ -32,6 +32,8 @@ _BORDERS_AND_SLACK = 4
 
 
 class RequestPane(Pane):
+    """The pane that describes an item, and has the form for calling it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.item: Item | None = None
@@ -53,7 +55,7 @@ class RequestPane(Pane):
         self.item = None
         self.add_class("of-server")
         self.styles.max_height = None
-        self.entitle(server.name)
+        self.set_title(server.name)
         self.about.say(server_lines(server))
 
     async def show_item(self, item: Item, value: Json = OMITTED) -> None:
@@ -82,7 +84,7 @@ class RequestPane(Pane):
     def describe(self) -> None:
         if item := self.item:
             untested = ["○ untested"] if self.review and self.review.is_untested(item.kind, item.name) else []
-            self.entitle(item.name, text(" · ".join([item.kind[:-1], *badges(item.definition), *untested])))
+            self.set_title(item.name, text(" · ".join([item.kind[:-1], *badges(item.definition), *untested])))
             self.about.show(lambda width: self._describe(item, width), keep_place=True)
             self.call_after_refresh(self.on_form_view_resized)
 

@@ -25,12 +25,12 @@ from mcp_workbench.engine.results import Cause, StepResult
 from mcp_workbench.reports import details
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, EnterLine
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, InputDialog
 from mcp_workbench.tui.panes.messages import StatusChanged
 from mcp_workbench.tui.saving import ask_for_path
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
-from mcp_workbench.tui.widgets.text import bar, chopped, markdown, text
+from mcp_workbench.tui.widgets.text import bar, hard_wrapped, markdown, text
 from mcp_workbench.tui.widgets.value_tree import ValueTree, matching_paths
 from mcp_workbench.workspace.attachments import Attachment, attachments_in, open_with_system
 from mcp_workbench.workspace.explored_calls import ExploredCall
@@ -43,6 +43,8 @@ _SLOW_SIZE = 100_000
 
 
 class ResultPane(Pane):
+    """The pane that shows an answer, and on which checks and captures are pinned."""
+
     SCOPE = "result"
     BINDINGS: ClassVar[list[BindingType]] = [*bindings(SCOPE), Binding("escape", "end_search", show=False)]
 
@@ -69,7 +71,7 @@ class ResultPane(Pane):
     def on_mount(self) -> None:
         self._search.display = self.notes.display = self.reader.display = False
         self.values.show(0, empty="^R sends the form. Its answer shows here.")
-        self.entitle("Result")
+        self.set_title("Result")
         self._ticker = self.set_interval(0.1, self._header.refresh, pause=True)
 
     @property
@@ -144,11 +146,11 @@ class ResultPane(Pane):
     @staticmethod
     def _text_lines(step: StepResult, width: int) -> Sequence[Text | str]:
         if not isinstance(step.reply.output, str):
-            return chopped(to_json(step.reply.output, indent=2), width)
+            return hard_wrapped(to_json(step.reply.output, indent=2), width)
         is_markdown = len(step.reply.text) <= _MAX_MARKDOWN and any(
             mark in f"\n{step.reply.text}" for mark in ("\n#", "**", "```", "\n- ", "](", "\n|")
         )
-        return markdown(step.reply.text, width) if is_markdown else chopped(step.reply.text, width)
+        return markdown(step.reply.text, width) if is_markdown else hard_wrapped(step.reply.text, width)
 
     def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         step = self.step
@@ -187,7 +189,7 @@ class ResultPane(Pane):
         place = self._path() if self.view != "Text" and self.values.count else ""
         matches = f"match {self._match + 1:,} of {len(self._matches):,}" if self._matches else ""
         words = " · ".join(filter(None, (one_line(place, 40), matches, *pins)))
-        self.entitle(f"Result of {call.name}" if call else "Result", text(words))
+        self.set_title(f"Result of {call.name}" if call else "Result", text(words))
 
     def on_rows_moved(self) -> None:
         self._show_subtitle()
@@ -222,7 +224,7 @@ class ResultPane(Pane):
     def _pinned(self, message: str) -> None:
         self.values.refresh()
         self._show_subtitle()
-        shell(self).tell(f"{message}. ^S saves it.")
+        shell(self).show_notice(f"{message}. ^S saves it.")
 
     def action_pin_check(self) -> None:
         assert self.call is not None and self.step is not None
@@ -249,7 +251,7 @@ class ResultPane(Pane):
             return
         path, seen = self._path(), self.step.reply.text if self.view == "Text" else self.values.current.value
         is_text = isinstance(seen, str)
-        typed = await shell(self).ask(EnterLine(f"{path} should be", clip(seen if is_text else to_json(seen), 500)))
+        typed = await shell(self).ask(InputDialog(f"{path} should be", clip(seen if is_text else to_json(seen), 500)))
         if typed is not None:
             try:
                 wanted = typed if is_text else parse_json(typed)
@@ -278,7 +280,7 @@ class ResultPane(Pane):
 
     @in_background
     async def _rename_capture(self, call: ExploredCall, name: str) -> None:
-        if (typed := await shell(self).ask(EnterLine("The variable's name", name))) and typed != name:
+        if (typed := await shell(self).ask(InputDialog("The variable's name", name))) and typed != name:
             renamed = unique_name(typed, set(self.workspace.captured()))
             call.captures[renamed] = call.captures.pop(name)
             self._pinned(f"Captured as {{{{{renamed}}}}}")
@@ -317,7 +319,7 @@ class ResultPane(Pane):
             self._matches = found
         self.values.needle, self._match = needle, -1
         if needle and not self._matches:
-            shell(self).tell(f"'{event.value}' is not in the result")
+            shell(self).show_notice(f"'{event.value}' is not in the result")
         self.action_find_next()
 
     def action_find_next(self) -> None:
@@ -329,7 +331,7 @@ class ResultPane(Pane):
 
     async def _attachment(self) -> Attachment | None:
         options = [(item.mime_type or "blob", format_size(len(item.encoded) * 3 // 4)) for item in self._attachments]
-        index = await shell(self).ask(Choose("Which one?", options)) if len(options) > 1 else 0
+        index = await shell(self).ask(ChoiceDialog("Which one?", options)) if len(options) > 1 else 0
         return None if index is None else self._attachments[index]
 
     @in_background
@@ -338,9 +340,9 @@ class ResultPane(Pane):
         attachment = await self._attachment()
         if attachment and (path := await ask_for_path(app, "Save as", f"result{attachment.suffix}")):
             write_atomically(path, attachment.content())
-            app.tell(f"Saved {path}")
+            app.show_notice(f"Saved {path}")
 
     @in_background
     async def action_open_attachment(self) -> None:
         if attachment := await self._attachment():
-            shell(self).tell(f"Opened {open_with_system(attachment)}")
+            shell(self).show_notice(f"Opened {open_with_system(attachment)}")

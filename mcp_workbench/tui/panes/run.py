@@ -26,11 +26,11 @@ from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog
 from mcp_workbench.tui.panes.messages import EditRequested, RunRequested, StatusChanged
 from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part
-from mcp_workbench.tui.widgets.text import bar, highlighted, spread, text
+from mcp_workbench.tui.widgets.text import bar, highlighted, left_and_right, text
 from mcp_workbench.workspace.accepting_snapshots import accept_snapshot
 from mcp_workbench.workspace.outline import addresses_for
 from mcp_workbench.workspace.row_details import JSON, row_lines
@@ -41,6 +41,8 @@ _PAST_RUNS = 40
 
 
 class RunView(Area):
+    """The view in which collections are run, and their results read."""
+
     SCOPE = "run"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -70,7 +72,7 @@ class RunView(Area):
 
     def on_mount(self) -> None:
         self._ticker = self.set_interval(0.1, self._tick, pause=True)
-        self._tree_pane.entitle("Steps")
+        self._tree_pane.set_title("Steps")
         self._redraw()
 
     def enter(self) -> None:
@@ -189,14 +191,14 @@ class RunView(Area):
                 bar(done / total if total else 0, 8) if row.kind == "lane" else "", (f" {done:,}/{total:,}", "dim")
             )
             style = "bold magenta" if row.kind == "run" else "cyan"
-            return spread(
+            return left_and_right(
                 text(indent, mark, " ", (label, style), (" stream" * (row.kind == "lane"), "dim")), figure, width
             )
         step = row.step
         if step is None:
             return text(indent, _PENDING, " ", (label, "dim"))
         if row.is_running:
-            return spread(
+            return left_and_right(
                 text(indent, _RUNNING, " ", label),
                 text((one_line(details.progress_text(row.progress, 8), width // 2) if row.progress else "", "yellow")),
                 width,
@@ -209,10 +211,10 @@ class RunView(Area):
             (" handled" * step.handled, "yellow"),
         )
         if not step.timing.duration_ms:
-            return spread(name, text(("skipped" * (step.status is Status.SKIPPED), "dim")), width)
+            return left_and_right(name, text(("skipped" * (step.status is Status.SKIPPED), "dim")), width)
         cells = min(width // 5, 12)
         filled = max(round(cells * step.timing.duration_ms / (self.model.slowest_ms or 1)), 1)
-        return spread(
+        return left_and_right(
             name,
             text((details.step_duration(step).rjust(6) + " ", "dim"), (("▬" * filled).ljust(cells), "blue")),
             width,
@@ -229,7 +231,9 @@ class RunView(Area):
 
     def _show_details(self, *, keep_place: bool = False) -> None:
         row = self.row
-        self._detail_pane.entitle(row.label if row else "Details", text(row.step.location if row and row.step else ""))
+        self._detail_pane.set_title(
+            row.label if row else "Details", text(row.step.location if row and row.step else "")
+        )
         lines = row_lines(row, self.workspace.masker) if row else []
         self.details.say(
             [text(*(highlighted(part.text, JSON) if part.style == JSON else part for part in line)) for line in lines],
@@ -303,7 +307,7 @@ class RunView(Area):
         check, row = self._changed_snapshot(), self.row
         assert check is not None and row is not None
         accept_snapshot(self.workspace.document(row.path), row.address, check)
-        shell(self).tell(f"Accepted the snapshot of '{row.label}'")
+        shell(self).show_notice(f"Accepted the snapshot of '{row.label}'")
         if self.request:
             self.post_message(RunRequested(self.request.paths, self.request.addresses))
 
@@ -319,7 +323,7 @@ class RunView(Area):
         if not (past := await asyncio.to_thread(read)):
             raise WorkbenchError("the history is empty", "F5 runs the collection.")
         options = [_describe(report, folder) for report, folder in past]
-        if (index := await shell(self).ask(Choose("Past runs", options))) is not None:
+        if (index := await shell(self).ask(ChoiceDialog("Past runs", options))) is not None:
             await self.finish()
             self.model, self._shown_report, self._follows = RunTree.of_report(*past[index]), past[index][0], True
             self._redraw()

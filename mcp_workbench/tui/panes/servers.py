@@ -20,12 +20,12 @@ from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.saved import DEMO, remove_server
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.server import ServerDialog
 from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.messages import EditRequested
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace.live_server import LiveServer, State
 
 STATE_MARKS = {
@@ -83,6 +83,8 @@ def server_lines(server: LiveServer) -> list[Line]:
 
 
 class ServersPane(Pane):
+    """The list of known servers, with their states."""
+
     SCOPE = "servers"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -108,7 +110,7 @@ class ServersPane(Pane):
         self._servers = list(self.workspace.servers)
         self.styles.height = min(len(self._servers), _MAX_HEIGHT) + 2
         self.rows.show(len(self._servers), self._servers.index(select) if select in self._servers else 0)
-        self.entitle("Servers", text("a adds"))
+        self.set_title("Servers", text("a adds"))
         if self.server is not select and not keep_quiet:
             self.on_rows_moved()
 
@@ -125,7 +127,7 @@ class ServersPane(Pane):
             else server.state
         )
         name = text(STATE_MARKS[server.state], " ", (one_line(server.name), "bold" if is_up else ""))
-        return spread(name, text((clip(remark, max(width - name.cell_len - 1, 10)), "dim")), width)
+        return left_and_right(name, text((clip(remark, max(width - name.cell_len - 1, 10)), "dim")), width)
 
     def on_rows_moved(self) -> None:
         self.post_message(self.Picked(self.server))
@@ -175,18 +177,18 @@ class ServersPane(Pane):
     @in_background
     async def action_sign_out(self) -> None:
         shell(self).let_keys_through()
-        shell(self).tell(await self.server.sign_out(self.workspace.options))
+        shell(self).show_notice(await self.server.sign_out(self.workspace.options))
 
     @in_background
     async def action_log_level(self) -> None:
         server = self.server
         level = server.connection.log_level if server.connection else None
         current = LOG_LEVELS.index(level) if level in LOG_LEVELS else 0
-        question = Choose("The least severe logs to send", [(name, "") for name in LOG_LEVELS], current)
+        question = ChoiceDialog("The least severe logs to send", [(name, "") for name in LOG_LEVELS], current)
         if (index := await shell(self).ask(question)) is not None:
             shell(self).let_keys_through()
             await server.set_log_level(LOG_LEVELS[index])
-            shell(self).tell(f"Logs of level {LOG_LEVELS[index]} and above show in the traffic (^G)")
+            shell(self).show_notice(f"Logs of level {LOG_LEVELS[index]} and above show in the traffic (^G)")
 
     def action_add(self) -> None:
         self._enter_server(ServerDialog())
@@ -225,7 +227,7 @@ class ServersPane(Pane):
         if server.source not in ("saved", "imported"):
             raise WorkbenchError(f"'{server.name}' is not a saved server, so there is nothing to forget")
         if (
-            await shell(self).ask(Confirm("Forget a server", f"Forget '{server.name}'?", "Keep it", "Forget it"))
+            await shell(self).ask(ConfirmDialog("Forget a server", f"Forget '{server.name}'?", "Keep it", "Forget it"))
             == "Forget it"
         ):
             remove_server(server.name)

@@ -25,10 +25,10 @@ from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, in_background, shell
-from mcp_workbench.tui.dialogs.basic import Choose, Confirm, EnterLine
+from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, InputDialog
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace import outline
 from mcp_workbench.workspace.live_server import State
 from mcp_workbench.workspace.outline import Part
@@ -39,6 +39,8 @@ _ON_A_STEP = ("duplicate", "delete", "move", "nest", "unnest")
 
 
 class StepsPane(Pane):
+    """The tree of collections and their steps."""
+
     SCOPE = "steps"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -98,7 +100,7 @@ class StepsPane(Pane):
         own = [index for index, (listed, _) in enumerate(self._entries) if listed is document]
         empty = "No collections here yet.\n\nn starts one. Or call a tool in Explore (F2) and press ^S."
         self.rows.show(len(self._entries), max(own, key=closeness, default=self.rows.cursor), empty)
-        self.entitle("Collections")
+        self.set_title("Collections")
 
     def _draw(self, index: int, width: int) -> Text:
         document, part = self._entries[index]
@@ -107,7 +109,9 @@ class StepsPane(Pane):
             state = ("✗ broken", "red") if errors else (dialect_of(document.data) or "", "dim")
             room = max(width - 2 * document.is_dirty - len(state[0]) - bool(state[0]), 2)
             name = part.label if len(part.label) <= room else f"…{part.label[1 - room :]}"  # The end tells most.
-            return spread(text(("● " * document.is_dirty, "yellow"), (name, "bold magenta")), text(state), width)
+            return left_and_right(
+                text(("● " * document.is_dirty, "yellow"), (name, "bold magenta")), text(state), width
+            )
         lines = document.layout.lines_of(part.address) if errors and part.kind == "step" else ()
         is_wrong = any(
             error.position and error.position.file == document.name and error.position.line - 1 in lines
@@ -115,7 +119,7 @@ class StepsPane(Pane):
         )
         detail = f"  {one_line(self.masked(part.detail))}"
         label = (one_line(self.masked(part.label)), "" if part.kind == "step" else "cyan")
-        return spread(
+        return left_and_right(
             text(
                 "  " * part.depth,
                 label,
@@ -188,7 +192,7 @@ class StepsPane(Pane):
         assert self.current is not None
         document, part = self.current
         if not move(document):
-            shell(self).tell(nothing)
+            shell(self).show_notice(nothing)
         self._changed(document, part.address)
 
     def action_undo(self) -> None:
@@ -216,13 +220,13 @@ class StepsPane(Pane):
                 )
             )
         offers += [(kind, ACTIONS[kind].key.description, step.copy) for kind, step in outline.NEW_STEPS.items()]
-        if (index := await shell(self).ask(Choose("Add a step", [offer[:2] for offer in offers]))) is not None:
+        if (index := await shell(self).ask(ChoiceDialog("Add a step", [offer[:2] for offer in offers]))) is not None:
             address = outline.place_after(part, as_object(document.data))
             document.edit(editing.insert_item(document.text, address, offers[index][2]()))
             self._changed(document, address, wants_to_edit=True)
 
     async def _new_document(self, title: str, proposal: str) -> Document | None:
-        if (typed := await shell(self).ask(EnterLine(title, proposal))) is None:
+        if (typed := await shell(self).ask(InputDialog(title, proposal))) is None:
             return None
         path = collection_path(typed)
         if path.exists() or path.absolute() in self.workspace.documents:
@@ -250,14 +254,14 @@ class StepsPane(Pane):
             document.edit(conversion.text)
             await save_document(shell(self), document, offer_secrets=False)
             self._changed(document, ())
-            shell(self).tell("\n".join([f"Converted to {document.name}", *conversion.notes]))
+            shell(self).show_notice("\n".join([f"Converted to {document.name}", *conversion.notes]))
 
     @in_background
     async def action_external_editor(self) -> None:
         assert self.current is not None
         app, (document, part) = shell(self), self.current
         if document.is_dirty:
-            question = Confirm(
+            question = ConfirmDialog(
                 "Unsaved edits", f"Save {document.name} before your editor opens it?", "Save and open", "Go back"
             )
             if await app.ask(question) != "Save and open" or not await save_document(app, document):

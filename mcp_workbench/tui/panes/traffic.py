@@ -14,14 +14,16 @@ from mcp_workbench.core.text import clip, one_line, plural
 from mcp_workbench.reports.trace import FRAME_MARKS, masked_frame_text
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, shell
-from mcp_workbench.tui.dialogs.basic import Read
+from mcp_workbench.tui.dialogs.basic import TextDialog
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import chopped, spread, text, wrapped
+from mcp_workbench.tui.widgets.text import hard_wrapped, left_and_right, text, wrapped
 
 _SUMMARISED = 20_000
 
 
 class TrafficPane(Pane):
+    """The drawer that lists every frame to and from a server."""
+
     SCOPE = "traffic"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
@@ -47,7 +49,7 @@ class TrafficPane(Pane):
                 len(self.frames) if was_at_end else None,
                 "Nothing yet. Enter on a server connects to it; ^G hides this.",
             )
-            self.entitle("Traffic", text(plural(len(self.frames), "line")))
+            self.set_title("Traffic", text(plural(len(self.frames), "line")))
 
     def _draw(self, index: int, width: int) -> Text:
         server, frame = self.frames[index]
@@ -77,7 +79,9 @@ class TrafficPane(Pane):
                 " error " if message.get("error") else " ",
                 (one_line(to_json(shown), 400) if shown else "", "dim"),
             )
-        return spread(text(head, body), text((format_duration(frame.latency) if frame.latency else "", "cyan")), width)
+        return left_and_right(
+            text(head, body), text((format_duration(frame.latency) if frame.latency else "", "cyan")), width
+        )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self.frames)
@@ -94,9 +98,9 @@ class TrafficPane(Pane):
         violations = [text(("✗ " + masker.text(violation), "yellow")) for violation in frame.violations]
 
         def lay_out(width: int) -> list[Text | str]:
-            return [*wrapped(violations, width), *chopped(whole, width)]
+            return [*wrapped(violations, width), *hard_wrapped(whole, width)]
 
-        self.app.push_screen(Read(title, lay_out, "json" if frame.message else None))
+        self.app.push_screen(TextDialog(title, lay_out, "json" if frame.message else None))
 
     def action_copy(self) -> None:
         shell(self).copy(masked_frame_text(self.frames[self.rows.cursor][1], self.workspace.masker), "the frame")

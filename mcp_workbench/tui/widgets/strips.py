@@ -9,13 +9,13 @@ from textual.dom import DOMNode
 from textual.widget import Widget
 
 from mcp_workbench.tui.actions import ACTIONS, Action, is_available, scope_of
-from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.text import left_and_right, text
 
 Part: TypeAlias = tuple[Text, Callable[[], object] | None]
 
 
 class Bar(Widget):
-    """`parts` gives what stands on the left and on the right, for a width."""
+    """A line with parts that can be clicked. `parts` gives what stands on the left and on the right, for a width."""
 
     def __init__(self, parts: Callable[[int], tuple[Sequence[Part], Sequence[Part]]], id: str | None = None) -> None:
         super().__init__(id=id)
@@ -23,7 +23,7 @@ class Bar(Widget):
 
     def render(self) -> Text:
         left, right = self._parts(self.size.width)
-        return spread(text(*(part for part, _ in left)), text(*(part for part, _ in right)), self.size.width)
+        return left_and_right(text(*(part for part, _ in left)), text(*(part for part, _ in right)), self.size.width)
 
     async def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)

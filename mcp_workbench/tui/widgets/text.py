@@ -40,7 +40,7 @@ def text(*parts: str | tuple[str, str] | Text) -> Text:
     return joined
 
 
-def spread(left: Text, right: Text, width: int) -> Text:
+def left_and_right(left: Text, right: Text, width: int) -> Text:
     """One line with `right` at its right edge. `left` gives way."""
     left = left.copy()
     left.truncate(max(width - right.cell_len - bool(right), 1), overflow="ellipsis", pad=True)
@@ -65,7 +65,7 @@ def wrapped(lines: Iterable[Line | Text], width: int) -> list[Text]:
     return result
 
 
-def chopped(source: str, width: int) -> list[str]:
+def hard_wrapped(source: str, width: int) -> list[str]:
     """Megabytes of text as lines that fit, without looking for word breaks."""
     lines: list[str] = []
     for line in safe(source).replace("\t", "  ").split("\n"):

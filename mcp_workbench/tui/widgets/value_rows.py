@@ -9,6 +9,8 @@ from mcp_workbench.core.jsonvalue import Json, KeyPath
 
 
 class Entry(NamedTuple):
+    """One row of a JSON value's tree."""
+
     path: KeyPath
     value: Json
 
@@ -30,6 +32,8 @@ class _Siblings(NamedTuple):
 
 
 class ValueRows:
+    """The rows of a JSON value as it is unfolded, made only when they are asked for."""
+
     def __init__(self, value: Json, unfolded: Set[KeyPath]) -> None:
         self._root, self._count = Entry((), value), 1
         self._stretches: list[_Siblings] = []

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text, to_json
 from mcp_workbench.core.text import clip, plural
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import spread, text
+from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.tui.widgets.value_rows import Entry, ValueRows
 
 _OPEN_AT_FIRST = 200
@@ -40,6 +40,8 @@ def matching_paths(value: Json, needle: str) -> list[KeyPath]:
 
 
 class ValueTree(Rows):
+    """The widget that shows a JSON value as a tree that folds."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,space", "fold", show=False),
         Binding("right,l", "fold(True)", show=False),
@@ -116,4 +118,4 @@ class ValueTree(Rows):
         line = text("  " * min(len(path), 20), (mark, "dim"), key, "  ", shown)
         if self.needle:
             line.highlight_words([self.needle], "reverse", case_sensitive=False)
-        return spread(line, text((self._remark(path), "bold cyan")), width)
+        return left_and_right(line, text((self._remark(path), "bold cyan")), width)
