@@ -124,7 +124,7 @@ def test_log_levels(changing):
     async def use():
         async with live(changing) as server:
             await server.set_log_level("error")
-            return (await call(server, "log")).activity.logs
+            return (await call(server, "log")).logs
 
     assert [entry["level"] for entry in asyncio.run(use())] == ["error"]
 

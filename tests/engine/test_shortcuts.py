@@ -105,7 +105,7 @@ def test_a_value_just_too_large_for_the_report_is_cut(output):
     assert step_json(StepResult("big", "tool", reply=Reply(output=output)))["cut"] == ["output"]
 
 
-def test_the_python_api_leaves_the_collector_as_it_was_and_imports_the_sdk_as_usual():
+def test_the_python_api_leaves_the_collector_as_it_was_and_needs_no_sdk_on_stdio():
     code = """
 import gc, sys, mcp_workbench
 from pathlib import Path
@@ -113,7 +113,7 @@ Path("test.yaml").write_text("server: demo\\nsteps: [{tool: list_notes}]")
 before = gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
 assert mcp_workbench.run("test.yaml").passed
 assert (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()) == before
-assert sys.modules["mcp"].shared
+assert "mcp" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

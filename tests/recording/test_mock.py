@@ -280,7 +280,9 @@ CHOICES = {"message": "Which?", "requestedSchema": {"type": "object", "propertie
 def test_a_question_is_asked_only_as_the_client_can_take_it(params, speaks, asked):
     question = {"method": "elicitation/create", "params": params, "answer": {"action": "accept"}}
     server = recorded("2026-07-28", questions=[question]) | {"protocol": speaks}
-    done = step("{tool: t, answers: {elicitation: {action: accept}}}", server, strict=True)
+    done = step(
+        "{tool: t, answers: {elicitation: {action: accept}}, allow_warnings: unused-answers}", server, strict=True
+    )
     assert (done.status, done.message, done.reply.text, len(done.activity.questions)) == ("passed", None, "done", asked)
 
 

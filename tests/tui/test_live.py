@@ -33,7 +33,7 @@ async def test_signing_in_stepping_up_and_signing_out(guarded):
         server, connection = user.explore.servers.server, user.explore.servers.server.connection
         await user.confirm("Sign in")
         await user.until(lambda: server.state is State.CONNECTED and server.connection is not connection)
-        assert (await user.send()).text == "done"
+        assert (await user.send()).reply.text == "done"
         await user.press("escape", "escape", "escape", "o")
         await user.until(lambda: server.state is State.IDLE and not server.is_signed_in)
 
@@ -88,7 +88,7 @@ async def test_an_address_to_visit_is_shown_and_opened_only_on_request_and_the_l
         await user.click("Open in the browser")
         await user.until(Path("browsed").exists)
         await user.leave_dialog("ctrl+r")
-        assert json.loads((await user.answered(None)).text) == {"action": "accept"}
+        assert json.loads((await user.answered(None)).reply.text) == {"action": "accept"}
         user.explore.servers.enter()
         await user.press("l")
         await user.choose("warning")
