@@ -1,15 +1,14 @@
 """Reaching a TARGET outside a run: its settings, and its lists."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator
-from itertools import filterfalse
 
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import err, masker
 from mcp_workbench.client.catalog import Catalog, CatalogProblem, read_catalog
-from mcp_workbench.client.tap import Frame, Tap
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
+from mcp_workbench.client.tap import Finding, Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.contract.files import read_contract
 from mcp_workbench.engine.options import RunOptions
@@ -17,9 +16,6 @@ from mcp_workbench.engine.servers import default_server, opened, settle_server
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.servers.settings import ServerSettings
-
-# The catalog finds these violations too, and names the tool.
-_TOLD_FOR_THE_ITEM = re.compile(r"'tools/list': result\.tools\[\d+\]( |\.(name|inputSchema|outputSchema)\b)")
 
 
 def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
@@ -62,6 +58,14 @@ async def read_live(collection: Collection, options: RunOptions) -> Catalog:
             catalog = await read_catalog(connection, options.policy.timeout or DEFAULT_TIMEOUT)
             if connection.lost:
                 raise connection.lost
-    warnings = filterfalse(_TOLD_FOR_THE_ITEM.search, connection.tap.take_warnings())
-    catalog.list_problems += [CatalogProblem("server", None, warning) for warning in warnings]
+    findings = [finding for finding in connection.tap.take_findings() if not _is_told_for_the_tool(finding)]
+    catalog.list_problems += [CatalogProblem("server", None, str(finding)) for finding in findings]
     return catalog
+
+
+def _is_told_for_the_tool(finding: Finding) -> bool:
+    """The catalog finds these violations too, and names the tool."""
+    match finding:
+        case ProtocolViolation(ViolationKind.WRONG_FIELD, method="tools/list", path=("result", "tools", _, *inside)):
+            return not inside or inside[0] in ("name", "inputSchema", "outputSchema")
+    return False

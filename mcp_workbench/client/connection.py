@@ -149,7 +149,7 @@ class Connection:
             await self.open()
         except UnreachableError as error:
             raise UnreachableError(
-                "; ".join([error.message, *self.tap.take_warnings()[:3]]), error.hint, error.stderr
+                "; ".join([error.message, *map(str, self.tap.take_findings()[:3])]), error.hint, error.stderr
             ) from None
 
     def _silence(self, stderr_start: int) -> NoAnswerError:

@@ -2,13 +2,14 @@
 
 from mcp_workbench.client.protocol.frame_rules import MAX_FAULTS, Mismatch, Rule, below
 from mcp_workbench.client.protocol.revisions import Revision, revision_named
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, format_path, is_number, to_json
 
 
 class FrameChecks:
-    """The protocol checks of one session. Each method gives a message's violations, masked and ready to show.
+    """The protocol checks of one session. Each method gives a message's violations.
 
     The messages have passed `envelope_fault`.
     """
@@ -18,7 +19,7 @@ class FrameChecks:
         self.revision: Revision | None = None
         """Learnt from the reply that opens the session. Until then only envelopes are judged."""
 
-    def of_reply(self, message: JsonObject, method: str) -> list[str]:
+    def of_reply(self, message: JsonObject, method: str) -> list[ProtocolViolation]:
         result, faults = message.get("result"), []
         if isinstance(message.get("id"), str):
             faults.append(Mismatch(("id",), "must be the integer that was sent", to_json(message["id"])))
@@ -26,7 +27,7 @@ class FrameChecks:
             faults.append(Mismatch(("error" if message["error"] is None else "result",), "must be left out", "null"))
         if result is not None and (revision := self._revision_of(result, method)):
             faults += _faults(revision.results.get(method, revision.any_result), "result", result)
-        return self._worded(faults, f"the reply to '{method}'") if faults else []
+        return self._worded(faults, method, f"the reply to '{method}'") if faults else []
 
     def _revision_of(self, result: JsonObject, method: str) -> Revision | None:
         if method == "server/discover" and MODERN_REVISION in as_list(result.get("supportedVersions")):
@@ -35,7 +36,7 @@ class FrameChecks:
             self.revision = revision_named(result["protocolVersion"])
         return self.revision
 
-    def of_call(self, message: JsonObject) -> list[str]:
+    def of_call(self, message: JsonObject) -> list[ProtocolViolation]:
         """For a notification, or a request of the server's own."""
         method, params, revision, faults = message["method"], message.get("params", {}), self.revision, []
         is_request = message.get("id") is not None
@@ -49,9 +50,9 @@ class FrameChecks:
             faults += _faults(rule, "params", params)
         elif is_request and method.startswith("notifications/"):
             faults.append(Mismatch(("id",), "must be left out of a notification", to_json(message["id"])))
-        return self._worded(faults, f"'{self._tap.excerpt(method, 60)}'") if faults else []
+        return self._worded(faults, method, f"'{self._tap.excerpt(method, 60)}'") if faults else []
 
-    def of_progress(self, params: JsonObject, sent_token: Json, before: Json) -> list[str]:
+    def of_progress(self, params: JsonObject, sent_token: Json, before: Json) -> list[ProtocolViolation]:
         """For a report on a request of ours. `before` is the progress that was last reported for it."""
         token, progress = params.get("progressToken"), params.get("progress")
         if type(sent_token) is int and token == str(sent_token):
@@ -60,22 +61,24 @@ class FrameChecks:
             fault = Mismatch(("params", "progress"), "must grow with each notification", f"{progress} after {before}")
         else:
             return []
-        return self._worded([fault], "'notifications/progress'")
+        return self._worded([fault], "notifications/progress", "'notifications/progress'")
 
-    def _worded(self, faults: list[Mismatch], where: str) -> list[str]:
-        """One sentence for each kind of fault: the same slip in every item of a list is told once."""
+    def _worded(self, faults: list[Mismatch], method: str, where: str) -> list[ProtocolViolation]:
+        """One violation for each kind of fault: the same slip in every item of a list is told once."""
         kinds: dict[object, list[Mismatch]] = {}
         for fault in faults:
             kinds.setdefault((*(key for key in fault.path if isinstance(key, str)), fault.complaint), []).append(fault)
         protocol = f" ({self.revision.name})" if self.revision else ""
-        sentences = []
+        violations = []
         for first, *others in kinds.values():
             found = f", but is {self._tap.excerpt(first.found, 60)}" if first.found else ""
             at_least = "at least " if len(faults) >= MAX_FAULTS else ""
             more = f" (and {at_least}{len(others)} more like it)" if others else ""
             field = self._tap.excerpt(format_path(first.path, ""))
-            sentences.append(f"protocol violation{protocol} in {where}: {field} {first.complaint}{found}{more}")
-        return sentences
+            message = f"protocol violation{protocol} in {where}: {field} {first.complaint}{found}{more}"
+            is_null = first.found == to_json(None)
+            violations.append(ProtocolViolation(ViolationKind.WRONG_FIELD, message, method, first.path, is_null))
+        return violations
 
 
 def _faults(rule: Rule, name: str, value: Json) -> list[Mismatch]:

@@ -2,6 +2,7 @@
 
 import re
 
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.router import Router, own_id
 from mcp_workbench.core.jsonvalue import Json, JsonObject, describe_type, parse_json, to_json
 from mcp_workbench.core.text import format_size
@@ -12,7 +13,6 @@ _QUOTES_A_REQUEST = re.compile(r'^(?!\s*[{\[]\s*["{])(?!.*"(?:result|error)").*"
 _OF_A_REPLY = ("jsonrpc", "result", "error")
 _HEAD = 2000
 _FIX_IT = "Fix the server's reply; --trace shows it."
-_LOG_TO_STDERR = "Stdout is for protocol messages only. Make the server log to stderr."
 
 
 class MessageReader:
@@ -74,28 +74,33 @@ class MessageReader:
             return
         if is_prefixed and is_message:
             front = self._tap.excerpt(text[: text.find("{")])
-            complaint, hint = f"stray text on stdout is glued to the front of a message: {front}", _LOG_TO_STDERR
+            kind, hint = ViolationKind.GLUED_OUTPUT, ViolationKind.STRAY_OUTPUT.value
+            complaint = f"stray text on stdout is glued to the front of a message: {front}"
         else:
-            complaint, hint = f"the server sent an unreadable message: {reason}: {self._tap.excerpt(text)}", _FIX_IT
-        self._tap.flag("received", text, complaint)
+            kind, hint = ViolationKind.UNREADABLE, _FIX_IT
+            complaint = f"the server sent an unreadable message: {reason}: {self._tap.excerpt(text)}"
+        self._tap.flag("received", text, ProtocolViolation(kind, complaint))
         request_id = reply_to or next((key for key in named if key in self._router.pending), None)
         self._router.fail(request_id, NoAnswerError(complaint, hint))
 
     def stray_stdout(self, line: str) -> None:
+        kind = ViolationKind.FRAMING
         if line == "{":
             complaint = "JSON on stdout is spread over several lines, but a message must be one line (do not indent it)"
         elif line[:15].lower() == "content-length:":
             complaint = "the server writes Content-Length headers on stdout, but a message must be one bare line"
         else:
+            kind = ViolationKind.STRAY_OUTPUT
             complaint = (
                 f"stray text on stdout, which is for protocol messages only (log to stderr): {self._tap.excerpt(line)}"
             )
-        self._tap.flag("stdout", line, complaint)
+        self._tap.flag("stdout", line, ProtocolViolation(kind, complaint))
 
     def unfinished_line(self, line: str) -> None:
         """The server has fallen silent, or ended, in the middle of a line."""
         if line.startswith("{"):
-            self._tap.flag("stdout", line, f"a message on stdout lacks its line end: {self._tap.excerpt(line)}")
+            complaint = f"a message on stdout lacks its line end: {self._tap.excerpt(line)}"
+            self._tap.flag("stdout", line, ProtocolViolation(ViolationKind.FRAMING, complaint))
         else:
             self.stray_stdout(line)
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from mcp_workbench.client.frame_checks import FrameChecks
 from mcp_workbench.client.protocol.error_codes import CONNECTION_CLOSED, INTERNAL_ERROR
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.trace_context import with_trace_context
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, is_number
@@ -41,7 +42,7 @@ class PendingRequest:
     failure: NoAnswerError | None = None
     may_be_running: bool = True
     """Whether the server has anything to cancel."""
-    violations: list[str] = field(default_factory=list)
+    violations: list[ProtocolViolation] = field(default_factory=list)
     """Held until the caller wakes, so that they go to its step and not to another that runs beside it."""
     written_until: int = 0
     """On stdio, where the request ends in all that was written to the server."""
@@ -167,11 +168,13 @@ class Router:
             self.tap.publish("received", text, message)
             self.tap.warn(f"the server sent an error that names no request: {self.tap.excerpt(text)}")
         elif request_id and 0 < request_id <= self.last_id:
-            self.tap.flag("received", text, f"the server answered request {request_id} twice", message)
+            twice = ProtocolViolation(ViolationKind.ANSWERED_TWICE, f"the server answered request {request_id} twice")
+            self.tap.flag("received", text, twice, message)
         else:
             complaint = f"the server sent a reply whose id matches no request: {self.tap.excerpt(text)}"
-            self.tap.flag("received", text, complaint, message)
-            self.fail(reply_to, NoAnswerError(complaint, "A reply must carry the id of its request."))
+            violation = ProtocolViolation(ViolationKind.UNKNOWN_ID, complaint)
+            self.tap.flag("received", text, violation, message)
+            self.fail(reply_to, NoAnswerError(complaint, violation.hint))
         return None
 
     def take_call(self, text: str, message: JsonObject, reply_to: int | None) -> None:
@@ -198,7 +201,7 @@ class Router:
             self._answering.add(task)
             self._answering_by_id[str(message["id"])] = task
 
-    def _progress_violations(self, about: PendingRequest, params: JsonObject) -> list[str]:
+    def _progress_violations(self, about: PendingRequest, params: JsonObject) -> list[ProtocolViolation]:
         sent = as_object(about.params.get("_meta")).get("progressToken")
         violations = self.checks.of_progress(params, sent, about.progress)
         if params.get("progressToken") == sent and is_number(params.get("progress")):

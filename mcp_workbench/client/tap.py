@@ -5,6 +5,9 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from mcp_workbench.client.protocol.violations import ProtocolViolation
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, plural
@@ -26,14 +29,18 @@ class Frame(NamedTuple):
     method: str | None = None
     """For a reply, the method that it answers."""
     latency: float | None = None
-    violations: Sequence[str] = ()
-    """How a message, or a line of stray stdout, breaks the protocol. These are masked."""
+    violations: Sequence[ProtocolViolation] = ()
+    """How a message, or a line of stray stdout, breaks the protocol."""
 
 
-class Findings(NamedTuple):
-    warnings: list[str]
-    violations: list[str]
-    """The warnings that are breaches of the protocol."""
+Finding: TypeAlias = ProtocolViolation | str
+"""Something to say against a server: a breach of the protocol, or the text of any other trouble."""
+
+
+def as_warning(finding: Finding) -> Problem:
+    if isinstance(finding, ProtocolViolation):
+        return Problem.warning(WarningCode.PROTOCOL_VIOLATION, finding.message, finding.hint)
+    return Problem.warning(WarningCode.SERVER_TROUBLE, finding, "--trace shows what the server sent.")
 
 
 class Tap:
@@ -44,7 +51,7 @@ class Tap:
         self.listeners: list[Callable[[Frame], None]] = []
         self.stderr_count = 0
         self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
-        self._warnings: dict[str, bool] = {}
+        self._findings: dict[Finding, None] = {}
         self._left_out = 0
 
     def publish(
@@ -54,7 +61,7 @@ class Tap:
         message: JsonObject | None = None,
         method: str | None = None,
         latency: float | None = None,
-        violations: Sequence[str] = (),
+        violations: Sequence[ProtocolViolation] = (),
     ) -> None:
         for listener in self.listeners:
             listener(Frame(kind, text, time.time(), message, method, latency, violations))
@@ -78,38 +85,38 @@ class Tap:
 
     def warn(self, warning: str) -> None:
         self.publish("warning", warning)
-        self._remember(warning, is_violation=False)
+        self._remember(warning)
 
-    def violation(self, violation: str) -> None:
+    def violation(self, violation: ProtocolViolation) -> None:
         """A breach of the protocol that belongs to no frame."""
-        self.publish("warning", violation)
+        self.publish("warning", violation.message)
         self.remember_violations([violation])
 
-    def flag(self, kind: FrameKind, text: str, violation: str, message: JsonObject | None = None) -> None:
+    def flag(self, kind: FrameKind, text: str, violation: ProtocolViolation, message: JsonObject | None = None) -> None:
         """Publish a frame that breaks the protocol."""
         self.publish(kind, text, message, violations=[violation])
         self.remember_violations([violation])
 
-    def remember_violations(self, violations: Sequence[str]) -> None:
+    def remember_violations(self, violations: Sequence[ProtocolViolation]) -> None:
         """For those that were published with their frame."""
         for violation in violations:
-            self._remember(violation, is_violation=True)
+            self._remember(violation)
 
-    def take_findings(self) -> Findings:
+    def take_findings(self) -> list[Finding]:
         """What nobody has reported yet."""
-        if not self._warnings:
-            return Findings([], [])
-        warnings, self._warnings = self._warnings, {}
+        if not self._findings:
+            return []
+        findings, self._findings = self._findings, {}
         left_out, self._left_out = self._left_out, 0
         more = [f"{plural(left_out, 'more warning')} left out; --trace shows all"] if left_out else []
-        return Findings([*warnings, *more], [warning for warning, is_violation in warnings.items() if is_violation])
+        return [*findings, *more]
 
-    def take_warnings(self) -> list[str]:
-        return self.take_findings().warnings
+    def take_warnings(self) -> list[Problem]:
+        return [as_warning(finding) for finding in self.take_findings()]
 
-    def _remember(self, warning: str, *, is_violation: bool) -> None:
+    def _remember(self, finding: Finding) -> None:
         # Counted apart, so that a flood of one sort cannot hide the other.
-        if warning in self._warnings or sum(sort is is_violation for sort in self._warnings.values()) < _MAX_WARNINGS:
-            self._warnings[warning] = is_violation
+        if finding in self._findings or sum(type(seen) is type(finding) for seen in self._findings) < _MAX_WARNINGS:
+            self._findings[finding] = None
         else:
             self._left_out += 1

@@ -115,9 +115,7 @@ class Probe:
                 tool.note(
                     "no call succeeded, so little of it was reached; working 'examples' in its schema lead further"
                 )
-        report.warnings += [
-            Problem.warning(WarningCode.SERVER_TROUBLE, warning, None) for warning in self._tap.take_warnings()
-        ]
+        report.warnings += self._tap.take_warnings()
         report.warnings = [masked_problem(warning, self._tap.masker) for warning in report.warnings]
         self._tell("done")
         return report

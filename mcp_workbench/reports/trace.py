@@ -32,5 +32,5 @@ def frame_line(frame: Frame, masker: Masker, server: str = "default") -> Line:
         FRAME_MARKS[frame.kind],
         Styled(" " + masked_frame_text(frame, masker).replace("\n", " ")),
         Styled(f"  {format_duration(frame.latency)}" if frame.latency else "", "dim"),
-        *(Styled(f"\n  warning: {masker.text(violation)}", "red") for violation in frame.violations),
+        *(Styled(f"\n  warning: {masker.text(violation.message)}", "red") for violation in frame.violations),
     ]

@@ -22,6 +22,7 @@ from support import (
 )
 
 from mcp_workbench.client.protocol.revisions import revision_named
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.engine.events import FrameSeen
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
@@ -141,7 +142,10 @@ def test_frames_are_checked_over_http_and_carry_their_violations(style, http_ser
     result = run_file(collection(steps(NULL_FLAG), http_server(style=style)), events.append, trace=True)
     assert warned(result.steps[0]) == [NULL_FLAG_WARNING]
     (frame,) = (event.frame for event in events if isinstance(event, FrameSeen) and event.frame.violations)
-    assert (frame.kind, frame.method, frame.violations) == ("received", "tools/call", [NULL_FLAG_WARNING])
+    assert (frame.kind, frame.method) == ("received", "tools/call")
+    assert frame.violations == [
+        ProtocolViolation(ViolationKind.WRONG_FIELD, NULL_FLAG_WARNING, "tools/call", ("result", "isError"), True)
+    ]
 
 
 def test_each_kind_of_slip_in_a_list_is_told_once():

@@ -80,7 +80,7 @@ def _print_remarks(frame: Frame) -> None:
     elif frame.kind == "warning":
         warn(frame.text)
     for violation in frame.violations:
-        warn(violation)
+        warn(violation.message)
 
 
 def _summarise(recorder: Recorder, run_options: RunOptions) -> None:

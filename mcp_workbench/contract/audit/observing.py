@@ -3,14 +3,18 @@
 import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.catalog import LISTS, Catalog, read_list
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
+
+_Remark = TypeVar("_Remark")
 
 _REPEATS = 2
 _MAX_REMARKS = 1000
@@ -53,7 +57,7 @@ class Observations:
     unserved: dict[str, str] = field(default_factory=dict)
     """By capability, how the request for it failed."""
     stray_lines: list[str] = field(default_factory=list)
-    violations: list[str] = field(default_factory=list)
+    violations: list[ProtocolViolation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def on_frame(self, frame: Frame) -> None:
@@ -63,7 +67,7 @@ class Observations:
             _remark(self.warnings, frame.text)
         else:
             for violation in frame.violations:
-                if violation.startswith("stray text on stdout"):  # It is glued to the front of this message.
+                if violation.kind is ViolationKind.GLUED_OUTPUT:
                     _remark(self.stray_lines, frame.text.partition("{")[0])
                 else:
                     _remark(self.violations, violation)
@@ -73,9 +77,9 @@ class Observations:
         return [kind for kind, (first, *_) in self.listings.items() if first.is_complete and len(first.items) > 1]
 
 
-def _remark(remarks: list[str], text: str) -> None:
-    if len(remarks) < _MAX_REMARKS and text not in remarks:
-        remarks.append(text)
+def _remark(remarks: list[_Remark], remark: _Remark) -> None:
+    if len(remarks) < _MAX_REMARKS and remark not in remarks:
+        remarks.append(remark)
 
 
 async def observe(connection: Connection, timeout: float, observed: Observations) -> Catalog:

@@ -37,11 +37,6 @@ class _Slot:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-def _warning(text: str, *, is_violation: bool) -> Problem:
-    code = WarningCode.PROTOCOL_VIOLATION if is_violation else WarningCode.SERVER_TROUBLE
-    return Problem.warning(code, text, "--trace shows what the server sent.")
-
-
 class ServerPool:
     """The connections of one run, by server key."""
 
@@ -154,14 +149,17 @@ class ServerPool:
 
     def take_warnings(self, key: str) -> list[Problem]:
         """What there is to say against a server since this was last asked."""
-        slot, found = self._slots[key], self.tap(key).take_findings()
+        slot = self._slots[key]
         own, slot.warnings = slot.warnings, []
-        return own + [_warning(text, is_violation=text in found.violations) for text in found.warnings]
+        return own + self.tap(key).take_warnings()
 
     def unreported_violations(self) -> dict[str, list[Problem]]:
         """By server: those that came after its last step."""
-        found = {key: slot.tap.take_findings().violations for key, slot in self._slots.items()}
-        return {key: [_warning(text, is_violation=True) for text in texts] for key, texts in found.items() if texts}
+        found = {
+            key: [warning for warning in slot.tap.take_warnings() if warning.code is WarningCode.PROTOCOL_VIOLATION]
+            for key, slot in self._slots.items()
+        }
+        return {key: warnings for key, warnings in found.items() if warnings}
 
     async def close(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))

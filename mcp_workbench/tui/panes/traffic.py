@@ -61,7 +61,7 @@ class TrafficPane(Pane):
             " ",
         )
         if frame.violations and message is not None:
-            broken = text(("✗ " + one_line(masker.text(frame.violations[0]), 400), "yellow"))
+            broken = text(("✗ " + one_line(masker.text(frame.violations[0].message), 400), "yellow"))
             return text(head, (f"{one_line(frame.method)} " if frame.method else "", "bold"), broken)
         if message is None or len(frame.text) > _SUMMARISED:
             body = text((f"{frame.method} " if frame.method else "", "bold"), one_line(masker.text(frame.text), 400))
@@ -95,7 +95,7 @@ class TrafficPane(Pane):
         masker = self.workspace.masker
         whole = to_json(masker.value(frame.message), indent=2) if frame.message else masker.text(frame.text)
         title = f"{server}: {frame.kind} {frame.method or ''}"
-        violations = [text(("✗ " + masker.text(violation), "yellow")) for violation in frame.violations]
+        violations = [text(("✗ " + masker.text(violation.message), "yellow")) for violation in frame.violations]
 
         def lay_out(width: int) -> list[Text | str]:
             return [*wrapped(violations, width), *hard_wrapped(whole, width)]

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
+from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.contract.audit.observing import Listing
 from mcp_workbench.contract.audit.rule import SERVER, AuditedServer, Defect, rule, whole_list
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, describe_type
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.servers.errors import RpcError
 
-# The other rules take a null for a field that was left out, so that is told here.
-_HAS_ITS_OWN_RULE = re.compile(
-    r"/list': result\.(?!.*but is null)(?:nextCursor|(?:tools|prompts|resources|resourceTemplates)(?: |\[\d+\]"
-    r"(?: |\.(?:name|uri|title|description|mimeType|(?:in|out)putSchema"
-    r"|arguments(?: |\S+name)|annotations(?: |\S+Hint)))))"
-)
+_LIST_FIELDS = {listed.method: listed.field for listed in LISTS.values()}
+_JUDGED_KEYS = ("name", "uri", "uriTemplate", "title", "description", "mimeType", "inputSchema", "outputSchema")
 
 
 def _names(kind: str, items: Json) -> list[str]:
@@ -133,8 +130,36 @@ def undeclared_capability(subject: AuditedServer) -> Iterator[Defect]:
     live=True,
 )
 def protocol_fault(subject: AuditedServer) -> Iterator[Defect]:
-    faults = [Defect(SERVER, text) for text in subject.observed.violations if not _HAS_ITS_OWN_RULE.search(text)]
-    faults += [Defect(SERVER, text, severity="warning") for text in subject.observed.warnings]
-    # Each list is read several times, and the complaints differ only in their numbers.
-    kinds = {re.sub(r"\d+", "", fault.message): fault for fault in reversed(faults)}
-    yield from reversed(kinds.values())
+    # Each list is read several times, and the same slip is told once.
+    slips: dict[object, Defect] = {}
+    for violation in subject.observed.violations:
+        if not _has_its_own_rule(violation):
+            slips.setdefault(_unnumbered(violation), Defect(SERVER, violation.message))
+    for text in subject.observed.warnings:
+        slips.setdefault(_unnumbered(text), Defect(SERVER, text, severity="warning"))
+    yield from slips.values()
+
+
+def _unnumbered(remark: ProtocolViolation | str) -> str:
+    """Without the ids that its repeats differ in."""
+    return re.sub(r"\d+", "", str(remark))
+
+
+def _has_its_own_rule(violation: ProtocolViolation) -> bool:
+    # The other rules take a null for a field that was left out, so that is told here.
+    if violation.kind is not ViolationKind.WRONG_FIELD or violation.is_null or violation.method not in _LIST_FIELDS:
+        return False
+    match violation.path:
+        case ("result", "nextCursor"):
+            return True
+        case ("result", field, *_) if field != _LIST_FIELDS[violation.method]:
+            return False
+        case ("result", _) | ("result", _, _) | ("result", _, _, "arguments" | "annotations"):
+            return True
+        case ("result", _, _, "arguments", _, "name"):
+            return True
+        case ("result", _, _, "annotations", str(key)):
+            return key.endswith("Hint")
+        case ("result", _, _, key, *_):
+            return key in _JUDGED_KEYS
+    return False
