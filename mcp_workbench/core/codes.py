@@ -8,13 +8,16 @@ from enum import StrEnum
 
 class ErrorCode(StrEnum):
     INCLUDE_CYCLE = "include-cycle"
+    UNSET_VARIABLE = "unset-variable"
 
 
 class WarningCode(StrEnum):
     # In a file.
     CURLY_QUOTES = "curly-quotes"
+    UNQUOTED_COMMA = "unquoted-comma"
     SHELL_SYNTAX = "shell-syntax"
     HIDDEN_VALUE = "hidden-value"
+    UNUSED_VARIABLE = "unused-variable"
     UNKNOWN_SECRET = "unknown-secret"
     INCOMPLETE = "incomplete"
     MISSING_HERE = "missing-here"
@@ -25,6 +28,7 @@ class WarningCode(StrEnum):
     # In a check.
     CANNOT_FAIL = "cannot-fail"
     DOUBTFUL_PATH = "doubtful-path"
+    TEXT_COMPARED = "text-compared"
 
     # In a data file.
     DATA_ENCODING = "data-encoding"
@@ -47,6 +51,7 @@ class WarningCode(StrEnum):
 
     # In the command as a whole.
     NOTHING_TESTED = "nothing-tested"
+    NOT_A_FILE = "not-a-file"
     EMPTY_SHARD = "empty-shard"
     NOT_EXPORTED = "not-exported"
     CUT_SHORT = "cut-short"

@@ -40,8 +40,6 @@ class Position:
 class Problem:
     """An error or a warning: where, what, and how to fix it. Code tells kinds apart by `code`, never by words."""
 
-    """An error or a warning for the user: what is wrong, where, and how to fix it."""
-
     message: str
     hint: str | None = None
     position: Position | None = None

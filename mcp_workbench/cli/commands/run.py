@@ -45,7 +45,7 @@ def _percent(text: str) -> float:
 @click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @options.safe_option
-@click.option("--strict", is_flag=True, help="Fail a step during which the server breaks the protocol.")
+@click.option("--strict", is_flag=True, help="Fail on warnings, such as a check that cannot fail.")
 @click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
 @click.option("--min-coverage", type=_percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage.")
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
