@@ -1,22 +1,49 @@
 """Evaluating a step's checks against its answer."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 from mcp_workbench.collection.model import Check
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration, parse_duration
-from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, as_object, estimate_tokens, is_number, to_json
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, estimate_tokens, is_number, to_json
+from mcp_workbench.core.text import plural
 from mcp_workbench.engine.answers import Answer
-from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, number_operand
+from mcp_workbench.engine.assertions.equality import Equality
+from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, equals, number_operand
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.paths import NoMatchError, parse_path
 from mcp_workbench.engine.expressions.scope import Scope, UnavailableError
 from mcp_workbench.engine.results import CheckResult, Status
 
-_ON_TEXT = ("equals", "contains", "matches")
+_ON_TEXT = ("equals", "one_of", "contains", "matches")
 
 
-def evaluate_check(check: Check, answer: Answer, scope: Scope) -> list[CheckResult]:
-    """One result for each operator. Under `not` the operators stand or fall together, so there is one."""
-    judged = [_Evaluation(check, name, answer, scope).run() for name in check.operators]
+class _Item(NamedTuple):
+    """One item of a list, which `$` stands for inside `each` and `any`."""
+
+    value: Json
+    name: str
+
+
+class _Outcome(NamedTuple):
+    result: CheckResult
+    is_decided: bool
+    """Otherwise it failed because it could not be evaluated, which `not` must not turn into a pass."""
+
+
+def evaluate_check(check: Check, answer: Answer, scope: Scope, warnings: list[Problem]) -> list[CheckResult]:
+    """One result for each operator. Under `not` the operators stand or fall together, so there is one.
+
+    A check that passes, but could not have failed, adds to `warnings`.
+    """
+    return [outcome.result for outcome in _outcomes(check, answer, scope, warnings, None)]
+
+
+def _outcomes(check: Check, answer: Answer, scope: Scope, warnings: list[Problem], item: _Item | None) -> list[_Outcome]:
+    evaluations = [_Evaluation(check, name, answer, scope, item) for name in check.operators]
+    judged = [evaluation.run() for evaluation in evaluations]
     if check.negated and all(verdict for _, verdict in judged):
         holds = all(verdict.holds for _, verdict in judged if verdict)
         expectation = " and ".join(verdict.expectation for _, verdict in judged if verdict)
@@ -24,7 +51,10 @@ def evaluate_check(check: Check, answer: Answer, scope: Scope) -> list[CheckResu
         judged = [(result, Verdict(not holds, expectation, verdict.finding if verdict else None))]
     elif check.negated:
         judged = [(result, None) for result, verdict in judged if verdict is None]
-    return [_worded(check, result, verdict, answer, scope) for result, verdict in judged]
+    outcomes = [_Outcome(_worded(check, result, verdict, answer, scope), bool(verdict)) for result, verdict in judged]
+    if all(outcome.result.passed for outcome in outcomes):
+        warnings += (doubt for evaluation in evaluations for doubt in evaluation.doubts())
+    return outcomes
 
 
 def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: Answer, scope: Scope) -> CheckResult:
@@ -35,7 +65,7 @@ def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: 
             result.message = verdict.finding or result.message
         if not verdict.holds:
             result.message += f", but {verdict.finding or f'it is {brief(result.actual)}'}"
-            result.hint = verdict.hint
+            result.message, result.hint = verdict.message or result.message, verdict.hint
     if result.passed:
         return result
     if not result.hint and result.subject == "output" and list(as_object(result.actual)) == ["result"]:
@@ -52,16 +82,19 @@ def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: 
 class _Evaluation:
     """One operator of one check."""
 
-    def __init__(self, check: Check, name: str, answer: Answer, scope: Scope) -> None:
+    def __init__(self, check: Check, name: str, answer: Answer, scope: Scope, item: _Item | None) -> None:
         self.check, self.name, self.answer, self.scope = check, name, answer, scope
-        self.result = CheckResult(name, Status.FAILED, "", check.path or "output", check.operators[name])
+        self._item = item if (check.path or "$").lstrip().startswith("$") else None
+        self._subject = self._item.name + (check.path or "$").strip()[1:] if self._item else check.path or "output"
+        self._doubts: list[Problem] = []
+        self.result = CheckResult(name, Status.FAILED, "", self._subject, check.operators[name])
         self.result.negated, self.result.has_actual, self.result.line = check.negated, False, check.origin.line
 
     def run(self) -> tuple[CheckResult, Verdict | None]:
         """Without a verdict, it could not be evaluated, and the result says why."""
         result = self.result
         try:
-            if self.name != "rule":
+            if self.name not in ("rule", "each", "any"):
                 result.expected = self.scope.fill_plain(result.expected, self.answer.values)
         except UnavailableError:
             raise
@@ -69,7 +102,8 @@ class _Evaluation:
             result.status, result.message, result.hint = Status.ERROR, error.message, error.hint
             return result, None
         try:
-            return result, self._judge(result.expected)
+            verdict = self._judge(result.expected)
+            return self.result, verdict
         except UnavailableError:
             raise
         except NoMatchError as error:
@@ -78,6 +112,10 @@ class _Evaluation:
             result.message = error.message if self.name == "rule" else f"cannot check {result.subject}: {error.message}"
             result.hint = error.hint
         return result, None
+
+    def doubts(self) -> list[Problem]:
+        """Why the check, which has passed, could not have failed."""
+        return self._doubts
 
     def _observe(self, actual: Json, subject: str | None = None) -> Json:
         self.result.actual, self.result.has_actual = actual, True
@@ -91,6 +129,8 @@ class _Evaluation:
                 return self._exists(operand)
             case "rule":
                 return self._rule(operand)
+            case "each" | "any":
+                return self._on_items()
             case "is_error":
                 is_error = self._observe(self.answer.is_error, "the call")
                 finding = f"it failed with {brief(values['text'])}" if is_error else "it succeeded"
@@ -103,34 +143,104 @@ class _Evaluation:
                     took <= limit, f"take at most {format_duration(limit)}", f"it took {format_duration(took)}"
                 )
             case "max_tokens":
-                measured = self._at_path() if self.check.path else values["error"] or values["result"]
+                is_of_part = self.check.path or self._item
+                measured = self._at_path() if is_of_part else values["error"] or values["result"]
                 budget, tokens = number_operand(operand, self.name), estimate_tokens(measured)
-                self._observe(tokens, self.check.path or "the result")
+                self._observe(tokens, None if is_of_part else "the result")
                 return Verdict(tokens <= budget, f"fit in {budget:,} tokens", f"it is an estimated {tokens:,}")
         return self._on_value(operand)
 
     def _at_path(self) -> Json:
         path, values = self.check.path, self.answer.values
+        if item := self._item:
+            return parse_path(path or "$").find(lambda root, keys: item.value, item.name)
         return self.scope.find(path, values) if path else values["output"]
 
     def _on_value(self, operand: Json) -> Verdict:
         values = self.answer.values
         value = self._at_path()
         from_template = isinstance(self.check.operators[self.name], str)
-        searches_text = isinstance(value, str) if self.check.path else not isinstance(value, list)
+        searches_text = isinstance(value, str) if self.check.path or self._item else not isinstance(value, list)
         if (
             is_number(operand)
             and from_template
             and (self.name == "matches" or (self.name == "contains" and searches_text))
         ):
             operand = to_json(operand)  # There is no way to quote "{{id}}" any further.
-        elif from_template and self.check.path == "text" and self.name in _ON_TEXT and not isinstance(operand, str):
-            operand = to_json(operand, compact=True)
-        if self.check.path is None and self.name in _ON_TEXT and isinstance(operand, str):
+        elif from_template and self.check.path == "text" and self.name in _ON_TEXT and not self._is_text(operand):
+            operand = operand if self.name == "one_of" else to_json(operand, compact=True)
+        if self.check.path is None and not self._item and self.name in _ON_TEXT and self._is_text(operand):
             value, self.result.subject = values["text"], "text"
         if self.check.trim and self.name == "equals":
             value, operand = (item.strip() if isinstance(item, str) else item for item in (value, operand))
+        if self.name == "equals":
+            return self._equals(self._observe(value), operand)
         return VALUE_OPERATORS[self.name](self._observe(value), operand)
+
+    def _is_text(self, operand: Json) -> bool:
+        choices = operand if self.name == "one_of" and isinstance(operand, list) else [operand]
+        return all(isinstance(choice, str) for choice in choices)
+
+    def _equals(self, value: Json, operand: Json) -> Verdict:
+        within = self.check.within
+        if within is not None:
+            within = number_operand(self.scope.fill_plain(within, self.answer.values), "within")
+            if within < 0:
+                raise WorkbenchError(f"'within' must be at least 0, but was given {within}")
+            if isinstance(operand, str):
+                operand = number_operand(operand, "within")
+        return equals(value, operand, Equality(self.check.unordered, within))
+
+    def _on_items(self) -> Verdict:
+        items, wants_all = self._observe(self._at_path()), self.name == "each"
+        if not isinstance(items, list):
+            hint = "For an object's values, end the path with .*." if isinstance(items, dict) else None
+            raise WorkbenchError(f"'{self.name}' needs a list, but it is {describe_type(items)}", hint)
+        expectation = "have only items that pass" if wants_all else "have an item that passes"
+        if not items:
+            if wants_all and not self.check.negated:
+                hint = "Add length: {gte: 1} to the check, or make sure that the list has items by then."
+                message = f"{self._subject} is empty, so 'each' checked nothing"
+                self._doubts.append(self.check.origin.child("each").warning(WarningCode.CANNOT_FAIL, message, hint))
+            return Verdict(wants_all, expectation, "it is empty")
+        failures: list[_Outcome] = []
+        shared_doubts: dict[object, Problem] | None = None
+        for index, value in enumerate(items):
+            item, doubts = _Item(value, self._item_name(index)), list[Problem]()
+            checks = self.check.for_items[self.name]
+            outcomes = (found for inner in checks for found in _outcomes(inner, self.answer, self.scope, doubts, item))
+            failure = next((outcome for outcome in outcomes if not outcome.result.passed), None)
+            if failure is None and not wants_all:
+                self._doubts += doubts
+                return Verdict(True, expectation, f"{item.name} does")
+            if failure:
+                if failure.result.status is Status.ERROR:
+                    raise WorkbenchError(failure.result.message, failure.result.hint)
+                failures.append(failure)
+            # A check that could have failed for one item is sound.
+            placed = {doubt.position: doubt for doubt in doubts}
+            earlier = placed if shared_doubts is None else shared_doubts
+            shared_doubts = {place: doubt for place, doubt in earlier.items() if place in placed}
+        if not failures:
+            self._doubts += (shared_doubts or {}).values()
+            return Verdict(True, expectation, f"all {len(items):,} do")
+        first = failures[0].result
+        if self.check.negated and not any(failure.is_decided for failure in failures):
+            raise WorkbenchError(first.message, first.hint)
+        if not wants_all:
+            finding = f"none of its {plural(len(items), 'item')} does; of the first, {first.message}"
+            return Verdict(False, expectation, finding, first.hint)
+        if not self.check.negated:
+            self.result = replace(first, operator="each")
+        tally = f" ({len(failures):,} of {plural(len(items), 'item')} {'fails' if len(failures) == 1 else 'fail'})"
+        return Verdict(False, expectation, hint=first.hint, message=first.message + tally)
+
+    def _item_name(self, index: int) -> str:
+        whole = "$" if self._subject == "output" else self._subject
+        if self.check.path and parse_path(self.check.path).gives_many:
+            is_plain = not parse_path(self.check.path.removesuffix("[*]")).gives_many
+            whole = whole.removesuffix("[*]") if is_plain else f"({whole})"
+        return f"{whole}[{index}]"
 
     def _exists(self, wanted: bool) -> Verdict:
         expectation = "exist" if wanted else "be absent"
@@ -145,8 +255,9 @@ class _Evaluation:
 
     def _rule(self, expression: str) -> Verdict:
         variables = self.scope.cel_variables(expression, self.answer.values)
-        if self.check.path:
+        if self.check.path or self._item:
             variables["value"] = self._at_path()
-        self._observe({name: value for name, value in variables.items() if name != "env"}, "the rule")
+        subject = f"the rule for {self._subject}" if self._item else "the rule"
+        self._observe({name: value for name, value in variables.items() if name != "env"}, subject)
         holds = cel.holds(expression, variables)
         return Verdict(holds, "hold", f"{expression} is {to_json(holds)}")

@@ -1,6 +1,7 @@
 """The operators that test one value. Each says what it expects, and raises if it cannot tell."""
 
 import contextlib
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -21,12 +22,14 @@ from mcp_workbench.core.jsonvalue import (
 )
 from mcp_workbench.core.limits import processor_limit
 from mcp_workbench.core.text import plural, suggest
+from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
 
 MAX_PATTERN_SECONDS = 3.0
 _MAX_QUOTED_PATTERN = 200
 
 _BRIEF = 70
+_EXACT = Equality()
 _COMPARISONS = {
     "gt": (operator.gt, "more than"),
     "gte": (operator.ge, "at least"),
@@ -42,6 +45,8 @@ class Verdict(NamedTuple):
     finding: str | None = None
     """Completes "but …", where the value itself would not explain."""
     hint: str | None = None
+    message: str | None = None
+    """All that a failure says, where "expected …, but …" does not fit."""
 
 
 def brief(value: Json) -> str:
@@ -72,6 +77,15 @@ def compile_pattern(pattern: Json) -> re.Pattern[str]:
         raise WorkbenchError(f"invalid regular expression: {error}", hint) from None
 
 
+def search(pattern: Json, text: str) -> re.Match[str] | None:
+    compiled = compile_pattern(pattern)
+    hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify the pattern."
+    with processor_limit(
+        MAX_PATTERN_SECONDS, WorkbenchError(f"the pattern was still running after {MAX_PATTERN_SECONDS:g}s", hint)
+    ):
+        return compiled.search(text)
+
+
 @lru_cache(maxsize=256)
 def _validator(schema_text: str) -> SchemaValidator:
     schema = parse_json(schema_text)
@@ -84,8 +98,17 @@ def _wrong_type(name: str, wanted: str, value: Json, hint: str | None = None) ->
     return WorkbenchError(f"'{name}' needs {wanted}, but it is {describe_type(value)}", hint)
 
 
-def _equals(value: Json, operand: Json) -> Verdict:
-    holds, hint = json_equal(value, operand), None
+def equals(value: Json, operand: Json, equality: Equality = _EXACT) -> Verdict:
+    if equality.within is not None and is_number(operand) and not is_number(value):
+        raise _wrong_type("within", "a number", value)
+    holds, finding, hint = json_equal(value, operand) or equality.holds(value, operand), None, None
+    if not holds and isinstance(value, list) and isinstance(operand, list):
+        if equality.unordered:
+            extra, missing = equality.leftovers(value, operand)
+            sides = (("lacks", missing), ("also has", extra))
+            finding = "it " + " and ".join(f"{verb} {_some(items)}" for verb, items in sides if items)
+        elif Equality(unordered=True).holds(value, operand):
+            hint = "They differ only in their order. If that may vary, add 'unordered: true'."
     if not holds and isinstance(value, str) != isinstance(operand, str):
         text, other = (value, operand) if isinstance(value, str) else (operand, value)
         if not isinstance(other, dict | list) and text == to_json(other):
@@ -94,7 +117,22 @@ def _equals(value: Json, operand: Json) -> Verdict:
             )
     elif not holds and isinstance(value, str) and value.strip() == operand.strip():
         hint = "They differ only in the white space around them."
-    return Verdict(holds, f"equal {brief(operand)}", hint=hint)
+    elif not holds and isinstance(value, float) and is_number(operand) and math.isclose(value, operand):
+        hint = "They differ only by rounding. Add 'within: 0.000001'."
+    return Verdict(holds, f"equal {brief(operand)}{equality.wording}", finding, hint)
+
+
+def _some(items: list[Json]) -> str:
+    return ", ".join(map(brief, items[:3])) + (f" and {len(items) - 3:,} more" if len(items) > 3 else "")
+
+
+def _one_of(value: Json, operand: Json) -> Verdict:
+    if not isinstance(operand, list):
+        raise WorkbenchError(f"'one_of' needs a list, but was given {brief(operand)}")
+    holds, hint = any(json_equal(value, choice) for choice in operand), None
+    if not holds and isinstance(value, list) and not any(isinstance(choice, list) for choice in operand):
+        hint = "To hold every item of the list against it, write each: {one_of: […]}."
+    return Verdict(holds, f"be one of {brief(operand)}", hint=hint)
 
 
 def _is_subset(part: Json, whole: Json) -> bool:
@@ -129,12 +167,7 @@ def _contains(value: Json, operand: Json) -> Verdict:
 def _matches(value: Json, operand: Json) -> Verdict:
     if not isinstance(value, str):
         raise _wrong_type("matches", "text", value, "Point the path at text, or leave it out to search all the text.")
-    pattern = compile_pattern(operand)
-    hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify the pattern."
-    with processor_limit(
-        MAX_PATTERN_SECONDS, WorkbenchError(f"the pattern was still running after {MAX_PATTERN_SECONDS:g}s", hint)
-    ):
-        is_found = pattern.search(value) is not None
+    pattern, is_found = compile_pattern(operand), search(operand, value) is not None
     # A long one stands whole in the failure's details. Cutting it here could split a secret, and so unmask it.
     is_short = len(pattern.pattern) <= _MAX_QUOTED_PATTERN
     return Verdict(is_found, f"match /{pattern.pattern}/" if is_short else "match the pattern")
@@ -180,7 +213,8 @@ def _schema(value: Json, operand: Json) -> Verdict:
 
 
 VALUE_OPERATORS: dict[str, Callable[[Json, Json], Verdict]] = {
-    "equals": _equals,
+    "equals": equals,
+    "one_of": _one_of,
     "contains": _contains,
     "matches": _matches,
     **{name: partial(_compare, name) for name in _COMPARISONS},

@@ -34,10 +34,10 @@ class Path:
     expression: Any = None
     gives_many: bool = False
 
-    def find(self, root_value: Callable[[str, KeyPath], Json]) -> Json:
-        """The value, or the list of matches of a wildcard, slice or filter."""
+    def find(self, root_value: Callable[[str, KeyPath], Json], dollar: str = "$") -> Json:
+        """The value, or the list of matches of a wildcard, slice or filter. Messages call $ `dollar`."""
         start = root_value(self.root, self.keys)
-        reached = descend(start, self.keys, "$" if self.text.startswith("$") else self.root)
+        reached = descend(start, self.keys, dollar if self.text.startswith("$") else self.root)
         if self.expression is None:
             return reached
         if self.gives_many and not isinstance(reached, dict | list):

@@ -76,15 +76,21 @@ def action_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
         yield Use("step", step.action.target, step.origin.child("from"))
 
 
-def check_uses(check: Check, problems: list[Problem]) -> Iterator[Use]:
+def check_uses(check: Check, problems: list[Problem], *, on_item: bool = False) -> Iterator[Use]:
     if check.path:
         yield from path_uses(check.path, check.origin.child("path"), problems)
+    if isinstance(check.within, str):
+        yield from template_uses(check.origin.child("within"), problems)
     for name, operand in check.operators.items():
         if name != "rule" and isinstance(operand, str) and "{{" not in operand:
             continue
         at = check.origin.child(name)
-        if name == "rule":
-            yield from (use for use in cel_uses(operand, at, problems) if use.name != "value" or not check.path)
+        if name in check.for_items:
+            for inner in check.for_items[name]:
+                yield from check_uses(inner, problems, on_item=True)
+        elif name == "rule":
+            has_value = on_item or check.path
+            yield from (use for use in cel_uses(operand, at, problems) if use.name != "value" or not has_value)
         else:
             yield from template_uses(at._replace(value=operand) if at.span is None else at, problems)
 
@@ -94,7 +100,9 @@ def judging_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
     for check in step.expect:
         yield from check_uses(check, problems)
     for name, path in step.capture.items():
-        yield from path_uses(path, step.origin.child("capture", name), problems)
+        yield from path_uses(path, step.origin.child("capture", name, "path"), problems)
+    for name in step.capture_patterns:
+        yield from template_uses(step.origin.child("capture", name, "regex"), problems)
     if step.select:
         yield from path_uses(step.select, step.origin.child("select"), problems)
     if step.gjson:

@@ -22,6 +22,9 @@ def checked(check, value=VALUE):
 
 FAILURES = {
     "equals": ("{path: $.name, equals: Bob}", 'expected $.name to equal "Bob", but it is "Ada"'),
+    "one_of": ("{path: $.n, one_of: [1, 2]}", "expected $.n to be one of [1, 2], but it is 5"),
+    "each": ("{path: $.rows, each: {path: $.id, lt: 2}}", "expected $.rows[1].id to be less than 2, but it is 2"),
+    "any": ("{path: $.tags, any: {equals: c}}", "expected $.tags to have an item that passes, but none of its 2"),
     "contains": ("{path: $.tags, contains: c}", 'expected $.tags to contain "c", but it is ["a", "b"]'),
     "matches": ("{path: $.name, matches: '^B'}", 'expected $.name to match /^B/, but it is "Ada"'),
     "exists": ("{path: $.nam, exists: true}", "expected $.nam to exist, but $ has no 'nam'"),

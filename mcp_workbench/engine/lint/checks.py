@@ -1,0 +1,57 @@
+"""What is wrong with a step's checks and captures, as far as that shows without an answer."""
+
+from collections.abc import Iterator
+
+from mcp_workbench.collection.model import Check, Step
+from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.engine.assertions.operators import compile_pattern
+from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
+from mcp_workbench.yamlio.source import Origin
+
+
+def check_problems(step: Step) -> Iterator[Problem]:
+    for check in step.expect:
+        yield from _problems(check)
+    for name, pattern in step.capture_patterns.items():
+        yield from _pattern_problems(pattern, step.origin.child("capture", name, "regex"))
+
+
+def _pattern_problems(pattern: str, at: Origin) -> Iterator[Problem]:
+    try:
+        if not has_template(pattern):
+            compile_pattern(pattern)
+    except WorkbenchError as error:
+        yield at.problem(error.message, error.hint)
+
+
+def _problems(check: Check) -> Iterator[Problem]:
+    operators, at = check.operators, check.origin
+    if "matches" in operators:
+        yield from _pattern_problems(operators["matches"], at.child("matches"))
+    if (
+        "schema" in operators
+        and not has_template(operators["schema"])
+        and (problem := schema_problem(operators["schema"]))
+    ):
+        yield at.child("schema").problem(f"in this schema, {problem}", "Correct the keyword's value.")
+    for keyword, meant in misspelt_keywords(operators.get("schema")):
+        message = f"'{keyword}' is no JSON Schema keyword, so it checks nothing"
+        yield at.child("schema").warning(WarningCode.CANNOT_FAIL, message, f"Did you mean '{meant}'?")
+    if operators.get("contains") in ("", {}):
+        yield at.child("contains").warning(
+            WarningCode.CANNOT_FAIL, "everything contains this", "Write what to look for."
+        )
+    slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
+    if slip:
+        hint = (
+            "For a list's size, use the 'length' operator."
+            if slip == "length"
+            else f"For an item of a list, write [{slip}]."
+        )
+        message = f"'.{slip}' matches only an object's key; to mean that, write ['{slip}']"
+        yield at.child("path").warning(WarningCode.DOUBTFUL_PATH, message, hint)
+    for checks in check.for_items.values():
+        for inner in checks:
+            yield from _problems(inner)
