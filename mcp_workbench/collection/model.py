@@ -51,6 +51,10 @@ class Check:
     message: str | None = None
     origin: Origin = NOWHERE
     trim: bool = False
+    unordered: bool = False
+    within: Json = None
+    for_items: "dict[str, list[Check]]" = field(default_factory=dict)
+    """The checks under `each` and `any`, which `operators` holds as they were written."""
 
 
 @dataclass(slots=True)
@@ -217,6 +221,8 @@ class Step:
     allow_error: str | None = None
     baseline: list[JsonObject] | None = None
     allow_warnings: Sequence[str] = ()
+    capture_patterns: dict[str, str] = field(default_factory=dict)
+    """The regular expression of each capture that has one."""
 
     @property
     def target(self) -> str:
@@ -243,6 +249,11 @@ class Step:
     @property
     def expects_error(self) -> bool:
         return any(check.operators.get("is_error", check.negated) != check.negated for check in self.expect)
+
+    def accepts_error(self, rpc_error: Json) -> bool:
+        """Whether an answer that is an error, of JSON-RPC or else of the tool, leaves the verdict to the checks."""
+        allowed = self.allow_error == "any" or (self.allow_error == "tool" and rpc_error is None)
+        return allowed or self.expects_error or isinstance(self.action, FromStep)
 
     @property
     def judges_its_include(self) -> bool:

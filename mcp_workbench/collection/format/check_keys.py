@@ -70,7 +70,9 @@ def _build_check(values: JsonObject, at: Origin, problems: list[Problem]) -> Jso
     operators = {name: operand for name, operand in values.items() if name in OPERATORS}
     if not operators:
         if all(key in values or key.startswith("x-") for key in at.value):
-            problems.append(at.problem("this check has no operator", f"Add one of: {listing(OPERATORS, len(OPERATORS))}."))
+            problems.append(
+                at.problem("this check has no operator", f"Add one of: {listing(OPERATORS, len(OPERATORS))}.")
+            )
         return INVALID
     if "exists" in operators and "path" not in at.value:
         problems.append(at.problem("'exists' needs a 'path'", "Name what should exist, such as path: $.id."))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mcp_workbench.collection import model
-from mcp_workbench.collection.format.check_keys import CHECK
+from mcp_workbench.collection.format.check_keys import CAPTURE, CHECK
 from mcp_workbench.collection.format.shapes import (
     Anything,
     ByType,
@@ -197,7 +197,7 @@ _MODIFIERS = {
     "tags": Key(TAGS, "Labels for --tags and --skip-tags."),
     "server": Key(Text(), "Which of the file's servers to use. Default: the first."),
     "expect": Key(ListOf(Named("check", lambda: CHECK), "a check", one_will_do=True), "Checks on the answer."),
-    "capture": Key(MapOf(Text(), VARIABLE_NAME), "Variables to set, each from a path."),
+    "capture": Key(MapOf(CAPTURE, VARIABLE_NAME), "Variables to set, each from a path or a regular expression."),
     "snapshot": Key(
         ByType(Flag(), mapping=_SNAPSHOT),
         "Compares the output with a stored baseline.",
@@ -223,6 +223,10 @@ _ALLOWED = {kind: {kind, *EVERY_STEP, *action.companions} for kind, action in AC
 
 def _build_step(values: JsonObject, at: Origin, problems: list[Problem]) -> model.Step:
     modifiers = {key: value for key, value in values.items() if key in _MODIFIERS}
+    if captures := modifiers.get("capture"):
+        long = {name: held for name, held in captures.items() if isinstance(held, dict)}
+        modifiers["capture"] = captures | {name: held["path"] for name, held in long.items()}
+        modifiers["capture_patterns"] = {name: held["regex"] for name, held in long.items() if "regex" in held}
     # A step without a usable action still sets its id and captures, so that one mistake is reported once.
     action = _read_action(values, at, problems) or model.Sleep(0)
     return model.Step(action, at, **modifiers)

@@ -41,7 +41,9 @@ def evaluate_check(check: Check, answer: Answer, scope: Scope, warnings: list[Pr
     return [outcome.result for outcome in _outcomes(check, answer, scope, warnings, None)]
 
 
-def _outcomes(check: Check, answer: Answer, scope: Scope, warnings: list[Problem], item: _Item | None) -> list[_Outcome]:
+def _outcomes(
+    check: Check, answer: Answer, scope: Scope, warnings: list[Problem], item: _Item | None
+) -> list[_Outcome]:
     evaluations = [_Evaluation(check, name, answer, scope, item) for name in check.operators]
     judged = [evaluation.run() for evaluation in evaluations]
     if check.negated and all(verdict for _, verdict in judged):

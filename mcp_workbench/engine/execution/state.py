@@ -13,6 +13,7 @@ from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.engine.assertions.baselines import InlineBaselines
+from mcp_workbench.engine.assertions.captures import captured
 from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.execution.pool import ServerPool
@@ -67,7 +68,7 @@ class RunState:
         """Whether or not the step passes, since its answer is shown. If a path misses, any word may be the secret."""
         for name in self.secret_names.intersection(step.capture):
             try:
-                found = scope.find(step.capture[name], values)
+                found = captured(step, name, scope, values)
             except WorkbenchError:
                 found = []
             self.masker.add(list(possible_secrets(values["output"])) if found == [] else found)

@@ -11,12 +11,13 @@ from mcp_workbench.client.transport.process import describe_exit
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Outward, Retry, ServerAction, Sleep, Step
 from mcp_workbench.core.durations import format_duration
-from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.assertions.baselines import content_blocks
+from mcp_workbench.engine.assertions.captures import take_captures
 from mcp_workbench.engine.assertions.checks import evaluate_check
 from mcp_workbench.engine.assertions.narrowing import narrowed
 from mcp_workbench.engine.events import StepRetrying, StepStarted
@@ -25,7 +26,6 @@ from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import time_limits
 from mcp_workbench.engine.execution.verdicts import OverdueError, RefusedError, fail_for_warnings, record_error
 from mcp_workbench.engine.expressions import cel
-from mcp_workbench.engine.expressions.paths import NoMatchError
 from mcp_workbench.engine.expressions.scope import Absent, UnavailableError
 from mcp_workbench.engine.expressions.uses import needs_of_checks
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
@@ -61,6 +61,8 @@ class StepRunner:
         self._compares_baseline = False
         self._baseline_check: CheckResult | None = None
         self._not_narrowed: CheckResult | None = None
+        self._doubts: list[Problem] = []
+        """The warnings of the last attempt's checks."""
         self.result = place.blank_result(step)
 
     async def run(self) -> StepResult:
@@ -85,8 +87,8 @@ class StepRunner:
             result.exit_code = ExitCode.INTERRUPTED
         finally:
             state.interruptible.discard(task)
-        if self._call and self._call.warnings:
-            result.warnings = self._place.warnings_for(self._step, self._call.warnings)
+        if warnings := [*(self._call.warnings if self._call else ()), *self._doubts]:
+            result.warnings = self._place.warnings_for(self._step, warnings)
             if state.options.policy.strict:
                 fail_for_warnings(result)
         self._publish()
@@ -167,7 +169,7 @@ class StepRunner:
             result.timing.attempts += 1
             result.status, result.message, result.hint, result.exit_code = Status.PASSED, None, None, ExitCode.FAILED
             result.cause, result.checks, result.reply, self._answer = None, (), Reply(), None
-            asked_for = 0.0
+            asked_for, self._doubts = 0.0, []
             try:
                 self._judge(await attempt())
             except NoAnswerError as error:
@@ -213,13 +215,14 @@ class StepRunner:
         self._answer, values = answer, answer.values
         is_answer = not isinstance(step.action, Sleep)
         result.reply = Reply(is_answer, values["output"], values["text"], values["result"], values["error"])
-        unexpected_error = answer.is_error and not self._accepts_error(values)
+        unexpected_error = answer.is_error and not step.accepts_error(values["error"])
+        doubts = self._doubts
         if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
             self._state.guess_secrets(step, values["output"])
             missed_captures, checks = [], [] if unexpected_error else [self._not_narrowed]
         else:
             missed_captures = self._capture(answer) if step.capture else []
-            checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope)]
+            checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope, doubts)]
         is_comparable = not unexpected_error and not self._not_narrowed
         if self._compares_baseline and is_comparable:
             blocks = self._state.masker.value(content_blocks(step, whole, answer))
@@ -243,11 +246,6 @@ class StepRunner:
             more = f" (and {len(failed) - 1} more)" if len(failed) > 1 else ""
             result.conclude(status, Cause.CHECK, failed[0].message + more)
 
-    def _accepts_error(self, values: JsonObject) -> bool:
-        step = self._step
-        allowed = step.allow_error == "any" or (step.allow_error == "tool" and values["error"] is None)
-        return allowed or step.expects_error or isinstance(step.action, FromStep)
-
     def _describe_error(self, values: JsonObject) -> tuple[str, str | None]:
         """A message and a hint."""
         if isinstance(self._step.action, Exec):
@@ -268,16 +266,7 @@ class StepRunner:
 
     def _capture(self, answer: Answer) -> list[CheckResult]:
         self._state.learn_captured_secrets(self._step, self._place.scope, answer.values)
-        missed = []
-        for name, path in self._step.capture.items():
-            try:
-                self._captures[name] = self._place.scope.find(path, answer.values)
-            except NoMatchError as error:
-                message = f"cannot capture '{name}': {path} matches nothing: {error.message}"
-                line = self._step.origin.child("capture", name).line
-                missed.append(
-                    CheckResult("capture", Status.ERROR, message, path, has_actual=False, hint=error.hint, line=line)
-                )
+        self._captures, missed = take_captures(self._step, self._place.scope, answer.values)
         return missed
 
     def _publish(self) -> None:

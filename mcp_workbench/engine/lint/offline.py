@@ -10,7 +10,6 @@ from mcp_workbench.collection.model import (
     VALUE_NAMES,
     Assign,
     Block,
-    Check,
     Collection,
     Include,
     Parallel,
@@ -19,7 +18,7 @@ from mcp_workbench.collection.model import (
     own_steps,
     waves,
 )
-from mcp_workbench.collection.templates import has_template, shell_misuse
+from mcp_workbench.collection.templates import shell_misuse
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
@@ -28,8 +27,8 @@ from mcp_workbench.engine.assertions.operators import compile_pattern
 from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.engine.expressions.scope import BUILT_INS, unknown_environment, unset_variable
 from mcp_workbench.engine.expressions.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
+from mcp_workbench.engine.lint.checks import check_problems
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
 from mcp_workbench.yamlio.source import Origin
 
 
@@ -168,8 +167,7 @@ class _Linter:
         self.uses(action_uses(step, problems), known)
         self._action(step, known)
         self.uses(judging_uses(step, problems), known, values=True)
-        for check in step.expect:
-            self._check(check)
+        problems += check_problems(step)
         if step.gjson:
             self._gjson(step.gjson, at.child("gjson"))
         for index, path in enumerate(as_object(step.snapshot).get("ignore", ())):
@@ -296,42 +294,6 @@ class _Linter:
             parse_gjson(re.sub(r"\{\{[^{}]*\}\}", "0", path))
         except WorkbenchError as error:
             self.problems.append(at.problem(error.message, error.hint))
-
-    def _check(self, check: Check) -> None:
-        operators, at = check.operators, check.origin
-        try:
-            if "matches" in operators and not has_template(operators["matches"]):
-                compile_pattern(operators["matches"])
-        except WorkbenchError as error:
-            self.problems.append(at.child("matches").problem(error.message, error.hint))
-        if (
-            "schema" in operators
-            and not has_template(operators["schema"])
-            and (problem := schema_problem(operators["schema"]))
-        ):
-            self.problems.append(
-                at.child("schema").problem(f"in this schema, {problem}", "Correct the keyword's value.")
-            )
-        for keyword, meant in misspelt_keywords(operators.get("schema")):
-            message = f"'{keyword}' is no JSON Schema keyword, so it checks nothing"
-            self.problems.append(
-                at.child("schema").warning(WarningCode.CANNOT_FAIL, message, f"Did you mean '{meant}'?")
-            )
-        if operators.get("contains") in ("", {}):
-            self.problems.append(
-                at.child("contains").warning(
-                    WarningCode.CANNOT_FAIL, "everything contains this", "Write what to look for."
-                )
-            )
-        slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
-        if slip:
-            hint = (
-                "For a list's size, use the 'length' operator."
-                if slip == "length"
-                else f"For an item of a list, write [{slip}]."
-            )
-            message = f"'.{slip}' matches only an object's key; to mean that, write ['{slip}']"
-            self.problems.append(at.child("path").warning(WarningCode.DOUBTFUL_PATH, message, hint))
 
     def uses(self, uses: Iterable[Use], known: _Known, *, values: bool = False) -> None:
         for use in uses:

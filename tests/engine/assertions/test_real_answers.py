@@ -10,7 +10,8 @@ from mcp_workbench.core.errors import InvalidFileError
 from mcp_workbench.engine.answers import answer_from_result
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.engine.rejudging import judge_again, step_with
-from mcp_workbench.yamlio.reader import parse_yaml
+from mcp_workbench.yamlio.reader import read_yaml
+from mcp_workbench.yamlio.source import Source
 
 VALUE = {
     "users": [{"id": 1, "role": "admin", "tags": ["t", "u"]}, {"id": 2, "role": "user", "tags": []}],
@@ -23,7 +24,7 @@ VALUE = {
 
 def judged(check, capture=None, text="commit hash abc123 by Ada", **variables):
     answer = answer_from_result("tools/call", {"content": [{"type": "text", "text": text}], "structuredContent": VALUE})
-    return judge_again(step_with(check and parse_yaml(check, "check").value, capture), answer, variables)
+    return judge_again(step_with(check and read_yaml(Source("check", check)).value, capture), answer, variables)
 
 
 @pytest.mark.parametrize(
@@ -129,5 +130,7 @@ def test_a_regex_that_is_not_found_is_an_error_of_the_step():
 
 def test_a_stored_answer_is_judged_without_a_call():
     result = step("{tool: echo, args: {n: 5}}")
-    judgement = judge_again(step_with([{"path": "$.n", "gt": "{{floor}}"}, {"path": "$.n", "lt": 5}]), result, {"floor": 4})
+    judgement = judge_again(
+        step_with([{"path": "$.n", "gt": "{{floor}}"}, {"path": "$.n", "lt": 5}]), result, {"floor": 4}
+    )
     assert [results[0].passed for results in judgement.by_check] == [True, False]
