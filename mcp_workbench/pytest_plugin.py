@@ -1,6 +1,9 @@
 """Makes each `*.mcp.yaml` file a pytest test. The engine is imported only when one runs."""
 
+from __future__ import annotations  # Before version 7, pytest did not export these types.
+
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,8 +28,17 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "workbench: an MCP Workbench collection")
 
 
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+def _collect(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     return CollectionFile.from_parent(parent, path=file_path) if file_path.name.endswith(_SUFFIXES) else None
+
+
+def _leave_out(path: object) -> None:
+    if str(path).endswith(_SUFFIXES):
+        warnings.warn(f"{path} is not run: MCP Workbench needs pytest 7 or later", stacklevel=1)
+
+
+# The plugin is loaded wherever it is installed, and pytest refuses to start if a hook has an argument unknown to it.
+pytest_collect_file = _collect if hasattr(pytest, "version_tuple") else _leave_out
 
 
 class CollectionFile(pytest.File):

@@ -115,8 +115,23 @@ def workbench() -> None:
     """
 
 
+def _open_closed_streams() -> None:
+    """After `2>&-` and the like, Python has no stream, and the next file to be opened would take its number.
+
+    Standard output stays unwritable, so that a document which is lost there is an error.
+    """
+    for name, mode, access in (("stdin", "r", os.O_RDONLY), ("stdout", "w", os.O_RDONLY), ("stderr", "w", os.O_WRONLY)):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, access)
+            os.set_inheritable(descriptor, True)
+            stream = open(descriptor, mode, encoding="utf-8", closefd=False)  # noqa: SIM115
+            setattr(sys, name, stream)
+            setattr(sys, f"__{name}__", stream)
+
+
 def main() -> None:
     collector.take_charge()
+    _open_closed_streams()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's background job inherits it as ignored.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -124,7 +139,8 @@ def main() -> None:
     try:
         code = workbench.main(prog_name="workbench", standalone_mode=False) or 0
     except click.ClickException as error:
-        error.show()
+        with contextlib.suppress(OSError):
+            error.show()
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         code = 130
@@ -132,11 +148,12 @@ def main() -> None:
         from mcp_workbench.cli.output import report_error
 
         code = report_error(error)
-    try:
-        sys.stdout.flush()
-    except OSError:  # The reader has left. Python would complain when it flushes again on exit.
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # The reader has left. Python would complain when it flushes again on exit.
+            with contextlib.suppress(OSError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
     threading = sys.modules.get("threading")
     if threading and any(thread.name.startswith("textual-") for thread in threading.enumerate()):
         # A terminal that closes sends SIGCONT too. Textual then starts its threads again, and they would spin for good.

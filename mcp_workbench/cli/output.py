@@ -51,15 +51,31 @@ def warn(message: str, hint: str | None = None) -> None:
     print_problem(Problem(message, hint, severity="warning"))
 
 
+def explained(error: Exception) -> WorkbenchError:
+    """Any error, as one that tells the user what to do."""
+    if isinstance(error, WorkbenchError):
+        return error
+    if isinstance(error, FileNotFoundError):
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            return WorkbenchError("the current folder no longer exists", "Change to one that does, and try again.")
+    if isinstance(error, OSError):
+        try:
+            sys.stdout.flush()
+            os.write(sys.stdout.fileno(), b"")
+        except OSError as refusal:  # Such as Click's help, on a full disk.
+            return WorkbenchError(f"cannot write the output: {refusal.strerror}")
+    hint = "This is a fault in MCP Workbench. Run the command with --debug, and report what it prints."
+    return WorkbenchError(f"unexpected {type(error).__name__}: {error}", hint)
+
+
 def report_error(error: Exception) -> ExitCode:
     if "--debug" in takewhile(lambda word: word != "--", sys.argv):  # After --, it is the server's flag.
         import traceback
 
         err.print(masker.text("".join(traceback.format_exception(error))))
-    if not isinstance(error, WorkbenchError):
-        hint = "This is a fault in MCP Workbench. Run the command with --debug, and report what it prints."
-        print_problem(Problem(f"unexpected {type(error).__name__}: {error}", hint))
-        return ExitCode.INVALID
+    error = explained(error)
     for problem in error.problems:
         print_problem(problem)
     err.print_lines(quoted_lines("stderr", masker.value(getattr(error, "stderr", []))))

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from mcp_workbench.cli.output import err, out, print_document, print_json, report_error, warn
+from mcp_workbench.cli.report_folder import JUNIT, PAGE
 from mcp_workbench.core.drawing.terminal import in_github_actions
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import write_atomically
@@ -22,7 +23,13 @@ def publish(report: Report, output: str, report_dir: Path | None, *, keep: bool)
         from mcp_workbench.reports.junit import junit_xml
 
         junit = junit_xml(report)
-    _print(output, document, junit)
+    code = report.exit_code
+    if report_dir:  # First, since a slow reader of the output could hold it up for good.
+        code = max(code, _write_folder(report_dir, report, document, junit))
+    try:
+        _print(output, document, junit)
+    except WorkbenchError as error:
+        code = max(code, report_error(error))
     if in_github_actions():
         _tell_github(report, output)
     if keep:
@@ -30,17 +37,19 @@ def publish(report: Report, output: str, report_dir: Path | None, *, keep: bool)
             remember(document)
         except WorkbenchError as error:
             warn(f"this run is not in the history: {error.message}", "--no-report turns the history off.")
-    if report_dir:
-        from mcp_workbench.reports.html import html_report
+    return code
 
-        try:
-            text = inert_json(document)
-            write_atomically(report_dir / f"{report.runs[0].run_id}.json", text + "\n")
-            write_atomically(report_dir / "junit.xml", junit)
-            write_atomically(report_dir / "report.html", html_report(report))
-        except WorkbenchError as error:
-            return max(report.exit_code, report_error(error))
-    return report.exit_code
+
+def _write_folder(folder: Path, report: Report, document: JsonObject, junit: str) -> ExitCode:
+    from mcp_workbench.reports.html import html_report
+
+    try:
+        write_atomically(folder / f"{report.runs[0].run_id}.json", inert_json(document) + "\n")
+        write_atomically(folder / JUNIT, junit)
+        write_atomically(folder / PAGE, html_report(report))
+    except WorkbenchError as error:
+        return report_error(error)
+    return ExitCode.PASSED
 
 
 def _print(output: str, document: JsonObject, junit: str) -> None:

@@ -2,9 +2,10 @@
 
 try:
     import gevent
-    from locust import User, task
+    from locust import User, events, task
     from locust.env import Environment
     from locust.exception import StopUser
+    from locust.runners import WorkerRunner
 except ModuleNotFoundError as missing:
     from mcp_workbench.core.extras import extra_hint
 
@@ -41,6 +42,25 @@ _log = logging.getLogger(__name__)
 
 # Now, before a worker reports as ready. Later it would hold up the heartbeats, and the master would stop the test.
 warm_up()
+
+
+@events.init.add_listener  # type: ignore[no-untyped-call, untyped-decorator]
+def _prepare(environment: Environment, **_: object) -> None:
+    # gevent's clock stood still during the imports, and --run-time would count from before them.
+    gevent.get_hub().loop.update_now()
+    tests: list[bool] = []
+
+    def require_a_call(**_: object) -> None:
+        calls = sum(entry.num_requests for entry in environment.stats.entries.values() if entry.method != "connect")
+        was_asked = tests or getattr(environment.parsed_options, "headless", False)
+        if was_asked and not (calls or environment.stats.errors or environment.process_exit_code):
+            _log.error("No call was made, so nothing was tested. Allow a longer --run-time, or check the steps.")
+            environment.process_exit_code = int(ExitCode.FAILED)
+
+    plays_collections = any(issubclass(user, CollectionUser) for user in environment.user_classes)
+    if plays_collections and not isinstance(environment.runner, WorkerRunner):
+        environment.events.test_start.add_listener(lambda **_: tests.append(True))  # type: ignore[no-untyped-call]
+        environment.events.quitting.add_listener(require_a_call)  # type: ignore[no-untyped-call]
 
 
 class StepFailedError(Exception):

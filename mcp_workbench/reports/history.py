@@ -27,7 +27,11 @@ def history_files() -> list[Path]:
 
 
 def remember(report: JsonObject) -> None:
-    entry = to_json({**report, "folder": str(Path.cwd())}, compact=True)
+    try:
+        folder = Path.cwd()
+    except FileNotFoundError:
+        raise WorkbenchError("the current folder no longer exists") from None
+    entry = to_json({**report, "folder": str(folder)}, compact=True)
     write_atomically(history_folder() / f"{report['runs'][0]['run_id']}.json", entry, private=True)
     size = 0
     for index, path in enumerate(history_files()):

@@ -190,6 +190,40 @@ def test_each_step_is_a_span_that_the_server_is_told_of_and_none_holds_a_secret(
     assert b"hunter" not in b"".join(receiver.bodies)
 
 
+def attributes_of(holder):
+    return {item.key: item.value.string_value for item in holder.attributes}
+
+
+def test_spans_follow_the_conventions_for_mcp_and_the_users_resource_attributes_win(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", "service.name=my%20tests,service.version=7")
+    collection(
+        """
+        steps:
+          - {id: good, tool: echo}
+          - {id: refused, tool: reply, args: {error: {code: -32602, message: bad}}}
+          - {id: failed, tool: count, args: {fail_below: 9}}
+          - {id: wrong, tool: echo, expect: {contains: absent}}
+          - {id: listed, list: prompts}
+        """
+    )
+    workbench("run", "test.yaml")
+    spans = {name: attributes_of(span) for name, span in spans_of(receiver).items()}
+    assert {name: (span.get("mcp.method.name"), span.get("error.type")) for name, span in spans.items()} == {
+        "workbench run": (None, None),
+        "test": (None, None),
+        "good": ("tools/call", None),
+        "refused": ("tools/call", "-32602"),
+        "failed": ("tools/call", "tool_error"),
+        "wrong": ("tools/call", "check"),
+        "listed": ("prompts/list", None),
+    }
+    assert spans["refused"]["rpc.response.status_code"] == "-32602"
+    assert spans["good"]["network.transport"] == "pipe"
+    resource = attributes_of(ExportTraceServiceRequest.FromString(receiver.bodies[0]).resource_spans[0].resource)
+    assert resource["service.name"] == "my tests"
+    assert resource["service.version"] == "7"
+
+
 def test_a_receiver_that_refuses_is_a_warning(receiver, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", f"http://127.0.0.1:{receiver.server_port}/elsewhere")
     result = workbench("run", collection("steps: [{sleep: 0s}]"), "-o", "json")

@@ -11,6 +11,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, report_error, wants_screen
+from mcp_workbench.cli.report_folder import PAGE, ReportingCommand
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
@@ -26,7 +27,7 @@ _USERS_FOR_A_RATE = 10
 _MAX_ROWS = 40
 
 
-@click.command("load", cls=options.TrailingCommand)
+@click.command("load", cls=ReportingCommand)
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @click.option(
     "--vus",
@@ -161,8 +162,8 @@ def _publish(outcome: Outcome, output: str, report_dir: Path | None) -> ExitCode
 
         try:
             write_atomically(report_dir / f"{outcome.run_id}.json", inert_json(outcome.as_json()) + "\n")
-            write_atomically(report_dir / "report.html", load_report(outcome))
+            write_atomically(report_dir / PAGE, load_report(outcome))
         except WorkbenchError as error:
             return max(outcome.exit_code, report_error(error))
-        err.print(Styled(f"Report: {display_path(report_dir / 'report.html')}", "dim"))
+        err.print(Styled(f"Report: {display_path(report_dir / PAGE)}", "dim"))
     return outcome.exit_code

@@ -13,9 +13,10 @@ from mcp_workbench.cli import options
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_problem, report_error, wants_screen
 from mcp_workbench.cli.publish import publish
+from mcp_workbench.cli.report_folder import ReportingCommand, refusal, withdraw_reports
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.engine.options import CoverageOptions, RunOptions, SnapshotOptions, SuiteOptions
-from mcp_workbench.engine.results import Report, RunResult
+from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
@@ -27,7 +28,7 @@ def _percent(text: str) -> float:
     return float(text.removesuffix("%"))
 
 
-@click.command("run", cls=options.TrailingCommand)
+@click.command("run", cls=ReportingCommand)
 @options.paths_argument
 @options.headless_option
 @options.quiet_option("Print only failures and the summary.")
@@ -76,11 +77,11 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
         run_options = _run_options(flags)
     except WorkbenchError as error:
         report_error(error)
-        refused = RunResult("workbench run", "command line", problems=list(error.problems))
-        refused.mask(masker)
-        return publish(Report([refused]), output, report_dir, keep=not no_report)
+        return publish(refusal(list(error.problems)), output, report_dir, keep=not no_report)
 
     def run_once() -> ExitCode:
+        if watch_paths is not None:
+            withdraw_reports(report_dir)
         started = time.perf_counter()
         console = ConsoleReporter(out, err, masker, verbosity)
         suite = Suite(paths, run_options, console, masker)
@@ -90,7 +91,7 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
 
     watch_paths = flags["watch_paths"] if flags["watch"] or flags["watch_paths"] else None
     if flags["dry_run"]:
-        return _dry_run(Suite(paths, run_options, lambda event: None, masker), output)
+        return _dry_run(Suite(paths, run_options, lambda event: None, masker), output, report_dir)
     if output == "text" and not flags["headless"] and wants_screen():
         from mcp_workbench.cli.screen import run_on_screen
 
@@ -122,7 +123,7 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
     )
 
 
-def _dry_run(suite: Suite, output: str) -> ExitCode:
+def _dry_run(suite: Suite, output: str, report_dir: Path | None) -> ExitCode:
     from mcp_workbench.reports.plan import Plan
 
     report = Report()
@@ -135,4 +136,4 @@ def _dry_run(suite: Suite, output: str) -> ExitCode:
             out.print_lines([*Plan(run, masker).lines(), []])
     if output == "text":
         out.print("Dry run: nothing was started.")
-    return publish(report, output, None, keep=False)
+    return publish(report, output, report_dir, keep=False)

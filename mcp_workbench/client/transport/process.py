@@ -71,12 +71,23 @@ class ChildProcess(asyncio.SubprocessProtocol):
                 )
         try:
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: self, program, *argv[1:], cwd=cwd, env=env, start_new_session=True
+                lambda: self,
+                program,
+                *argv[1:],
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+                preexec_fn=self._report_to_guard if self._guard else None,
             )
         except (OSError, ValueError) as error:
+            self._tell_guard("released")
             raise _start_failure(argv[0], error) from None
         # While the program starts, this costs no time. Left until stopping, a signal could find it half imported.
         import psutil  # noqa: F401
+
+    def _report_to_guard(self) -> None:
+        """In the child, before the program runs. If we told the guard, we might be killed before we had."""
+        self._tell_guard(str(os.getpid()))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
@@ -84,7 +95,6 @@ class ChildProcess(asyncio.SubprocessProtocol):
         stdin = transport.get_pipe_transport(0)
         self._input = stdin if isinstance(stdin, asyncio.WriteTransport) else None
         _live_groups.add(transport.get_pid())
-        self._tell_guard(str(transport.get_pid()))
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
@@ -169,7 +179,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
     def _tell_guard(self, line: str) -> None:
         if self._guard and self._guard.stdin:
             with contextlib.suppress(OSError, ValueError):
-                self._guard.stdin.write(f"{line}\n".encode())
+                os.write(self._guard.stdin.fileno(), f"{line}\n".encode())
 
 
 def windows_program(program: str, cwd: Path, env: Mapping[str, str]) -> str:

@@ -9,11 +9,14 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from mcp_workbench import __version__
+from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.extras import extra_hint
+from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine import events
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 _BATCH = 500
 _EXPORT_SECONDS = 5.0
+_METHODS = {"tool": "tools/call", "resource": "resources/read", "prompt": "prompts/get"}
 
 
 def start_tracing(environ: Mapping[str, str], masker: Masker, report: Report) -> "Tracer | None":
@@ -45,10 +49,19 @@ def _setting(environ: Mapping[str, str], name: str) -> str:
     return environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
 
 
+def _resource_attributes(environ: Mapping[str, str]) -> dict[str, str]:
+    """Ours are only defaults. The SDK reads the process's variables, and would miss those of `--env-file`."""
+    pairs = (item.partition("=") for item in environ.get("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
+    given = {key.strip(): unquote(value.strip()) for key, equals, value in pairs if equals and key.strip()}
+    named = {"service.name": name} if (name := environ.get("OTEL_SERVICE_NAME")) else {}
+    return {"service.name": "mcp-workbench", "service.version": __version__, **given, **named}
+
+
 @dataclass
 class _Open:
     span: "Span"
     subject: RunResult | StepResult
+    run: RunResult
     token: Any = None
     ended: int | None = None
 
@@ -74,7 +87,7 @@ class Tracer:
             headers=dict(parse_env_headers(_setting(environ, "HEADERS"), liberal=True)),
             timeout=float(_setting(environ, "TIMEOUT") or _EXPORT_SECONDS),
         )
-        service = {"service.name": environ.get("OTEL_SERVICE_NAME", "mcp-workbench"), "service.version": __version__}
+        service = _resource_attributes(environ)
         # It is not made the global provider: the SDK's own spans would carry unmasked error messages.
         provider = TracerProvider(resource=Resource.create(service), shutdown_on_exit=False)
         self._finished = InMemorySpanExporter()
@@ -88,24 +101,24 @@ class Tracer:
 
         match event:
             case events.RunStarted(run):
-                self._start(run, self._root)
+                self._start(run, run, self._root)
             case events.StepStarted(run, step):
-                opened = self._start(step, self._spans[id(run)].span)
+                opened = self._start(step, run, self._spans[id(run)].span)
                 opened.token = context.attach(trace.set_span_in_context(opened.span))
             case events.StepFinished(run, step) if step.cause is not Cause.NOT_SELECTED:
-                opened = self._spans.get(id(step)) or self._start(step, self._spans[id(run)].span)
+                opened = self._spans.get(id(step)) or self._start(step, run, self._spans[id(run)].span)
                 opened.ended = time.time_ns()
                 if opened.token:
                     context.detach(opened.token)
             case events.RunFinished(run):
                 self._spans[id(run)].ended = time.time_ns()
 
-    def _start(self, subject: RunResult | StepResult, parent: "Span") -> _Open:
+    def _start(self, subject: RunResult | StepResult, run: RunResult, parent: "Span") -> _Open:
         from opentelemetry.trace import SpanKind, set_span_in_context
 
         is_call = isinstance(subject, StepResult) and subject.type in ("tool", "resource", "prompt", "list", "request")
         kind = SpanKind.CLIENT if is_call else SpanKind.INTERNAL
-        self._spans[id(subject)] = _Open(self._tracer.start_span("", set_span_in_context(parent), kind), subject)
+        self._spans[id(subject)] = _Open(self._tracer.start_span("", set_span_in_context(parent), kind), subject, run)
         return self._spans[id(subject)]
 
     def export(self) -> None:
@@ -115,6 +128,8 @@ class Tracer:
 
         for opened in self._spans.values():
             name, attributes, failure = _described(opened.subject)
+            if isinstance(opened.subject, StepResult):
+                attributes |= _mcp_attributes(opened.subject, opened.run)
             opened.span.update_name(self._clean(name))
             for key, value in attributes.items():
                 if value:
@@ -139,6 +154,33 @@ class Tracer:
 
     def _clean(self, text: str) -> str:
         return safe(one_line(self._masker.text(text), 500))
+
+
+def _mcp_attributes(step: StepResult, run: RunResult) -> dict[str, str | int | None]:
+    """Those of OpenTelemetry's semantic conventions for an MCP client."""
+    code, target = as_object(step.reply.error).get("code"), step.request.target
+    error_type = None
+    if step.went_wrong:
+        is_tool_error = step.cause is Cause.ERROR_ANSWER and step.type == "tool"
+        cause = "tool_error" if is_tool_error else step.cause or "_OTHER"
+        error_type = str(code if code is not None and step.cause is Cause.ERROR_ANSWER else cause)
+    method = _METHODS.get(step.type) or (target if step.type == "request" else None)
+    if step.type == "list" and target in LISTS:
+        method = LISTS[target].method
+    if not (method and step.request.server):
+        return {"error.type": error_type}
+    server = next((server for server in run.servers if server.key == step.request.server), None)
+    return {
+        "error.type": error_type,
+        "mcp.method.name": method,
+        "mcp.protocol.version": server.protocol if server else None,
+        "mcp.resource.uri": target if step.type == "resource" else None,
+        "gen_ai.operation.name": "execute_tool" if method == "tools/call" else None,
+        "gen_ai.prompt.name": target if step.type == "prompt" else None,
+        "network.transport": ("pipe" if server.transport == "stdio" else "tcp") if server else None,
+        "network.protocol.name": "http" if server and server.transport != "stdio" else None,
+        "rpc.response.status_code": None if code is None else str(code),
+    }
 
 
 def _described(subject: RunResult | StepResult) -> tuple[str, dict[str, str | int | None], str | None]:

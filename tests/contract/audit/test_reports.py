@@ -130,6 +130,17 @@ def test_sarif_points_at_the_line_that_declares_the_tool():
     assert '"name": "second"' in file.read_text().splitlines()[place["region"]["startLine"] - 1]
 
 
+def test_sarif_has_what_code_scanning_requires_and_its_paths_start_at_the_repository():
+    file = contract_file(taking("second", n={"type": "boolean", "default": 0}))
+    write(".git", "gitdir: elsewhere")
+    write("sub/contract.json", file.read_text())
+    (sarif_run,) = json.loads(workbench("audit", "contract.json", "-o", "sarif", cwd="sub").stdout)["runs"]
+    place = sarif_run["results"][0]["locations"][0]["physicalLocation"]
+    assert place["artifactLocation"]["uri"] == "sub/contract.json"
+    assert set(place["region"]) == {"startLine", "startColumn", "endLine", "endColumn"}
+    assert all(0 < len(rule["fullDescription"]["text"]) <= 1024 for rule in sarif_run["tool"]["driver"]["rules"])
+
+
 def test_the_report_is_redacted_and_its_commands_reproduce_it():
     secret = "sk-" + "7" * 200
     lists = write(

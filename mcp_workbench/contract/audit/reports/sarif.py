@@ -1,6 +1,7 @@
 """An audit as SARIF 2.1.0, for code scanning."""
 
 import hashlib
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -14,8 +15,10 @@ from mcp_workbench.core.drawing.markdown import escape
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.text import clip
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+_MAX_DESCRIPTION = 1024  # GitHub's limit.
 
 
 def audit_sarif(audit: Audit, file: Path | None = None) -> JsonObject:
@@ -32,16 +35,30 @@ def audit_sarif(audit: Audit, file: Path | None = None) -> JsonObject:
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
+def _from_repository_root(file: Path) -> Path:
+    """Where code scanning starts a path. Outside a repository, it starts at the current folder."""
+    path = file.parent.resolve() / file.name
+    checkout = os.environ.get("GITHUB_WORKSPACE")
+    roots = [folder for folder in path.parents if os.path.lexists(folder / ".git")]
+    roots += [Path(checkout).resolve()] if checkout else []
+    return next((path.relative_to(root) for root in roots if path.is_relative_to(root)), Path(display_path(file)))
+
+
 class _Source:
     def __init__(self, file: Path | None, server: str) -> None:
-        path = Path(display_path(file)) if file else None
+        path = _from_repository_root(file) if file else None
         self.uri = path.as_uri() if path and path.is_absolute() else quote(path.as_posix() if path else "", safe="/")
         self.uri = self.uri or re.sub(r"[^A-Za-z0-9]+", "-", server).strip("-") or "server"
         try:
             self._text = read_text(file) if file else ""
         except WorkbenchError:  # It may be a program.
             self._text = ""
+        self._lines = self._text.split("\n")
         self.line_of = cache(self._line_of)
+
+    def width_of(self, line: int) -> int:
+        """In UTF-16 units, which SARIF counts by default."""
+        return len(self._lines[line - 1].rstrip().encode("utf-16-le", "replace")) // 2
 
     def _line_of(self, name: str | None) -> int:
         """Where an item seems to be declared."""
@@ -57,6 +74,7 @@ def _rule(rule: Rule) -> JsonObject:
     return {
         "id": rule.id,
         "shortDescription": {"text": _inert(rule.summary)},
+        "fullDescription": {"text": clip(_inert(f"{rule.summary.rstrip('.')}. {rule.fix}"), _MAX_DESCRIPTION)},
         "help": {"text": _inert(rule.fix)},
         "defaultConfiguration": {"level": rule.severity},
     }
@@ -65,7 +83,9 @@ def _rule(rule: Rule) -> JsonObject:
 def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
     message = f"{subject_text(finding)}: {finding.message}"
     identity = "\n".join((finding.rule, finding.where, finding.message))
-    place = {"artifactLocation": {"uri": source.uri}, "region": {"startLine": source.line_of(finding.name)}}
+    line = source.line_of(finding.name)
+    region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": source.width_of(line) + 1}
+    place = {"artifactLocation": {"uri": source.uri}, "region": region}
     return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,

@@ -1,0 +1,1 @@
+"""Reading the tracebacks that servers and programs print."""
