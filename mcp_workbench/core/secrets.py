@@ -1,8 +1,6 @@
 """Recognising secrets, and masking them in whatever form they come back."""
 
 import base64
-import json
-import math
 import re
 import string
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,12 +9,15 @@ from urllib.parse import unquote
 
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, is_number, leaves
+from mcp_workbench.core.spellings import SHORT, Spellings, spellings_of
 from mcp_workbench.core.text import words_in_name
 
 MASK = "***"
 
 _CREDENTIAL_WORD = re.compile(
     r".*(?:token|secrets?|password|passwd|passphrase|apikey|credentials?|cookie|authorization)"
+    r"|.*(?:secret|private|priv|access|auth|app|license|signing|encryption|master|session|client|admin|ssh)keys?"
+    r"|.*(?:db|admin|user|root|smtp|mail|sql|redis)(?:pass|pwd)"
     r"|key|auth|pass|pwd|pat|jwt|bearer|signature|dsn"
 )
 # A name that ends in one of these says where a credential is or how it is used.
@@ -31,17 +32,7 @@ _HEADER_LINE = re.compile(r"([\w-]{1,80}): ?(.+)")
 _SCHEME = re.compile(r"(?i)(bearer|basic|token|apikey) +(\S+)")
 _SOURCE_ASSIGNMENT = re.compile(r"""(?=(?<![\w.-])([\w.-]{1,80})["']?\s*[:=]\s*["']?((?:(?!\{\{)[^"',}\]\n])+))""")
 _MISSPELT_CREDENTIAL = re.compile(r"t[oken]{3,5}|p[aswordm]{5,8}|s[ecrt]{4,6}|k[ey]{1,3}")
-_SHORT = 4
 _SHORTEST_GUESS = 8
-_OTHER_FORMS = {
-    " ": [r"\+"],
-    "/": [r"\\{1,16}+/"],
-    "'": [r"\\{1,16}+'", "&apos;"],
-    '"': ["&quot;"],
-    "&": ["&amp;"],
-    "<": ["&lt;"],
-    ">": ["&gt;"],
-}
 
 
 def is_credential_name(name: str) -> bool:
@@ -101,7 +92,7 @@ def possible_secrets(value: Json) -> Iterator[str]:
 
 
 def _worth_masking(value: str) -> bool:
-    return len(value.strip()) >= _SHORT and value.lower() not in _SWITCH_VALUES
+    return len(value.strip()) >= SHORT and value.lower() not in _SWITCH_VALUES
 
 
 def mask_source_line(line: str) -> str:
@@ -120,71 +111,23 @@ def _assigns_credential(match: re.Match[str]) -> bool:
     return is_credential and _worth_masking(value) and not value.startswith(("{", "[", "$"))
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    yield secret
-    if len(secret) >= _SHORT:
-        yield from _base64_spellings(secret.encode(errors="replace"))
-    if "\n" in secret:
-        yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= 8)
-
-
-def _base64_spellings(raw: bytes) -> Iterator[str]:
-    """Alone, and after other text as in `user:password`, where it may start at any of three offsets."""
-    spellings = [base64.b64encode(raw).decode().rstrip("=")]
-    for offset in range(3):
-        first, last = math.ceil(offset * 4 / 3), (offset + len(raw)) * 4 // 3
-        spellings.append(base64.b64encode(bytes(offset) + raw).decode()[first:last])
-    for spelling in spellings:
-        if len(spelling) >= 6:  # Shorter ones turn up by chance in any image.
-            yield from (spelling, spelling.replace("+", "-").replace("/", "_"))
-
-
-def _pattern(spelling: str) -> str:
-    """Encoders differ in which characters they escape, and how often, so each may take any of its forms."""
-    pattern = re.sub(r"\\+|[^A-Za-z0-9_.-]|\.", _any_form, spelling)
-    # A very short secret is masked only where it stands alone, or it would shred every word.
-    return pattern if len(spelling) >= _SHORT else rf"(?<!\w){pattern}(?!\w)"
-
-
-def _any_form(match: re.Match[str]) -> str:
-    character = match[0][0]
-    if character in ".\\":
-        return r"\." if character == "." else r"(?:\\|(?i:%5c)){1,256}+"
-    # A backslash in the secret has already taken those that follow it.
-    escape = r"\\{0,16}+" if match.string[: match.start()].endswith("\\") else r"\\{1,16}+"
-    units = character.encode("utf-16-be", errors="surrogatepass").hex(" ", 2).split()
-    coded = [
-        "".join(f"{escape}u{unit}" for unit in units),
-        "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace")),
-        f"&#0*{ord(character)};|&#x0*{ord(character):x};",
-        *(escape + re.escape(form[1:]) for form in (json.dumps(character)[1:-1], ascii(character)[1:-1]) if form[1:]),
-        *_OTHER_FORMS.get(character, ()),
-    ]
-    return f"(?:(?i:{'|'.join(dict.fromkeys(coded))})|{re.escape(character)})"
-
-
 class Masker:
     """The secrets that are known so far, which it replaces with `***` in texts and values."""
 
     def __init__(self) -> None:
-        self._spellings: set[str] = set()
-        self._pattern: re.Pattern[str] | None = None
-        self._shortest = 0
-        """No shorter text can match the pattern."""
+        self._spellings = Spellings()
 
     def __len__(self) -> int:
-        return len(self._spellings)
+        return len(self._spellings.known)
 
     def fork(self) -> "Masker":
         """One that knows the same secrets, and keeps to itself those that it learns."""
         forked = Masker()
-        forked._spellings, forked._pattern, forked._shortest = set(self._spellings), self._pattern, self._shortest
+        forked._spellings = self._spellings.copy()
         return forked
 
     def learn_from(self, other: "Masker") -> None:
-        if not other._spellings <= self._spellings:
-            self._spellings |= other._spellings
-            self._pattern = None
+        self._spellings.update(other._spellings.known - self._spellings.known)
 
     def add(self, secret: Json) -> None:
         """Learn a secret, or every text and number inside a list or object."""
@@ -194,44 +137,32 @@ class Masker:
             for item in secret:
                 self.add(item)
         elif (is_number(secret) or isinstance(secret, str)) and (text := str(secret).strip()).strip("*"):
-            known = len(self._spellings)
-            self._spellings.update(_spellings(text))
-            if len(self._spellings) != known:
-                self._pattern = None
-
-    def _compiled(self) -> re.Pattern[str]:
-        if self._pattern is None:
-            self._shortest = min(len(spelling.replace("\\", "")) for spelling in self._spellings)
-            self._pattern = re.compile("|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True))))
-        return self._pattern
+            self._spellings.update(spellings_of(text))
 
     def text(self, text: str) -> str:
-        if not self._spellings:
-            return text
-        pattern = self._pattern or self._compiled()
-        return text if len(text) < self._shortest else pattern.sub(MASK, text)
+        return self._spellings.replace(text, MASK)
 
     def would_change(self, values: Iterable[Json]) -> bool:
         """Most values hold no secret, and looking is much quicker than copying."""
-        if not self._spellings:
+        if not self._spellings.known:
             return False
-        search, shortest, pending = self._compiled().search, self._shortest, list(values)
+        search, pending = self._spellings.occur_in, list(values)
         for item in pending:
             if isinstance(item, str):
-                if len(item) >= shortest and search(item):
+                if search(item):
                     return True
             elif isinstance(item, dict):
                 pending += item
                 pending += item.values()
             elif isinstance(item, list):
                 pending += item
-            elif is_number(item) and str(item) in self._spellings:
+            elif is_number(item) and str(item) in self._spellings.known:
                 return True
         return False
 
     def value(self, value: Json) -> Json:
         """A masked copy, keys included."""
-        if not self._spellings:
+        if not self._spellings.known:
             return value
         if isinstance(value, str):
             return self.text(value)
@@ -239,7 +170,7 @@ class Masker:
             return {self.text(key): self.value(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
-        return MASK if is_number(value) and str(value) in self._spellings else value
+        return MASK if is_number(value) and str(value) in self._spellings.known else value
 
 
 def masked_problem(problem: Problem, masker: Masker) -> Problem:

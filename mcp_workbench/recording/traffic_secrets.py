@@ -12,7 +12,7 @@ from mcp_workbench.core.secrets import Masker, secrets_in_pairs
 
 _CREDENTIAL = re.compile(
     r"(?:\w* )*(?:\w*(?:token|secret|password|passwd|passphrase|apikey|credentials?|cookie|authorization)|jwt|pwd|pat"
-    r"|(?:api|secret|private|access|auth|license|signing|encryption|master|session|client) key)(?: value)?"
+    r"|(?:api|secret|private|access|auth|license|signing|encryption|master|session|client) ?key)(?: value)?"
 )
 _CURSOR = re.compile(r"(?:page|next|continuation|pagination|progress|sync|cursor) ?token")
 _KNOWN_SHAPES = re.compile(

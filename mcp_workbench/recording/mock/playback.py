@@ -1,11 +1,11 @@
 """Answering calls from a recording."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from difflib import SequenceMatcher
 
 from mcp_workbench.core.diff import diff_lines, differences
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, leaves, to_json
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.core.text import clip, nearest
 from mcp_workbench.recording.recording_file import RecordedCall
@@ -42,6 +42,21 @@ def _form_answers(questions: Sequence[JsonObject]) -> list[Json]:
     return [{"action": answer.get("action", "cancel"), "content": answer.get("content") or {}} for answer in answers]
 
 
+def _outline(value: Json, open_places: Set[KeyPath], path: KeyPath = ()) -> Hashable:
+    """The same for all values that differ only at those places."""
+    if path in open_places:
+        return None
+    if isinstance(value, dict):
+        return frozenset((key, _outline(item, open_places, (*path, key))) for key, item in value.items())
+    if isinstance(value, list):
+        return tuple(_outline(item, open_places, (*path, index)) for index, item in enumerate(value))
+    return value  # type: ignore[no-any-return]
+
+
+def _request(call: RecordedCall) -> JsonObject:
+    return {"method": call.method, "name": call.name, "arguments": call.arguments}
+
+
 class Playback:
     """The mock's answers from a recording.
 
@@ -50,22 +65,46 @@ class Playback:
 
     def __init__(self, calls: Sequence[RecordedCall]) -> None:
         self._by_method: defaultdict[str, list[RecordedCall]] = defaultdict(list)
+        self._positions = {call: position for position, call in enumerate(calls)}
+        self._alike: defaultdict[frozenset[KeyPath], dict[Hashable, list[RecordedCall]]] = defaultdict(dict)
+        """By where they hold secrets, and then by all the rest, so that finding a call takes no search."""
         for call in calls:
             self._by_method[call.method].append(call)
+            request = _request(call)
+            places = frozenset(path for path, leaf in leaves(request) if isinstance(leaf, str) and MASK in leaf)
+            self._alike[places].setdefault(_outline(request, places), []).append(call)
         self._served: set[RecordedCall] = set()
+        self._passed: dict[RecordedCall, int] = {}
+        """How many at the start of a list of like calls have been served, by its first."""
 
     def rewind(self) -> None:
         self._served.clear()
+        self._passed.clear()
 
     def next_for(self, wanted: RecordedCall) -> RecordedCall | None:
         """If `wanted` holds the client's answers, they must match too."""
-        matches = [
-            call
-            for call in self._named(wanted)
-            if fits(call.arguments, wanted.arguments)
-            and (not wanted.questions or fits(_form_answers(call.questions), _form_answers(wanted.questions)))
-        ]
-        return next((call for call in matches if call not in self._served), matches[-1] if matches else None)
+        request = _request(wanted)
+
+        def first_match(calls: Iterable[RecordedCall]) -> RecordedCall | None:
+            for call in calls:
+                if fits(_request(call), request) and (
+                    not wanted.questions or fits(_form_answers(call.questions), _form_answers(wanted.questions))
+                ):
+                    return call
+            return None
+
+        lists = [calls for places, alike in self._alike.items() if (calls := alike.get(_outline(request, places)))]
+        if waiting := [call for calls in lists if (call := first_match(self._unserved(calls)))]:
+            return min(waiting, key=self._positions.__getitem__)
+        last = [call for calls in lists if (call := first_match(reversed(calls)))]
+        return max(last, key=self._positions.__getitem__, default=None)
+
+    def _unserved(self, calls: Sequence[RecordedCall]) -> Iterator[RecordedCall]:
+        start = self._passed.get(calls[0], 0)
+        while start < len(calls) and calls[start] in self._served:
+            start += 1
+        self._passed[calls[0]] = start
+        return (calls[at] for at in range(start, len(calls)) if calls[at] not in self._served)
 
     def mark_served(self, call: RecordedCall) -> None:
         self._served.add(call)
