@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from mcp_workbench.client.library_logs import mask_logs
 from mcp_workbench.client.protocol.violations import ProtocolViolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
@@ -48,6 +49,7 @@ class Tap:
 
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
+        mask_logs(masker)
         self.listeners: list[Callable[[Frame], None]] = []
         self.stderr_count = 0
         self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
