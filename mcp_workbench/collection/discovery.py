@@ -3,17 +3,17 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import LOCK_KEY
-from mcp_workbench.core.codes import ErrorCode
+from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.encoding import decode
-from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.files import read_text
+from mcp_workbench.core.errors import Position, Problem, WorkbenchError, has_errors
+from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.text import nearest
 
 SUFFIXES = (".yaml", ".yml")
@@ -23,17 +23,33 @@ _TOP_LEVEL_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:""", re.MULTILINE)
 _KEY = r"""(?:^[ \t-]*|[{,]\s*)["']?(?:%s)["']?\s*:"""
 _ACTION_KEY = re.compile(_KEY % "|".join((*ACTIONS, "motif", "list_resources")), re.MULTILINE)
 _RONDO_CALL = _KEY % "tool|resource|motif|list_resources"
+_INCLUDED_NAME = re.compile(_KEY % "include|motif" + r"""[ \t]*["']?([^"'\n\0,{}#]+)""", re.MULTILINE)
 _LOCK_START = re.compile(rf'\s*\{{\s*"{LOCK_KEY}"')
 _KNOWN_KEYS = {*COLLECTION.keys, "version", "env", "keys", "llm"}
 
 
-def yaml_files(folder: Path) -> Iterator[Path]:
-    """Every YAML file below the folder, in name order, leaving out hidden and installed things."""
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
-        for name in sorted(files):
-            if name.lower().endswith(SUFFIXES) and not name.startswith("."):
-                yield Path(parent, name)
+def yaml_files(folder: Path) -> list[Path]:
+    """Every YAML file below the folder, in name order, leaving out hidden and installed things.
+
+    Each folder is read once, under its own name rather than a link's where it has both.
+    """
+    found: list[Path] = []
+    seen: set[Path] = set()
+    tops = [folder]
+    for top in tops:
+        for parent, folders, files in os.walk(top):
+            real = Path(parent).resolve()
+            if real in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith(".") and name not in _SKIPPED_FOLDERS)
+            links = [path for name in folders if (path := Path(parent, name)).is_symlink()]
+            # A link that leads upwards is a loop, and would bring in all that lies beside the suite.
+            above = (*real.parents, *folder.resolve().parents)
+            tops += [link for link in links if link.resolve() not in above]
+            found += [Path(parent, name) for name in files if name.lower().endswith(SUFFIXES) and name[0] != "."]
+    return sorted(found, key=lambda path: (path.parent.parts, path.name))
 
 
 def is_lock(path: Path) -> bool:
@@ -69,26 +85,47 @@ def is_collection(path: Path) -> bool:
     return bool(keys & {"server", "servers"}) and has_action and len(keys - _KNOWN_KEYS) <= 1
 
 
-def find_collections(paths: Sequence[Path], *, fragments: bool = False) -> list[Path]:
+def find_collections(
+    paths: Sequence[Path], *, fragments: bool = False, warn: Callable[[Problem], None] = lambda warning: None
+) -> list[Path]:
     """Named files as they are; from folders, the collections that no other one includes."""
     found: dict[Path, Path] = {}
     for path in paths:
-        files = [file for file in yaml_files(path) if is_collection(file)] if path.is_dir() else [path]
+        files = list(_collections_in(path, warn)) if path.is_dir() else [path]
         if path.is_dir() and not fragments:
             included = {fragment for file in files for fragment in _included_by(file)}
             files = [file for file in files if file.resolve() not in included]
         for file in files:
-            found.setdefault(Path(os.path.abspath(file)), file)
+            found.setdefault(Path(os.path.realpath(file.parent), file.name), file)
     return list(found.values())
+
+
+def _collections_in(folder: Path, warn: Callable[[Problem], None]) -> Iterator[Path]:
+    for file in yaml_files(folder):
+        if os.path.exists(file) and not os.path.isfile(file):  # Reading a pipe would wait for ever.
+            message = "this is a pipe, a socket or a device, so it is left out"
+            hint = "Move it out of the folder, or give it a name that does not end in .yaml or .yml."
+            warn(Problem.warning(WarningCode.NOT_A_FILE, message, hint, Position(display_path(file))))
+        elif is_collection(file):
+            yield file
 
 
 def _included_by(path: Path) -> Iterator[Path]:
     try:
-        if not re.search("include|motif", read_text(path)):
+        if not re.search("include|motif", text := read_text(path)):
             return
     except WorkbenchError:
         return
     loaded = load(path)
-    # The files of a cycle would hide each other.
-    if loaded.collection and not any(problem.code is ErrorCode.INCLUDE_CYCLE for problem in loaded.problems):
+    if any(problem.code is ErrorCode.INCLUDE_CYCLE for problem in loaded.problems):
+        return  # The files of a cycle would hide each other.
+    if loaded.collection:
         yield from (included.path.resolve() for included in loaded.collection.included() if included.path)
+    if has_errors(loaded.problems):  # Its steps may be lost, but a clean-up fragment must still not run by itself.
+        named = (Path(os.path.realpath(path.parent / name.strip())) for name in _INCLUDED_NAME.findall(text))
+        yield from (file for file in named if file != path.resolve() and _is_sound(file))
+
+
+def _is_sound(path: Path) -> bool:
+    """Two broken files that name each other must not both drop out."""
+    return path.is_file() and not has_errors(load(path).problems)

@@ -92,7 +92,10 @@ class _Loader:
     def _include(self, step: Step, chain: Sequence[Path], dialect: str | None) -> None:
         assert isinstance(step.action, Include)
         at = step.origin.child("include")
-        path = Path(os.path.abspath(chain[-1].parent / step.action.target.replace("\0", "")))
+        named = chain[-1].parent / step.action.target.replace("\0", "")
+        path = Path(os.path.abspath(named))
+        if not os.path.lexists(path) and os.path.exists(named):  # From a linked folder, `..` leads elsewhere.
+            path = named.resolve()
         self.includes += 1
         if has_template(step.action.target):
             hint = "Includes are read before the run starts. Use 'when' to choose between two."

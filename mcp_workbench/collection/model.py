@@ -31,6 +31,8 @@ class ServerSpec:
     overrides: JsonObject = field(default_factory=dict)
     key: str | None = None
     """Its name in a file that has several."""
+    home: "Collection | None" = field(default=None, repr=False, compare=False)
+    """For a TARGET that names a file: that file, whose variables it may use in another file's run."""
 
     @property
     def target(self) -> str:

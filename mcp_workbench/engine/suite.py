@@ -18,6 +18,7 @@ from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
+from mcp_workbench.engine.lint.given_values import unused_inputs
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.observers.coverage import measure
 from mcp_workbench.engine.options import RunOptions
@@ -28,9 +29,30 @@ from mcp_workbench.engine.validation import static_problems
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
 
-def files_to_run(paths: Sequence[Path], options: RunOptions) -> list[Path]:
+def read_suite(paths: Sequence[Path], options: RunOptions) -> tuple[dict[Path, Loaded], list[Problem]]:
+    """The files to run, and the warnings that belong to no one of them."""
     data = options.suite.data and os.path.abspath(options.suite.data)
-    return [file for file in find_collections(paths) if os.path.abspath(file) != data]
+    warnings: list[Problem] = []
+    files = {
+        file: load(file, options.suite.unsaved.get(Path(os.path.abspath(file))))
+        for file in find_collections(paths, warn=warnings.append)
+        if os.path.abspath(file) != data
+    }
+    collections = [loaded.collection for loaded in files.values() if loaded.collection]
+    server_file = options.servers.replacement and options.servers.replacement.home
+    if server_file and (picked := options.inputs.environment) in server_file.environments:
+        for collection in collections:  # It is enough that the server's file has the environment.
+            collection.environments = {picked or "": {}} | collection.environments
+    if all(map(_readable, files.values())):  # A broken file may use any name.
+        warnings += unused_inputs(options.inputs.variables, [*collections, *filter(None, [server_file])])
+    return files, warnings
+
+
+def allowed_by_none(problems: Sequence[Problem], files: Mapping[Path, Loaded]) -> list[Problem]:
+    """What belongs to no one file may be allowed by any."""
+    for loaded in files.values():
+        problems = without_allowed(problems, loaded.collection) if loaded.collection else problems
+    return list(problems)
 
 
 def rows_by_file(
@@ -72,19 +94,17 @@ class Suite:
     def plan(self) -> list[Run | RunResult]:
         """A run for each file, row and revision, and a finished result for each file that cannot run."""
         options, where = self._options, listing(map(display_path, self._paths))
-        files = {
-            file: load(file, options.suite.unsaved.get(Path(os.path.abspath(file))))
-            for file in files_to_run(self._paths, options)
-        }
+        files, warnings = read_suite(self._paths, options)
         if not files:
             hint = (
                 "A collection is a .yaml or .yml file with 'steps'. 'workbench inspect TARGET' prints steps to paste."
             )
-            return [self._refusal(where, [Problem(f"no collections in {where}", hint)])]
+            return [self._refusal(where, [*warnings, Problem(f"no collections in {where}", hint)])]
         try:
-            rows, warnings = rows_by_file(files, options, self._masker)
+            rows, about_data = rows_by_file(files, options, self._masker)
         except WorkbenchError as error:
             return [self._refusal(display_path(options.suite.data or Path()), error.problems)]
+        warnings += about_data
         warnings += unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
         if has_errors(warnings):
             return [self._refusal(where, warnings)]
@@ -98,8 +118,7 @@ class Suite:
             message = f"shard {shard[0]} of {shard[1]} gets none of {plural(len(selected), 'file')}"
             return [self._refusal(where, [Problem.warning(WarningCode.EMPTY_SHARD, message, "Use fewer shards.")])]
         first = planned[0] if isinstance(planned[0], RunResult) else planned[0].result
-        warnings = without_allowed(warnings, planned[0].collection) if isinstance(planned[0], Run) else warnings
-        first.problems += [masked_problem(warning, self._masker) for warning in warnings]
+        first.problems += [masked_problem(warning, self._masker) for warning in allowed_by_none(warnings, files)]
         return planned
 
     def _is_left_out(self, loaded: Loaded) -> bool:

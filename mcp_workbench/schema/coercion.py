@@ -1,7 +1,7 @@
 """Letting a schema decide the type of text that came from a template or a command line."""
 
 from mcp_workbench.core.jsonvalue import Json, parse_json
-from mcp_workbench.schema.references import allows_text, child_schema
+from mcp_workbench.schema.references import allows_text, branch_type, branches, child_schema
 
 
 class LooseText(str):
@@ -16,7 +16,7 @@ def coerce(value: Json, schema: Json, root: Json = None) -> Json:
     if isinstance(value, LooseText):
         if not allows_text(schema, root):
             try:
-                return parse_json(value)
+                return _parsed(value, schema, root)
             except ValueError:
                 pass  # Validation says what was wanted instead.
         return str(value)
@@ -25,6 +25,20 @@ def coerce(value: Json, schema: Json, root: Json = None) -> Json:
     if isinstance(value, dict):
         return {key: coerce(item, child_schema(schema, root, key), root) for key, item in value.items()}
     return [coerce(item, child_schema(schema, root, index), root) for index, item in enumerate(value)]
+
+
+def _parsed(text: str, schema: Json, root: Json) -> Json:
+    """JSON, and a spreadsheet's spellings of it: TRUE, and 12.0 or 1.2E+03 for an integer."""
+    word = text.strip().lower()
+    value = parse_json(word if word in ("true", "false") else text)
+    if isinstance(value, float):
+        types = {branch_type(branch) for branch in branches(schema, root)}
+        if "integer" in types and "number" not in types:
+            from decimal import Decimal  # A float would round the digits of a long id.
+
+            if (exact := Decimal(word)) == exact.to_integral_value():
+                return int(exact)
+    return value
 
 
 def _holds_loose_text(value: Json) -> bool:

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from mcp_workbench.collection.discovery import is_lock
@@ -42,8 +43,8 @@ def target_collection(text: str) -> Collection:
     if key not in collection.servers:
         what = f"has no server '{key}'" if key else "names no server"
         raise WorkbenchError(f"{collection.file} {what}", suggest(key, collection.servers) or "Add 'server:' to it.")
-    collection.servers, collection.steps, collection.returns = {key: collection.servers[key]}, [], None
-    return collection
+    home = replace(collection, servers={}, steps=[], returns=None)
+    return replace(home, servers={key: replace(collection.servers[key], home=home)})
 
 
 def server_names() -> list[str]:

@@ -10,6 +10,7 @@ from mcp_workbench.authoring.starters import step_for
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import Collection, Defaults
+from mcp_workbench.core.codes import ErrorCode
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
 from mcp_workbench.engine.events import Listener
@@ -79,7 +80,7 @@ class ExploredCall:
             problem = run.result.errors[0]
             hint = (
                 "Capture it from an earlier result first: select the value and press v."
-                if "variable '" in problem.message
+                if problem.code is ErrorCode.UNSET_VARIABLE
                 else problem.hint
             )
             raise WorkbenchError(problem.message, hint)

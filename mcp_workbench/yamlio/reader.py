@@ -156,11 +156,16 @@ class _Builder:
         entries = Map()
         own_keys: set[str] = set()
         template = None
+        follows_plain = False
         while type(key_event := self.next_event()) is not yaml.MappingEndEvent:
             key, spelling = self.node(key_event, depth)
             key = key if spelling is None else spelling
             value_event = self.next_event()
             value, written = self.node(value_event, depth)
+            if start.flow_style:
+                if value is None and follows_plain and isinstance(key, str):
+                    self.warn_of_comma(key_event)
+                follows_plain = type(value_event) is yaml.ScalarEvent and value_event.value and not value_event.style
             if isinstance(key, Map) and start.flow_style:
                 self.report(start, _TEMPLATE_MESSAGE, _TEMPLATE_HINT)
                 template = "{{" + "".join(key) + "}}"
@@ -176,6 +181,15 @@ class _Builder:
                 entries[key] = value
                 entries.spans[key] = _span(key_event, value_event, written)
         return template or entries
+
+    def warn_of_comma(self, event: Any) -> None:
+        """For a key without a colon, which is the rest of the unquoted text before it."""
+        start, end = event.start_mark, event.end_mark
+        if not getattr(event, "style", None) and not self.source.lines[end.line][end.column :].lstrip().startswith(":"):
+            message = "a comma ends the text before this, so this is a key whose value is null"
+            hint = "Put quotes around text that holds a comma. If null is meant, add ': null'."
+            at = self.source.position(start.line, start.column)
+            self.problems.append(Problem.warning(WarningCode.UNQUOTED_COMMA, message, hint, at))
 
     def merge(self, entries: Map, merged: Json, event: Any) -> None:
         for other in merged if isinstance(merged, list) else [merged]:

@@ -8,14 +8,13 @@ import click
 
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import masker, out, print_problem, print_verdict
-from mcp_workbench.collection.loader import load
 from mcp_workbench.contract.files import stand_ins
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import listing, plural
-from mcp_workbench.engine.suite import files_to_run, rows_by_file
+from mcp_workbench.engine.suite import allowed_by_none, read_suite, rows_by_file
 from mcp_workbench.engine.validation import live_problems, static_problems_of_rows
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.servers.targets import contract_target
@@ -35,7 +34,7 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
     contract = server if server and contract_target(server) else None
     replacement = None if contract else shared.replacement_server(server)
     run_options = shared.run_options().with_servers(replacement=replacement).with_suite(data=flags["data"])
-    files = {file: load(file) for file in files_to_run(paths, run_options)}
+    files, warnings = read_suite(paths, run_options)
     if not files:
         raise WorkbenchError(
             f"no collections in {listing(map(display_path, paths))}",
@@ -46,6 +45,7 @@ def command(paths: Sequence[Path], live: bool, strict: bool, server: str | None,
         rows, found = rows_by_file(files, run_options, masker)
     except WorkbenchError as error:  # Without their rows, the collections would be blamed for what they lack.
         rows, found = {}, list(error.problems)
+    found = allowed_by_none([*warnings, *found], files)
     for file, (first, *more_rows) in rows.items():
         loaded = files[file]
         problems = static_problems_of_rows(loaded, rows[file], masker)

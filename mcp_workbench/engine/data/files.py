@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.encoding import decode_export
-from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError
+from mcp_workbench.core.errors import InvalidFileError, Position, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path, read_bytes
 from mcp_workbench.core.jsonvalue import Json, describe_type, parse_json
 from mcp_workbench.engine.data.tables import Table, read_table
@@ -48,10 +48,14 @@ def read_data(path: Path, variables: Set[str]) -> Table:
 
 
 def _read_yaml(text: str, table: Table) -> None:
+    problems: list[Problem] = []
     try:
-        root = read_yaml(Source(table.file, text))
+        root = read_yaml(Source(table.file, text), problems)
+        if has_errors(problems):
+            raise InvalidFileError(problems)
     except InvalidFileError as error:
         raise InvalidFileError([_unquoted(problem) for problem in error.problems]) from None
+    table.warnings += map(_unquoted, problems)
     if key := _wrapper_key(root.value):
         root = root.child(key)
     if root.value is not None and not isinstance(root.value, list):

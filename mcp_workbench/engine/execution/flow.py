@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, own_steps, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, as_text, describe_type, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.events import FailuresRescued
@@ -147,20 +147,27 @@ class Flow:
             return self._skip(step, place, Skip("the loop has no items"))
         variables = place.scope.variables
         outer_item = variables.get("item", _NO_ITEM)
-        place = place._replace(before_loop=_set_before(step, place))
+        place = place._replace(before_loop=_set_before(step, place), loop=step)
         results: list[StepResult] = []
         stopped_by: StepResult | None = None
+        ids = [inner.id for inner in own_steps(step) if inner.id]
+        last_answers: dict[str, JsonObject | Absent] = {}
         for index, item in enumerate(items):
             await asyncio.sleep(0)  # Turns that never wait must not hold up Ctrl-C or the other streams.
             label = one_line(as_text(self._state.masker.value(item)), 40)
             turn = place._replace(order=(*place.order, index), turns=(*place.turns, label))
+            variables["item"] = item
             if skip := self._reason_to_stop(place, stopped_by):
                 results += self._skip(step, turn, skip)
                 continue
-            variables["item"] = item
             outcome = await self._run_turn(step, turn)
+            has_failure = any(result.went_wrong for result in outcome)
+            for step_id in ids:
+                if (held := place.scope.steps.get(step_id)) and (has_failure or not isinstance(held, Absent)):
+                    last_answers[step_id] = held
             stopped_by = next(iter(_failures(outcome)), None) if place.stop_on_failure else None
             results += outcome
+        place.scope.steps |= last_answers  # A turn that was skipped does not hide the one before it.
         variables.pop("item", None)
         if outer_item is not _NO_ITEM:
             variables["item"] = outer_item
@@ -274,6 +281,7 @@ class Flow:
 
         async def run_stream(index: int, stream: Stream) -> list[StepResult]:
             if stream.needs:
+                await asyncio.sleep(0)  # An eager task gets here before the later streams have theirs.
                 await asyncio.wait([tasks[needed] for needed in stream.needs])
             scope = place.scope.fork()
             take_over(scope, ancestors[stream.id])

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.transport.process import happens_within
 from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
+from mcp_workbench.collection.templates import Reference, parse_template
 from mcp_workbench.core.errors import Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_text
 from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.engine.assertions.baselines import InlineBaselines
 from mcp_workbench.engine.assertions.captures import captured
@@ -21,6 +22,8 @@ from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, Status, StepResult
+
+_LONGEST_NAME = 200
 
 
 @dataclass
@@ -132,6 +135,8 @@ class Place(NamedTuple):
     order: tuple[int, ...] = ()
     turns: tuple[str, ...] = ()
     """The item of each loop around the step."""
+    loop: Step | None = None
+    """The innermost of those loops."""
     before_loop: frozenset[str] | None = None
     """The variables that there were before the innermost loop began."""
     stream: str | None = None
@@ -156,8 +161,26 @@ class Place(NamedTuple):
         )
         return [replace(warning, position=at and replace(at, source_line="")) for warning, at in placed]
 
+    def _filled_name(self, step: Step) -> tuple[str, bool] | None:
+        """The name with its variables filled in, and whether `item` is one. None leaves it as it is written."""
+        try:
+            names = {part.name for part in parse_template(step.label) if isinstance(part, Reference)}
+            has_no_turn = step.loop is not None and self.loop is not step
+            if not names or not names <= self.scope.variables.keys() or ("item" in names and has_no_turn):
+                return None
+            name = str(as_text(self.scope.fill(step.label)))
+        except WorkbenchError:
+            return None
+        # It is never cut or reflowed, since a piece of a secret cannot be masked.
+        return (name, "item" in names) if 0 < len(name) <= _LONGEST_NAME and name.isprintable() else None
+
     def blank_result(self, step: Step) -> StepResult:
-        name = step.label + "".join(f" [{turn}]" for turn in self.turns) if self.turns else step.label
+        name, turns = step.label, self.turns
+        if step.name and "{{" in step.name and (filled := self._filled_name(step)):
+            name, names_its_item = filled
+            turns = turns[:-1] if names_its_item else turns
+        if turns:
+            name += "".join(f" [{turn}]" for turn in turns)
         file, line = self.collection.file, step.origin.line
         result = StepResult(name, step.action.kind, step.id, file, line, self.address, self.order, self.stream)
         result.request.target = step.target

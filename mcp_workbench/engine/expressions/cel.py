@@ -12,6 +12,12 @@ from mcp_workbench.core.jsonvalue import Json, describe_type
 
 _STRINGS = r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
 _MENTION = re.compile(rf"""{_STRINGS}|(?<![\w.])([A-Za-z_]\w*)(?:\s*\.\s*(\w++)(?!\s*\()|\[["']([\w-]+)["']\])?""")
+_OPERAND = r"-?\w+(?:\.\w+|\[\w*\])*"
+# Between brackets, commas and logical operators, so that each side is the whole operand.
+_EQUALITY = re.compile(
+    rf"(?:^|(?<=[(\[,&|?:]))\s*+({_OPERAND})\s*+(?:[=!]=\s*+({_OPERAND})\s*+(?=$|[)\],&|?:])|in\s*\[([-\w.,\s]+)\])"
+)
+_BOUND_BY_MACRO = re.compile(r"\.(?:all|exists|exists_one|map|filter)\(\s*(\w+)")
 _UNDECLARED = re.compile(r"undeclared reference to '\.?([\w.]+)'")
 _UNREPRESENTABLE_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -50,6 +56,15 @@ def mentions(expression: str) -> tuple[tuple[str, str | None], ...]:
     """
     found = ((name, dotted or quoted or None) for name, dotted, quoted in _MENTION.findall(expression) if name)
     return tuple(dict.fromkeys(found))
+
+
+@lru_cache(maxsize=1024)
+def equalities(expression: str) -> tuple[tuple[str, str], ...]:
+    """The plain names and literals other than text that `==`, `!=` or `in [...]` compare, each pair both ways round."""
+    code = re.sub(_STRINGS, '""', expression)
+    pairs = [(left, right.strip()) for left, one, many in _EQUALITY.findall(code) for right in (one or many).split(",")]
+    bound = _BOUND_BY_MACRO.findall(code)
+    return tuple(pair for left, right in pairs for pair in ((left, right), (right, left)) if pair[0] not in bound)
 
 
 @lru_cache(maxsize=1024)

@@ -98,6 +98,15 @@ class Scope:
         """An empty scope in the same run."""
         return Scope(folder, self.environ, self._temporary_folder)
 
+    def falling_back_on(self, collection: Collection) -> "Scope":
+        """A copy in another file's folder, where that file sets what this scope does not, once it is asked for."""
+        scope = self.fork()
+        written = collection.vars | collection.environments.get(self.environment or "", {})
+        defaults = {param.name: param.default for param in collection.params if not param.required}
+        scope.folder, scope.variables = collection.folder, defaults | self.variables
+        scope._pending = {name: value for name, value in written.items() if name not in self.variables}
+        return scope
+
     def before_steps(self, collection: Collection) -> "Scope":
         """Only what is certain without running: no variable that a step sets, and no folder is made."""
         scope = Scope(self.folder, self.environ, lambda: "{{$tmp}}")

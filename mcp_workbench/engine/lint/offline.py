@@ -19,7 +19,7 @@ from mcp_workbench.collection.model import (
     waves,
 )
 from mcp_workbench.collection.templates import shell_misuse
-from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
@@ -28,6 +28,7 @@ from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.engine.expressions.scope import BUILT_INS, unknown_environment, unset_variable
 from mcp_workbench.engine.expressions.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
 from mcp_workbench.engine.lint.checks import check_problems
+from mcp_workbench.engine.lint.given_values import text_comparisons, unused_in_with
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.yamlio.source import Origin
 
@@ -38,6 +39,7 @@ def lint(
     """For a run, what the run will miss is an error. Otherwise it may yet be supplied, and is at most a warning."""
     linter = _Linter(collection, options, for_run, chosen)
     linter.file(collection, set(options.inputs.variables), optional=False)
+    linter.problems += text_comparisons(collection, options.inputs.variables, options.inputs.environment)
     return in_file_order(without_allowed(linter.problems, collection))
 
 
@@ -219,6 +221,7 @@ class _Linter:
             self._parallel(action, known)
         elif isinstance(action, Include) and action.collection:
             self.file(action.collection, set(action.variables), optional=known.optional, server=known.server)
+            self.problems += unused_in_with(step)
             if step.capture and not action.collection.returns:
                 hint = f"Add 'return: VARIABLE' to {action.target}."
                 self.problems.append(
@@ -317,7 +320,8 @@ class _Linter:
                 message = f"'{name}' here is your variable, not the answer's {name}"
                 self.problems.append(at.warning(WarningCode.HIDDEN_VALUE, message, "Rename the variable."))
         elif name not in BUILT_INS and not (values and name in VALUE_NAMES):
-            self.problems.append(at.problem(f"the variable '{name}' is not set", self._variable_advice(use, known)))
+            message, hint = f"the variable '{name}' is not set", self._variable_advice(use, known)
+            self.problems.append(at.problem(message, hint, code=ErrorCode.UNSET_VARIABLE))
 
     def _step_advice(self, name: str, known: _Known) -> str | None:
         for _, step in known.collection.walk():
