@@ -40,7 +40,8 @@ def scaffold(path: Path, head: JsonObject, catalog: Catalog | None, tools: Colle
             step = {"id": unique_name(tool, ids), **starter_step("tools", tool, item), **_likely_answers(item)}
             summary = "".join(filter(str.isprintable, one_line(as_text(item.get("description") or ""), 100)))
             lines += [""] * bool(ids) + [f"  # {summary}"] * bool(summary)
-            needs_a_write = tool in writers or not writers.isdisjoint(_named_by_arguments(item))
+            sources = listed.keys() & _named_by_arguments(item)
+            needs_a_write = tool in writers or (sources and sources <= writers)
             lines += item_lines({**step, "tags": [WRITES]} if needs_a_write else step, 2, "steps")
             ids.add(step["id"])
     if not ids:

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from mcp_workbench.client.library_logs import mask_logs
 from mcp_workbench.client.protocol.violations import ProtocolViolation
@@ -13,9 +13,13 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, plural
 
+if TYPE_CHECKING:
+    from mcp_workbench.core.tracebacks.condensing import Condensed
+
 FrameKind: TypeAlias = Literal["sent", "received", "stderr", "stdout", "warning", "note"]
 
 _STDERR_LINES = 40
+_TRACEBACK_LINES = 1000
 _STDERR_LINE_LENGTH = 2000
 _MAX_WARNINGS = 10
 
@@ -52,7 +56,7 @@ class Tap:
         mask_logs(masker)
         self.listeners: list[Callable[[Frame], None]] = []
         self.stderr_count = 0
-        self._stderr: deque[str] = deque(maxlen=_STDERR_LINES)
+        self._stderr: deque[str] = deque(maxlen=_TRACEBACK_LINES)
         self._findings: dict[Finding, None] = {}
         self._left_out = 0
 
@@ -75,15 +79,30 @@ class Tap:
     def stderr(self, line: str) -> None:
         self.stderr_count += 1
         self._stderr.append(line)
+        # The older lines are kept only for a traceback's sake, so they need not be kept at any size.
+        if len(self._stderr) > _STDERR_LINES and len(self._stderr[-_STDERR_LINES - 1]) > _STDERR_LINE_LENGTH:
+            self._stderr[-_STDERR_LINES - 1] = "…"
         self.publish("stderr", line)
 
     def stderr_since(self, count: int) -> list[str]:
-        """The last lines written since `stderr_count` had this value."""
-        written = self.stderr_count - count
-        if not written:
+        """The last lines written since `stderr_count` had this value. Of a traceback, what its author needs."""
+        if self.stderr_count == count:
             return []
-        lines = [clip(self.masker.text(line), _STDERR_LINE_LENGTH) for line in list(self._stderr)[-written:]]
-        return lines if written == len(lines) else [f"… {written - len(lines):,} earlier lines", *lines]
+        lines = self._condensed_since(count).lines
+        left_out = max(self.stderr_count - count - len(self._stderr), 0) + max(len(lines) - _STDERR_LINES, 0)
+        return [f"… {left_out:,} earlier lines"] * bool(left_out) + self._shown(lines[-_STDERR_LINES:])
+
+    def raised_since(self, count: int) -> list[str]:
+        """The last exception among those lines, and then its author's frames."""
+        return self._shown(self._condensed_since(count).raised) if self.stderr_count > count else []
+
+    def _condensed_since(self, count: int) -> "Condensed":
+        from mcp_workbench.core.tracebacks.condensing import condense
+
+        return condense(list(self._stderr)[count - self.stderr_count :])
+
+    def _shown(self, lines: list[str]) -> list[str]:
+        return [clip(self.masker.text(line), _STDERR_LINE_LENGTH) for line in lines]
 
     def warn(self, warning: str) -> None:
         self.publish("warning", warning)

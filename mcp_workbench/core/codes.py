@@ -48,6 +48,7 @@ class WarningCode(StrEnum):
     INCOMPLETE_LIST = "incomplete-list"
     FLOODED = "flooded"
     RECONNECTED = "reconnected"
+    SERVER_EXITED = "server-exited"
 
     # In the command as a whole.
     NOTHING_TESTED = "nothing-tested"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.servers.errors import ConnectionLostError
 
 _TERMINATE_GRACE = 2.0
 _STRAGGLER_GRACE = 0.5
@@ -26,6 +27,10 @@ kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
 """
 
 _live_groups: set[int] = set()
+
+
+class ServerExitedError(ConnectionLostError):
+    """A server's process ended, or closed its pipes, without being asked to."""
 
 
 def kill_all_children() -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from mcp_workbench.client.message_reader import MessageReader, too_large
 from mcp_workbench.client.router import CANCELLED, Router
-from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
+from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
@@ -162,4 +162,4 @@ class StdioTransport:
             hint = (
                 f"It wrote nothing to stderr. Check that this starts an MCP server on stdio: {self._settings.address}"
             )
-        self._router.lose(ConnectionLostError(f"the server {what}", hint, stderr))
+        self._router.lose(ServerExitedError(f"the server {what}", hint, stderr))

@@ -7,18 +7,20 @@ from dataclasses import dataclass, field
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame, Tap
+from mcp_workbench.client.transport.process import ServerExitedError
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import clip
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.expressions.uses import template_uses
 from mcp_workbench.engine.options import ServerOptions
 from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.servers import settle_server
-from mcp_workbench.servers.errors import UnreachableError
+from mcp_workbench.servers.errors import NoAnswerError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
 
@@ -33,8 +35,23 @@ class _Slot:
     connection: Connection | None = None
     is_shared: bool = False
     failure: UnreachableError | None = None
+    reported_loss: NoAnswerError | None = None
+    stderr_seen: int = 0
     warnings: list[Problem] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+def _exit_warnings(slot: _Slot, when: str = "") -> list[Problem]:
+    """For a server that left while no step was waiting for it, so that no step has failed of it."""
+    lost = slot.connection.lost if slot.connection else None
+    if not isinstance(lost, ServerExitedError) or lost is slot.reported_loss:
+        return []
+    slot.reported_loss = lost
+    evidence = slot.tap.raised_since(slot.stderr_seen)[:3] or lost.stderr[-3:]
+    said = " | ".join(clip(line.strip(), 150) for line in evidence)
+    message = f"{lost.message}{when}; " + (f"its stderr ends: {said}" if said else "it wrote nothing to stderr")
+    hint = "A server should run until its input closes. What it held in memory is gone."
+    return [Problem.warning(WarningCode.SERVER_EXITED, message, hint)]
 
 
 class ServerPool:
@@ -108,6 +125,8 @@ class ServerPool:
 
     async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
         again = any(server.key == key for server in self._run.servers)
+        exited = _exit_warnings(slot, " between two steps, and was started again")
+        slot.warnings += exited
         await self._release(slot, politely=False)
         self._emit(ServerStarting(self._run, key))
         slot.failure = None
@@ -123,9 +142,9 @@ class ServerPool:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             message = f"the server was {what}; what it held in memory or in its session may be gone"
             slot.tap.publish("warning", message)
-            slot.warnings.append(
-                Problem.warning(WarningCode.RECONNECTED, message, "Set up again what later steps need.")
-            )
+            if not exited:
+                hint = "Set up again what later steps need."
+                slot.warnings.append(Problem.warning(WarningCode.RECONNECTED, message, hint))
             return
         info = connection.identity.info
         server = ServerInfo(
@@ -147,10 +166,15 @@ class ServerPool:
         catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
         return Listed(used.settings.address, catalog, gaps)
 
+    def note_failure(self, key: str) -> None:
+        """A step got no answer. If its server is gone, that step says so, and no warning need."""
+        slot = self._slots[key]
+        slot.reported_loss = slot.connection.lost if slot.connection else None
+
     def take_warnings(self, key: str) -> list[Problem]:
         """What there is to say against a server since this was last asked."""
         slot = self._slots[key]
-        own, slot.warnings = slot.warnings, []
+        own, slot.warnings, slot.stderr_seen = slot.warnings, [], slot.tap.stderr_count
         return own + self.tap(key).take_warnings()
 
     def unreported_violations(self) -> dict[str, list[Problem]]:

@@ -71,6 +71,8 @@ class ServerCall:
         self._list_may_be_old = False
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
+        self.raised: list[str] = []
+        """If the last attempt went wrong, the exception that the server printed meanwhile, and its frames."""
         self.warnings: list[Problem] = []
         """Of every attempt."""
         result.request.args = self._arguments
@@ -78,7 +80,7 @@ class ServerCall:
     async def attempt(self) -> Answer:
         state, result = self._state, self._result
         tap = state.pool.tap(self._key)
-        stderr_start = tap.stderr_count
+        stderr_start, self.raised = tap.stderr_count, []
         call = Call(*self._limits, self._answerer(), self._report_progress)
         try:
             retrying = result.timing.attempts > 1
@@ -95,7 +97,13 @@ class ServerCall:
             self.finding = self._inspect(method, answer, call)
             if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
                 self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
+            if answer.is_error:
+                self.raised = tap.raised_since(stderr_start)
             return answer
+        except NoAnswerError:
+            state.pool.note_failure(self._key)
+            self.raised = tap.raised_since(stderr_start)
+            raise
         finally:
             result.activity.progress, result.activity.logs = call.progress, call.logs
             result.activity.questions = _questions(call)

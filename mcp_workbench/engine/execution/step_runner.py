@@ -21,6 +21,7 @@ from mcp_workbench.engine.assertions.captures import take_captures
 from mcp_workbench.engine.assertions.checks import evaluate_check
 from mcp_workbench.engine.assertions.narrowing import narrowed
 from mcp_workbench.engine.events import StepRetrying, StepStarted
+from mcp_workbench.engine.execution.diagnosis import lead_with_exception, stderr_tail
 from mcp_workbench.engine.execution.server_call import ServerCall
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import time_limits
@@ -91,6 +92,8 @@ class StepRunner:
             result.warnings = self._place.warnings_for(self._step, warnings)
             if state.options.policy.strict:
                 fail_for_warnings(result)
+        if result.went_wrong and not result.is_aftermath:
+            lead_with_exception(result, self._call.raised if self._call else ())
         self._publish()
         return state.finish(result)
 
@@ -137,9 +140,8 @@ class StepRunner:
         clock = Call(*self._limits)
         answer = await run_program(self._argv, self._place.scope.folder, self._place.scope.environ, clock)
         self.result.timing.duration_ms = answer.values["duration_ms"]
-        self.result.activity.stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()[
-            -STDERR_TAIL:
-        ]
+        stderr = self._state.masker.text(answer.values["result"]["stderr"]).splitlines()
+        self.result.activity.stderr = stderr_tail(stderr) if answer.is_error else stderr[-STDERR_TAIL:]
         return answer
 
     async def _local(self) -> Answer:
@@ -234,7 +236,8 @@ class StepRunner:
             checks.append(
                 self._state.snapshots.compare(step, self._snapshot_key, self._state.masker.value(values["output"]))
             )
-        result.checks = checks if unexpected_error else [*checks, *missed_captures]
+        # What an error makes fail has the same cause.
+        result.checks = [check for check in checks if check.passed] if unexpected_error else [*checks, *missed_captures]
         failed = [check for check in result.checks if not check.passed]
         finding = self._call.finding if self._call else None
         if finding:
