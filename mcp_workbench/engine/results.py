@@ -95,6 +95,11 @@ class Timing:
     """Of the last attempt."""
     attempts: int = 0
 
+    @property
+    def shown_ms(self) -> float:
+        """What a person means by the step's time: that of its call, or of all its attempts and their pauses."""
+        return self.elapsed_ms if self.attempts > 1 else self.duration_ms
+
 
 @dataclass(slots=True)
 class Request:

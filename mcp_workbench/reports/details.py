@@ -8,7 +8,7 @@ from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, is_number, to_json
-from mcp_workbench.core.text import clip, format_size, one_line, plural
+from mcp_workbench.core.text import clip, format_size, listing, one_line, plural
 from mcp_workbench.engine.results import Cause, CheckResult, ServerInfo, Status, StepResult
 
 MARKS = {
@@ -93,9 +93,39 @@ def failure_lines(step: StepResult) -> list[Line]:
         ):
             lines += indented(labelled("output", step.reply.output), 2)
         lines += indented(hint_lines(step.hint), 2)
-    for check in failed:
-        lines += check_lines(check, step.file)
-    return [*lines, *request_lines(step), *quoted_lines("stderr", step.activity.stderr)]
+    for first_check, *alike in _by_cause(failed, step):
+        lines += check_lines(first_check, step.file)
+        if alike:
+            places = listing(dict.fromkeys(f"line {check.line}" for check in alike if check.line), 5)
+            lines.append([Styled(f"  the same cause fails {plural(len(alike), 'more check')}: {places}", "dim")])
+    return [*lines, *request_lines(step), *stderr_lines(step)]
+
+
+def _by_cause(failed: list[CheckResult], step: StepResult) -> list[list[CheckResult]]:
+    """The wrong kind of answer is one cause, and so is whatever keeps several paths from matching."""
+    wrong_kind = next((check for check in failed if check.operator == "is_error" and check.has_actual), None)
+    if wrong_kind:
+        return [[wrong_kind, *(check for check in failed if check is not wrong_kind)]]
+    groups: dict[object, list[CheckResult]] = {}
+    for number, check in enumerate(failed):
+        cause: object = number
+        if check.subject.startswith("$") and not check.has_actual and check.operator != "rule":
+            is_prose = isinstance(step.reply.output, str) and check.status is Status.FAILED
+            cause = "prose" if is_prose else (check.message.removeprefix(check.subject), check.hint)
+        groups.setdefault(cause, []).append(check)
+    return list(groups.values())
+
+
+def stderr_lines(step: StepResult) -> list[Line]:
+    """Without a traceback that the step's message already shows."""
+    first, *rest = (step.message or "").splitlines() or [""]
+    stderr = list(step.activity.stderr)
+    quoted = rest[:-1]
+    for start in range(1, len(stderr)) if quoted else ():
+        if stderr[start : start + len(quoted)] == quoted and first.endswith(stderr[start - 1]):
+            del stderr[start - 1 : start + len(quoted)]
+            break
+    return quoted_lines("stderr", stderr)
 
 
 def warning_lines(warning: Problem) -> list[Line]:
@@ -155,7 +185,7 @@ def server_text(server: ServerInfo) -> str:
 
 
 def step_duration(step: StepResult) -> str:
-    return format_duration(step.timing.duration_ms / 1000) if step.timing.duration_ms else ""
+    return format_duration(step.timing.shown_ms / 1000) if step.timing.shown_ms else ""
 
 
 def totals_text(counts: dict[str, int]) -> str:

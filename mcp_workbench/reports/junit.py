@@ -16,17 +16,37 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def junit_xml(report: Report) -> str:
     root = Element("testsuites", name="workbench", time=_seconds(sum(run.duration_ms for run in report.runs)))
+    files: dict[str, set[str]] = {}
     for run in report.runs:
-        _add_suite(root, run, report.warnings if run is report.runs[0] else [])
+        files.setdefault(run.title, set()).add(run.file)
+    for run in report.runs:
+        title = run.title if len(files[run.title]) == 1 else f"{run.title} ({run.file})"
+        _add_suite(root, run, safe(title), report.warnings if run is report.runs[0] else [])
     if report.coverage:
         _add_coverage(root, report.coverage)
+    _number_repeats(list(root.iter("testcase")))
     _add_counts(root)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _add_suite(root: Element, run: RunResult, more_warnings: list[Problem]) -> None:
-    title, file = safe(run.title), safe(run.file)
+def _number_repeats(cases: list[Element]) -> None:
+    """CI systems merge or drop cases that have the same class and name."""
+    keys = [(case.attrib["classname"], case.attrib["name"]) for case in cases]
+    taken = set(keys)
+    last_number: dict[tuple[str, str], int] = {}
+    for case, key in zip(cases, keys, strict=True):
+        classname, name = key
+        number = last_number.get(key, 0) + 1
+        if number > 1:
+            while (classname, f"{name} ({number})") in taken:
+                number += 1
+            case.set("name", f"{name} ({number})")
+        last_number[key] = number
+
+
+def _add_suite(root: Element, run: RunResult, title: str, more_warnings: list[Problem]) -> None:
+    file = safe(run.file)
     suite = SubElement(
         root, "testsuite", name=title, file=file, timestamp=run.started_at[:19], time=_seconds(run.duration_ms)
     )
@@ -34,13 +54,10 @@ def _add_suite(root: Element, run: RunResult, more_warnings: list[Problem]) -> N
         case = SubElement(suite, "testcase", name=file, classname=title, file=file, time="0")
         error = SubElement(case, "error", message=safe(str(run.errors[0]) if run.errors else "the run was interrupted"))
         error.text = plain_text([line for problem in run.errors for line in problem_lines(problem)])
-    seen: dict[str, int] = {}
     for step in run.steps:
-        # CI systems merge cases that have the same name.
-        seen[step.name] = count = seen.get(step.name, 0) + 1
-        name = safe(step.name if count == 1 else f"{step.name} ({count})")
+        name = safe(step.name)
         case = SubElement(
-            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.timing.duration_ms)
+            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.timing.shown_ms)
         )
         if step.line:
             case.set("line", str(step.line))
@@ -68,6 +85,8 @@ def _add_coverage(root: Element, coverage: Coverage) -> None:
 def _add_outcome(case: Element, step: StepResult) -> None:
     message = safe(one_line(step.message or "", 500))
     remarks = [plain_text(warning_lines(warning)) for warning in step.warnings]
+    if step.timing.attempts > 1:
+        remarks.append(f"It took {step.timing.attempts:,} attempts.")
     if step.status is Status.SKIPPED:
         SubElement(case, "skipped", message=message)
     elif step.handled:

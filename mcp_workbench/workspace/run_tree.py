@@ -111,7 +111,7 @@ class RunTree:
 
     def _count(self, row: Row) -> None:
         assert row.step is not None
-        self.slowest_ms = max(self.slowest_ms, row.step.timing.duration_ms)
+        self.slowest_ms = max(self.slowest_ms, row.step.timing.shown_ms)
         for above in row.ancestors():
             above.has_started = True
             if row.is_done:

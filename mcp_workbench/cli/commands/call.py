@@ -15,7 +15,6 @@ from mcp_workbench.cli.questions import ask_on_terminal
 from mcp_workbench.collection.assignments import parse_assignment
 from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.core.drawing.problems import quoted_lines
 from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
@@ -26,7 +25,7 @@ from mcp_workbench.engine.options import Asking
 from mcp_workbench.engine.results import Cause, StepResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.servers import EVERY_QUESTION
-from mcp_workbench.reports.details import attachments, progress_text
+from mcp_workbench.reports.details import attachments, progress_text, stderr_lines
 from mcp_workbench.reports.trace import frame_line
 from mcp_workbench.schema.coercion import LooseText
 
@@ -136,7 +135,7 @@ def _print_outcome(step: StepResult, output: str) -> None:
         already_shown = step.reply.result is not None and step.reply.result.get("isError") and output == "text"
         message = (step.message or "").removesuffix(f": {step.reply.text}" if already_shown else "")
         print_problem(Problem(message, _hint_for_the_command_line(step)))
-        err.print_lines(quoted_lines("stderr", step.activity.stderr))
+        err.print_lines(stderr_lines(step))
 
 
 def _hint_for_the_command_line(step: StepResult) -> str | None:

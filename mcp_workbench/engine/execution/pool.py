@@ -178,9 +178,10 @@ class ServerPool:
         return own + self.tap(key).take_warnings()
 
     def unreported_violations(self) -> dict[str, list[Problem]]:
-        """By server: those that came after its last step."""
+        """By server: those that came after its last step, and its exit."""
         found = {
             key: [warning for warning in slot.tap.take_warnings() if warning.code is WarningCode.PROTOCOL_VIOLATION]
+            + _exit_warnings(slot)
             for key, slot in self._slots.items()
         }
         return {key: warnings for key, warnings in found.items() if warnings}

@@ -93,7 +93,7 @@ class StepRunner:
             if state.options.policy.strict:
                 fail_for_warnings(result)
         if result.went_wrong and not result.is_aftermath:
-            lead_with_exception(result, self._call.raised if self._call else ())
+            lead_with_exception(result, self._call.raised if self._call else (), state.masker)
         self._publish()
         return state.finish(result)
 

@@ -210,10 +210,10 @@ class RunView(Area):
             (label, "dim" if step.status is Status.SKIPPED else ""),
             (" handled" * step.handled, "yellow"),
         )
-        if not step.timing.duration_ms:
+        if not step.timing.shown_ms:
             return left_and_right(name, text(("skipped" * (step.status is Status.SKIPPED), "dim")), width)
         cells = min(width // 5, 12)
-        filled = max(round(cells * step.timing.duration_ms / (self.model.slowest_ms or 1)), 1)
+        filled = max(round(cells * step.timing.shown_ms / (self.model.slowest_ms or 1)), 1)
         return left_and_right(
             name,
             text((details.step_duration(step).rjust(6) + " ", "dim"), (("▬" * filled).ljust(cells), "blue")),
