@@ -9,7 +9,7 @@ from pathlib import Path
 from mcp_workbench.collection.format.file_keys import COLLECTION
 from mcp_workbench.collection.format.step_keys import ACTIONS
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import LOCK_KEY
+from mcp_workbench.collection.model import FIXTURES, LOCK_KEY
 from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import Position, Problem, WorkbenchError, has_errors
@@ -72,15 +72,20 @@ def is_collection(path: Path) -> bool:
     if keys & {"workbench", "rondo"} or path.stem.endswith(".mcp") or not text.strip():
         return True
     if not keys:
-        return has_action and any(word in text for word in ("steps", "rondo", "tasks"))
+        return has_action and any(word in text for word in ("steps", "tests", "rondo", "tasks"))
     if "tasks" in keys and "steps" not in keys:  # Task runners use this key too.
         return "version" not in keys and bool(
             keys & {"server", "servers"} or re.search(_RONDO_CALL, text, re.MULTILINE)
         )
+    if keys & {"extends", "tests", *FIXTURES} and "steps" not in keys:  # Linters and CI systems use these too.
+        is_ours = keys <= COLLECTION.keys.keys() and keys != {"extends"} and keys != {"tests"}
+        has_steps = re.search(_KEY % "steps", text, re.MULTILINE) and "tests" in keys
+        if (is_ours and "tests" in keys) or (has_action and (is_ours or (has_steps and len(keys - _KNOWN_KEYS) <= 1))):
+            return True
     if "steps" in keys:
         return bool(keys & {"server", "servers"}) or has_action or keys <= COLLECTION.keys.keys()
     meant = {nearest(key, _KNOWN_KEYS) for key in keys}
-    if has_action and "steps" in meant and None not in meant:
+    if has_action and meant & {"steps", "tests"} and None not in meant:
         return True
     return bool(keys & {"server", "servers"}) and has_action and len(keys - _KNOWN_KEYS) <= 1
 
@@ -88,16 +93,19 @@ def is_collection(path: Path) -> bool:
 def find_collections(
     paths: Sequence[Path], *, fragments: bool = False, warn: Callable[[Problem], None] = lambda warning: None
 ) -> list[Path]:
-    """Named files as they are; from folders, the collections that no other one includes."""
+    """Named files as they are; from folders, the collections that no other one includes or extends."""
     found: dict[Path, Path] = {}
     for path in paths:
         files = list(_collections_in(path, warn)) if path.is_dir() else [path]
         if path.is_dir() and not fragments:
-            included = {fragment for file in files for fragment in _included_by(file)}
+            included = {fragment for file in files for fragment in _used_by(file, "include|motif|extends")}
             files = [file for file in files if file.resolve() not in included]
         for file in files:
             found.setdefault(Path(os.path.realpath(file.parent), file.name), file)
-    return list(found.values())
+    # A shell's `*.yaml` names the file that the others extend along with them.
+    named = list(found.values()) if len(paths) > 1 and not fragments else []
+    extended = {base for file in named for base in _used_by(file, "extends", includes=False)}
+    return [file for file in found.values() if not extended or file.resolve() not in extended]
 
 
 def _collections_in(folder: Path, warn: Callable[[Problem], None]) -> Iterator[Path]:
@@ -110,18 +118,24 @@ def _collections_in(folder: Path, warn: Callable[[Problem], None]) -> Iterator[P
             yield file
 
 
-def _included_by(path: Path) -> Iterator[Path]:
+def _used_by(path: Path, sign: str, *, includes: bool = True) -> Iterator[Path]:
+    """The files that it extends or includes. It is loaded only if its text has the `sign`."""
     try:
-        if not re.search("include|motif", text := read_text(path)):
+        if not re.search(sign, text := read_text(path)):
             return
     except WorkbenchError:
         return
     loaded = load(path)
-    if any(problem.code is ErrorCode.INCLUDE_CYCLE for problem in loaded.problems):
+    if any(problem.code in (ErrorCode.INCLUDE_CYCLE, ErrorCode.EXTENDS_CYCLE) for problem in loaded.problems):
         return  # The files of a cycle would hide each other.
     if loaded.collection:
-        yield from (included.path.resolve() for included in loaded.collection.included() if included.path)
-    if has_errors(loaded.problems):  # Its steps may be lost, but a clean-up fragment must still not run by itself.
+        lineage = loaded.collection.lineage()
+        included = [inner for file in lineage for inner in file.included()] if includes else []
+        files = [*lineage[1:], *(file for inner in included for file in inner.lineage())]
+        yield from (file.path.resolve() for file in files if file.path)
+    if includes and has_errors(
+        loaded.problems
+    ):  # Its steps may be lost, but a clean-up fragment must still not run by itself.
         named = (Path(os.path.realpath(path.parent / name.strip())) for name in _INCLUDED_NAME.findall(text))
         yield from (file for file in named if file != path.resolve() and _is_sound(file))
 

@@ -8,18 +8,21 @@ from pathlib import Path
 from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.dialects.detect import dialect_of, translate
 from mcp_workbench.collection.format.file_keys import COLLECTION
+from mcp_workbench.collection.inheritance import inherit
 from mcp_workbench.collection.model import (
     DEFAULT_SERVER,
+    FIXTURES,
     FORMAT_VERSION,
     LOCK_KEY,
     Collection,
     Include,
+    Isolation,
     ServerSpec,
     Step,
     ToolCall,
 )
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.core.codes import ErrorCode
+from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
@@ -28,7 +31,7 @@ from mcp_workbench.yamlio.source import Origin, Source
 MAX_INCLUDE_DEPTH = 20
 MAX_INCLUDES = 2000
 
-_STARTER = "A collection has a 'server' and a list of 'steps'. 'workbench inspect TARGET' prints steps to paste."
+_STARTER = "A collection has a 'server', and 'tests' or 'steps'. 'workbench inspect TARGET' prints steps to paste."
 
 
 @dataclass
@@ -64,7 +67,11 @@ def from_data(data: JsonObject) -> Collection:
     """A collection that no file holds, such as the one step of an explored call."""
     problems: list[Problem] = []
     root = Origin.unwritten(data)
-    return Loaded(_build(COLLECTION.read(root, "the collection", problems), root, None, problems), problems).valid()
+    collection = _build(COLLECTION.read(root, "the collection", problems), root, None, problems)
+    if "extends" in data:
+        problems.append(root.problem("only a file can extend another", "Write out what 'extends' would bring."))
+    _hand_down_precheck(collection)
+    return Loaded(collection, problems).valid()
 
 
 class _Loader:
@@ -75,6 +82,11 @@ class _Loader:
 
     def load(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None = None) -> Collection:
         """`context` is the dialect of the including file."""
+        collection = self._read(path, text, includers, context)
+        _hand_down_precheck(collection)
+        return collection
+
+    def _read(self, path: Path, text: str | None, includers: tuple[Path, ...], context: str | None) -> Collection:
         from mcp_workbench.yamlio.reader import read_yaml
 
         root = read_yaml(Source(display_path(path), self.read(path) if text is None else text), self.problems)
@@ -87,7 +99,35 @@ class _Loader:
         collection.dialect = dialect
         for step in [step for _, step in collection.walk() if isinstance(step.action, Include)]:
             self._include(step, (*includers, path), dialect)
+        if isinstance(root.value.get("extends"), str) and root.value["extends"].strip():
+            self._extend(collection, root.child("extends"), (*includers, path))
         return collection
+
+    def _extend(self, collection: Collection, at: Origin, chain: Sequence[Path]) -> None:
+        """Raises if the other file cannot be had: without it, much in this one would be blamed wrongly."""
+        path = Path(os.path.abspath(chain[-1].parent / at.value.replace("\0", "")))
+        if has_template(at.value):
+            raise InvalidFileError([at.problem("the path in 'extends' cannot be a template", "Write the path out.")])
+        if os.path.realpath(path) in map(os.path.realpath, chain):
+            cycle = " → ".join(display_path(link) for link in (*chain, path))
+            message, hint = f"the files extend each other in a cycle: {cycle}", "Remove one 'extends'."
+            raise InvalidFileError([at.problem(message, hint, code=ErrorCode.EXTENDS_CYCLE)])
+        if len(chain) > MAX_INCLUDE_DEPTH:
+            message = f"'extends' goes more than {MAX_INCLUDE_DEPTH} deep"
+            raise InvalidFileError([at.problem(message, "Merge some of the files.")])
+        try:
+            parent = self._read(path, None, tuple(chain), None)
+        except WorkbenchError as error:
+            hint = "The path starts at this file's folder."
+            raise InvalidFileError(
+                [item if item.position else at.problem(item.message, item.hint or hint) for item in error.problems]
+            ) from None
+        if parent.steps or parent.tests:
+            kind = "tests" if parent.tests else "steps"
+            message = f"the {kind} of {parent.file} are not inherited, and a file that is extended is not run by itself"
+            hint = "Move them to a file of their own that extends it, or under 'before_each'."
+            self.problems.append(at.warning(WarningCode.NOTHING_TESTED, message, hint))
+        inherit(collection, parent)
 
     def _include(self, step: Step, chain: Sequence[Path], dialect: str | None) -> None:
         assert isinstance(step.action, Include)
@@ -110,7 +150,11 @@ class _Loader:
             raise InvalidFileError([at.problem(message, "Use 'loop' to repeat steps.")])
         else:
             try:
-                step.action.collection = self.load(path, None, tuple(chain), dialect)
+                step.action.collection = included = self.load(path, None, tuple(chain), dialect)
+                if unrun := next((key for key in ("tests", *FIXTURES) if key in included.origin.value), None):
+                    message = f"{included.file} has '{unrun}', but an include runs only a file's 'steps'"
+                    hint = "Put the steps to share in a file of their own. To inherit fixtures, use 'extends'."
+                    self.problems.append(at.problem(message, hint))
             except WorkbenchError as error:
                 if self.includes > MAX_INCLUDES:
                     raise
@@ -139,6 +183,9 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
     if "server" in root.value and "servers" in root.value:
         message = "a collection has 'server' or 'servers', not both"
         problems.append(root.child("server").problem(message, "Move this one under 'servers'.", key=True))
+    if "steps" in root.value and "tests" in root.value:
+        hint = "Move these under 'before_all' or 'before_each' if they set things up, or else into a test."
+        problems.append(root.child("steps").problem("a collection has 'steps' or 'tests', not both", hint, key=True))
     # A server that could not be read keeps its name, so that the steps that use it are not blamed.
     places = {DEFAULT_SERVER: root.child("server")} if "server" in root.value else {}
     if isinstance(root.value.get("servers"), dict):
@@ -146,7 +193,7 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
     settings = {DEFAULT_SERVER: values.get("server", {}), **values.get("servers", {})}
     folder = path.parent if path else Path.cwd()
     direct = ("description", "tags", "vars", "environments", "secrets", "defaults", "params", "steps", "allow_warnings")
-    collection = Collection(
+    return Collection(
         name=values.get("name", path.stem.removesuffix(".mcp") if path else ""),
         path=path,
         origin=root,
@@ -155,10 +202,15 @@ def _build(values: JsonObject, root: Origin, path: Path | None, problems: list[P
             for name, at in places.items()
         },
         returns=values.get("return"),
+        tests=values.get("tests", []),
+        fixtures={name: values[name] for name in FIXTURES if name in values},
+        isolation=Isolation(values.get("isolation", Isolation.FILE)),
         **{key: values[key] for key in direct if key in values},
     )
+
+
+def _hand_down_precheck(collection: Collection) -> None:
     if collection.defaults.precheck is not True:
-        for _, step in collection.walk():
-            if step.precheck is None and isinstance(step.action, ToolCall):
+        for address, step in collection.walk():
+            if step.precheck is None and isinstance(step.action, ToolCall) and "include" not in address:
                 step.precheck = collection.defaults.precheck
-    return collection

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from mcp_workbench.core.durations import format_duration
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object
 from mcp_workbench.yamlio.source import Origin
 
 FORMAT_VERSION = 1
@@ -17,6 +18,7 @@ DEFAULT_DEADLINE = 600.0
 ONLY_REQUIRED = "required"
 """The precheck that looks only for an unknown tool and for missing arguments."""
 VALUE_NAMES = ("output", "text", "result", "error", "duration_ms", "progress", "logs", "questions")
+FIXTURES = ("before_all", "before_each", "after_each", "after_all")
 
 NOWHERE = Origin.unwritten()
 
@@ -31,6 +33,7 @@ class ServerSpec:
     overrides: JsonObject = field(default_factory=dict)
     key: str | None = None
     """Its name in a file that has several."""
+    is_inherited: bool = False
     home: "Collection | None" = field(default=None, repr=False, compare=False)
     """For a TARGET that names a file: that file, whose variables it may use in another file's run."""
 
@@ -296,8 +299,34 @@ class Param:
 
 
 @dataclass(slots=True, eq=False)
+class Test:
+    """Steps that pass or fail together, apart from the file's other tests."""
+
+    __test__: ClassVar[bool] = False  # Not one of pytest's.
+
+    name: str
+    steps: list[Step]
+    tags: Sequence[str] = ()
+    vars: JsonObject = field(default_factory=dict)
+    when: str | None = None
+    loop: Json = None
+    skip: str | None = None
+    expected_failure: str | None = None
+    deadline: float | None = None
+    origin: Origin = NOWHERE
+
+
+class Isolation(StrEnum):
+    """Who shares a running server."""
+
+    TEST = "test"
+    FILE = "file"
+    SUITE = "suite"
+
+
+@dataclass(slots=True, eq=False)
 class Collection:
-    """One file of tests: its servers, its variables and its steps."""
+    """One file: its servers, its variables, and its tests or its steps. What it inherits is merged in."""
 
     name: str
     path: Path | None = None
@@ -312,6 +341,12 @@ class Collection:
     params: Sequence[Param] = ()
     returns: str | None = None
     steps: list[Step] = field(default_factory=list)
+    tests: list[Test] = field(default_factory=list)
+    fixtures: dict[str, list[Step]] = field(default_factory=dict)
+    """By their keys, which are `FIXTURES`."""
+    isolation: Isolation = Isolation.FILE
+    parent: "Collection | None" = None
+    """The file that it extends."""
     allow_warnings: Sequence[str] = ()
     dialect: str | None = None
     """The other tool whose format the file is in. `origin` then holds the translation, at the file's own lines."""
@@ -324,13 +359,49 @@ class Collection:
     def folder(self) -> Path:
         return self.path.parent if self.path else Path.cwd()
 
+    def step_lists(self) -> Iterator[tuple[KeyPath, list[Step]]]:
+        """The outermost lists of steps in running order, each with its address: set-up, steps or tests, tear-down."""
+        yield from (((name,), self.fixtures[name]) for name in FIXTURES[:2] if name in self.fixtures)
+        yield ("steps",), self.steps
+        yield from ((("tests", index, "steps"), test.steps) for index, test in enumerate(self.tests))
+        yield from (((name,), self.fixtures[name]) for name in FIXTURES[2:] if name in self.fixtures)
+
+    @property
+    def top_steps(self) -> list[Step]:
+        """The steps that no other step holds, those of fixtures and tests included."""
+        return [step for _, steps in self.step_lists() for step in steps]
+
     def walk(self) -> Iterator[tuple[KeyPath, Step]]:
-        """Every step in file order, included ones too, with its address: the keys that lead to it."""
-        for index, step in enumerate(self.steps):
-            if isinstance(step.action, _GROUPS):
-                yield from walk(step, ("steps", index))
-            else:
-                yield ("steps", index), step
+        """Every step in running order, included ones too, with its address: the keys that lead to it."""
+        for prefix, steps in self.step_lists():
+            for index, step in enumerate(steps):
+                if isinstance(step.action, _GROUPS):
+                    yield from walk(step, (*prefix, index))
+                else:
+                    yield (*prefix, index), step
+
+    def lineage(self) -> "list[Collection]":
+        """This file and those that it extends, nearest first."""
+        return [self, *(self.parent.lineage() if self.parent else ())]
+
+    def writer_of(self, *keys: str) -> "Collection":
+        """The nearest file of the lineage in which these keys are written; failing that, this one."""
+        for file in self.lineage():
+            value = file.origin.value
+            for key in keys[:-1]:
+                value = as_object(value).get(key)
+            if keys[-1] in as_object(value):
+                return file
+        return self
+
+    def origin_of(self, *keys: str) -> Origin:
+        return self.writer_of(*keys).origin.child(*keys)
+
+    def tags_of(self, test: Test) -> set[str]:
+        """A test runs whole, so it has the tags of its steps too."""
+        steps = [step for top in test.steps for _, step in walk(top)]
+        files = [step.action.collection for step in steps if isinstance(step.action, Include)]
+        return {*self.tags, *test.tags}.union(*(step.tags for step in steps), *(file.tags for file in files if file))
 
     def included(self) -> "list[Collection]":
         """The files that it includes, at any depth."""

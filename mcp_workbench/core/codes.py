@@ -8,6 +8,7 @@ from enum import StrEnum
 
 class ErrorCode(StrEnum):
     INCLUDE_CYCLE = "include-cycle"
+    EXTENDS_CYCLE = "extends-cycle"
     UNSET_VARIABLE = "unset-variable"
 
 

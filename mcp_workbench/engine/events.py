@@ -1,15 +1,18 @@
 """What the engine tells its listeners. Each event is masked on its way out, with the secrets known so far."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import Collection, Step
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.records import UNMASKED, mask_record
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
+from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult, TestResult
+
+if TYPE_CHECKING:
+    from mcp_workbench.engine.cases import Case
 
 
 @dataclass(slots=True)
@@ -25,6 +28,8 @@ class RunStarted(RunEvent):
     collection: Collection | None = field(default=None, metadata=UNMASKED)
     """None for a file that could not be read."""
     chosen: Set[Step] | None = field(default=None, metadata=UNMASKED)
+    cases: "Sequence[Case]" = field(default=(), metadata=UNMASKED)
+    """The tests to come. A `TestResult`'s `number` is its place here."""
 
 
 @dataclass(slots=True)
@@ -75,6 +80,28 @@ class StepFinished(RunEvent):
 @dataclass(slots=True)
 class FailuresRescued(RunEvent):
     steps: list[StepResult]
+
+
+@dataclass(slots=True)
+class TestEvent(RunEvent):
+    __test__: ClassVar[bool] = False  # Not one of pytest's.
+
+    test: TestResult
+
+
+@dataclass(slots=True)
+class TestStarted(TestEvent):
+    pass
+
+
+@dataclass(slots=True)
+class TestRetrying(TestEvent):
+    reason: str
+
+
+@dataclass(slots=True)
+class TestFinished(TestEvent):
+    pass
 
 
 @dataclass(slots=True)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.client.connection import Connection
@@ -89,6 +89,24 @@ class CoverageOptions:
 
 
 @dataclass(frozen=True)
+class TestOptions:
+    """In what order tests run, and how often."""
+
+    __test__: ClassVar[bool] = False  # Not one of pytest's.
+
+    retries: int = 0
+    """How many more attempts a test that fails may have."""
+    shuffle: int | None = None
+    """The seed."""
+    repeat: int = 1
+    """How many runs a `Suite` makes of each file."""
+    repetition: int = 1
+    """Which of those this is."""
+    last_failed: bool = False
+    """A `Suite` runs only what failed when it last ran."""
+
+
+@dataclass(frozen=True)
 class SuiteOptions:
     """How a `Suite` makes runs of files. A single `Run` never looks at these."""
 
@@ -97,9 +115,9 @@ class SuiteOptions:
     protocols: Sequence[str] = ()
     """Each collection runs once for each."""
     jobs: int = 1
-    """How many runs may go on at once."""
+    """How many runs and isolated tests may go on at once."""
     shard: tuple[int, int] | None = None
-    """Which share of the files to run, counted from 1, and of how many."""
+    """Which share of the tests, and of the files of steps, to run, counted from 1, and of how many."""
     mock: bool = False
     """Each file's default server is replaced with the mock of the file's recording."""
     unsaved: Mapping[Path, str] = field(default_factory=dict)
@@ -117,6 +135,7 @@ class RunOptions:
     snapshots: SnapshotOptions = field(default_factory=SnapshotOptions)
     asking: Asking = field(default_factory=Asking)
     coverage: CoverageOptions = field(default_factory=CoverageOptions)
+    tests: TestOptions = field(default_factory=TestOptions)
     suite: SuiteOptions = field(default_factory=SuiteOptions)
     variant: str | None = None
     """What sets this run apart from others of the same file."""
@@ -129,6 +148,12 @@ class RunOptions:
 
     def with_policy(self, **changes: Any) -> Self:
         return replace(self, policy=replace(self.policy, **changes))
+
+    def with_selection(self, **changes: Any) -> Self:
+        return replace(self, selection=replace(self.selection, **changes))
+
+    def with_tests(self, **changes: Any) -> Self:
+        return replace(self, tests=replace(self.tests, **changes))
 
     def with_suite(self, **changes: Any) -> Self:
         return replace(self, suite=replace(self.suite, **changes))

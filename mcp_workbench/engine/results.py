@@ -1,4 +1,4 @@
-"""What came of a step, of a run, and of several runs."""
+"""What came of a step, of a test, of a run, and of several runs."""
 
 import os
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import (
@@ -54,6 +54,7 @@ class Cause(StrEnum):
     NO_ANSWER = "no-answer"
     INVALID = "invalid"
     """A fault of the file that showed only in running, such as a template that cannot be filled."""
+    UNEXPECTED_PASS = "unexpected-pass"
     INTERRUPTED = "interrupted"
     NOT_SELECTED = "not-selected"
     SKIPPED = "skipped"
@@ -146,6 +147,9 @@ class StepResult:
     """The keys that lead to the step in its collection."""
     order: tuple[int, ...] = field(default=(), metadata=UNMASKED)
     stream: str | None = None
+    test: int | None = None
+    """The `number` of the test that it ran for. None outside tests, as in `before_all`."""
+    test_attempt: int = 1
 
     status: Status = Status.PASSED
     cause: Cause | None = None
@@ -179,6 +183,57 @@ class StepResult:
 
     def conclude(self, status: Status, cause: Cause, message: str, hint: str | None = None) -> None:
         self.status, self.cause, self.message, self.hint = status, cause, message, hint
+
+    def mask(self, masker: Masker) -> None:
+        mask_record(self, masker)
+
+
+@dataclass(slots=True)
+class TestResult:
+    """One test of a run: which it is, its verdict, and the steps that ran for it."""
+
+    __test__: ClassVar[bool] = False  # Not one of pytest's.
+
+    name: str
+    file: str = field(default="", metadata=UNMASKED)
+    line: int | None = None
+    address: KeyPath = field(default=(), metadata=UNMASKED)
+    """`("tests", index)`. The tests of one loop share it."""
+    number: int = 0
+    """Its place in the run's `tests`."""
+    turn: int | None = None
+    """Which item of its loop it is for."""
+    tags: Sequence[str] = ()
+
+    status: Status = Status.PASSED
+    message: str | None = None
+    flaky: bool = False
+    """It failed, and passed on a retry."""
+    expected_failure: str | None = None
+    failed_as_expected: bool = False
+    """Then it counts as skipped."""
+    is_aftermath: bool = False
+    """It only repeats what an earlier test or `before_all` has shown."""
+    attempts: int = 0
+    started_ms: float = 0.0
+    duration_ms: float = 0.0
+    steps: list[StepResult] = field(default_factory=list, repr=False)
+    """Of every attempt, with `before_each` and `after_each`. The run's `steps` holds the same objects."""
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.status in _WRONG
+
+    @property
+    def last_steps(self) -> list[StepResult]:
+        return [step for step in self.steps if step.test_attempt >= self.attempts]
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    def conclude(self, status: Status, message: str | None) -> None:
+        self.status, self.message = status, message
 
     def mask(self, masker: Masker) -> None:
         mask_record(self, masker)
@@ -227,6 +282,9 @@ class RunResult:
     servers: list[ServerInfo] = field(default_factory=list)
     # On its way out, asyncio.run takes the repr of what it returns, which for large results takes seconds.
     steps: list[StepResult] = field(default_factory=list, repr=False)
+    tests: list[TestResult] = field(default_factory=list, repr=False)
+    """Those that were selected, as they started. Empty for a file of `steps`."""
+    tests_left_out: int = 0
     problems: list[Problem] = field(default_factory=list)
     """What is wrong with the file or the run as a whole."""
     interrupted: bool = False
@@ -247,6 +305,15 @@ class RunResult:
         return [step for step in self.steps if step.fails_run and not step.is_aftermath]
 
     @property
+    def outcomes(self) -> list[TestResult | StepResult]:
+        """What reports count: a file's steps; or its tests, and any failure that no test answers for."""
+        if not self.tests:
+            return list(self.steps)
+        is_answered = any(test.status is Status.ERROR and not test.attempts for test in self.tests)
+        outside = (step for step in self.steps if step.test is None and step.fails_run)
+        return [*self.tests, *(step for step in outside if not (is_answered and step.address[:1] == ("before_all",)))]
+
+    @property
     def exit_code(self) -> ExitCode:
         if self.interrupted:
             return ExitCode.INTERRUPTED
@@ -256,9 +323,10 @@ class RunResult:
     @property
     def status(self) -> Status:
         if self.exit_code is ExitCode.PASSED:
-            ran = any(step.status is not Status.SKIPPED for step in self.steps)
+            ran = any(step.status is not Status.SKIPPED for step in self.outcomes)
             return Status.PASSED if ran else Status.SKIPPED
         only_failures = all(step.status is Status.FAILED for step in self.steps if step.fails_run)
+        only_failures = only_failures and all(test.status is not Status.ERROR for test in self.tests)
         return Status.FAILED if only_failures and self.exit_code is ExitCode.FAILED else Status.ERROR
 
     def mask(self, masker: Masker) -> None:
@@ -267,7 +335,7 @@ class RunResult:
         mask_record(self, masker)
 
 
-def count_statuses(steps: Iterable[StepResult]) -> dict[str, int]:
+def count_statuses(steps: Iterable[StepResult | TestResult]) -> dict[str, int]:
     counts = Counter(step.status for step in steps)
     return {status.value: counts[status] for status in Status}
 
@@ -280,6 +348,8 @@ class Report:
     warnings: list[Problem] = field(default_factory=list)
     """Those that belong to no single run."""
     coverage: "Coverage | None" = None
+    seed: int | None = None
+    """That of `--shuffle`."""
 
     @property
     def shortfall(self) -> str | None:
@@ -289,6 +359,14 @@ class Report:
     @property
     def steps(self) -> list[StepResult]:
         return [step for run in self.runs for step in run.steps]
+
+    @property
+    def tests(self) -> list[TestResult]:
+        return [test for run in self.runs for test in run.tests]
+
+    @property
+    def outcomes(self) -> list[TestResult | StepResult]:
+        return [outcome for run in self.runs for outcome in run.outcomes]
 
     @property
     def exit_code(self) -> ExitCode:

@@ -6,28 +6,30 @@ import time
 from dataclasses import replace
 
 from mcp_workbench.collection.allowed_warnings import without_allowed
-from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Step
+from mcp_workbench.collection.model import DEFAULT_SERVER, FIXTURES, Collection, Step
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.engine.assertions.snapshots import Snapshots
+from mcp_workbench.engine.cases import all_cases, chosen_cases, chosen_steps
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted, masking
-from mcp_workbench.engine.execution.flow import Flow, Skip
+from mcp_workbench.engine.execution.file_flow import LAST, FileFlow
+from mcp_workbench.engine.execution.flow import Skip
 from mcp_workbench.engine.execution.pool import ServerPool, certain_servers
-from mcp_workbench.engine.execution.state import Place, RunState
+from mcp_workbench.engine.execution.state import RunState
 from mcp_workbench.engine.execution.verdicts import fail_for_warnings, failing
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import Cause, RunResult, Status, StepResult, timestamp
+from mcp_workbench.engine.results import Cause, Listed, RunResult, Status, StepResult, timestamp
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.servers.errors import UnreachableError
 
 
 class Run:
-    """One run of one collection: it checks the file, runs its steps, closes its servers and gives a `RunResult`."""
+    """One run of one collection: it checks the file, runs its tests, closes its servers and gives a `RunResult`."""
 
     def __init__(
         self,
@@ -35,9 +37,17 @@ class Run:
         options: RunOptions,
         listener: Listener = lambda event: None,
         masker: Masker | None = None,
+        slots: asyncio.Semaphore | None = None,
     ) -> None:
+        """`slots` are the jobs that isolated tests may take, where several runs share them."""
         self.collection = collection
+        self.cases = chosen_cases(collection, options)
+        self._slots = slots or asyncio.Semaphore(options.suite.jobs - 1)
+        self._late: dict[str, list[Problem]] = {}
+        """By server: breaches of the protocol after the last call of an isolated test."""
         self.result = RunResult(collection.name, collection.file, variant=options.variant)
+        if not options.selection.is_everything:
+            self.result.tests_left_out = len(all_cases(collection, options.inputs)) - len(self.cases)
         self.scope: Scope | None = None
         """Unmasked, for a front end that builds on what the run saw."""
         masker = Masker() if masker is None else masker
@@ -48,7 +58,7 @@ class Run:
             effective_servers(collection, options.servers), answers, options.servers, masker, self.result, emit
         )
         snapshots = Snapshots(collection, options.snapshots, lambda: bool(self._state.secret_sources))
-        chosen = options.selection.subset(collection)
+        chosen = chosen_steps(collection, options)
         self._state: RunState = RunState(
             options, self.result, emit, masker, pool, snapshots, chosen, secret_names(collection)
         )
@@ -58,13 +68,14 @@ class Run:
         return self._state.chosen
 
     def stop(self) -> None:
-        """Cancel what is in flight. `always` steps still run, and `execute` returns as usual."""
+        """Cancel what is in flight. Tear-down and `always` steps still run, and `execute` returns as usual."""
         self._state.interrupt()
 
     def check(self) -> list[Problem]:
         """Everything that would keep the run from starting, and warnings."""
         state = self._state
         problems = lint(self.collection, state.options, for_run=True, chosen=state.chosen)
+        problems += [] if has_errors(problems) else [case.problem for case in self.cases if case.problem]
         try:
             self.scope = opening_scope(self.collection, state.options.inputs, state.masker, self._temporary)
             if not has_errors(problems):
@@ -88,12 +99,10 @@ class Run:
             result.mask(state.masker)
             state.secret_sources = state.steps_that_set_secrets(self.collection)
             known_secrets = len(state.masker)
-            state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen))
+            state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen, self.cases))
             try:
                 if self.scope and not has_errors(result.problems):
                     await self._run_steps(self.scope)
-                    if state.options.coverage.measure:
-                        await self._read_lists(self.scope)
             finally:
                 result.duration_ms = (time.perf_counter() - state.started) * 1000
                 await state.pool.close()
@@ -106,8 +115,10 @@ class Run:
 
     async def _run_steps(self, scope: Scope) -> None:
         state = self._state
-        place = Place(self.collection, scope, scope, ("steps",), stop_on_failure=state.options.policy.fail_fast)
-        await Flow(state).run_steps(self.collection.steps, place)
+        flow = FileFlow(self.collection, self.cases, state, scope)
+        flow.before_closing = self._last_look
+        await flow.run(self._slots)
+        self.scope = flow.last_scope
         state.name_a_failure()
         self._report_late_warnings()
         try:
@@ -115,22 +126,35 @@ class Run:
             state.baselines.save(state.masker)
         except WorkbenchError as error:
             self.result.problems += error.problems
+        await self._read_lists(state, scope, self.result.steps)
+
+    async def _last_look(self, state: RunState, scope: Scope, steps: list[StepResult]) -> None:
+        self._keep_late_violations(state.pool)
+        await self._read_lists(state, scope, steps)
+
+    def _keep_late_violations(self, pool: ServerPool) -> None:
+        for key, found in pool.unreported_violations().items():
+            self._late[key] = list(dict.fromkeys([*self._late.get(key, ()), *found]))
 
     def _report_late_warnings(self) -> None:
         """There is no step left to carry them. Under --strict they get one, so that every report shows a failure."""
         state, collection = self._state, self.collection
         late: list[tuple[str, list[Problem]]] = []
-        for key, violations in state.pool.unreported_violations().items():
+        self._keep_late_violations(state.pool)
+        for key, violations in self._late.items():
             name = "after the last call" + ("" if key == DEFAULT_SERVER else f" to '{key}'")
             late += [(name, violations)] if without_allowed(violations, collection) else []
-        if not self.result.interrupted and all(step.status is Status.SKIPPED for step in self.result.steps):
-            hint = "Each step says why it was skipped. Check the variables that their 'when' looks at."
-            message, at = "every step was skipped, so nothing was tested", collection.origin.position()
+        is_meant = self.cases and all(case.test.skip for case in self.cases)
+        tested = [step for step in self.result.steps if not (step.address[:1] and step.address[0] in FIXTURES)]
+        if not (is_meant or self.result.exit_code) and tested and all(step.status is Status.SKIPPED for step in tested):
+            unit = "test" if self.cases else "step"
+            hint = f"Each {unit} says why it was skipped. Check the variables that their 'when' looks at."
+            message, at = f"every {unit} was skipped, so nothing was tested", collection.origin.position()
             self._warn([Problem.warning(WarningCode.NOTHING_TESTED, message, hint, at)])
         if not state.options.policy.strict:
             self._warn([replace(item, message=f"{name}: {item.message}") for name, found in late for item in found])
             return
-        last = (len(collection.steps),)
+        last = (LAST,)
         for name, violations in late:
             result = StepResult(name, "protocol", file=collection.file, order=last, warnings=violations)
             fail_for_warnings(result)
@@ -147,13 +171,13 @@ class Run:
         wanted = without_allowed(warnings, self.collection)
         self.result.problems += [masked_problem(warning, self._state.masker) for warning in wanted]
 
-    async def _read_lists(self, scope: Scope) -> None:
+    async def _read_lists(self, state: RunState, scope: Scope, steps: list[StepResult]) -> None:
         """After the steps, so that asking for coverage cannot change what they see."""
-        state = self._state
+        if not state.options.coverage.measure:
+            return
         timeout = state.options.policy.timeout or self.collection.defaults.timeout
-        for key in dict.fromkeys(
-            step.request.server for step in self.result.steps if step.request.server and step.request.sent
-        ):
+        used = dict.fromkeys(step.request.server for step in steps if step.request.server and step.request.sent)
+        for key in filter(state.pool.is_open, used):
             reading = asyncio.create_task(state.pool.listed(key, scope, timeout))
             state.interruptible.add(reading)
             if self.result.interrupted:
@@ -161,7 +185,14 @@ class Run:
             await asyncio.wait([reading])
             state.interruptible.discard(reading)
             if not reading.cancelled():
-                self.result.listed[key] = reading.result()
+                self._keep_list(key, reading.result())
+
+    def _keep_list(self, key: str, listed: Listed) -> None:
+        """Each isolated test's server may have offered other things."""
+        kept = self.result.listed.setdefault(key, listed)
+        for kind, items in listed.catalog.items.items() if kept is not listed else ():
+            known = kept.catalog.items.setdefault(kind, [])
+            known += [item for item in items if item not in known]
 
     def rehearse(self) -> RunResult:
         """Check everything and start nothing. Every step is skipped."""
@@ -170,7 +201,6 @@ class Run:
             self.result.mask(self._state.masker)
         if self.scope and not has_errors(self.result.problems):
             self._state.emit = masking(lambda event: None, lambda: self._state.masker)
-            place = Place(self.collection, self.scope.fork(), self.scope, ("steps",))
-            Flow(self._state).skip_all(self.collection.steps, place, Skip("dry run"))
+            FileFlow(self.collection, self.cases, self._state, self.scope.fork()).skip_everything(Skip("dry run"))
         self.scope = self.scope and self.scope.before_steps(self.collection)
         return self.result

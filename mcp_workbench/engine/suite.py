@@ -16,6 +16,7 @@ from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_err
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
+from mcp_workbench.engine.cases import chosen_steps
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
 from mcp_workbench.engine.lint.given_values import unused_inputs
@@ -122,8 +123,10 @@ class Suite:
         return planned
 
     def _is_left_out(self, loaded: Loaded) -> bool:
-        collection, selection = _readable(loaded), self._options.selection
-        return bool(collection and collection.steps and not (selection.is_everything or selection.choose(collection)))
+        collection = _readable(loaded)
+        return bool(
+            collection and (collection.steps or collection.tests) and chosen_steps(collection, self._options) == set()
+        )
 
     def _share(self, files: list[Path]) -> list[Path]:
         """Dealt in the order of their names, so that machines agree however their shells sort arguments."""
@@ -224,7 +227,7 @@ def _readable(loaded: Loaded) -> Collection | None:
 
 
 def _cannot_start(collection: Collection, options: RunOptions) -> bool:
-    return has_errors(lint(collection, options, for_run=True, chosen=options.selection.subset(collection)))
+    return has_errors(lint(collection, options, for_run=True, chosen=chosen_steps(collection, options)))
 
 
 def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
@@ -240,9 +243,12 @@ def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
 
 def _tags(collections: Sequence[Collection]) -> list[str]:
     steps = [step for collection in collections for _, step in collection.walk()]
+    of_tests = {tag for collection in collections for test in collection.tests for tag in test.tags}
     included = [file for collection in collections for file in collection.included()]
     return sorted(
-        {tag for item in (*collections, *included) for tag in item.tags} | {tag for step in steps for tag in step.tags}
+        of_tests
+        | {tag for item in (*collections, *included) for tag in item.tags}
+        | {tag for step in steps for tag in step.tags}
     )
 
 

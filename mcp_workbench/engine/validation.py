@@ -94,7 +94,7 @@ async def live_problems(
             scopes = [(row, opening_scope(collection, row.inputs, masker, temporary)) for row in (options, *more_rows)]
         except WorkbenchError as error:
             return list(error.problems), False
-        needed = {default, *(key for key, _ in steps_by_server(collection.steps, default))}
+        needed = {default, *(key for key, _ in steps_by_server(collection.top_steps, default))}
         for key, spec in ((key, spec) for key, spec in specs.items() if key in needed - catalogs.keys()):
             try:
                 async with connected(spec, scopes[0][1], masker, on_frame, answers) as connection:

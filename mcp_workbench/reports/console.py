@@ -11,14 +11,13 @@ from mcp_workbench.core.jsonvalue import as_object, as_text
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.engine import events
-from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
-from mcp_workbench.reports import details
+from mcp_workbench.engine.results import Report, RunResult, StepResult, TestResult, count_statuses
+from mcp_workbench.reports import cases, details
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.run_order import FLEETING, InTurn
 from mcp_workbench.reports.trace import frame_line
 
 _RECAP_LIMIT = 15
-_MARGIN = Styled("  ")
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class ConsoleReporter:
         self._out, self._err, self._masker, self._verbosity = out, err, masker, verbosity
         self._chatty = verbosity.results and not verbosity.quiet
         self._held: list[events.RunEvent] | None = None
-        self._folded: list[StepResult] = []
+        self._folded: list[StepResult | TestResult] = []
+        self._has_tests = False
         self._runs_shown = 0
         self._problems_shown = 0
         self._heading: list[Line] = []
@@ -54,6 +54,8 @@ class ConsoleReporter:
             for earlier in held:
                 if isinstance(earlier, events.StepFinished):
                     earlier.step.mask(self._masker)
+                elif isinstance(earlier, events.TestFinished):
+                    earlier.test.mask(self._masker)
                 self._show(earlier)
         if self._held is None:
             self._show(event)
@@ -66,17 +68,23 @@ class ConsoleReporter:
         match event:
             case events.StepStarted():
                 if self._chatty and self._out.is_interactive:
-                    self._out.status(f"  … {event.step.name}")
+                    test = "" if event.step.test is None else f"{event.run.tests[event.step.test].name} › "
+                    self._out.status(f"  … {test}{event.step.name}")
+            case events.StepFinished() if self._verbosity.results and event.step.test is not None:
+                pass  # It is shown with its test.
+            case events.TestFinished() if self._verbosity.results:
+                self._finish_test(event.test)
             case events.StepFinished():
                 if self._verbosity.results:
                     self._finish_step(event.step)
                 else:
                     self._print(self._err, self._new_warnings(event.step))
             case events.RunStarted(run):
+                self._has_tests = bool(event.cases)
                 self._start(run)
             case events.FrameSeen(_, key, frame):
                 self._print(self._err, [frame_line(frame, self._masker, key)])
-            case events.FailuresRescued(_, steps) if self._verbosity.results:
+            case events.FailuresRescued(_, steps) if self._verbosity.results and steps[0].test is None:
                 self._unfold()
                 names = one_line(", ".join(step.name for step in steps))
                 self._print(self._out, [[Styled(f"  ↳ handled: {names}", "yellow")]])
@@ -129,18 +137,40 @@ class ConsoleReporter:
         self._print(self._err, [line for problem in shown for line in problem_lines(problem)])
 
     def _finish_step(self, step: StepResult) -> None:
-        if step.is_aftermath and not self._verbosity.verbose:
-            if self._folded and self._folded[0].message != step.message:
-                self._unfold()
-            self._folded.append(step)
+        is_shown = self._chatty and (not self._has_tests or self._verbosity.verbose or self._verbosity.responses)
+        if (is_shown or step.fails_run or not self._has_tests) and self._folds(step):
             return
-        if self._folded:
-            self._unfold()
-        if self._chatty or step.fails_run:
+        if is_shown or step.fails_run:
             heading, self._heading = self._heading, []  # Quiet output must still say which row failed.
-            self._print(self._out, [*heading, _step_line(step), *indented(self._body(step), 6)])
+            self._print(self._out, [*heading, *self._step_lines(step)])
         elif step.warnings:
             self._print(self._err, self._new_warnings(step))
+
+    def _step_lines(self, step: StepResult) -> list[Line]:
+        return [cases.step_line(step), *indented(self._body(step), 6)]
+
+    def _finish_test(self, test: TestResult) -> None:
+        if self._folds(test):
+            return
+        if not (self._chatty or test.went_wrong):
+            self._print(self._err, [line for step in test.steps for line in self._new_warnings(step)])
+            return
+        everything = self._verbosity.verbose or self._verbosity.responses
+        heading, self._heading = self._heading, []
+        shown = cases.steps_to_show(test, everything=everything)
+        lines = [line for step in shown for line in self._step_lines(step)]
+        rest = [step for step in test.last_steps if not any(step is other for other in shown)] if shown else test.steps
+        notes = [[Styled(note, "cyan")] for step in rest for note in cases.stored_notes(step)]
+        notes += [line for step in rest for line in self._new_warnings(step)]
+        self._print(self._out, [*heading, cases.case_line(test), *indented(lines, 2), *indented(notes, 6)])
+
+    def _folds(self, item: StepResult | TestResult) -> bool:
+        """Whether it is kept back, to share a line with others that did not run for the same reason."""
+        folds = item.is_aftermath and not self._verbosity.verbose
+        if self._folded and not (folds and self._folded[0].message == item.message):
+            self._unfold()
+        self._folded += [item] if folds else []
+        return folds
 
     def _new_warnings(self, step: StepResult) -> list[Line]:
         """Each is told once, however many turns, rows or revisions have it."""
@@ -151,8 +181,9 @@ class ConsoleReporter:
     def _unfold(self) -> None:
         """Steps that did not run for one reason share a line."""
         steps, self._folded = self._folded, []
-        if steps and (self._chatty or steps[0].fails_run):
-            name = steps[0].name if len(steps) == 1 else plural(len(steps), "step")
+        if steps and (self._chatty or cases.fails_run(steps[0])):
+            unit = "test" if isinstance(steps[0], TestResult) else "step"
+            name = steps[0].name if len(steps) == 1 else plural(len(steps), unit)
             self._print(
                 self._out,
                 [
@@ -192,8 +223,8 @@ class ConsoleReporter:
         if not self._verbosity.results:
             self._print(self._err, problem_lines(Problem(report.shortfall)) if report.shortfall else [])
             return
-        steps = report.steps
-        failures = [(run, step) for run in report.runs for step in run.failures]
+        steps = report.outcomes
+        failures = [(run, item) for run in report.runs for item in cases.failures_to_list(run)]
         lines: list[Line] = [[]] if self._chatty or failures else []
         if report.coverage:
             lines += coverage_lines(report.coverage, everything=self._verbosity.verbose)
@@ -207,16 +238,23 @@ class ConsoleReporter:
                 ]
                 for run, step in failures[:_RECAP_LIMIT]
             ]
+        lines += [cases.flaky_line(test, run) for run in report.runs for test in run.tests if test.flaky]
+        tests = report.tests
+        handled = sum(step.handled for run in report.runs if not run.tests for step in run.steps)
         refused = [run for run in report.runs if run.errors]
         unit = "variant" if any(run.variant for run in refused) else "file"
         notes: list[tuple[int, Callable[[int], str]]] = [
-            (sum(step.handled for step in steps), lambda count: f"{plural(count, 'failure')} handled"),
+            (sum(test.flaky for test in tests), lambda count: f"{count:,} flaky"),
+            (sum(test.failed_as_expected for test in tests), lambda count: plural(count, "expected failure")),
+            (sum(run.tests_left_out for run in report.runs), lambda count: f"{count:,} not selected"),
+            (handled, lambda count: f"{plural(count, 'failure')} handled"),
             (len(refused), lambda count: f"{plural(count, unit)} could not run"),
             (len({*self._warned, *report.warnings}), lambda count: plural(count, "warning")),
         ]
-        summary = "; ".join(
-            [details.totals_text(count_statuses(steps)), *(word(count) for count, word in notes if count)]
-        )
+        counted = [item for item in steps if not (isinstance(item, TestResult) and item.failed_as_expected)]
+        totals = [details.totals_text(count_statuses(counted))] if counted or not steps else []
+        shuffled = [] if report.seed is None else [f"--shuffle {report.seed}"]
+        summary = "; ".join([*totals, *(word(count) for count, word in notes if count), *shuffled])
         verdict = {
             ExitCode.PASSED: Styled("PASSED", "bold green"),
             ExitCode.INTERRUPTED: Styled("INTERRUPTED", "bold yellow"),
@@ -227,20 +265,3 @@ class ConsoleReporter:
             self._out,
             [*lines, [headline, Styled(f"  {summary}"), Styled(f" in {format_duration(seconds)}", "dim"), shortfall]],
         )
-
-
-def _step_line(step: StepResult) -> Line:
-    notes = [details.step_duration(step)]
-    if step.timing.attempts > 1:
-        notes.append(plural(step.timing.attempts, "attempt"))
-    if step.handled:
-        notes.append("ignored")
-    if step.status is Status.SKIPPED:
-        notes.append(f"skipped: {one_line(step.message or '')}")
-    line = [_MARGIN, details.MARKS[step.status]]
-    if step.stream:
-        line.append(Styled(f" [{step.stream}]", "magenta"))
-    line.append(Styled(f" {one_line(step.name)}"))
-    if remarks := ", ".join(filter(None, notes)):
-        line.append(Styled(f"  {remarks}", "dim"))
-    return line

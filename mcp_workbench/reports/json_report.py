@@ -20,6 +20,7 @@ from mcp_workbench.engine.results import (
     ServerInfo,
     Status,
     StepResult,
+    TestResult,
     Timing,
     count_statuses,
 )
@@ -29,6 +30,10 @@ MAX_VALUE_CHARACTERS = 200_000
 
 _CONTAINERS = (dict, list, tuple)
 _TARGET_FIELDS = ("tool", "resource", "prompt", "list", "request", "from")
+_TEST_FIELDS = (
+    *("name", "file", "line", "turn", "message", "flaky", "attempts"),
+    *("expected_failure", "failed_as_expected"),
+)
 _WHEN_PRESENT = {
     **{name: name for name in ("hint", "stream")},
     "server": "request.server",
@@ -139,6 +144,8 @@ def step_json(step: StepResult) -> JsonObject:
         "checks": [_check_json(check) for check in step.checks],
     }
     entry.update(filter(itemgetter(1), zip(_WHEN_PRESENT, _when_present(step), strict=True)))
+    if step.test is not None:
+        entry |= {"test": step.test, "test_attempt": step.test_attempt}
     if step.warnings:
         entry["warnings"] = [warning.message for warning in step.warnings]
         entry["problems"] = list(map(problem_json, step.warnings))
@@ -152,6 +159,18 @@ def problem_json(problem: Problem) -> JsonObject:
     place = {"file": at.file, "line": at.line, "column": at.column} if at else dict.fromkeys(("file", "line", "column"))
     words = {"message": problem.message, "hint": problem.hint}
     return {"severity": problem.severity, **place, **words, "code": problem.code and problem.code.value}
+
+
+def case_json(test: TestResult) -> JsonObject:
+    return {
+        **{name: getattr(test, name) for name in _TEST_FIELDS},
+        "status": str(test.status),
+        "address": list(test.address),
+        "tags": list(test.tags),
+        "started_ms": round(test.started_ms, 3),
+        "duration_ms": round(test.duration_ms, 3),
+        "steps": [list(step.address) for step in test.steps],
+    }
 
 
 def _run_json(run: RunResult) -> JsonObject:
@@ -168,6 +187,7 @@ def _run_json(run: RunResult) -> JsonObject:
         "duration_ms": round(run.duration_ms, 3),
         "problems": [problem_json(problem) for problem in run.problems],
         "servers": [asdict(server) for server in run.servers],
+        "tests": [case_json(test) for test in run.tests],
         "steps": [step_json(step) for step in run.steps],
     }
 
@@ -178,6 +198,8 @@ def report_json(report: Report) -> JsonObject:
         "status": report.status.value,
         "exit_code": int(report.exit_code),
         "totals": count_statuses(report.steps),
+        **({"test_totals": count_statuses(report.tests)} if report.tests else {}),
+        **({} if report.seed is None else {"seed": report.seed}),
         "warnings": [problem_json(problem) for problem in report.warnings],
         "runs": [_run_json(run) for run in report.runs],
         **({"coverage": coverage_json(report.coverage)} if report.coverage else {}),
@@ -187,7 +209,7 @@ def report_json(report: Report) -> JsonObject:
 def report_from_json(stored: JsonObject) -> Report:
     """Enough of a stored report to show it again. Raises KeyError, TypeError or ValueError if it is not one."""
     coverage = coverage_from_json(stored["coverage"]) if "coverage" in stored else None
-    return Report([_run_from_json(run) for run in stored["runs"]], coverage=coverage)
+    return Report([_run_from_json(run) for run in stored["runs"]], coverage=coverage, seed=stored.get("seed"))
 
 
 def _run_from_json(entry: JsonObject) -> RunResult:
@@ -198,8 +220,17 @@ def _run_from_json(entry: JsonObject) -> RunResult:
         for item in entry["servers"]
     ]
     run.steps = [_step_from_json(step) for step in entry["steps"]]
+    run.tests = [_case_from_json(test, number) for number, test in enumerate(entry.get("tests", ()))]
+    for step in run.steps:
+        if step.test is not None and step.test < len(run.tests):
+            run.tests[step.test].steps.append(step)
     run.problems = list(map(_problem_from_json, as_list(entry.get("problems"))))
     return run
+
+
+def _case_from_json(entry: JsonObject, number: int) -> TestResult:
+    same = {name: entry[name] for name in (*_TEST_FIELDS, "tags", "started_ms", "duration_ms") if name in entry}
+    return TestResult(**same, address=tuple(entry["address"]), number=number, status=Status(entry["status"]))
 
 
 def _problem_from_json(item: JsonObject) -> Problem:
@@ -216,6 +247,7 @@ def _step_from_json(entry: JsonObject) -> StepResult:
         entry["name"],
         entry["type"],
         **present("id", "file", "line", "stream", "message", "hint", "handled", "captures"),
+        **present("test", "test_attempt"),
         address=tuple(entry.get("address", ())),
         status=Status(entry["status"]),
         cause=_cause_from_json(entry),

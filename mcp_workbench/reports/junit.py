@@ -7,7 +7,8 @@ from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.coverage import KINDS, Coverage
-from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, TestResult
+from mcp_workbench.reports.cases import case_failure_lines, outside_name
 from mcp_workbench.reports.coverage import coverage_lines
 from mcp_workbench.reports.details import failure_lines, warning_lines
 
@@ -54,14 +55,16 @@ def _add_suite(root: Element, run: RunResult, title: str, more_warnings: list[Pr
         case = SubElement(suite, "testcase", name=file, classname=title, file=file, time="0")
         error = SubElement(case, "error", message=safe(str(run.errors[0]) if run.errors else "the run was interrupted"))
         error.text = plain_text([line for problem in run.errors for line in problem_lines(problem)])
-    for step in run.steps:
-        name = safe(step.name)
-        case = SubElement(
-            suite, "testcase", name=name, classname=title, file=safe(step.file), time=_seconds(step.timing.shown_ms)
-        )
-        if step.line:
-            case.set("line", str(step.line))
-        _add_outcome(case, step)
+    for item in run.outcomes:
+        name = safe(item.name if isinstance(item, TestResult) else outside_name(item))
+        time = _seconds(item.duration_ms if isinstance(item, TestResult) else item.timing.shown_ms)
+        case = SubElement(suite, "testcase", name=name, classname=title, file=safe(item.file), time=time)
+        if item.line:
+            case.set("line", str(item.line))
+        if isinstance(item, TestResult):
+            _add_test_outcome(case, item, run)
+        else:
+            _add_outcome(case, item)
     if warnings := [problem for problem in (*run.problems, *more_warnings) if problem.severity == "warning"]:
         SubElement(suite, "system-err").text = plain_text([line for item in warnings for line in problem_lines(item)])
     _add_counts(suite)
@@ -94,6 +97,22 @@ def _add_outcome(case: Element, step: StepResult) -> None:
     elif step.went_wrong:
         tag = "failure" if step.status is Status.FAILED else "error"
         SubElement(case, tag, message=message).text = plain_text(failure_lines(step))
+    if remarks:
+        SubElement(case, "system-out").text = "\n".join(remarks)
+
+
+def _add_test_outcome(case: Element, test: TestResult, run: RunResult) -> None:
+    message = safe(one_line(test.message or "", 500))
+    remarks = [plain_text(warning_lines(warning)) for step in test.last_steps for warning in step.warnings]
+    if test.status is Status.SKIPPED:
+        SubElement(case, "skipped", message=message)
+    elif test.went_wrong:
+        tag = "failure" if test.status is Status.FAILED else "error"
+        SubElement(case, tag, message=message).text = plain_text(case_failure_lines(test, run))
+    if test.flaky:
+        remarks.append(f"Flaky: it passed on attempt {test.attempts}.")
+    handled = (step for step in test.steps if step.handled)
+    remarks += [f"A failure of '{safe(step.name)}' was handled:\n{plain_text(failure_lines(step))}" for step in handled]
     if remarks:
         SubElement(case, "system-out").text = "\n".join(remarks)
 

@@ -2,7 +2,7 @@
 
 from mcp_workbench.engine import events
 
-FLEETING = events.StepProgressed | events.StepStarted | events.ServerStarting
+FLEETING = events.StepProgressed | events.StepStarted | events.ServerStarting | events.TestStarted
 """Not worth showing once their moment is over."""
 
 

@@ -43,7 +43,7 @@ def target_collection(text: str) -> Collection:
     if key not in collection.servers:
         what = f"has no server '{key}'" if key else "names no server"
         raise WorkbenchError(f"{collection.file} {what}", suggest(key, collection.servers) or "Add 'server:' to it.")
-    home = replace(collection, servers={}, steps=[], returns=None)
+    home = replace(collection, servers={}, steps=[], tests=[], fixtures={}, returns=None)
     return replace(home, servers={key: replace(collection.servers[key], home=home)})
 
 

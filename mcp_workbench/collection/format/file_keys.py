@@ -25,6 +25,7 @@ from mcp_workbench.collection.format.step_keys import (
     VARIABLE_NAME,
     VARIABLES,
 )
+from mcp_workbench.collection.format.suite_keys import SUITE_KEYS, SUITE_MISTAKES
 from mcp_workbench.core.jsonvalue import TYPE_NAMES, JsonObject
 
 _SERVER = Named("server", lambda: SERVER)
@@ -58,10 +59,11 @@ COLLECTION = Record(
         "params": Key(ListOf(PARAM, "a parameter"), "The inputs that the collection takes."),
         "return": Key(VARIABLE_NAME, "The variable that is the collection's result."),
         "steps": Key(STEPS, "What to do, in order."),
+        **SUITE_KEYS,
     },
-    constraints={"not": {"required": ["server", "servers"]}},
+    constraints={"not": {"anyOf": [{"required": ["server", "servers"]}, {"required": ["steps", "tests"]}]}},
     mistakes={
-        "tests": "Did you mean 'steps'?",
+        **SUITE_MISTAKES,
         "variables": "Did you mean 'vars'?",
         "env": "Use 'vars' for variables, or 'env' under 'server' for the server's environment.",
         "timeout": "It belongs under 'defaults'.",

@@ -29,7 +29,7 @@ def broken_steps(
     found = []
     own = {step for address, step in collection.walk() if "include" not in address}
     default = next(iter(collection.servers), next(iter(catalogs)))
-    for key, step in steps_by_server(collection.steps, default, tuple(_KINDS)):
+    for key, step in steps_by_server(collection.top_steps, default, tuple(_KINDS)):
         kind = _KINDS[type(step.action)]
         if key not in catalogs or kind in catalogs[key].incomplete or may_be_wrong_on_purpose(step):
             continue

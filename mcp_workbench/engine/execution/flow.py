@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mcp_workbench.collection.model import Block, Include, Outward, Parallel, Step, Stream, own_steps, walk, waves
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
+from mcp_workbench.core.jsonvalue import JsonObject, as_text, to_json
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.events import FailuresRescued
@@ -17,9 +17,6 @@ from mcp_workbench.engine.execution.verdicts import record_error
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.results import Cause, Status, StepResult
-from mcp_workbench.schema.coercion import coerce
-
-MAX_LOOP_ITEMS = 100_000
 
 
 class Skip(NamedTuple):
@@ -31,7 +28,7 @@ class Skip(NamedTuple):
 
 
 _NOT_SELECTED = Skip("not selected", Cause.NOT_SELECTED, is_aftermath=True)
-_INTERRUPTED = Skip("the run was interrupted", Cause.INTERRUPTED, is_aftermath=True)
+INTERRUPTED = Skip("the run was interrupted", Cause.INTERRUPTED, is_aftermath=True)
 _NO_ITEM = object()
 _AFTER_CHILDREN = 1 << 30
 
@@ -91,7 +88,7 @@ class Flow:
 
     def _reason_to_stop(self, place: Place, stopped_by: StepResult | None) -> Skip | None:
         if self._state.result.interrupted and not place.cleaning_up:
-            return _INTERRUPTED
+            return INTERRUPTED
         return Skip(f"not run, because '{stopped_by.name}' failed", is_aftermath=True) if stopped_by else None
 
     def _skip(self, step: Step, place: Place, skip: Skip) -> list[StepResult]:
@@ -140,7 +137,7 @@ class Flow:
 
     async def _run_loop(self, step: Step, place: Place) -> list[StepResult]:
         try:
-            items = _loop_items(step.loop, place.scope)
+            items = place.scope.loop_items(step.loop)
         except WorkbenchError as error:
             return self._fail(step, place, error)
         if not items:
@@ -319,14 +316,3 @@ def _with_deadline(place: Place, stream: Stream) -> Place:
         return place
     due = asyncio.get_running_loop().time() + stream.deadline
     return place if place.due and place.due[0] < due else place._replace(due=(due, stream))
-
-
-def _loop_items(loop: Json, scope: Scope) -> list[Json]:
-    items = coerce(scope.fill(loop), {"type": "array"})
-    if not isinstance(items, list):
-        raise WorkbenchError(f"'loop' needs a list, but its template gives {describe_type(items)}")
-    if len(items) > MAX_LOOP_ITEMS:
-        raise WorkbenchError(
-            f"the loop has {len(items):,} items; the limit is {MAX_LOOP_ITEMS:,}", "Loop over a slice."
-        )
-    return items

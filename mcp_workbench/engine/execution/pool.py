@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
@@ -34,6 +34,7 @@ class _Slot:
     settings: ServerSettings | None = None
     connection: Connection | None = None
     is_shared: bool = False
+    was_connected: bool = False
     failure: UnreachableError | None = None
     reported_loss: NoAnswerError | None = None
     stderr_seen: int = 0
@@ -67,7 +68,7 @@ class ServerPool:
         emit: Listener,
     ) -> None:
         self.specs = specs
-        self._answers = answers
+        self._answers, self._options = answers, options
         self._borrowed = options.connections
         self._shared = options.shared
         self._admit = options.admit
@@ -82,6 +83,14 @@ class ServerPool:
     @property
     def default(self) -> str:
         return next(iter(self.specs), DEFAULT_SERVER)
+
+    def fresh(self) -> "ServerPool":
+        """The same servers, none of them started, and none shared with anyone."""
+        options = replace(self._options, connections={}, shared=None)
+        return ServerPool(self.specs, self._answers, options, self._masker, self._run, self._emit)
+
+    def is_open(self, key: str) -> bool:
+        return key in self._borrowed or self._slots[key].was_connected
 
     def tap(self, key: str) -> Tap:
         return self._borrowed[key].tap if key in self._borrowed else self._slots[key].tap
@@ -124,7 +133,7 @@ class ServerPool:
             return slot.connection
 
     async def _connect(self, key: str, slot: _Slot, scope: Scope) -> None:
-        again = any(server.key == key for server in self._run.servers)
+        again = slot.was_connected
         exited = _exit_warnings(slot, " between two steps, and was started again")
         slot.warnings += exited
         await self._release(slot, politely=False)
@@ -138,6 +147,7 @@ class ServerPool:
         else:
             slot.connection = connection = Connection(settings, slot.tap, self._answers)
             await connection.open()
+        slot.was_connected = True
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             message = f"the server was {what}; what it held in memory or in its session may be gone"
@@ -145,6 +155,7 @@ class ServerPool:
             if not exited:
                 hint = "Set up again what later steps need."
                 slot.warnings.append(Problem.warning(WarningCode.RECONNECTED, message, hint))
+        if any(server.key == key for server in self._run.servers):
             return
         info = connection.identity.info
         server = ServerInfo(
@@ -205,8 +216,10 @@ class ServerPool:
 
 def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
     """Those that are sure to be needed, and whose settings wait for no step."""
-    captured = collection.assigned_names()
-    keys = dict.fromkeys(_server_keys(collection.steps, pool.default, chosen))
+    captured = collection.assigned_names().union(*({"item", *test.vars} for test in collection.tests))
+    doubtful = {step for test in collection.tests if test.skip or test.when for step in test.steps}
+    steps = [step for step in collection.top_steps if step not in doubtful]
+    keys = dict.fromkeys(_server_keys(steps, pool.default, chosen))
     return [key for key in keys if not pool.waits_for(key, captured)]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.transport.process import happens_within
-from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream
+from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream, Test
 from mcp_workbench.collection.templates import Reference, parse_template
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_text
@@ -110,10 +110,12 @@ class RunState:
 
     def name_a_failure(self) -> None:
         """After the last step. If the one that found a server unreachable was handled, the next must answer for it."""
-        if not self.all_passed_so_far and not self.result.failures:
+        if (self.result.tests or not self.all_passed_so_far) and not self.result.failures:
             for step in self.result.steps:
                 if step.fails_run:
                     step.is_aftermath = False
+                    if step.test is not None:
+                        self.result.tests[step.test].is_aftermath = False
                     return
 
     def capturing_done(self, step: Step) -> None:
@@ -147,8 +149,11 @@ class Place(NamedTuple):
     stop_on_failure: bool = False
     cleaning_up: bool = False
     """Inside `always`, where an interruption stops nothing."""
-    due: tuple[float, Stream] | None = None
-    """The event loop's time by which the step must end, and the stream whose deadline that is."""
+    due: tuple[float, Stream | Test] | None = None
+    """The event loop's time by which the step must end, and the stream or test whose deadline that is."""
+    test: int | None = None
+    attempt: int = 1
+    """The number of the test around the step, and of the attempt at it."""
 
     def enter(self, *keys: str | int, order: int) -> "Place":
         return self._replace(address=self.address + keys, order=(*self.order, order))
@@ -181,7 +186,7 @@ class Place(NamedTuple):
             turns = turns[:-1] if names_its_item else turns
         if turns:
             name += "".join(f" [{turn}]" for turn in turns)
-        file, line = self.collection.file, step.origin.line
+        file, line = step.origin.source.name or self.collection.file, step.origin.line
         result = StepResult(name, step.action.kind, step.id, file, line, self.address, self.order, self.stream)
-        result.request.target = step.target
+        result.request.target, result.test, result.test_attempt = step.target, self.test, self.attempt
         return result

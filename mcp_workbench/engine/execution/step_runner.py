@@ -9,7 +9,18 @@ from mcp_workbench.client.call import Call
 from mcp_workbench.client.protocol.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
 from mcp_workbench.client.transport.process import describe_exit
 from mcp_workbench.collection.dialects.wording import reworded
-from mcp_workbench.collection.model import Assign, Exec, FromStep, Include, Outward, Retry, ServerAction, Sleep, Step
+from mcp_workbench.collection.model import (
+    Assign,
+    Exec,
+    FromStep,
+    Include,
+    Outward,
+    Retry,
+    ServerAction,
+    Sleep,
+    Step,
+    Stream,
+)
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
@@ -99,14 +110,15 @@ class StepRunner:
 
     async def _attempts_in_time(self) -> None:
         assert self._place.due is not None
-        due, stream = self._place.due
+        due, holder = self._place.due
         if due > asyncio.get_running_loop().time():
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout_at(due):
                     return await self._attempts(self._prepare())
+        kind, name = ("stream", f"stream '{holder.id}'") if isinstance(holder, Stream) else ("test", "the test")
         raise OverdueError(
-            f"stream '{stream.id}' did not finish within {format_duration(stream.deadline or 0)}",
-            "It was cancelled. Give the stream longer if it needs it.",
+            f"{name} did not finish within {format_duration(holder.deadline or 0)}",
+            f"It was cancelled. Give the {kind} longer if it needs it.",
         )
 
     def _require_what_checks_need(self) -> None:

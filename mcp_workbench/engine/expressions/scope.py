@@ -1,19 +1,22 @@
 """What names stand for at one point of a run."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_workbench.collection.model import VALUE_NAMES, Collection
 from mcp_workbench.collection.templates import Reference, fill
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, describe_type
 from mcp_workbench.core.text import suggest
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.paths import NoMatchError, descend, parse_path
 from mcp_workbench.engine.results import timestamp
+from mcp_workbench.schema.coercion import coerce
 
+MAX_LOOP_ITEMS = 100_000
 BUILT_INS = ("$uuid", "$now", "$dir", "$cwd", "$tmp")
 
 
@@ -66,27 +69,45 @@ class Scope:
         self.previous: JsonObject | Absent | None = None
         """The values of the last step that had any, for `when` and `set`."""
         self._temporary_folder = temporary_folder
-        self._pending: JsonObject = {}
+        self._pending: dict[str, tuple[Json, Path]] = {}
+        """The variables still to be filled, each with the folder of the file that wrote it."""
 
     def start(self, collection: Collection, environment: str | None, given: JsonObject) -> None:
         """Set the file's variables. Later wins: parameter defaults, `vars`, the environment, `given`."""
         self.environment = environment
         self.variables = {param.name: param.default for param in collection.params if not param.required}
         written = {**collection.vars, **collection.environments.get(environment or "", {})}
-        self._pending = {name: value for name, value in written.items() if name not in given}
+        picked = collection.environments.get(environment or "", {})
+        keys = {
+            name: ("environments", environment or "", name) if name in picked else ("vars", name) for name in written
+        }
+        self._pending = {
+            name: (value, collection.writer_of(*keys[name]).folder if collection.parent else self.folder)
+            for name, value in written.items()
+            if name not in given
+        }
         self.variables |= given
         for name in list(self._pending):
             try:
                 self._settle(name)
             except WorkbenchError as error:
-                in_environment = name in collection.environments.get(environment or "", {})
-                keys = ("environments", environment or "", name) if in_environment else ("vars", name)
-                error.position = collection.origin.child(*keys).position()
+                error.position = collection.origin_of(*keys[name]).position()
                 raise
 
     def _settle(self, name: str) -> None:
         if name in self._pending:
-            self.variables[name] = _settled(self.fill(self._pending.pop(name)))
+            value, folder = self._pending.pop(name)
+            with self.moved_to(folder):
+                self.variables[name] = _settled(self.fill(value))
+
+    @contextlib.contextmanager
+    def moved_to(self, folder: Path) -> Iterator[None]:
+        """For what another file wrote: its paths and its `{{$dir}}` start there."""
+        own, self.folder = self.folder, folder
+        try:
+            yield
+        finally:
+            self.folder = own
 
     def reveal_failures(self) -> None:
         """Let the steps from here on see the answers of the steps that failed."""
@@ -110,7 +131,7 @@ class Scope:
     def before_steps(self, collection: Collection) -> "Scope":
         """Only what is certain without running: no variable that a step sets, and no folder is made."""
         scope = Scope(self.folder, self.environ, lambda: "{{$tmp}}")
-        changing = collection.assigned_names()
+        changing = collection.assigned_names().union(*(test.vars for test in collection.tests))
         scope.variables = {name: value for name, value in self.variables.items() if name not in changing}
         return scope
 
@@ -138,6 +159,18 @@ class Scope:
     def fill_plain(self, value: Json, current: JsonObject | None = None) -> Json:
         """For places where no schema decides what the filled text is."""
         return _settled(self.fill(value, current))
+
+    def loop_items(self, loop: Json) -> list[Json]:
+        items = coerce(self.fill(loop), {"type": "array"})
+        if not isinstance(items, list):
+            raise WorkbenchError(
+                f"'loop' needs a list, but its template gives {describe_type(items)}", "Make the value a list."
+            )
+        if len(items) > MAX_LOOP_ITEMS:
+            raise WorkbenchError(
+                f"the loop has {len(items):,} items; the limit is {MAX_LOOP_ITEMS:,}", "Loop over a slice."
+            )
+        return items
 
     def find(self, path: str, current: JsonObject) -> Json:
         return parse_path(path).find(lambda root, keys: self._steps_for(keys) if root == "steps" else current[root])

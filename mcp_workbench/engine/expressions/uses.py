@@ -127,10 +127,16 @@ def all_uses(step: Step) -> Iterator[Use]:
 
 def with_prerequisites(collection: Collection, wanted: set[KeyPath]) -> set[KeyPath]:
     """The addresses, and those of the earlier steps whose values they need."""
+    holders = {address[:2] if address[0] == "tests" else address[:1] for address in wanted}
+    # Nothing passes from one test to another, and fixtures run anyway.
+    return set(wanted).union(*(_prerequisites_in(collection, wanted, holder) for holder in holders))
+
+
+def _prerequisites_in(collection: Collection, wanted: set[KeyPath], holder: KeyPath) -> set[KeyPath]:
     chosen = set(wanted)
     needed: set[tuple[str, str]] = set()
     for address, step in reversed(list(collection.walk())):
-        if "include" in address:
+        if "include" in address or address[: len(holder)] != holder:
             continue
         gives = {("step", step.id or ""), *(("variable", name) for name in step.assigned_names)}
         if gives & needed:

@@ -12,9 +12,11 @@ from mcp_workbench.collection.model import (
     Block,
     Collection,
     Include,
+    Isolation,
     Parallel,
     ServerAction,
     Step,
+    Test,
     own_steps,
     waves,
 )
@@ -24,9 +26,11 @@ from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
 from mcp_workbench.engine.assertions.operators import compile_pattern
+from mcp_workbench.engine.execution.case_scopes import names_set_by, waiting_for_set_up
 from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.engine.expressions.scope import BUILT_INS, unknown_environment, unset_variable
 from mcp_workbench.engine.expressions.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
+from mcp_workbench.engine.lint.across_tests import advice_across_tests, suite_problems
 from mcp_workbench.engine.lint.checks import check_problems
 from mcp_workbench.engine.lint.given_values import text_comparisons, unused_in_with
 from mcp_workbench.engine.options import RunOptions
@@ -54,6 +58,9 @@ class _Known:
     server: str | None = None
     optional: bool = False
     """The steps here may never run, so an unset environment variable is no reason not to start."""
+    test: Test | None = None
+    before_tests: "_Known | None" = None
+    """What was set before any test, for the servers that tests share."""
 
     def fork(self) -> "_Known":
         return replace(self, variables=set(self.variables), ids=set(self.ids))
@@ -65,7 +72,9 @@ class _Linter:
         self.has_replacement = options.servers.replacement is not None
         self.problems: list[Problem] = []
         self.checked_servers: set[str] = set()
+        self.started_by_tests: set[str] = set()
         self.root_known = _Known(root, set())
+        self.set_by_tests = names_set_by(root.tests)
 
     def file(self, collection: Collection, given: set[str], *, optional: bool, server: str | None = None) -> None:
         known = _Known(
@@ -73,19 +82,27 @@ class _Linter:
         )
         if collection is self.root:
             self.root_known = known
-            if not collection.steps and not as_object(collection.origin.value).get("steps"):
+            written = as_object(collection.origin.value)
+            self.problems += suite_problems(collection)
+            if not collection.steps and not written.get("steps") and not written.get("tests"):
                 self._gap(
                     collection.origin,
-                    "the collection has no steps",
+                    f"the collection has no {'tests' if 'tests' in written else 'steps'}",
                     "Add some; 'workbench inspect' prints steps to paste.",
                 )
         self._variables(collection, given, known)
-        self.steps(collection.steps, known)
+        if collection is self.root:
+            self._with_fixtures(collection, known)
+        else:
+            self.steps(collection.steps, known)
         at = collection.origin
         if collection.returns and collection.returns not in known.variables:
             self.use(Use("variable", collection.returns, at.child("return")), known)
         everything = known.variables | {name for variables in collection.environments.values() for name in variables}
-        for index, name in enumerate(collection.secrets):
+        everything |= names_set_by(collection.tests) | (collection.assigned_names() if collection.tests else set())
+        # What an extended file names may be for the other files that extend it.
+        own = as_object(at.value).get("secrets", ())
+        for index, name in enumerate(name for name in collection.secrets if not collection.parent or name in own):
             if not name.startswith("env.") and name not in everything:
                 hint = suggest(name, everything, "The variables are") or "Write env.NAME for an environment variable."
                 self.problems.append(
@@ -95,12 +112,14 @@ class _Linter:
                 )
         if collection.defaults.retry and collection.defaults.retry.until:
             self.uses(
-                cel_uses(collection.defaults.retry.until, at.child("defaults", "retry", "until"), self.problems),
+                cel_uses(
+                    collection.defaults.retry.until, collection.origin_of("defaults", "retry", "until"), self.problems
+                ),
                 known,
                 values=True,
             )
         if collection is self.root and not self.for_run:
-            for key in collection.servers:
+            for key in (key for key in collection.servers if key not in self.started_by_tests):
                 self._server(key, known)
         if collection.dialect:
             self.problems[:] = [
@@ -109,6 +128,45 @@ class _Linter:
                 else problem
                 for problem in self.problems
             ]
+
+    def _with_fixtures(self, collection: Collection, known: _Known) -> None:
+        fixtures = collection.fixtures
+        self.steps(fixtures.get("before_all", ()), known)
+        for test in collection.tests:
+            self._test(test, known)
+        if not collection.tests:
+            for steps in (fixtures.get("before_each", ()), collection.steps, fixtures.get("after_each", ())):
+                self.steps(steps, known)
+        self.steps(fixtures.get("after_all", ()), known)
+
+    def _test(self, test: Test, shared: _Known) -> None:
+        at, collection, problems = test.origin, shared.collection, self.problems
+        is_chosen = self.chosen is None or any(step in self.chosen for step in test.steps)
+        known = replace(shared.fork(), all_ids=dict(shared.all_ids), test=test, before_tests=shared)
+        known.optional = not is_chosen or bool(test.skip)
+        self.root_known = known
+        if test.loop is not None:
+            self.uses(template_uses(at.child("loop"), problems), known)
+            known.variables.add("item")
+        late = waiting_for_set_up(test, collection)
+        self._test_variables(test, [name for name in test.vars if name not in late], known)
+        self.uses(template_uses(at.child("name"), problems), known)
+        if test.when:
+            self.uses(cel_uses(test.when, at.child("when"), problems), known, values=True)
+            known.optional = True
+        self.steps(collection.fixtures.get("before_each", ()), known)
+        self._test_variables(test, [name for name in test.vars if name in late], known)
+        self.steps(test.steps, known)
+        # A step of the tear-down is skipped after a test that did not set what it needs.
+        known.variables |= self.set_by_tests
+        self.steps(collection.fixtures.get("after_each", ()), known)
+        self.root_known = shared
+
+    def _test_variables(self, test: Test, names: Sequence[str], known: _Known) -> None:
+        for name in names:
+            is_unused = known.optional or name in self.inputs.variables
+            self.uses(template_uses(test.origin.child("vars", name), self.problems), replace(known, optional=is_unused))
+            known.variables.add(name)
 
     def _gap(self, at: Origin, message: str, hint: str | None) -> None:
         self.problems.append(
@@ -122,15 +180,19 @@ class _Linter:
         active = [name for name in collection.environments if name == picked or not (picked or self.for_run)]
         from_environments = {variable for name in active for variable in collection.environments[name]}
         known.variables |= from_environments
-        for name in collection.vars:
-            unused = name in given or (self.for_run and name in from_environments)
-            self.uses(
-                template_uses(at.child("vars", name), self.problems), replace(known, optional=known.optional or unused)
-            )
-            known.variables.add(name)
+        for file in reversed(collection.lineage()):
+            own = as_object(as_object(file.origin.value).get("vars")) if collection.parent else collection.vars
+            # An extended file may use what the files that extend it set.
+            known.variables |= collection.vars.keys() - own.keys() if file is not collection else set()
+            for name in filter(collection.vars.__contains__, own):
+                unused = name in given or (self.for_run and name in from_environments)
+                if collection.writer_of("vars", name) is file:
+                    uses = template_uses(file.origin.child("vars", name), self.problems)
+                    self.uses(uses, replace(known, optional=known.optional or unused))
+                known.variables.add(name)
         for name in active:
             for variable in collection.environments[name]:
-                uses = template_uses(at.child("environments", name, variable), self.problems)
+                uses = template_uses(collection.origin_of("environments", name, variable), self.problems)
                 self.uses(uses, replace(known, optional=known.optional or name != picked or variable in given))
         for index, param in enumerate(collection.params):
             if (
@@ -139,9 +201,8 @@ class _Linter:
                 and (self.for_run or collection is not self.root)
             ):
                 hint = f"Give it with -e {param.name}=VALUE." if collection is self.root else "Give it under 'with'."
-                self.problems.append(
-                    at.child("params", index).problem(f"the parameter '{param.name}' is required", hint)
-                )
+                place = collection.origin_of("params") if collection.parent else at.child("params", index)
+                self.problems.append(place.problem(f"the parameter '{param.name}' is required", hint))
 
     def steps(self, steps: Sequence[Step], known: _Known) -> None:
         for step in steps:
@@ -239,6 +300,11 @@ class _Linter:
         ):
             self.checked_servers.add(key)
             visible = known if known.collection is self.root else self.root_known
+            if visible.before_tests and self.root.isolation is Isolation.TEST:
+                self.checked_servers.discard(key)  # Each test starts it with its own variables.
+                self.started_by_tests.add(key)
+            elif visible.before_tests:
+                visible = visible.before_tests
             self.uses(template_uses(self.root.servers[key].origin, self.problems), replace(visible, optional=False))
 
     def _parallel(self, parallel: Parallel, known: _Known) -> None:
@@ -324,6 +390,8 @@ class _Linter:
             self.problems.append(at.problem(message, hint, code=ErrorCode.UNSET_VARIABLE))
 
     def _step_advice(self, name: str, known: _Known) -> str | None:
+        if advice := advice_across_tests(known.collection, known.test, name, is_id=True):
+            return advice
         for _, step in known.collection.walk():
             if step.id == name:
                 if isinstance(step.action, Block | Parallel):
@@ -333,6 +401,8 @@ class _Linter:
 
     def _variable_advice(self, use: Use, known: _Known) -> str:
         name, collection = use.name, known.collection
+        if advice := advice_across_tests(collection, known.test, name, is_id=False):
+            return advice
         for address, step in collection.walk():
             if name in step.assigned_names and "include" not in address:
                 return f"The step on line {step.origin.line} sets it, but has not run by then."
