@@ -44,7 +44,7 @@ _log = logging.getLogger(__name__)
 warm_up()
 
 
-@events.init.add_listener  # type: ignore[no-untyped-call, untyped-decorator]
+@events.init.add_listener  # type: ignore[untyped-decorator]
 def _prepare(environment: Environment, **_: object) -> None:
     # gevent's clock stood still during the imports, and --run-time would count from before them.
     gevent.get_hub().loop.update_now()

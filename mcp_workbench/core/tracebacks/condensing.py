@@ -12,11 +12,11 @@ _MAX_FRAMES = 5
 _MAX_MESSAGE_LINES = 6
 _MAX_CAUSES = 2
 
-_SIGN = re.compile(r"Traceback \(most|^\s+at .*:\d+:\d+\)?( \{)?$")
+_SIGN = re.compile(r"Traceback \(most|Group Traceback$|^\s+at .*:\d+:\d+\)?( \{)?$")
 _HEADER = re.compile(r"(Exception Group )?Traceback \(most recent call last\):$")
 _LINK = re.compile(r"The above exception was the direct cause|During handling of the above exception")
 _GROUP_MARGIN = re.compile(r"^ +[|+]( |$)")
-_GROUP_RULE = re.compile(r" +\+[-+]+( (\d+|\.\.\.) -+)?$")
+_GROUP_RULE = re.compile(r" +\+-[-+ \d.]*$")
 _PYTHON_FRAME = re.compile(r'\s+File "(?P<file>.+)", line (?P<line>\d+)(, in (?P<function>.+))?$')
 _PYTHON_EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(: |:?$)")
 _LOG_LINE = re.compile(r"\[?(\d+[-/:]\d+|DEBUG|INFO|WARN|ERROR|CRITICAL)")
@@ -102,7 +102,7 @@ def _read_python(lines: Sequence[str], start: int) -> tuple[list[_Exception], in
             chain.insert(0, _Exception())
             is_linked = False
         elif _LINK.match(line) or (in_group and _GROUP_RULE.match(raw)):
-            is_linked = True
+            is_linked = bool(line.strip(" +-"))  # A rule without a number closes a group.
         elif not line.strip():
             continue
         elif is_linked:  # An exception that was never raised has no traceback.
