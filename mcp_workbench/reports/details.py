@@ -104,14 +104,18 @@ def failure_lines(step: StepResult) -> list[Line]:
 def _by_cause(failed: list[CheckResult], step: StepResult) -> list[list[CheckResult]]:
     """The wrong kind of answer is one cause, and so is whatever keeps several paths from matching."""
     wrong_kind = next((check for check in failed if check.operator == "is_error" and check.has_actual), None)
-    if wrong_kind:
-        return [[wrong_kind, *(check for check in failed if check is not wrong_kind)]]
-    groups: dict[object, list[CheckResult]] = {}
+    groups: dict[object, list[CheckResult]] = {"kind": [wrong_kind]} if wrong_kind else {}
     for number, check in enumerate(failed):
         cause: object = number
-        if check.subject.startswith("$") and not check.has_actual and check.operator != "rule":
-            is_prose = isinstance(step.reply.output, str) and check.status is Status.FAILED
-            cause = "prose" if is_prose else (check.message.removeprefix(check.subject), check.hint)
+        if check is wrong_kind:
+            continue
+        if wrong_kind and check.operator != "max_duration":
+            cause = "kind"
+        elif check.subject.startswith("$") and not check.has_actual and check.operator != "rule":
+            is_prose = isinstance(step.reply.output, str) and (
+                check.status is Status.FAILED or check.operator == "capture"
+            )
+            cause = "prose" if is_prose else (check.message.split(check.subject, 1)[-1], check.hint)
         groups.setdefault(cause, []).append(check)
     return list(groups.values())
 

@@ -88,6 +88,7 @@ def test_an_unexpected_error_is_the_only_failure():
     "checks",
     [
         "[{path: $.user.a, equals: 1}, {path: $.user.b, equals: 1}]",
+        "[{path: $.user.a, equals: 1}], capture: {b: $.user.b}",
         "[{contains: denied}, {is_error: true}]",
     ],
 )
