@@ -1,23 +1,30 @@
 """Evaluating a step's checks against its answer."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import Check
+from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration, parse_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, estimate_tokens, is_number, to_json
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.answers import Answer
+from mcp_workbench.engine.assertions.doubts import Doubt, doubts_under_not, schema_doubts
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, equals, number_operand
+from mcp_workbench.engine.assertions.other_text import other_parts
 from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.dead_paths import why_never
 from mcp_workbench.engine.expressions.paths import NoMatchError, parse_path
 from mcp_workbench.engine.expressions.scope import Scope, UnavailableError
 from mcp_workbench.engine.results import CheckResult, Status
+from mcp_workbench.schema.idle_keywords import unenforced_keywords
 
-_ON_TEXT = ("equals", "one_of", "contains", "matches")
+_SEARCHES = ("contains", "matches")
+_ON_TEXT = ("equals", "one_of", *_SEARCHES)
 
 
 class _Item(NamedTuple):
@@ -89,6 +96,8 @@ class _Evaluation:
         self._item = item if (check.path or "$").lstrip().startswith("$") else None
         self._subject = self._item.name + (check.path or "$").strip()[1:] if self._item else check.path or "output"
         self._doubts: list[Problem] = []
+        self._operand: Json = None
+        self._matched_nothing = False
         self.result = CheckResult(name, Status.FAILED, "", self._subject, check.operators[name])
         self.result.negated, self.result.has_actual, self.result.line = check.negated, False, check.origin.line
 
@@ -117,7 +126,58 @@ class _Evaluation:
 
     def doubts(self) -> list[Problem]:
         """Why the check, which has passed, could not have failed."""
+        if self._matched_nothing and (reason := self._why_path_is_dead()):
+            message = f"this check cannot fail: {self._subject} can match nothing, since {reason.message}"
+            return [self.check.origin.child("path").warning(WarningCode.CANNOT_FAIL, message, reason.hint)]
+        if doubt := next(self._value_doubts(), None):
+            message = f"this check cannot fail: {doubt.reason}"
+            return [self.check.origin.child(self.name).warning(WarningCode.CANNOT_FAIL, message, doubt.hint)]
         return self._doubts
+
+    def _why_path_is_dead(self) -> WorkbenchError | None:
+        path = parse_path(self.check.path or "$")
+        if path.root == "steps":
+            start: Json = {str(key): self.scope.step_values(str(key)) for key in path.keys[:1]}
+        else:
+            start = self._item.value if self._item else self.answer.values[path.root]
+        if self.answer.is_error and isinstance(start, str):  # A success might have had that shape.
+            return None
+        is_about_absence = self.name in ("exists", "length", "rule") or self.result.expected == []
+        return why_never(path, start, self._item.name if self._item else "$", expects_keys=not is_about_absence)
+
+    def _value_doubts(self) -> Iterator[Doubt]:
+        subject, value, operand = self.result.subject, self.result.actual, self._operand
+        if self.name == "rule":
+            if not self.answer.values["text"] and "text" in value and "text" not in self.scope.variables:
+                yield from self._text_doubts()
+        elif self.check.negated:
+            if not self._lint_has_warned():
+                yield from doubts_under_not(self.name, subject, value, operand)
+            if subject == "text" and self.name in _ON_TEXT:
+                yield from self._text_doubts()
+        elif self.name == "schema":
+            yield from schema_doubts(subject, value, operand)
+            if isinstance(self.check.operators["schema"], str):  # Lint has seen any other.
+                yield from (Doubt(*idle) for idle in unenforced_keywords(operand))
+
+    def _lint_has_warned(self) -> bool:
+        """It knows that a list of matches equals nothing but a list, unless a template hides the operand."""
+        written = self.check.operators[self.name]
+        is_hidden = isinstance(written, str) and has_template(written)
+        is_list = self.name == "equals" and isinstance(written, list)
+        gives_many = parse_path(self.check.path or "$").gives_many
+        return gives_many and self.name in ("equals", "one_of") and not (is_hidden or is_list)
+
+    def _text_doubts(self) -> Iterator[Doubt]:
+        """The check passed by what the text lacks, while the answer says more elsewhere."""
+        parts = other_parts(self.answer.values)
+        if parts and not self.answer.values["text"]:
+            yield Doubt("the answer has no text", f"Point 'path' at {parts[0].path}.")
+        elif self.name in _SEARCHES and not self.check.path and len(self.check.operators) == 1:
+            for part in parts:
+                if any(VALUE_OPERATORS[self.name](text, self._operand).holds for text in part.texts):
+                    reason = f"it searches only the text, and what it forbids is in {part.path}"
+                    yield Doubt(reason, "Point 'path' there; or, if only the text is meant, write path: text.")
 
     def _observe(self, actual: Json, subject: str | None = None) -> Json:
         self.result.actual, self.result.has_actual = actual, True
@@ -154,9 +214,15 @@ class _Evaluation:
 
     def _at_path(self) -> Json:
         path, values = self.check.path, self.answer.values
+        if not path:
+            return self._item.value if self._item else values["output"]
+        self._matched_nothing = True
         if item := self._item:
-            return parse_path(path or "$").find(lambda root, keys: item.value, item.name)
-        return self.scope.find(path, values) if path else values["output"]
+            found = parse_path(path).find(lambda root, keys: item.value, item.name)
+        else:
+            found = self.scope.find(path, values)
+        self._matched_nothing = found == [] and parse_path(path).gives_many
+        return found
 
     def _on_value(self, operand: Json) -> Verdict:
         values = self.answer.values
@@ -173,6 +239,11 @@ class _Evaluation:
             operand = operand if self.name == "one_of" else to_json(operand, compact=True)
         if self.check.path is None and not self._item and self.name in _ON_TEXT and self._is_text(operand):
             value, self.result.subject = values["text"], "text"
+        self._operand = operand
+        lacks_text = self.result.subject == "text" and not (value or self.check.path) and self.name in _SEARCHES
+        if lacks_text and (texts := [text for part in other_parts(values) for text in part.as_text]):
+            found = (text for text in texts if VALUE_OPERATORS[self.name](text, operand).holds)
+            value, self.result.subject = next(found, texts[0]), "the answer"
         if self.check.trim and self.name == "equals":
             value, operand = (item.strip() if isinstance(item, str) else item for item in (value, operand))
         if self.name == "equals":
@@ -230,12 +301,26 @@ class _Evaluation:
         if self.check.negated and not any(failure.is_decided for failure in failures):
             raise WorkbenchError(first.message, first.hint)
         if not wants_all:
+            self._doubts += self._why_no_item_could_pass(items) if self.check.negated else ()
             finding = f"none of its {plural(len(items), 'item')} does; of the first, {first.message}"
             return Verdict(False, expectation, finding, first.hint)
         if not self.check.negated:
             self.result = replace(first, operator="each")
         tally = f" ({len(failures):,} of {plural(len(items), 'item')} {'fails' if len(failures) == 1 else 'fail'})"
         return Verdict(False, expectation, hint=first.hint, message=first.message + tally)
+
+    def _why_no_item_could_pass(self, items: list[Json]) -> list[Problem]:
+        """`not any` cannot fail if the opposite of one of its checks cannot, whatever the item."""
+        for inner in self.check.for_items["any"]:
+            opposite, found = replace(inner, negated=not inner.negated), list[Problem]()
+            for index, value in enumerate(items):
+                before = len(found)
+                _outcomes(opposite, self.answer, self.scope, found, _Item(value, self._item_name(index)))
+                if len(found) == before:
+                    break
+            else:
+                return found[:1]
+        return []
 
     def _item_name(self, index: int) -> str:
         whole = "$" if self._subject == "output" else self._subject

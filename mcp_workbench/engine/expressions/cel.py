@@ -9,9 +9,9 @@ from typing import Any
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, describe_type
+from mcp_workbench.engine.expressions.cel_loops import STRINGS, EvaluationError, Loops, OverBudgetError
 
-_STRINGS = r"""[rR]"[^"]*"|[rR]'[^']*'|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*\'"""
-_MENTION = re.compile(rf"""{_STRINGS}|(?<![\w.])([A-Za-z_]\w*)(?:\s*\.\s*(\w++)(?!\s*\()|\[["']([\w-]+)["']\])?""")
+_MENTION = re.compile(rf"""{STRINGS}|(?<![\w.])([A-Za-z_]\w*)(?:\s*\.\s*(\w++)(?!\s*\()|\[["']([\w-]+)["']\])?""")
 _OPERAND = r"-?\w+(?:\.\w+|\[\w*\])*"
 # Between brackets, commas and logical operators, so that each side is the whole operand.
 _EQUALITY = re.compile(
@@ -38,7 +38,7 @@ def _environment() -> Any:
 
 @lru_cache(maxsize=1024)
 def compile_expression(expression: str) -> Any:
-    if "{{" in re.sub(_STRINGS, "", expression) or re.search(r"""["']\{\{[\w.$]+\}\}["']""", expression):
+    if "{{" in re.sub(STRINGS, "", expression) or re.search(r"""["']\{\{[\w.$]+\}\}["']""", expression):
         raise WorkbenchError("CEL takes no templates", "Use the bare name: output.id == note, not {{note}}.")
     try:
         return _environment().compile(expression, disable_check=True)
@@ -61,7 +61,7 @@ def mentions(expression: str) -> tuple[tuple[str, str | None], ...]:
 @lru_cache(maxsize=1024)
 def equalities(expression: str) -> tuple[tuple[str, str], ...]:
     """The plain names and literals other than text that `==`, `!=` or `in [...]` compare, each pair both ways round."""
-    code = re.sub(_STRINGS, '""', expression)
+    code = re.sub(STRINGS, '""', expression)
     pairs = [(left, right.strip()) for left, one, many in _EQUALITY.findall(code) for right in (one or many).split(",")]
     bound = _BOUND_BY_MACRO.findall(code)
     return tuple(pair for left, right in pairs for pair in ((left, right), (right, left)) if pair[0] not in bound)
@@ -88,20 +88,29 @@ def free_names(expression: str) -> frozenset[str]:
 
 
 def evaluate(expression: str, variables: Mapping[str, Json]) -> Json:
-    from_cel = compile_expression(expression)
+    compile_expression(expression)
     for name, value in variables.items():
         if flaw := _unrepresentable(value):
             raise WorkbenchError(f"'{name}' holds {flaw}, which CEL cannot represent", "Check it with a path instead.")
     try:
-        result = from_cel.eval(data=variables)
+        return _as_json(Loops(_evaluate_once).value(expression, variables), expression)
+    except EvaluationError as error:
+        reason = re.sub(r"^[A-Z_]+: ", "", str(error))
+        hint = "CEL does not mix types: convert with int(), double() or string()." if "overload" in reason else None
+        raise WorkbenchError(f"cannot evaluate '{expression}': {reason}", hint) from None
+
+
+def _evaluate_once(expression: str, variables: Mapping[str, Any]) -> Any:
+    used = {name: variables[name] for name, _ in mentions(expression) if name in variables}
+    try:
+        result = compile_expression(expression).eval(data=used)
         failed, value = result.type().name() in ("ERROR", "UNKNOWN"), result.plain_value()
     except (RuntimeError, TypeError, ValueError) as error:
         failed, value = True, error
     if failed:
-        reason = re.sub(r"^[A-Z_]+: ", "", str(value))
-        hint = "CEL does not mix types: convert with int(), double() or string()." if "overload" in reason else None
-        raise WorkbenchError(f"cannot evaluate '{expression}': {reason}", hint)
-    return _as_json(value, expression)
+        # The library's errors have no kinds.
+        raise OverBudgetError if "Iteration budget exceeded" in str(value) else EvaluationError(value)
+    return value
 
 
 def holds(expression: str, variables: Mapping[str, Json]) -> bool:

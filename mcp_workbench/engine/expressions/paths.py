@@ -14,10 +14,11 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, describe_type, format_path
 from mcp_workbench.core.limits import OutOfTime, with_time_limit_for
 from mcp_workbench.core.text import listing, nearest
+from mcp_workbench.engine.expressions.path_syntax import QUOTED, for_jsonpath_ng
 
 _ROOT = re.compile(r"\$|[A-Za-z_]\w*")
 _PLAIN_KEYS = re.compile(r"""(?:\.[\w-]+|\[-?[0-9]{1,9}\]|\['(?:[^'\\]|\\['\\])*'\]|\["(?:[^"\\]|\\["\\])*"\])*""")
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED = re.compile(QUOTED)
 _MANY = re.compile(r"[*?:,|]|\.\.|`keys`|\swhere")
 
 
@@ -97,10 +98,14 @@ def parse_path(text: str) -> Path:
 def _compile(expression: str, written: str) -> Any:
     from jsonpath_ng.ext.parser import parse
 
+    expression = for_jsonpath_ng(expression)
     try:
         with warnings.catch_warnings(action="ignore"):
             return parse(expression)
     except Exception as error:  # Its lexer, its parser and `re` each have their own.
+        if re.search(r"!\s*\(", _QUOTED.sub("", expression)):
+            hint = "Write != in the filter; or drop it, and use 'each' or 'any' with 'not: true'."
+            raise WorkbenchError("! before a test is valid JSONPath, but is not supported", hint) from None
         hint = "Put unusual keys in brackets, as in $['a key'], and write filters as $.items[?(@.id == 1)]."
         reason = re.sub(r"^(Parse error|Error)( at \d+:\d+| on line \d+, col \d+:)? ?", "", str(error))
         raise WorkbenchError(f"the path '{written}' is not valid JSONPath: {reason}", hint) from None
@@ -113,11 +118,11 @@ def descend(value: Json, keys: KeyPath, root: str = "$") -> Json:
         ):
             value = value[key]  # type: ignore[index]
         else:
-            raise _dead_end(format_path(keys[:depth], root), value, key)
+            raise dead_end(format_path(keys[:depth], root), value, key)
     return value
 
 
-def _dead_end(place: str, value: Json, key: str | int) -> NoMatchError:
+def dead_end(place: str, value: Json, key: str | int) -> NoMatchError:
     if isinstance(value, dict) and isinstance(key, str):
         if isinstance(value.get("result"), dict | list) and len(value) == 1:
             hint = f"The server wraps this value in 'result': start at {place}.result."

@@ -7,6 +7,8 @@ from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.engine.assertions.operators import compile_pattern
+from mcp_workbench.engine.assertions.tautologies import always_true
+from mcp_workbench.schema.idle_keywords import unenforced_keywords
 from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
 from mcp_workbench.yamlio.source import Origin
 
@@ -39,10 +41,11 @@ def _problems(check: Check) -> Iterator[Problem]:
     for keyword, meant in misspelt_keywords(operators.get("schema")):
         message = f"'{keyword}' is no JSON Schema keyword, so it checks nothing"
         yield at.child("schema").warning(WarningCode.CANNOT_FAIL, message, f"Did you mean '{meant}'?")
-    if operators.get("contains") in ("", {}):
-        yield at.child("contains").warning(
-            WarningCode.CANNOT_FAIL, "everything contains this", "Write what to look for."
-        )
+    for name, reason, hint in always_true(check):
+        yield at.child(name).warning(WarningCode.CANNOT_FAIL, reason, hint)
+    if isinstance(operators.get("schema"), dict):
+        for reason, hint in dict.fromkeys(unenforced_keywords(operators.get("schema"))):
+            yield at.child("schema").warning(WarningCode.CANNOT_FAIL, f"{reason}, so it checks nothing", hint)
     slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
     if slip:
         hint = (
