@@ -10,26 +10,31 @@ from mcp_workbench.collection.model import VALUE_NAMES
 from mcp_workbench.core.jsonvalue import KeyPath
 
 
-def unique_name(wanted: str, taken: set[str]) -> str:
-    """A valid id or variable name."""
+def unique_name(wanted: str, taken: set[str], numbers: dict[str, int] | None = None) -> str:
+    """A valid id or variable name. Whoever names thousands keeps `numbers`, where the last of each name is noted."""
     base = re.sub(r"\W+", "_", wanted).strip("_") or "value"
     base = f"_{base}" if base[0].isdigit() else base
-    reserved = {*taken, *VALUE_NAMES, "env", "steps", "item"}
-    return next(
-        name
-        for number in range(1, len(reserved) + 2)
-        if (name := base if number == 1 else f"{base}_{number}") not in reserved
-    )
+    numbers = {} if numbers is None else numbers
+    number = numbers.get(base, 1)
+    while (name := base if number == 1 else f"{base}_{number}") in taken or name in (
+        *VALUE_NAMES,
+        "env",
+        "steps",
+        "item",
+    ):
+        number += 1
+    numbers[base] = number
+    return name
 
 
-def variable_name(tool: str, path: KeyPath, taken: set[str]) -> str:
+def variable_name(tool: str, path: KeyPath, taken: set[str], numbers: dict[str, int] | None = None) -> str:
     """`$.id` of `add_note` becomes `note_id`."""
     words = name_words(path)
     if words in ([], ["id"], ["name"], ["result"], ["text"]):
         keys = [key for key in path if isinstance(key, str)]
         owner = name_words(tuple(keys[:-1]) or (tool,))[-1:]
         words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
-    return unique_name("_".join(words), taken)
+    return unique_name("_".join(words), taken, numbers)
 
 
 def title_for(path: Path) -> str:

@@ -10,7 +10,7 @@ from mcp_workbench.client.protocol.violations import ProtocolViolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.core.text import clip, one_line, plural
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ class Tap:
         mask_logs(masker)
         self.listeners: list[Callable[[Frame], None]] = []
         self.stderr_count = 0
+        self.late_answers_hold_secrets = False
+        """Nobody captures from an answer that comes after its call was given up, so any word may be the secret."""
         self._stderr: deque[str] = deque(maxlen=_TRACEBACK_LINES)
         self._findings: dict[Finding, None] = {}
         self._left_out = 0
@@ -69,6 +71,8 @@ class Tap:
         latency: float | None = None,
         violations: Sequence[ProtocolViolation] = (),
     ) -> None:
+        if self.late_answers_hold_secrets and kind == "received" and message and method is None:
+            self.masker.add(list(possible_secrets(message.get("result"))))
         for listener in self.listeners:
             listener(Frame(kind, text, time.time(), message, method, latency, violations))
 

@@ -31,6 +31,10 @@ class WarningCode(StrEnum):
     DOUBTFUL_PATH = "doubtful-path"
     TEXT_COMPARED = "text-compared"
 
+    # In a snapshot.
+    EMPTY_BASELINE = "empty-baseline"
+    UNUSED_BASELINE = "unused-baseline"
+
     # In a data file.
     DATA_ENCODING = "data-encoding"
     DOUBTFUL_ROW = "doubtful-row"

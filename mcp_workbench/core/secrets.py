@@ -126,6 +126,12 @@ class Masker:
         forked._spellings = self._spellings.copy()
         return forked
 
+    def without(self, other: "Masker") -> "Masker":
+        """One that knows only the secrets that the other does not."""
+        rest = Masker()
+        rest._spellings.update(self._spellings.known - other._spellings.known)
+        return rest
+
     def learn_from(self, other: "Masker") -> None:
         self._spellings.update(other._spellings.known - self._spellings.known)
 

@@ -141,13 +141,18 @@ class Spellings:
     def replace(self, text: str, replacement: str) -> str:
         if not self.occur_in(text):
             return text
-        unfiled = (match.span() for match in self._unfiled_expression().finditer(text))
         pieces, at = [], 0
-        for start, end in sorted([*unfiled, *self._filed_spans(text), *self._cut_spans(text)]):
+        for start, end in sorted([*self._unfiled_spans(text), *self._filed_spans(text), *self._cut_spans(text)]):
             if start >= at:
                 pieces += [text[at:start], replacement]
             at = max(at, end)  # Those that overlap go as one, so that no piece of either is left.
         return "".join(pieces) + text[at:]
+
+    def _unfiled_spans(self, text: str) -> Iterator[tuple[int, int]]:
+        search, start = self._unfiled_expression().search, 0
+        while match := search(text, start):
+            yield match.span()
+            start = match.start() + 1
 
     def _filed_spans(self, text: str) -> Iterator[tuple[int, int]]:
         filed, searched = self._filed, set()

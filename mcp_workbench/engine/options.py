@@ -71,6 +71,8 @@ class SnapshotOptions:
     update: bool = False
     row_label: str | None = None
     """Keeps one data row's baselines apart from another's."""
+    prune: bool = False
+    """The baselines that belong to no step are dropped."""
 
 
 @dataclass(frozen=True)

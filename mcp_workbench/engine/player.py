@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections import deque
+from dataclasses import replace
 from typing import Protocol
 
 from mcp_workbench.client.catalog import known_tools
@@ -13,6 +14,7 @@ from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying, masking
 from mcp_workbench.engine.execution.flow import Flow
 from mcp_workbench.engine.execution.pool import ServerPool, _Slot, certain_servers
+from mcp_workbench.engine.execution.secret_learning import LeftOutSteps
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.options import RunOptions, SnapshotOptions
@@ -73,7 +75,9 @@ class Player:
         pool.observer, pool.timeout = observer, options.policy.timeout or collection.defaults.timeout
         pool.lists_tools = any(isinstance(step.action, ToolCall) for _, step in collection.walk())
         chosen = options.selection.subset(collection)
-        snapshots = Snapshots(collection, SnapshotOptions(), lambda: bool(self._state.secret_sources))
+        snapshots = Snapshots(
+            collection, replace(options, snapshots=SnapshotOptions()), lambda: bool(self._state.secret_sources)
+        )
         self._state: RunState = RunState(
             options, result, emit, masker.fork(), pool, snapshots, chosen, secret_names(collection)
         )
@@ -120,7 +124,7 @@ class Player:
         self._plays += 1
         self._pool.forget_failures()
         state.result.steps = []
-        state.secret_sources = set(self._secret_sources)
+        state.secret_sources, state.left_out = set(self._secret_sources), LeftOutSteps()
         state.snapshots.start_over(row.snapshots.row_label)
         if self._plays % _PLAYS_PER_VALIDATOR == 0:
             state.validators = Validators()

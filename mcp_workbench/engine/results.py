@@ -80,6 +80,9 @@ class CheckResult:
     line: int | None = None
     was_stored: bool = False
     """It passed by writing its baseline, and not by matching it."""
+    expected_rest: JsonObject | None = None
+    actual_rest: JsonObject | None = None
+    """Of a snapshot: what the answer's `result` or `error` says besides the output."""
 
     @property
     def passed(self) -> bool:
@@ -288,6 +291,8 @@ class RunResult:
     problems: list[Problem] = field(default_factory=list)
     """What is wrong with the file or the run as a whole."""
     interrupted: bool = False
+    pruned: Sequence[str] = ()
+    """The keys of the baselines that were dropped, because they belong to no step."""
     listed: dict[str, Listed] = field(default_factory=dict, repr=False, metadata=UNMASKED)
     """By server key, and only when coverage is asked for. It is masked when that is measured."""
 

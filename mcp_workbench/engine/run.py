@@ -11,6 +11,7 @@ from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import listing, plural
+from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.cases import all_cases, chosen_cases, chosen_steps
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted, masking
@@ -38,8 +39,9 @@ class Run:
         listener: Listener = lambda event: None,
         masker: Masker | None = None,
         slots: asyncio.Semaphore | None = None,
+        baselines: BaselineFile | None = None,
     ) -> None:
-        """`slots` are the jobs that isolated tests may take, where several runs share them."""
+        """Where there are several runs they share `slots`, the jobs that isolated tests may take, and `baselines`."""
         self.collection = collection
         self.cases = chosen_cases(collection, options)
         self._slots = slots or asyncio.Semaphore(options.suite.jobs - 1)
@@ -57,7 +59,7 @@ class Run:
         pool = ServerPool(
             effective_servers(collection, options.servers), answers, options.servers, masker, self.result, emit
         )
-        snapshots = Snapshots(collection, options.snapshots, lambda: bool(self._state.secret_sources))
+        snapshots = Snapshots(collection, options, lambda: bool(self._state.secret_sources), baselines)
         chosen = chosen_steps(collection, options)
         self._state: RunState = RunState(
             options, self.result, emit, masker, pool, snapshots, chosen, secret_names(collection)
@@ -108,7 +110,7 @@ class Run:
                 await state.pool.close()
         result.steps.sort(key=lambda step: step.order)
         result.completed_at = timestamp()
-        if len(state.masker) != known_secrets:
+        if len(state.masker) != known_secrets or result.pruned:
             result.mask(state.masker)
         state.emit(RunFinished(result))
         return result
@@ -120,12 +122,14 @@ class Run:
         await flow.run(self._slots)
         self.scope = flow.last_scope
         state.name_a_failure()
+        unowned, self.result.pruned = state.snapshots.survey()
+        self._warn(unowned)
         self._report_late_warnings()
         try:
             state.snapshots.save(state.masker)
             state.baselines.save(state.masker)
         except WorkbenchError as error:
-            self.result.problems += error.problems
+            self.result.problems, self.result.pruned = self.result.problems + list(error.problems), ()
         await self._read_lists(state, scope, self.result.steps)
 
     async def _last_look(self, state: RunState, scope: Scope, steps: list[StepResult]) -> None:

@@ -16,6 +16,7 @@ from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_err
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
+from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.cases import chosen_steps
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
@@ -79,6 +80,7 @@ class Suite:
         self._listeners = [listener]
         self._running: set[Run] = set()
         self._catalogs: list[Catalog] = []
+        self._baselines: list[BaselineFile] = []
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
@@ -150,7 +152,8 @@ class Suite:
         variants = [variant for row in rows for variant in _per_revision(row)]
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
             variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.
-        runs = [Run(collection, variant, self._emit, self._masker) for variant in variants]
+        self._baselines.append(baselines := BaselineFile(collection.path, len(variants)))
+        runs = [Run(collection, variant, self._emit, self._masker, baselines=baselines) for variant in variants]
         for run in runs:
             run.result.problems += loaded.problems
         return [*runs]
@@ -187,6 +190,7 @@ class Suite:
             for worker in workers:
                 worker.cancel()
             await asyncio.wait(workers)
+        self._save_baselines()
         for result, known in known_secrets:
             if known != len(self._masker):
                 result.mask(self._masker)
@@ -197,6 +201,17 @@ class Suite:
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report
+
+    def _save_baselines(self) -> None:
+        """Of the files whose last run never came."""
+        for baselines in self._baselines:
+            try:
+                baselines.save(self._masker)
+            except WorkbenchError as error:
+                refusal = self._refusal(display_path(baselines.path or Path()), error.problems)
+                self.report.runs.append(refusal)
+                self._emit(RunStarted(refusal))
+                self._emit(RunFinished(refusal))
 
     async def _execute(self, run: Run | RunResult) -> RunResult:
         """Runs start in the plan's order, and enter the report as they start."""

@@ -13,6 +13,8 @@ from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.assertions.baseline_file import BaselineFile
+from mcp_workbench.engine.assertions.snapshots import unowned_keys, unowned_warning
 from mcp_workbench.engine.expressions.scope import Scope, UnknownNameError
 from mcp_workbench.engine.lint.against_lists import lint_against, steps_by_server
 from mcp_workbench.engine.lint.offline import lint
@@ -44,6 +46,9 @@ def static_problems(loaded: Loaded, options: RunOptions, masker: Masker, *, for_
     if loaded.collection is None:
         return loaded.problems
     problems = [*loaded.problems, *lint(loaded.collection, options, for_run=for_run)]
+    if not has_errors(problems):
+        baselines = BaselineFile(loaded.collection.path)
+        problems += unowned_warning(baselines, unowned_keys(loaded.collection, baselines))
     # This also teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
     with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
         scope = opening_scope(loaded.collection, options.inputs, masker, temporary)

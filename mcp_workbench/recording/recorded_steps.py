@@ -2,7 +2,9 @@
 
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from mcp_workbench.authoring.linking import LinkFinder, Source, Use
 from mcp_workbench.authoring.naming import unique_name, variable_name
@@ -11,6 +13,7 @@ from mcp_workbench.client.call import QUESTION_KINDS, sampling_answer
 from mcp_workbench.client.precheck import PrecheckError, Validators, check_arguments, misspelt
 from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
+from mcp_workbench.collection.side_files import Baseline
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import (
     Json,
@@ -25,6 +28,8 @@ from mcp_workbench.core.jsonvalue import (
 )
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.answers import answer_from_error, answer_from_result
+from mcp_workbench.engine.assertions.answer_rest import DIGEST, rest_of
+from mcp_workbench.engine.assertions.ignoring import Ignoring
 from mcp_workbench.recording.recording_file import RecordedCall
 from mcp_workbench.recording.traffic import Traffic
 from mcp_workbench.recording.traffic_secrets import TrafficSecrets
@@ -32,6 +37,7 @@ from mcp_workbench.recording.traffic_secrets import TrafficSecrets
 BACKSLASH = "backslash"
 """The variable for a backslash that stands before a template, where it would make the template text."""
 
+_LONG_WORD = re.compile(r"[A-Za-z0-9]{4,}")
 _NO_SUCH_RESOURCE = (MISSING_RESOURCE, INVALID_PARAMS)  # Which of them depends on the protocol era.
 
 
@@ -45,6 +51,8 @@ class RecordedStep:
     sent: JsonObject
     """The step's `args` or `resource`, and its `answers`, as they were on the wire."""
     output: Json
+    rest: JsonObject
+    """What the answer says besides its output."""
     uses: list[Use]
     sources: list[Source] = field(default_factory=list)
     """What later steps need from this one."""
@@ -66,11 +74,15 @@ class RecordedSteps:
         self._links = LinkFinder()
         self._ids: set[str] = set()
         self._names = {*taken, BACKSLASH}
+        self._last_ids: dict[str, int] = {}
+        self._last_names: dict[str, int] = {}
         self._generated: set[str] = set()
+        self._mentions: defaultdict[str, set[int]] = defaultdict(set)
+        """For each longer word, the steps that returned it."""
         self._validators = Validators()
 
-    def add(self, call: RecordedCall) -> int:
-        """Returns the index of the first step that reads differently now."""
+    def add(self, call: RecordedCall) -> set[int]:
+        """Returns the indexes of the steps that may read differently now, with the new one's."""
         answer = answer_from_error(call.error) if call.error else answer_from_result(call.method, call.result or {})
         output, secrets = answer.values["output"], self._secrets
         sent: JsonObject = {"resource": call.name} if call.kind == "resources" else {"args": call.arguments}
@@ -80,18 +92,30 @@ class RecordedSteps:
         secrets.learn_returned([output, unstructured, call.error, [question["params"] for question in call.questions]])
         owner = "" if call.kind == "resources" else call.name
         uses = self._links.uses(len(self.steps), owner, sent, secrets.issued, accepted=not call.is_error)
-        step_id = unique_name(secrets.masked_contract(owner) or "read", self._ids)
-        step = RecordedStep(call, len(self.steps), step_id, sent, output, uses)
+        step_id = unique_name(secrets.masked_contract(owner) or "read", self._ids, self._last_ids)
+        rest = rest_of(answer.values, call.name if call.kind == "resources" else None)
+        step = RecordedStep(call, len(self.steps), step_id, sent, output, rest, uses)
         self._ids.add(step_id)
         values = dict(leaves(sent))
-        changed = [
-            use.source.call for use in uses if self._provide(use.source, _needs_converting(call, use, values[use.path]))
-        ]
+        changed = {step.index}
+        for use in uses:
+            if self._provide(use.source, _needs_converting(call, use, values[use.path])):
+                changed |= {use.source.call, *self._showing(str(use.source.value))}
         self.steps.append(step)
+        for word in _LONG_WORD.findall(to_json([output, rest])):
+            self._mentions[word].add(step.index)
         if not call.is_error:
             self._links.add_resource_links(step.index, owner, call.result)
             self._links.add(step.index, owner, output, secrets.issued)
-        return min(changed, default=step.index)
+        return changed
+
+    def _showing(self, value: str) -> set[int]:
+        """The steps whose snapshots must now ignore a generated value."""
+        if value not in self._generated:
+            return set()
+        if word := max(_LONG_WORD.findall(value), key=len, default=None):
+            return self._mentions[word]
+        return {step.index for step in self.steps if value in to_json([step.output, step.rest])}
 
     def _provide(self, source: Source, converted: bool) -> bool:
         """Have the source's step set a variable. Returns whether that changes the step."""
@@ -101,7 +125,9 @@ class RecordedSteps:
             place = source.path if source.text is None else (*source.words[-1:], "id")
             place = ("token",) if source.text and source.value in self._secrets.issued else place
             place = tuple(key for key in place if not is_generated(str(key)))
-            source.variable = variable_name(origin.id, place[1:] if place == ("id", "id") else place, self._names)
+            source.variable = variable_name(
+                origin.id, place[1:] if place == ("id", "id") else place, self._names, self._last_names
+            )
             self._names.add(source.variable)
             origin.sources.append(source)
             if source.value in self._secrets.issued:
@@ -128,7 +154,7 @@ class RecordedSteps:
                 source.variable: format_path(source.path, source.root) for source in step.sources if source.text is None
             },
         }
-        snapshot = self._volatility(step).snapshot(step.output, _model_patterns(step)) if self._with_results else False
+        snapshot = self._snapshot(step) if self._with_results else False
         keys |= {"expect": self._checks(step, has_snapshot=bool(snapshot)), "snapshot": snapshot}
         if call.seconds > DEFAULT_TIMEOUT / 2:
             keys["timeout"] = f"{math.ceil(call.seconds * 2)}s"
@@ -141,9 +167,29 @@ class RecordedSteps:
             derived[name] = f"{'string' if isinstance(source.value, int) else 'int'}({source.variable})"
         return [keys, *([{"set": derived}] if derived else [])]
 
+    def _snapshot(self, step: RecordedStep) -> JsonObject | bool:
+        volatility = self._volatility(step)
+        snapshot = volatility.snapshot(step.output, _model_patterns(step))
+        if not (snapshot and step.rest):
+            return snapshot
+        kept = Ignoring(snapshot).blanked(Baseline(step.output, None)).output
+        ignored = {str(value) for _, value in leaves(step.output)} - {str(value) for _, value in leaves(kept)}
+        varying = []
+        for path, value in leaves(step.rest):
+            text = value if isinstance(value, str) else ""
+            # A sentence beside structured content often repeats the id in it.
+            repeats = " " in text and not ignored.isdisjoint(re.findall(r"[\w-]+", text))
+            if not DIGEST.fullmatch(text) and (repeats or volatility.snapshot({str(path[-1]): value}, ()) is not True):
+                keys = takewhile(lambda key: "{{" not in str(key) and self._secrets.masker.value(key) == key, path[1:])
+                varying.append(format_path(tuple(keys), str(path[0])))
+        options = as_object(snapshot)
+        return (
+            {**options, "ignore": list(dict.fromkeys([*options.get("ignore", ()), *varying]))} if varying else snapshot
+        )
+
     def _volatility(self, step: RecordedStep) -> VolatileValues:
         own = {str(source.value) for source in (*step.sources, *(use.source for use in step.uses))}
-        issued, text = Masker(), to_json(step.output)
+        issued, text = Masker(), to_json([step.output, step.rest])
         issued.add([secret for secret in self._secrets.issued if to_json(secret)[1:-1] in text])
         own |= {value for value in self._generated if value in text}
         known = self._links.known_to_client
@@ -157,7 +203,7 @@ class RecordedSteps:
         if call.error and not (call.kind == "resources" and call.error["code"] in _NO_SUCH_RESOURCE):
             checks.append({"path": "error.code", "equals": call.error["code"]})
         kinds = [as_object(block).get("type") for block in as_list(as_object(call.result).get("content"))]
-        if any(kind != "text" for kind in kinds):  # A snapshot holds only the text.
+        if any(kind != "text" for kind in kinds):
             checks.append({"path": "result.content[*].type", "equals": escape(kinds)})
         if not has_snapshot:
             checks.append({"type": type_name(step.output)})

@@ -9,16 +9,16 @@ from mcp_workbench.authoring.file_header import collection_header, environment_r
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.collection.side_files import baseline_path, recording_path
+from mcp_workbench.collection.side_files import WHOLE_ANSWERS, Baseline, baseline_path, recording_path
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
+from mcp_workbench.recording.growing_file import GrowingFile
 from mcp_workbench.recording.recorded_steps import BACKSLASH, RecordedStep, RecordedSteps
-from mcp_workbench.recording.recording_file import RecordedCall, recording_text
+from mcp_workbench.recording.recording_file import RECORDING_END, RecordedCall, recording_start
 from mcp_workbench.recording.traffic import Traffic
 from mcp_workbench.recording.traffic_secrets import TrafficSecrets
 from mcp_workbench.servers.saved import DEMO
@@ -46,10 +46,18 @@ class Recorder:
         self._steps = RecordedSteps(
             self.traffic, self._secrets, set(self._head.get("vars", ())), with_results=with_results
         )
-        self._parts: list[tuple[str, str | None, str]] = []
-        """Each step's text in the three files."""
-        self._contract: str | None = None
-        self._known_secrets = 0
+        self._recording = GrowingFile(recording_path(path), RECORDING_END)
+        self._baselines = GrowingFile(baseline_path(path), "\n  }\n}\n")
+        self._collection = GrowingFile(path)
+        self._baselines.put(0, f'{{\n  "format": {STORED_FORMAT},\n  "covers": "{WHOLE_ANSWERS}",\n  "snapshots": {{')
+        self._texts_by_step: list[tuple[str, str, str]] = []
+        """Each step's text in the three files, where it is the piece after the head's."""
+        self._with_baseline: set[int] = set()
+        self._first_baseline: int | None = None
+        self._variables_read: set[str] = set()
+        self._head_made_from: object = None
+        self._is_contract_stale = True
+        self._older_secrets = masker.fork()
 
     @property
     def call_count(self) -> int:
@@ -60,39 +68,75 @@ class Recorder:
         """The environment variables that stand for secrets."""
         return [name.removeprefix("env.") for name in self._secret_names() if name.startswith("env.")]
 
+    def close(self) -> None:
+        for file in (self._recording, self._baselines, self._collection):
+            file.close()
+
     def _add(self, call: RecordedCall) -> None:
-        del self._parts[self._steps.add(call) :]
-        self._write()
+        self._write(self._steps.add(call))
 
     def _relist(self) -> None:
-        self._contract = None
+        self._is_contract_stale = True
         if self.call_count:
-            self._parts.clear()
-            self._write()
+            self._write(set(range(self.call_count)))
 
-    def _write(self) -> None:
-        if self._known_secrets != len(self._secrets.masker):  # What came earlier may hold the new one.
-            self._known_secrets, self._parts, self._contract = len(self._secrets.masker), [], None
-        self._parts += map(self._texts, self._steps.steps[len(self._parts) :])
-        self._contract = self._contract or self._contract_text()
-        steps, baselines, calls = zip(*self._parts, strict=True)
+    def _write(self, changed: set[int]) -> None:
+        has_new_secrets = len(self._older_secrets) != len(self._secrets.masker)
+        if has_new_secrets:
+            changed, self._is_contract_stale = changed | self._holding_new_secrets(), True
+        if self._is_contract_stale:
+            self._recording.put(0, recording_start(self._contract_text()))
+            self._is_contract_stale = False
+        if not self._texts_by_step:
+            self._collection.put(0, "")
+        for index in sorted(changed):
+            self._put(self._steps.steps[index])
+        self._put_head()
         # The collection goes last: whenever we are killed, the other two hold all that it needs.
-        write_atomically(recording_path(self.path), recording_text(self._contract, calls))
+        self._recording.save()
         if self._with_results:
-            members = ",\n".join(filter(None, baselines))
-            text = f'{{\n  "format": {STORED_FORMAT},\n  "snapshots": {{\n{members}\n  }}\n}}\n'
-            write_atomically(baseline_path(self.path), text)
-        write_atomically(self.path, self._head_text() + "\nsteps:\n" + "\n".join(steps))
+            self._baselines.save()
+        self._collection.save()
         if not self._with_results:
             baseline_path(self.path).unlink(missing_ok=True)
+        if has_new_secrets and len(changed) > 1:
+            self.close()  # The twins still show what has just been masked.
 
-    def _texts(self, step: RecordedStep) -> tuple[str, str | None, str]:
+    def _holding_new_secrets(self) -> set[int]:
+        new = self._secrets.masker.without(self._older_secrets)
+        self._older_secrets.learn_from(new)
+        return {index for index, texts in enumerate(self._texts_by_step) if new.would_change(texts)}
+
+    def _put(self, step: RecordedStep) -> None:
+        index = step.index
+        self._texts_by_step[index : index + 1] = [texts := self._texts(step)]
+        self._variables_read |= step.variables
+        self._collection.put(index + 1, "\n" * bool(index) + texts[0])
+        self._recording.put(index + 1, ",\n" * bool(index) + texts[2])
+        (self._with_baseline.add if texts[1] else self._with_baseline.discard)(index)
+        first = self._first_baseline
+        if first is None or index <= first:  # The first has no comma before it.
+            self._first_baseline = min(self._with_baseline, default=None)
+        for at in {index, first, self._first_baseline}:
+            if at is not None:
+                text = self._texts_by_step[at][1]
+                self._baselines.put(at + 1, text and ("\n" if at == self._first_baseline else ",\n") + text)
+
+    def _put_head(self) -> None:
+        steps = self._steps
+        made_from = len(self._variables_read), len(steps.secret_captures), steps.needs_backslash
+        roots = self.traffic.roots and [self._secrets.masked_contract(uri) for uri in self.traffic.roots]
+        if self._head_made_from != (made_from, roots):
+            self._head_made_from = made_from, roots
+            self._collection.put(0, self._head_text() + "\nsteps:\n")
+
+    def _texts(self, step: RecordedStep) -> tuple[str, str, str]:
         written, masked = self._steps.written(step), self._secrets.masked
         yaml = "\n".join("\n".join(item_lines(keys, 2, "steps")) + "\n" for keys in written)
-        baseline = None
+        baseline = ""
         if written[0].get("snapshot"):
-            member = to_json({step.id: self._secrets.masker.value(step.output)}, indent=2)
-            baseline = "\n".join(f"  {line}" for line in member.split("\n")[1:-1])
+            members = to_json(Baseline(step.output, step.rest).masked(self._secrets.masker).entries(step.id), indent=2)
+            baseline = "\n".join(f"  {line}" for line in members.split("\n")[1:-1])
         call = step.call
         if not self._with_results:
             call = replace(call, result=None, error=None)
@@ -118,7 +162,7 @@ class Recorder:
         return to_json(self._secrets.masked_contract(contract), indent=2)
 
     def _secret_names(self) -> list[str]:
-        read = sorted({f"env.{variable}" for step in self._steps.steps for variable in step.variables})
+        read = sorted(f"env.{variable}" for variable in self._variables_read)
         return list(dict.fromkeys([*self._head.get("secrets", ()), *read, *self._steps.secret_captures]))
 
     def _head_text(self) -> str:

@@ -1,6 +1,5 @@
 """What a recorder saw, as `NAME.recording.json` keeps it for the mock."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, t
 
 CALL_KINDS = {"tools/call": "tools", "resources/read": "resources", "prompts/get": "prompts"}
 """The methods that are recorded, and the list that each takes its name from."""
+RECORDING_END = "\n]}\n"
 
 
 @dataclass(eq=False)
@@ -63,10 +63,9 @@ class Recording:
     calls: list[RecordedCall]
 
 
-def recording_text(contract_json: str, calls_json: Iterable[str]) -> str:
-    """From parts that are JSON already, as the file is written again after every call. A call takes one line."""
-    calls = ",\n".join(calls_json)
-    return f'{{"format": {STORED_FORMAT},\n"contract": {contract_json},\n"calls": [\n{calls}\n]}}\n'
+def recording_start(contract_json: str) -> str:
+    """The calls follow, one to a line, and then `RECORDING_END`."""
+    return f'{{"format": {STORED_FORMAT},\n"contract": {contract_json},\n"calls": [\n'
 
 
 def read_recording(path: Path) -> Recording:

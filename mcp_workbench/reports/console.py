@@ -9,7 +9,7 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import as_object, as_text
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.core.text import one_line, plural
+from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, StepResult, TestResult, count_statuses
 from mcp_workbench.reports import cases, details
@@ -91,6 +91,9 @@ class ConsoleReporter:
             case events.RunFinished(run):
                 self._unfold()
                 self._tell(run.problems[self._problems_shown :])
+                if run.pruned:
+                    dropped = f"  dropped {plural(len(run.pruned), 'baseline')} of no step: {listing(run.pruned, 5)}"
+                    self._print(self._out if self._chatty else self._err, [[Styled(dropped, "cyan")]])
             case _ if self._chatty:
                 self._narrate(event)
 

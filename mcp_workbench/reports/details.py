@@ -60,14 +60,20 @@ def _comparison(check: CheckResult) -> list[Line]:
         return []
     is_large = max(len(to_json(check.expected)), len(to_json(check.actual))) > _ONE_LINE
     comparable = type(check.expected) is type(check.actual) and not check.negated
-    if check.operator == "snapshot" and check.expected is None:
-        return labelled("actual", check.actual)
+    if check.operator == "snapshot" and check.expected is None and check.expected_rest is None:
+        return [*labelled("actual", check.actual), *(labelled("and", check.actual_rest) if check.actual_rest else ())]
     if check.operator == "snapshot" or (check.operator == "equals" and is_large and comparable):
         diff = diff_lines(
             check.expected,
             check.actual,
             "$" if check.operator == "snapshot" or check.subject == "output" else check.subject,
         )
+        for root in ("result", "error") if check.expected_rest is not None else ():
+            diff += diff_lines(
+                *(as_object(rest).get(root, {}) for rest in (check.expected_rest, check.actual_rest)), root
+            )
+        if not diff:
+            return [[Styled("They differ only in what is masked as a secret.", "dim")]]
         header = [Styled("- expected", "green"), Styled("  "), Styled("+ actual", "red")]
         return [header, *([Styled(line, {"-": "green", "+": "red"}.get(line[0], "dim"))] for line in diff)]
     if check.operator == "rule":

@@ -114,6 +114,8 @@ def _check_json(check: CheckResult) -> JsonObject:
     }
     if check.has_actual:
         entry["actual"] = check.actual
+    if check.expected_rest or check.actual_rest:
+        entry |= {"expected_rest": check.expected_rest, "actual_rest": check.actual_rest}
     if check.negated:
         entry["not"] = True
     if check.hint:

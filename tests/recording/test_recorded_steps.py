@@ -11,9 +11,11 @@ from support import assert_passed, run_file, scripted, statuses, warned
 from support.recordings import OUT, everything_written, exchange, record, recorder, result_of, run_against_mock, written
 
 from mcp_workbench.collection.loader import load
+from mcp_workbench.collection.side_files import Baseline
 from mcp_workbench.collection.templates import fill
+from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.assertions.snapshots import Snapshots
-from mcp_workbench.engine.options import SnapshotOptions
+from mcp_workbench.engine.options import RunOptions
 
 UUID, OTHER_UUID = "3f2b8c1e-9d4a-4e7b-8a6c-1b2d3e4f5a6b", "aaaaaaaa-bbbb-4ccc-8ddd-eeeeeeeeeeee"
 NOW = int(time.time())
@@ -22,7 +24,8 @@ NOW = int(time.time())
 def matches_snapshot(output, index=0):
     collection = load(OUT).valid()
     step = collection.steps[index]
-    return Snapshots(collection, SnapshotOptions()).compare(step, step.id, output).passed
+    snapshots = Snapshots(collection, RunOptions(), lambda: False)
+    return snapshots.compare(step, step.id, Baseline(output, {}), Masker(), []).passed
 
 
 @pytest.mark.parametrize(

@@ -143,6 +143,10 @@ def call_tool(request, send, headers):
         case "count":
             with lock:
                 counters[args.get("key")] = number = counters.get(args.get("key"), 0) + 1
+            if "tokens" in args:  # As a login, which gives out the next line of a file each time.
+                time.sleep(args.get("after", 0))
+                tokens = Path(args["tokens"]).read_text().split()
+                return structured({"token": tokens[number - 1], "left": len(tokens) - number})
             return {**structured({"n": number}), "isError": number < args.get("fail_below", 0)}
         case "barrier":
             with lock:

@@ -52,6 +52,7 @@ def _percent(text: str) -> float:
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
+@click.option("--prune-snapshots", is_flag=True, help="Drop the baselines that belong to no step.")
 @options.report_dir_option("RUN_ID.json, junit.xml and report.html")
 @click.option("--no-report", is_flag=True, help="Keep nothing in the history.")
 @click.option("--watch", is_flag=True, help="Run again whenever a collection or a server's source changes.")
@@ -114,7 +115,7 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
         replace(
             shared.run_options(),
             selection=options.selection(flags),
-            snapshots=SnapshotOptions(flags["snapshot_all"], flags["update_snapshots"]),
+            snapshots=SnapshotOptions(flags["snapshot_all"], flags["update_snapshots"], prune=flags["prune_snapshots"]),
             coverage=CoverageOptions(flags["coverage"] or flags["min_coverage"] is not None, flags["min_coverage"]),
             suite=SuiteOptions(**{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")}),
         )

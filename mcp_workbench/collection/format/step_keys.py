@@ -88,7 +88,8 @@ _ANSWERS = Record(
 )
 _SNAPSHOT = Record(
     {
-        "ignore": Key(ListOf(Text(), one_will_do=True), "Paths that may change."),
+        "ignore": Key(ListOf(Text(), one_will_do=True), "Paths whose values may change."),
+        "optional": Key(ListOf(Text(), one_will_do=True), "Paths whose values may change, or be missing."),
         "ignore_text": Key(ListOf(Text(), one_will_do=True), "Regular expressions for pieces of text that may change."),
     }
 )
@@ -200,7 +201,7 @@ _MODIFIERS = {
     "capture": Key(MapOf(CAPTURE, VARIABLE_NAME), "Variables to set, each from a path or a regular expression."),
     "snapshot": Key(
         ByType(Flag(), mapping=_SNAPSHOT),
-        "Compares the output with a stored baseline.",
+        "Compares the answer with a stored baseline.",
     ),
     "baseline": Key(BASELINE, "The answer's content blocks, compared under --snapshot and rewritten here by -u."),
     "select": Key(Text(), "A path. What it matches becomes the step's output."),

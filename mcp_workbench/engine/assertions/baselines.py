@@ -27,10 +27,12 @@ class InlineBaselines:
         self._accepted: dict[tuple[str, object], list[JsonObject]] = {}
         self._changed: dict[Path, dict[Step, list[JsonObject]]] = {}
 
-    def compare(self, step: Step, blocks: list[JsonObject], *, update: bool) -> CheckResult:
-        """`blocks` are already masked, so that no secret enters a baseline."""
+    def compare(self, step: Step, blocks: list[JsonObject], masker: Masker, *, update: bool) -> CheckResult:
+        """Both sides are masked: no secret enters a baseline, and a word in one may have become a secret since."""
         # Other tools write an empty text for a block that has none, or leave an empty text out.
-        expected, actual = ([{"text": "", **block} for block in side] for side in (step.baseline or (), blocks))
+        expected, actual = (
+            masker.value([{"text": "", **block} for block in side]) for side in (step.baseline or (), blocks)
+        )
         result = CheckResult(
             "snapshot", Status.PASSED, "the content matches its baseline", INLINE_BASELINE, expected, actual
         )

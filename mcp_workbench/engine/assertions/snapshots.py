@@ -1,177 +1,244 @@
-"""Baselines for `snapshot`, kept in `NAME.snap.json` beside the collection."""
+"""Holding answers against the baselines in `NAME.snap.json`, beside the collection."""
 
-import glob
-import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
-from mcp_workbench.collection.model import Collection, Include, Step
-from mcp_workbench.collection.side_files import baseline_path, write_baselines
-from mcp_workbench.core.diff import differences
-from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.folders import read_stored
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, format_path, is_number, to_json
-from mcp_workbench.core.limits import processor_limit
+from mcp_workbench.collection.model import FIXTURES, Collection, Step
+from mcp_workbench.collection.side_files import Baseline
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.diff import Difference, differences
+from mcp_workbench.core.errors import Position, Problem, WorkbenchError
+from mcp_workbench.core.files import display_path
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, format_path, is_number
 from mcp_workbench.core.secrets import MASK, Masker
-from mcp_workbench.core.text import listing
-from mcp_workbench.engine.assertions.operators import compile_pattern
-from mcp_workbench.engine.expressions.paths import parse_path
-from mcp_workbench.engine.options import SnapshotOptions
+from mcp_workbench.core.text import listing, plural
+from mcp_workbench.engine.assertions.answer_rest import UNSTRUCTURED
+from mcp_workbench.engine.assertions.baseline_file import AGAIN, BaselineFile, fits_masked
+from mcp_workbench.engine.assertions.ignoring import IGNORED, Ignoring
+from mcp_workbench.engine.assertions.snapshot_keys import step_keys
+from mcp_workbench.engine.cases import Case
+from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import CheckResult, Status
 
-IGNORED = "<ignored>"
 
-_MAX_PATTERN_SECONDS = 5.0
-
-
-def step_key(step: Step) -> str:
-    """A name that does not depend on where the step stands."""
-    if name := step.id or step.name:
-        return name
-    details = [getattr(step.action, name, None) for name in ("args", "params", "variables")]
-    digest = hashlib.sha256(to_json(details).encode()).hexdigest()[:8] if any(details) else ""
-    return " ".join(filter(None, (step.action.kind, step.target, digest)))
+def unowned_keys(collection: Collection, file: BaselineFile) -> list[str]:
+    """Read off the collection alone, so that no selection, shard, skip or failure has a say."""
+    if not (file.path and file.path.is_file()):
+        return []
+    return file.unowned({key for step, key in step_keys(collection).items() if step.snapshot is not False})
 
 
-def _keys_of(steps: Iterable[Step], prefix: str = "", server: str | None = None) -> Iterator[tuple[Step, str]]:
-    """An included step goes under the step that includes it, since a file may be included many times."""
-    for step in steps:
-        own_server = step.server or server
-        key = prefix + step_key(step) + (f" on {own_server}" if own_server and not step.id else "")
-        yield step, key
-        inner_prefix = f"{key} / " if isinstance(step.action, Include) else prefix
-        yield from _keys_of((child for _, child in step.children()), inner_prefix, own_server)
+def unowned_warning(file: BaselineFile, keys: Sequence[str]) -> list[Problem]:
+    if not (keys and file.path):
+        return []
+    names = listing((f"'{key}'" for key in keys), 5)
+    message = f"{plural(len(keys), 'baseline')} {'belongs' if len(keys) == 1 else 'belong'} to no step: {names}"
+    hint = "If the step was removed or renamed, drop its baseline with 'workbench run --prune-snapshots'."
+    return [Problem.warning(WarningCode.UNUSED_BASELINE, message, hint, Position(display_path(file.path), 1))]
 
 
 class Snapshots:
-    """The baselines of one run: read when first needed, and written at its end."""
+    """The snapshot checks of one run, and the baselines that it is to write."""
 
     def __init__(
-        self, collection: Collection, options: SnapshotOptions, secrets_pending: Callable[[], bool] = lambda: False
+        self,
+        collection: Collection,
+        options: RunOptions,
+        secrets_pending: Callable[[], bool],
+        file: BaselineFile | None = None,
     ) -> None:
         self._collection = collection
-        self._path = baseline_path(collection.path) if collection.path else None
-        self._update = options.update
-        self._row_label = options.row_label
+        self._file = file or BaselineFile(collection.path)
+        self._update, self._prune = options.snapshots.update, options.snapshots.prune
+        self._row_label = options.snapshots.row_label
+        self._pins_revision = bool(options.servers.protocol)
         self._secrets_pending = secrets_pending
-        self._changed: JsonObject = {}
         self._uses: Counter[str] = Counter()
-
-    @cached_property
-    def _baselines(self) -> JsonObject:
-        return as_object(read_stored(self._path).get("snapshots")) if self._path else {}
+        self._cases: dict[int, Case] = {}
+        self._keys_by_test: dict[int, list[tuple[str, str]]] = {}
+        self._wanted: dict[str, str] = {}
+        """For each key that was handed out, in order, what it was before any masking or numbering."""
+        self._latest: dict[str, tuple[Baseline, bool]] = {}
+        self._kept: dict[str, tuple[Baseline, bool]] = {}
+        """The answers of the steps that passed, and whether each is new."""
 
     @cached_property
     def _step_keys(self) -> dict[Step, str]:
-        seen: Counter[str] = Counter()
-        keys = {}
-        # Steps that ask for a snapshot are numbered first, so that a twin without one does not move them.
-        for step, key in sorted(_keys_of(self._collection.steps), key=lambda pair: pair[0].snapshot in (None, False)):
-            seen[key] += 1
-            keys[step] = key if seen[key] == 1 else f"{key} #{seen[key]}"
-        return keys
+        return step_keys(self._collection)
 
-    def _has_twin(self, step: Step) -> bool:
-        base = re.sub(r" #\d+$", "", self._step_keys[step])
-        return f"{base} #2" in self._step_keys.values()
+    @cached_property
+    def _twins(self) -> set[str]:
+        return {key.removesuffix(" #2") for key in self._step_keys.values() if key.endswith(" #2")}
+
+    def survey(self) -> tuple[list[Problem], list[str]]:
+        """The warning about baselines that belong to no step, or else their keys, which are pruned. Once a file."""
+        file = self._file
+        keys, file.was_surveyed = [] if file.was_surveyed else unowned_keys(self._collection, file), True
+        if not self._prune:
+            return unowned_warning(file, keys), []
+        file.drop(keys)
+        return [], keys
 
     def start_over(self, row_label: str | None) -> None:
         """For another run of the same steps, which is held against the same baselines."""
         self._row_label = row_label
         self._uses.clear()
+        self._wanted.clear()
+        self._keys_by_test.clear()
 
-    def key(self, step: Step, turns: Sequence[str]) -> str:
+    def start_attempt(self, test: int, case: Case) -> None:
+        """A test that is tried again is held against the same baselines."""
+        self._cases[test] = case
+        for unnumbered, key in self._keys_by_test.pop(test, ()):
+            self._uses[unnumbered] -= 1
+            self._wanted.pop(key, None)
+            self._kept.pop(key, None)
+
+    def key(self, step: Step, turns: Sequence[str], masker: Masker, address: KeyPath, test: int | None) -> str:
         """Asked for once each time the step runs."""
-        key = self._step_keys[step] + "".join(f" [{label}]" for label in (*turns, self._row_label) if label)
-        self._uses[key] += 1
-        return key if self._uses[key] == 1 else f"{key} (again {self._uses[key] - 1})"
+        case = None if test is None else self._cases[test]
+        # These steps run for several tests.
+        name = case.name if case and (case.turn is not None or address[0] in FIXTURES) else None
+        wanted = self._step_keys[step] + "".join(f" [{label}]" for label in (name, *turns, self._row_label) if label)
+        unnumbered = self._file.key_for(wanted, masker, secrets_pending=self._secrets_pending())
+        key = _numbered(unnumbered, self._uses)
+        self._wanted[key] = wanted
+        if test is not None:
+            self._keys_by_test.setdefault(test, []).append((unnumbered, key))
+        return key
 
-    def compare(self, step: Step, key: str, output: Json) -> CheckResult:
-        """`output` is already masked, so that no secret enters a baseline."""
-        ignored = [parse_path(path) for path in as_object(step.snapshot).get("ignore", ())]
+    def compare(self, step: Step, key: str, answer: Baseline, masker: Masker, warnings: list[Problem]) -> CheckResult:
+        """`answer` is not masked. What is shown and stored of it is."""
         result = CheckResult("snapshot", Status.PASSED, "the output matches its snapshot", key)
         result.line = step.origin.child("snapshot").line
         try:
-            known, baseline = key in self._baselines, self._baselines.get(key)
-            if patterns := as_object(step.snapshot).get("ignore_text"):
-                output, baseline = _without_text([output, baseline], patterns)
+            self._judge(result, step, answer, masker, warnings)
         except WorkbenchError as error:
             result.status, result.message, result.hint = Status.ERROR, error.message, error.hint
-            return result
-        for path in ignored:
-            output, baseline = path.replaced(output, IGNORED), path.replaced(baseline, IGNORED)
-        result.expected, result.actual = baseline, output
-        changed = self._changes(baseline, output)
-        if known and not changed:
-            return result
-        if self._update:
-            result.message = f"the snapshot was {'updated' if known else 'written'}"
-            result.was_stored = True
-            return result
-        result.status = Status.FAILED
-        if known:
-            result.message = f"the output differs from its snapshot at {listing(changed, 4)}"
-            result.hint = (
-                "If the change is right, accept it with --update-snapshots. "
-                "If it always varies, list it under 'ignore', or a piece of it under 'ignore_text'."
-            )
-            if self._has_twin(step):
-                result.hint += " Another step is just like this one. Give it an 'id', to keep their baselines apart."
-        else:
-            result.message, result.hint = "there is no snapshot for this step yet", "Write it with --update-snapshots."
         return result
 
-    def _changes(self, baseline: Json, output: Json) -> list[str]:
+    def _judge(
+        self, result: CheckResult, step: Step, answer: Baseline, masker: Masker, warnings: list[Problem]
+    ) -> None:
+        key = result.subject
+        stored, ignoring = self._file.stored.get(key), Ignoring(step.snapshot)
+        actual = ignoring.blanked(answer.masked(masker))
+        result.actual, result.actual_rest = actual
+        changed: list[Difference] = []
+        if stored:
+            expected = ignoring.blanked(stored.masked(masker))
+            result.expected, result.expected_rest = expected
+            changed = self._changes(expected, actual)
+            if masker.would_change([*answer, *stored]):
+                changed = self._changes_with_secrets(
+                    ignoring.blanked(stored), ignoring.blanked(answer), changed, masker
+                )
+        if self._update:
+            is_new = not stored or bool(changed) or stored.rest is None
+            self._latest[key] = actual, is_new
+            if not stored or changed or (stored.rest is None and actual.rest):
+                result.message, result.was_stored = f"the snapshot was {'updated' if stored else 'written'}", True
+        elif not stored:
+            result.status = Status.FAILED
+            result.message, result.hint = "there is no snapshot for this step yet", "Write it with --update-snapshots."
+        elif changed:
+            places = [format_path(change.path[1:], _root(change)) for change in changed]
+            what = "output" if all(change.path[0] == "output" for change in changed) else "answer"
+            result.status, result.message = (
+                Status.FAILED,
+                f"the {what} differs from its snapshot at {listing(places, 4)}",
+            )
+            result.hint = self._hint(step, changed)
+        elif stored == Baseline("", None) and actual.rest:
+            message = "the baseline holds nothing of this answer: the release that wrote it kept only text"
+            hint = "Write it again with --update-snapshots."
+            warnings.append(step.origin.child("snapshot").warning(WarningCode.EMPTY_BASELINE, message, hint))
+
+    def _changes(self, baseline: Baseline, answer: Baseline) -> list[Difference]:
+        """A baseline of an earlier release has no rest, and says nothing of the answer's."""
+        has_rest = baseline.rest is not None
+        old, new = (
+            {"output": side.output, **self._compared(side.rest if has_rest else None)} for side in (baseline, answer)
+        )
+        is_pending = self._secrets_pending()
         return [
-            format_path(path)
-            for path, kind, old, new in differences(baseline, output)
-            if not (kind != "changed" and IGNORED in (old, new))
-            and not (self._secrets_pending() and _differ_in_secrets(old, new))
+            change
+            for change in _each_member(differences(old, new))
+            if not (is_pending and _differ_in_secrets(change.expected, change.actual))
         ]
 
-    def keep(self, comparison: CheckResult) -> None:
+    def _compared(self, rest: JsonObject | None) -> JsonObject:
+        """All revisions share a baseline, and the early ones have no structured content."""
+        result = as_object((rest or {}).get("result"))
+        if self._pins_revision and UNSTRUCTURED[1] in result:
+            others = {key: value for key, value in result.items() if key != UNSTRUCTURED[1]}
+            return {"result": others} if others else {}
+        return rest or {}
+
+    def _changes_with_secrets(
+        self, baseline: Baseline, answer: Baseline, when_masked: list[Difference], masker: Masker
+    ) -> list[Difference]:
+        """A baseline may hold a word that was no secret when it was written. It must still be that very word."""
+        plainly = self._changes(baseline, answer)
+        if when_masked:
+            return when_masked if plainly else []
+        return [
+            change
+            for change in plainly
+            if change.kind == "changed" and MASK not in str(change.expected) and masker.would_change([change.expected])
+        ]
+
+    def _hint(self, step: Step, changed: Sequence[Difference]) -> str:
+        hint = "If the change is right, accept it with --update-snapshots. "
+        if all(change.kind != "changed" and IGNORED in (change.expected, change.actual) for change in changed):
+            hint += "An ignored value must still be there. If it may come and go, list it under 'optional'."
+        else:
+            hint += "If it always varies, list it under 'ignore', or a piece of it under 'ignore_text'."
+        if re.sub(r" #\d+$", "", self._step_keys[step]) in self._twins:
+            hint += " Another step is just like this one. Give it an 'id', to keep their baselines apart."
+        return hint
+
+    def keep(self, key: str) -> None:
         """Called only for a step that passed, so that an update never records a failure."""
-        if self._update and (
-            comparison.subject not in self._baselines or self._changes(comparison.expected, comparison.actual)
-        ):
-            self._changed[comparison.subject] = comparison.actual
+        if latest := self._latest.pop(key, None):
+            self._kept[key] = latest
 
     def save(self, masker: Masker) -> None:
-        if self._changed and self._path:
-            write_baselines(self._path, masker.value(self._changed))
+        """At the end of the run. The file is written by the last of its runs."""
+        uses: Counter[str] = Counter()
+        for key, wanted in self._wanted.items() if self._kept else ():
+            # Only now are all the secrets known that a loop's items may have put in a key.
+            final = _numbered(self._file.key_for(wanted, masker, secrets_pending=False), uses)
+            if key in self._kept and (self._kept[key][1] or final != key):
+                self._file.put(final, self._kept[key][0])
+        self._kept, self._latest = {}, {}
+        self._file.runs_left -= 1
+        if self._file.runs_left <= 0:
+            self._file.save(masker)
 
 
-def _without_text(value: Json, patterns: Sequence[str]) -> Json:
-    """A copy with `IGNORED` in place of every match, in keys too."""
-    expressions = [compile_pattern(pattern) for pattern in patterns]
+def _numbered(key: str, uses: Counter[str]) -> str:
+    uses[key] += 1
+    return key if uses[key] == 1 else f"{key}{AGAIN}{uses[key] - 1})"
 
-    def in_text(text: str) -> str:
-        # A baseline that was written with these patterns must come out as it is.
-        pieces = text.split(IGNORED)
-        for expression in expressions:
-            marked = (expression.sub(lambda match: IGNORED if match[0] else "", piece) for piece in pieces)
-            pieces = [part for piece in marked for part in piece.split(IGNORED)]
-        return IGNORED.join(pieces)
 
-    def walk(item: Json) -> Json:
-        if not isinstance(item, dict):
-            return in_text(item) if isinstance(item, str) else list(map(walk, item)) if isinstance(item, list) else item
-        members: JsonObject = {}
-        for key, member in item.items():
-            name = in_text(key)
-            members[f"{name} #{len(members) + 1}" if name in members else name] = walk(member)
-        return members
+def _root(change: Difference) -> str:
+    return "$" if change.path[0] == "output" else str(change.path[0])
 
-    hint = "A repeat inside a repeat, such as (a+)+, can take for ever. Simplify the pattern."
-    with processor_limit(_MAX_PATTERN_SECONDS, WorkbenchError("a pattern of 'ignore_text' takes too long", hint)):
-        return walk(value)
+
+def _each_member(changes: Iterator[Difference]) -> Iterator[Difference]:
+    """A plain answer has no `result` in its rest. It says more that `result.content` came than that `result` did."""
+    for change in changes:
+        if change.path == ("result",) and change.kind != "changed":
+            yield from differences(as_object(change.expected), as_object(change.actual), change.path)
+        else:
+            yield change
 
 
 def _differ_in_secrets(baseline: Json, output: Json) -> bool:
     """A secret that a later step captures is masked in the baseline, but cannot be recognised in the output yet."""
     if not (isinstance(baseline, str) and MASK in baseline and (isinstance(output, str) or is_number(output))):
         return False
-    return fnmatchcase(str(output), "?*".join(map(glob.escape, baseline.split(MASK))))
+    return fits_masked(baseline, str(output))

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
 from mcp_workbench.collection.model import Collection, Isolation, Step, walk
@@ -14,6 +15,7 @@ from mcp_workbench.engine.events import FailuresRescued, TestFinished, TestRetry
 from mcp_workbench.engine.execution.case_scopes import in_own_folder, names_set_by, waiting_for_set_up
 from mcp_workbench.engine.execution.case_verdicts import Attempt, Repeats, failures
 from mcp_workbench.engine.execution.flow import INTERRUPTED, Flow, Skip
+from mcp_workbench.engine.execution.secret_learning import SecretsFromSetUp
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.verdicts import record_error
 from mcp_workbench.engine.expressions import cel
@@ -39,6 +41,8 @@ class FileFlow:
         """The step of `before_all` that failed."""
         self._first_failure: TestResult | None = None
         self._repeats = Repeats()
+        self._cases_left = Counter(case.test for case in cases)
+        self._from_set_up = SecretsFromSetUp(collection, state.secret_names)
         self._set_by_tests = names_set_by(collection.tests)
         self.before_closing: Callable[[RunState, Scope, list[StepResult]], Awaitable[None]] | None = None
         """Gets a last look at the servers of an isolated test."""
@@ -62,7 +66,10 @@ class FileFlow:
             await self._fixture("after_all", self._state, self._top)
 
     async def run_body(self, slots: asyncio.Semaphore | None = None) -> None:
-        await (self._run_cases(slots) if self._collection.tests else self._run_steps())
+        tests, fixtures = self._collection.tests, self._collection.fixtures
+        self._capturing_done(step for test in tests if test not in self._cases_left for step in test.steps)
+        await (self._run_cases(slots) if tests else self._run_steps())
+        self._capturing_done([*fixtures.get("before_each", ()), *fixtures.get("after_each", ())])
 
     async def _run_cases(self, slots: asyncio.Semaphore | None) -> None:
         waiting = iter(enumerate(self._cases))
@@ -125,7 +132,10 @@ class FileFlow:
         is_set_up = name.startswith("before")
         place = place._replace(stop_on_failure=is_set_up, cleaning_up=not is_set_up)
         with place.scope.moved_to(self._collection.writer_of(name).folder):
-            return await Flow(state).run_steps(steps, place.enter(name, order=_FIXTURE_ORDER[name]))
+            results = await Flow(state).run_steps(steps, place.enter(name, order=_FIXTURE_ORDER[name]))
+        if is_set_up:
+            state.masker.add(self._from_set_up.secrets(place.scope))
+        return results
 
     def _start(self, number: int, case: Case) -> TestResult:
         collection, state = self._collection, self._state
@@ -171,13 +181,20 @@ class FileFlow:
         else:
             await self._attempts(case, test)
         self._finish(test)
-        for _, step in (pair for top in case.test.steps for pair in walk(top)):
+        self._cases_left[case.test] -= 1
+        if not self._cases_left[case.test]:
+            self._capturing_done(case.test.steps)
+
+    def _capturing_done(self, steps: Iterable[Step]) -> None:
+        """Only when they will not run again: each turn may be given another secret."""
+        for _, step in (pair for top in steps for pair in walk(top)) if self._state.secret_sources else ():
             self._state.capturing_done(step)
 
     async def _attempts(self, case: Case, test: TestResult) -> None:
         state = self._state
         while True:
             test.attempts += 1
+            state.snapshots.start_attempt(test.number, case)
             async with self._surroundings(test) as (own_state, place):
                 attempt = await self._attempt(case, test, own_state, place)
                 test.steps += attempt.results

@@ -76,9 +76,8 @@ class Flow:
                 if place.stop_on_failure:
                     stopped_by = next(iter(_failures(outcome)), None)
             results += outcome
-            if self._state.secret_sources and not place.turns:
+            if self._state.secret_sources and not place.turns and place.test is None:
                 for _, inner in walk(step):
-                    self._state.learn_secrets_of_skipped(inner, place.scope)
                     self._state.capturing_done(inner)
         return results
 
@@ -92,6 +91,7 @@ class Flow:
         return Skip(f"not run, because '{stopped_by.name}' failed", is_aftermath=True) if stopped_by else None
 
     def _skip(self, step: Step, place: Place, skip: Skip) -> list[StepResult]:
+        self._state.learn_secrets_of_skipped(step, place.scope)
         selected = skip.cause is not Cause.NOT_SELECTED
         withhold(
             step,
@@ -117,6 +117,8 @@ class Flow:
         """For what goes wrong before a step's action: its condition, its loop, its variables."""
         result = place.blank_result(step)
         record_error(result, error)
+        for inner in own_steps(step):
+            self._state.learn_secrets_of_skipped(inner, place.scope)
         _forget_last_turn(step, place)
         if result.status is Status.SKIPPED:
             return self._skip(step, place, Skip(error.message))

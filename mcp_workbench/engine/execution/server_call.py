@@ -69,6 +69,8 @@ class ServerCall:
         self._is_guarded = state.options.policy.safe and not place.allow_destructive
         self._tool: JsonObject | None = None
         self._list_may_be_old = False
+        self.lost_outputs: list[Json] = []
+        """What `fault` threw away."""
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
         self.raised: list[str] = []
@@ -93,6 +95,7 @@ class ServerCall:
                 method, params = await self._prepare_other(connection, call.timeout)
             answer = await self._exchange(connection, method, params, call)
             if self._step.fault and result.timing.attempts == 1:
+                self.lost_outputs.append(answer.values["output"])
                 await self._inject_fault(connection)
             self.finding = self._inspect(method, answer, call)
             if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
@@ -185,6 +188,8 @@ class ServerCall:
         except RpcError as error:
             answer = answer_from_error(error.error)
         except NoAnswerError as error:
+            if self._state.secret_sources:
+                self._state.pool.tap(self._key).late_answers_hold_secrets = True
             if question := _unanswered(call):
                 raise UnansweredQuestionError(_quoted(question), _ANSWER_HINTS[question.kind]) from None
             if isinstance(error, UnansweredError):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.transport.process import happens_within
-from mcp_workbench.collection.model import Assign, Collection, FromStep, Step, Stream, Test
+from mcp_workbench.collection.model import Collection, Step, Stream, Test
 from mcp_workbench.collection.templates import Reference, parse_template
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_text
@@ -18,8 +18,8 @@ from mcp_workbench.engine.assertions.captures import captured
 from mcp_workbench.engine.assertions.snapshots import Snapshots
 from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.execution.pool import ServerPool
-from mcp_workbench.engine.expressions import cel
-from mcp_workbench.engine.expressions.scope import Absent, Scope
+from mcp_workbench.engine.execution.secret_learning import LeftOutSteps, calls_nothing, secrets_of_earlier
+from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, Status, StepResult
 
@@ -41,6 +41,9 @@ class RunState:
     secret_names: set[str] = field(default_factory=set)
     secret_sources: set[Step] = field(default_factory=set)
     """The steps that have yet to set a secret variable."""
+    left_out: LeftOutSteps = field(default_factory=LeftOutSteps)
+    repeated: list[tuple[list[Json], Json]] = field(default_factory=list)
+    """The earlier outputs, and the last, of each step that had several while secrets were yet to be set."""
     baselines: InlineBaselines = field(default_factory=InlineBaselines)
     validators: Validators = field(default_factory=Validators)
     started: float = field(default_factory=time.perf_counter)
@@ -60,8 +63,9 @@ class RunState:
             self.interruptible.pop().cancel()
 
     def steps_that_set_secrets(self, collection: Collection) -> set[Step]:
+        """Also those left out that only look at earlier answers, since these are shown all the same."""
         steps = (step for _, step in collection.walk() if self.secret_names.intersection(step.assigned_names))
-        return {step for step in steps if self.chosen is None or step in self.chosen}
+        return {step for step in steps if self.chosen is None or step in self.chosen or calls_nothing(step)}
 
     def learn_secret(self, name: str, value: object) -> None:
         if name in self.secret_names:
@@ -82,22 +86,12 @@ class RunState:
             self.masker.add(list(possible_secrets(output)))
 
     def learn_secrets_of_skipped(self, step: Step, scope: Scope) -> None:
-        held = scope.steps.get(step.action.target) if isinstance(step.action, FromStep) else None
-        if values := held.values if isinstance(held, Absent) else held:
-            self.learn_captured_secrets(step, scope, values)
-        elif isinstance(step.action, Assign) and step in self.secret_sources and not self.all_passed_so_far:
-            scope = scope.fork()
-            scope.reveal_failures()
-            for name in self.secret_names.intersection(step.action.expressions):
-                self._learn_from_expression(step.action.expressions[name], scope)
+        if self.secret_sources:
+            self.masker.add(self.left_out.secrets_of(step, scope, self.secret_names))
 
-    def _learn_from_expression(self, expression: str, scope: Scope) -> None:
-        variables: JsonObject = {}
-        try:
-            variables = scope.cel_variables(expression, None)
-            self.masker.add(cel.evaluate(expression, variables))
-        except WorkbenchError:
-            self.masker.add(list(possible_secrets(variables | {"env": None})))
+    def note_earlier_outputs(self, earlier: list[Json], last: Json) -> None:
+        if earlier:
+            self.repeated.append((earlier, last))
 
     def finish(self, step: StepResult) -> StepResult:
         if step.timing.started_ms:
@@ -122,6 +116,8 @@ class RunState:
         if step in self.secret_sources:
             self.secret_sources.remove(step)
             if not self.secret_sources:
+                while self.repeated:
+                    self.masker.add(secrets_of_earlier(*self.repeated.pop(), self.masker))
                 self.emit(SecretsKnown(self.result))
 
 

@@ -15,18 +15,21 @@ from mcp_workbench.collection.model import (
     FromStep,
     Include,
     Outward,
+    ResourceRead,
     Retry,
     ServerAction,
     Sleep,
     Step,
     Stream,
 )
+from mcp_workbench.collection.side_files import Baseline
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, as_text, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.answers import Answer, make_values
+from mcp_workbench.engine.assertions.answer_rest import rest_of
 from mcp_workbench.engine.assertions.baselines import content_blocks
 from mcp_workbench.engine.assertions.captures import take_captures
 from mcp_workbench.engine.assertions.checks import evaluate_check
@@ -68,6 +71,8 @@ class StepRunner:
         self._call: ServerCall | None = None
         self._argv: list[str] = []
         self._answer: Answer | None = None
+        self._outputs: list[Json] = []
+        """Of every attempt, while the run has secrets to find."""
         self._captures: JsonObject = {}
         self._snapshot_key: str | None = None
         self._compares_baseline = False
@@ -105,6 +110,9 @@ class StepRunner:
                 fail_for_warnings(result)
         if result.went_wrong and not result.is_aftermath:
             lead_with_exception(result, self._call.raised if self._call else (), state.masker)
+        if state.secret_sources:
+            last = self._outputs.pop() if self._answer and self._outputs else None
+            state.note_earlier_outputs([*(self._call.lost_outputs if self._call else ()), *self._outputs], last)
         self._publish()
         return state.finish(result)
 
@@ -135,7 +143,7 @@ class StepRunner:
         if step.baseline is not None and by_option:
             self._compares_baseline = state.options.snapshots.every_call or state.options.snapshots.update
         elif step.snapshot not in (None, False) or (by_option and state.options.snapshots.every_call):
-            self._snapshot_key = state.masker.text(state.snapshots.key(step, place.turns))
+            self._snapshot_key = state.snapshots.key(step, place.turns, state.masker, place.address, place.test)
         if isinstance(action, ServerAction):
             self._call = ServerCall(step, action, self._limits, place, state, self.result)
             return self._call.attempt
@@ -225,6 +233,8 @@ class StepRunner:
 
     def _judge(self, whole: Answer) -> None:
         step, result, scope = self._step, self.result, self._place.scope
+        if self._state.secret_sources:
+            self._outputs.append(whole.values["output"])
         answer, self._not_narrowed = narrowed(step, whole, scope)
         self._answer, values = answer, answer.values
         is_answer = not isinstance(step.action, Sleep)
@@ -239,15 +249,15 @@ class StepRunner:
             checks = [outcome for check in step.expect for outcome in evaluate_check(check, answer, scope, doubts)]
         is_comparable = not unexpected_error and not self._not_narrowed
         if self._compares_baseline and is_comparable:
-            blocks = self._state.masker.value(content_blocks(step, whole, answer))
+            blocks = content_blocks(step, whole, answer)
             self._baseline_check = self._state.baselines.compare(
-                step, blocks, update=self._state.options.snapshots.update
+                step, blocks, self._state.masker, update=self._state.options.snapshots.update
             )
             checks.append(self._baseline_check)
         if self._snapshot_key and is_comparable:
-            checks.append(
-                self._state.snapshots.compare(step, self._snapshot_key, self._state.masker.value(values["output"]))
-            )
+            uri = result.request.target if isinstance(step.action, ResourceRead) else None
+            kept = Baseline(values["output"], rest_of(values, uri) if answer is whole else {})
+            checks.append(self._state.snapshots.compare(step, self._snapshot_key, kept, self._state.masker, doubts))
         # What an error makes fail has the same cause.
         result.checks = [check for check in checks if check.passed] if unexpected_error else [*checks, *missed_captures]
         failed = [check for check in result.checks if not check.passed]
@@ -295,8 +305,8 @@ class StepRunner:
             for check in result.checks:
                 if check is self._baseline_check:
                     self._state.baselines.keep(step, place.collection, check)
-                elif check.operator == "snapshot":
-                    self._state.snapshots.keep(check)
+                elif check.operator == "snapshot" and self._snapshot_key:
+                    self._state.snapshots.keep(self._snapshot_key)
             outcome: JsonObject | Absent = values or {}
         else:
             skipped = result.status is Status.SKIPPED

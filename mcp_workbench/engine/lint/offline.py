@@ -233,12 +233,13 @@ class _Linter:
         problems += check_problems(step)
         if step.gjson:
             self._gjson(step.gjson, at.child("gjson"))
-        for index, path in enumerate(as_object(step.snapshot).get("ignore", ())):
-            place = at.child("snapshot", "ignore", index)
-            count = len(problems)
-            list(path_uses(path, place, problems))
-            if count == len(problems) and parse_path(path).root != "output":
-                problems.append(place.problem("a snapshot holds only the output", "Start the path with $."))
+        for key in ("ignore", "optional") if step.snapshot else ():
+            for index, path in enumerate(as_object(step.snapshot).get(key, ())):
+                place, count = at.child("snapshot", key, index), len(problems)
+                list(path_uses(path, place, problems))
+                if count == len(problems) and parse_path(path).root not in ("output", "result", "error"):
+                    message = "a snapshot holds only the output, the result and the error"
+                    problems.append(place.problem(message, "Start the path with $, result or error."))
         for index, pattern in enumerate(as_object(step.snapshot).get("ignore_text", ())):
             try:
                 compile_pattern(pattern)

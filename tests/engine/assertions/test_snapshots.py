@@ -30,8 +30,8 @@ def test_a_baseline_is_missing_then_written_then_held_against_the_output():
     assert baselines() == {"a": {"list": [1, 2], "same": "x"}}
 
 
-def test_ignored_paths_may_vary_come_and_go():
-    text = "steps: [{id: a, tool: echo, args: '{{args}}', snapshot: {ignore: [$.at, '$.rows[*].id']}}]"
+def test_optional_paths_may_vary_come_and_go():
+    text = "steps: [{id: a, tool: echo, args: '{{args}}', snapshot: {optional: $.at, ignore: '$.rows[*].id'}}]"
     run(text, variables={"args": {"at": 1, "rows": [{"id": 1, "n": 1}]}}, update_snapshots=True)
     written = BASELINES.read_text()
     assert_passed(run(text, variables={"args": {"rows": [{"id": 2, "n": 1}]}}))
