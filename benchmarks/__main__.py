@@ -13,7 +13,11 @@ if sys.platform == "win32":
     sys.exit("The benchmarks need Linux or macOS.")
 
 from benchmarks.bench import PEERS, ROOT, Bench, BenchError
-from benchmarks.rows import GROUPS, Row
+from benchmarks.growth import growth
+from benchmarks.rows import GROUPS as TIMED_GROUPS
+from benchmarks.rows import Row
+
+GROUPS = {**TIMED_GROUPS, "growth": growth}
 
 _HEADINGS = ("Work", "Workbench", "Bare client", "Beside", "Ratio", "Target", "Met")
 

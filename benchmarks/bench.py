@@ -35,11 +35,14 @@ class Command(NamedTuple):
     argv: Sequence[str]
     proof: str
     """A pattern that its output matches only if all the work was done."""
+    removed_first: Path | None = None
 
 
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    processor_seconds: float
+    """With those of its children."""
     output: str = ""
 
 
@@ -122,12 +125,14 @@ class Bench:
 
     def medians(self, *commands: Command) -> list[Cost]:
         return [
-            Cost(*(statistics.median(cost[field] for cost in costs) for field in (0, 1)))
+            Cost(*(statistics.median(cost[field] for cost in costs) for field in (0, 1, 2)), costs[-1].output)
             for costs in self.in_turn(*(lambda command=command: self.time(command) for command in commands))
         ]
 
     def time(self, command: Command) -> Cost:
         """From before the process starts until it has ended. Memory is the peak of it or of one of its children."""
+        if command.removed_first:
+            command.removed_first.unlink(missing_ok=True)
         stdout, stderr = self.folder / "stdout", self.folder / "stderr"
         with stdout.open("wb") as results, stderr.open("wb") as diagnostics:
             started = time.perf_counter()
@@ -152,7 +157,8 @@ class Bench:
             what = f"exited with {process.returncode}" if process.returncode else f"did not print /{command.proof}/"
             what = f"was stopped after {PATIENCE:g} s" if seconds >= PATIENCE else what
             raise BenchError(f"{shlex.join(command.argv)} {what}:\n{output[-600:]}{stderr.read_text()[-600:]}")
-        return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, output)
+        megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+        return Cost(seconds, megabytes, usage.ru_utime + usage.ru_stime, output)
 
 
 def _server_line(server: Sequence[str]) -> str:

@@ -29,11 +29,11 @@ def _time(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
-def _size(megabytes: float) -> str:
-    return f"{megabytes:.0f} MB"
+def format_size(megabytes: float) -> str:
+    return f"{megabytes:.0f} MB" if megabytes >= 20 else f"{megabytes:.1f} MB"
 
 
-def _compared(
+def compared(
     work: str,
     ours: float,
     other: str,
@@ -63,24 +63,24 @@ def start(bench: Bench) -> Iterator[Row]:
         Command([workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
     )
     for name, cost in (("call", call), ("run", run)):
-        yield _compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
+        yield compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
     for work, cost in (("`--help`", usage), ("`validate` of 20 steps", validate)):
-        yield _compared(work, cost.seconds, "mcp-rig's one call", rig.seconds, 0.15)
+        yield compared(work, cost.seconds, "mcp-rig's one call", rig.seconds, 0.15)
 
 
 def calls(bench: Bench) -> Iterator[Row]:
     """1,000 checked calls on server-everything."""
     server = bench.everything_server()
     bare, rig, ours = bench.medians(*(client(server, 1000) for client in _clients(bench)))
-    yield _compared("1,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
+    yield compared("1,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
 
 
 def many(bench: Bench) -> Iterator[Row]:
     """10,000 checked calls on the trivial server, and their memory."""
     server = bench.trivial_server()
     bare, rig, ours = bench.medians(*(client(server, 10_000) for client in _clients(bench)))
-    yield _compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.4, bare.seconds)
-    yield _compared("10,000 checked calls, peak memory", ours.megabytes, "mcp-rig", rig.megabytes, 1, unit=_size)
+    yield compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.4, bare.seconds)
+    yield compared("10,000 checked calls, peak memory", ours.megabytes, "mcp-rig", rig.megabytes, 1, unit=format_size)
 
 
 def frame(bench: Bench) -> Iterator[Row]:
@@ -99,7 +99,7 @@ def frame(bench: Bench) -> Iterator[Row]:
         first_frame([bench.workbench], "MCP Workbench", "Servers", "Help"),
         first_frame([bench.peer("posting"), "--collection", str(empty)], "Posting", "Collection", "Response"),
     )
-    yield _compared("The first frame", statistics.median(ours), "Posting", statistics.median(posting), 0.7)
+    yield compared("The first frame", statistics.median(ours), "Posting", statistics.median(posting), 0.7)
 
 
 def keys(bench: Bench) -> Iterator[Row]:
@@ -161,7 +161,7 @@ def scaling(bench: Bench) -> Iterator[Row]:
     ]
     for name, command, count in sized:
         few, more = bench.medians(command(count), command(count * 10))
-        yield _compared(f"{count * 10:,} {name}", more.seconds, f"{count:,}", few.seconds, 12)
+        yield compared(f"{count * 10:,} {name}", more.seconds, f"{count:,}", few.seconds, 12)
 
 
 def _load(bench: Bench, file: str, *flags: object) -> Command:
@@ -183,7 +183,7 @@ def load(bench: Bench) -> Iterator[Row]:
         "`load`, one process", f"{rate:,.0f}/s", "bare client", f"{rate / bare:.2f}", target, met, f"{bare:,.0f}/s"
     )
     less, more = (statistics.median(cost.megabytes for cost in costs) for costs in (shorts, longs))
-    yield _compared(f"`load` of {_LOAD_CALLS:,} calls, peak memory", more, "a tenth", less, 1.1, unit=_size)
+    yield compared(f"`load` of {_LOAD_CALLS:,} calls, peak memory", more, "a tenth", less, 1.1, unit=format_size)
 
 
 def accuracy(bench: Bench) -> Iterator[Row]:
