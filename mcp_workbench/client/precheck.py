@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, format_path
 from mcp_workbench.core.text import listing, nearest, suggest
+from mcp_workbench.schema.formats import FORMATS, FormatChecker, Misfit
 from mcp_workbench.schema.plain import Test, surely_valid
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, Violation
 
@@ -31,6 +32,12 @@ class Validators:
     def __init__(self) -> None:
         self._quick: dict[int, tuple[Json, Test]] = {}
         self._thorough: dict[int, SchemaValidator] = {}
+        self._formats: dict[int, FormatChecker] = {}
+
+    def misfit(self, schema: Json, value: Json) -> Misfit | None:
+        if id(schema) not in self._formats:
+            self._formats[id(schema)] = FormatChecker(schema)
+        return self._formats[id(schema)].first_misfit(value)
 
     def violations(self, schema: Json, value: Json) -> list[Violation]:
         key = id(schema)
@@ -85,7 +92,18 @@ def check_arguments(tool: JsonObject, arguments: Json, validators: Validators) -
             "Correct the name, or declare it in the tool's inputSchema.",
         )
         for name, meant in misspelt(tool, arguments)
-    ]
+    ] + format_warnings(tool, "inputSchema", arguments, validators)
+
+
+def format_warnings(tool: JsonObject, key: str, value: Json, validators: Validators) -> list[Problem]:
+    """`key` names the tool's schema, which the value otherwise satisfies."""
+    if not (misfit := validators.misfit(tool.get(key), value)):
+        return []
+    root, who = ("args", "A server may") if key == "inputSchema" else ("$", "The TypeScript SDK's clients")
+    place = format_path(misfit.path, root)
+    message = f"{place} is not in the format '{misfit.format}' that the {key} of '{tool['name']}' names"
+    hint = f"{who} refuse it. Write it like {FORMATS[misfit.format].example}, or take 'format' out of the schema."
+    return [Problem.warning(WarningCode.WRONG_FORMAT, message, hint)]
 
 
 def wrong_reasons_to_fail(name: str, tools: Mapping[str, JsonObject], arguments: Json) -> list[Problem]:

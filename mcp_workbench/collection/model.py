@@ -75,6 +75,17 @@ class Retry:
 
 
 @dataclass(slots=True)
+class Paging:
+    """How a step follows a cursor: the paths into each page, and the argument that takes the cursor."""
+
+    items: str
+    cursor: str
+    arg: str = "cursor"
+    more: str | None = None
+    max_pages: int = 100
+
+
+@dataclass(slots=True)
 class Defaults:
     """The settings of every step that has none of its own."""
 
@@ -228,6 +239,7 @@ class Step:
     allow_warnings: Sequence[str] = ()
     capture_patterns: dict[str, str] = field(default_factory=dict)
     """The regular expression of each capture that has one."""
+    paginate: Paging | None = None
 
     @property
     def target(self) -> str:

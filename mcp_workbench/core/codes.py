@@ -45,6 +45,7 @@ class WarningCode(StrEnum):
     INVALID_ARGUMENT = "invalid-argument"
     WRONG_ERROR = "wrong-error"
     UNUSED_ANSWERS = "unused-answers"
+    WRONG_FORMAT = "wrong-format"
     NOT_CHECKED = "not-checked"
 
     # In a server.

@@ -80,6 +80,7 @@ class CheckResult:
     line: int | None = None
     was_stored: bool = False
     """It passed by writing its baseline, and not by matching it."""
+    could_fail: bool = True
     expected_rest: JsonObject | None = None
     actual_rest: JsonObject | None = None
     """Of a snapshot: what the answer's `result` or `error` says besides the output."""

@@ -8,32 +8,10 @@ from mcp_workbench.client.precheck import Validators, output_fault
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, leaves
 from mcp_workbench.engine.answers import Answer, result_fault
+from mcp_workbench.engine.unhandled import BAD_OUTPUT, BAD_RESULT, SEARCHED, STACK_TRACE, UNPLANNED
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.schema.validation import UnusableSchemaError
 
-# A frame as Python, JavaScript, the JVM, .NET, Go and Ruby write it. Quotes may be escaped, in JSON.
-STACK_TRACE = (
-    r'Traceback \(most recent call last\)|File \\?"[^"\n]+", line \d+, in '
-    r"|(?:\n|\\n)\s*at [^\n]{1,300}(?::\d+:\d+|\.(?:java|kt|scala):\d+|:line \d+)|goroutine \d+ \[|\.rb:\d+:in "
-)
-# What a runtime says of an exception that nobody planned for. Most SDKs pass on its message without its type, which for
-# a KeyError is only the key, and some tell nothing but the tool's name. Phrases that an author may choose stay out.
-UNPLANNED = (
-    r"^Error (?:executing|calling) tool \S+(?:: '\w*')?$|(?i:\binternal (?:server )?error\b)"
-    r"|\b(?:Type|Key|Index|Attribute|Name|Reference|ZeroDivision|Recursion|Overflow|UnboundLocal|Assertion)Error\b"
-    r"|Null(?:Pointer|Reference)Exception|nil pointer|'NoneType' object|object has no attribute|index out of range"
-    r"|unsupported operand type|Cannot read propert|is not a function|is not iterable|Maximum call stack"
-    r"|object is not (?:subscriptable|callable)|not supported between instances|can only concatenate|has no len\(\)"
-    r"|invalid literal for int|could not convert string to float|float division by zero|integer .{0,12}modulo by zero"
-    r"|math (?:domain|range) error|codec can't (?:en|de)code|maximum recursion depth|values to unpack"
-    r"|(?:max|min)\(\) (?:arg|iterable)|pop from empty|Cannot (?:destructure|set) propert|Cannot convert undefined"
-    r"|Invalid (?:time value|count value:|(?:array|string) length$)|Reduce of empty array"
-)
-# An SDK that checks its own tool's result sends an error in place of a bad one.
-BAD_OUTPUT = r"Output validation error|validation errors? for \w+Output\b"
-BAD_RESULT = r"Invalid tools/call result"
-
-_SEARCHED = 100_000
 _TRACE_START = 200
 
 
@@ -79,21 +57,21 @@ def fault_in(answer: Answer, case: Case, tool: JsonObject, validators: Validator
     if result is not None and (flaw := result_fault("tools/call", result)):
         return Fault(FaultKind.MALFORMED_ANSWER, flaw, flaw)
     for path, leaked in [((), text), *leaves((error or {}).get("data"), ("data",))]:
-        found = re.search(STACK_TRACE, leaked[:_SEARCHED]) if isinstance(leaked, str) else None
+        found = re.search(STACK_TRACE, leaked[:SEARCHED]) if isinstance(leaked, str) else None
         # Further down in a success, a trace is likely to be content, such as a log or a bug report.
         if found and (answer.is_error or found.start() < _TRACE_START):
-            frames = re.findall(r"line \d+|:\d+:\d+|:\d+\)", leaked[:_SEARCHED])
+            frames = re.findall(r"line \d+|:\d+:\d+|:\d+\)", leaked[:SEARCHED])
             return Fault(FaultKind.STACK_TRACE, "the answer holds a stack trace", " ".join(frames), leaked, path)
-    if answer.is_error and re.search(BAD_OUTPUT, text[:_SEARCHED]):
+    if answer.is_error and re.search(BAD_OUTPUT, text[:SEARCHED]):
         return Fault(FaultKind.OUTPUT_SCHEMA, "the server held back an output that breaks its outputSchema", "", text)
-    if answer.is_error and re.search(BAD_RESULT, text[:_SEARCHED]):
+    if answer.is_error and re.search(BAD_RESULT, text[:SEARCHED]):
         return Fault(FaultKind.MALFORMED_ANSWER, "the server held back a result that is malformed", "", text)
     if error and error.get("code") == INTERNAL_ERROR:
         return Fault(
             FaultKind.INTERNAL_ERROR, f"the server answered with error {INTERNAL_ERROR}", message_signature(text), text
         )
     if answer.is_error:
-        unplanned = re.search(UNPLANNED, text[:_SEARCHED])
+        unplanned = re.search(UNPLANNED, text[:SEARCHED])
         return unplanned and Fault(
             FaultKind.INTERNAL_ERROR, "the tool failed with an unhandled exception", unplanned[0], text
         )

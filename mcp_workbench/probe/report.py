@@ -19,7 +19,8 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.probe.faults import BAD_OUTPUT, BAD_RESULT, FIXES, STACK_TRACE, UNPLANNED, FaultKind
+from mcp_workbench.engine.unhandled import BAD_OUTPUT, BAD_RESULT, STACK_TRACE, UNPLANNED
+from mcp_workbench.probe.faults import FIXES, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.probe.probed_server import ANSWERS
 from mcp_workbench.probe.prober import NOT_READ_ONLY

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from mcp_workbench.collection import model
 from mcp_workbench.collection.format.check_keys import CAPTURE, CHECK
+from mcp_workbench.collection.format.paging_keys import PAGING
 from mcp_workbench.collection.format.shapes import (
     Anything,
     ByType,
@@ -127,7 +128,7 @@ _GROUP = ("server", "allow_destructive")
 ACTIONS = {
     "tool": ActionKind(
         Key(Text(), "Calls the tool with this name."),
-        ("args", *_CALL, "precheck", "allow_destructive"),
+        ("args", *_CALL, "precheck", "paginate", "allow_destructive"),
         lambda values: model.ToolCall(values["tool"], values.get("args", {})),
     ),
     "resource": ActionKind(
@@ -204,6 +205,7 @@ _MODIFIERS = {
         "Compares the answer with a stored baseline.",
     ),
     "baseline": Key(BASELINE, "The answer's content blocks, compared under --snapshot and rewritten here by -u."),
+    "paginate": Key(PAGING, "Follows the tool's cursor to its end. The output is the list of all pages' items."),
     "select": Key(Text(), "A path. What it matches becomes the step's output."),
     "gjson": Key(Text(), "A gjson path, or . for everything. What it matches becomes the step's text."),
     "when": Key(Text(), "A CEL expression; false skips the step."),
@@ -270,6 +272,7 @@ STEP: Record = Record(
         **dict.fromkeys(("save", "extract"), "Did you mean 'capture'?"),
         **dict.fromkeys(("equals", "contains", "matches", "is_error", "path"), "It belongs under 'expect'."),
         "retries": "Write retry: {retries: N}.",
+        **dict.fromkeys(("cursor", "pages", "follow"), "Write paginate: {items: $.items, cursor: $.next_cursor}."),
         "if": "Did you mean 'when'?",
         "call": "Did you mean 'tool'?",
     },

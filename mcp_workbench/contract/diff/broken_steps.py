@@ -93,7 +93,9 @@ def _starts_with(keys: KeyPath, place: Place) -> bool:
 
 def _output_read(step: Step, readers: set[Step]) -> Iterator[tuple[KeyPath, Origin]]:
     """The plain paths into the step's output: in its own checks and captures, and in later steps."""
-    if step.select or step.gjson:  # They replace the output that other paths see.
+    if paging := step.paginate:  # Other paths see the gathered items.
+        paths = [(getattr(paging, key), step.origin.child("paginate", key)) for key in ("items", "cursor", "more")]
+    elif step.select or step.gjson:  # They replace the output that other paths see.
         paths = [(step.select, step.origin.child("select"))]
     else:
         paths = [(check.path, check.origin.child("path")) for check in step.expect if _needs_its_path(check)]

@@ -16,6 +16,7 @@ from mcp_workbench.engine.assertions.doubts import Doubt, doubts_under_not, sche
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, equals, number_operand
 from mcp_workbench.engine.assertions.other_text import other_parts
+from mcp_workbench.engine.assertions.tautologies import always_true
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.dead_paths import why_never
 from mcp_workbench.engine.expressions.paths import NoMatchError, parse_path
@@ -62,7 +63,11 @@ def _outcomes(
         judged = [(result, None) for result, verdict in judged if verdict is None]
     outcomes = [_Outcome(_worded(check, result, verdict, answer, scope), bool(verdict)) for result, verdict in judged]
     if all(outcome.result.passed for outcome in outcomes):
-        warnings += (doubt for evaluation in evaluations for doubt in evaluation.doubts())
+        doubts = {evaluation.name: evaluation.doubts() for evaluation in evaluations}
+        warnings += (doubt for found in doubts.values() for doubt in found)
+        idle = {name for name, found in doubts.items() if found} | {name for name, _, _ in always_true(check)}
+        for outcome in outcomes if idle else ():
+            outcome.result.could_fail = not check.negated and outcome.result.operator not in idle
     return outcomes
 
 

@@ -4,13 +4,14 @@ import contextlib
 import time
 from collections.abc import Iterator
 
-from mcp_workbench.client.call import Answerer, Call, Question, UnansweredError, sampling_answer
+from mcp_workbench.client.call import Answerer, Call, Question, TimedOutError, UnansweredError, sampling_answer
 from mcp_workbench.client.catalog import LISTS, known_tools, read_list, tools_have_expired
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.precheck import (
     PrecheckError,
     check_arguments,
     check_required,
+    format_warnings,
     is_read_only,
     output_fault,
     unknown_tool,
@@ -28,15 +29,18 @@ from mcp_workbench.collection.model import (
     ToolCall,
 )
 from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result, make_values, result_fault
 from mcp_workbench.engine.events import StepProgressed
+from mcp_workbench.engine.execution.paging import Pages, PagingError
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import TimeLimits
 from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.unhandled import sign_of_unhandled
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.validation import UnusableSchemaError
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError
@@ -93,13 +97,8 @@ class ServerCall:
                 method, params = "tools/call", {"name": self._target, "arguments": result.request.args}
             else:
                 method, params = await self._prepare_other(connection, call.timeout)
-            answer = await self._exchange(connection, method, params, call)
-            if self._step.fault and result.timing.attempts == 1:
-                self.lost_outputs.append(answer.values["output"])
-                await self._inject_fault(connection)
-            self.finding = self._inspect(method, answer, call)
-            if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
-                self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
+            ask = self._ask_for_pages if self._step.paginate else self._ask
+            answer = await ask(connection, method, params, call)
             if answer.is_error:
                 self.raised = tap.raised_since(stderr_start)
             return answer
@@ -116,6 +115,45 @@ class ServerCall:
                 message = f"{flood}, and checks on 'logs' or 'progress' do not see them"
                 self._warn(WarningCode.FLOODED, message, "Have the server send fewer, or raise its 'log_level'.")
             self.warnings += state.pool.take_warnings(self._key)
+
+    async def _ask(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
+        result = self._result
+        answer = await self._exchange(connection, method, params, call)
+        if self._step.fault and result.timing.attempts == 1:
+            self.lost_outputs.append(answer.values["output"])
+            await self._inject_fault(connection)
+        self.finding = self._inspect(method, answer, call)
+        if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
+            self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
+        if answer.is_error and self._step.expects_error and (sign := sign_of_unhandled(answer.values)):
+            hint = "Have the server refuse this call with a message that says why."
+            self._warn(WarningCode.WRONG_ERROR, f"the error looks like an unhandled exception: {sign}", hint)
+        return answer
+
+    async def _ask_for_pages(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
+        """A page that is an error, or is malformed, is the answer."""
+        paging, arguments, started = self._step.paginate, params["arguments"], time.perf_counter()
+        assert paging is not None
+        pages = Pages(paging, arguments, connection.settings.max_message_bytes)
+        while True:
+            page = await self._ask(connection, method, params, call)
+            if page.is_error or self.finding:
+                self.finding = self.finding and f"on page {pages.count + 1}, {self.finding}"
+                return page
+            try:
+                cursor = pages.add(page)
+            except PagingError as error:
+                self.finding, self._result.hint = error.message, error.hint
+                return page
+            if cursor is None:
+                self.warnings += pages.warnings
+                answer = pages.gathered(page)
+                self._result.timing.duration_ms = answer.values["duration_ms"]
+                return answer
+            if time.perf_counter() - started > call.deadline:
+                message = f"the pages did not end within the deadline of {format_duration(call.deadline)}"
+                raise TimedOutError(message, was_busy=True)
+            params = params | {"arguments": arguments | {paging.arg: cursor}}
 
     def _warn(self, code: WarningCode, message: str, hint: str) -> None:
         self.warnings.append(Problem.warning(code, message, hint))
@@ -236,6 +274,9 @@ class ServerCall:
                 with contextlib.suppress(RpcError, NoAnswerError):
                     if latest := (await known_tools(connection, timeout, refresh=True)).get(self._target):
                         return output_fault(latest, result, self._state.validators)
+            if not fault:
+                structured = result["structuredContent"]
+                self.warnings += format_warnings(self._tool, "outputSchema", structured, self._state.validators)
             return fault
         except UnusableSchemaError as error:
             message = f"the result was not checked, because the outputSchema is unusable: {error.message}"

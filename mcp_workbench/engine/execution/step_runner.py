@@ -104,7 +104,7 @@ class StepRunner:
             result.exit_code = ExitCode.INTERRUPTED
         finally:
             state.interruptible.discard(task)
-        if warnings := [*(self._call.warnings if self._call else ()), *self._doubts]:
+        if warnings := [*(self._call.warnings if self._call else ()), *self._new_doubts()]:
             result.warnings = self._place.warnings_for(self._step, warnings)
             if state.options.policy.strict:
                 fail_for_warnings(result)
@@ -115,6 +115,13 @@ class StepRunner:
             state.note_earlier_outputs([*(self._call.lost_outputs if self._call else ()), *self._outputs], last)
         self._publish()
         return state.finish(result)
+
+    def _new_doubts(self) -> list[Problem]:
+        """Without those of a place that lint has already warned of."""
+        if not self._doubts:
+            return []
+        warned = {str(problem.position) for problem in self._state.result.problems if problem.position}
+        return [doubt for doubt in self._doubts if str(doubt.position) not in warned]
 
     async def _attempts_in_time(self) -> None:
         assert self._place.due is not None
@@ -260,8 +267,12 @@ class StepRunner:
             checks.append(self._state.snapshots.compare(step, self._snapshot_key, kept, self._state.masker, doubts))
         # What an error makes fail has the same cause.
         result.checks = [check for check in checks if check.passed] if unexpected_error else [*checks, *missed_captures]
-        failed = [check for check in result.checks if not check.passed]
         finding = self._call.finding if self._call else None
+        if finding and step.paginate:  # The checks met a page, and were written for the gathered items.
+            result.checks = ()
+        if finding or unexpected_error:
+            doubts.clear()
+        failed = [check for check in result.checks if not check.passed]
         if finding:
             result.conclude(Status.FAILED, Cause.BAD_ANSWER, finding, result.hint)
         elif unexpected_error:

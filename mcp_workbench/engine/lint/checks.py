@@ -8,6 +8,7 @@ from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.engine.assertions.operators import compile_pattern
 from mcp_workbench.engine.assertions.tautologies import always_true
+from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.schema.idle_keywords import unenforced_keywords
 from mcp_workbench.schema.validation import misspelt_keywords, schema_problem
 from mcp_workbench.yamlio.source import Origin
@@ -18,6 +19,21 @@ def check_problems(step: Step) -> Iterator[Problem]:
         yield from _problems(check)
     for name, pattern in step.capture_patterns.items():
         yield from _pattern_problems(pattern, step.origin.child("capture", name, "regex"))
+    for key in ("items", "cursor", "more") if step.paginate else ():
+        if path := getattr(step.paginate, key):
+            yield from _page_path_problems(key, path, step.origin.child("paginate", key))
+
+
+def _page_path_problems(key: str, text: str, at: Origin) -> Iterator[Problem]:
+    try:
+        path = parse_path(text)
+    except WorkbenchError as error:
+        yield at.problem(error.message, error.hint)
+        return
+    if path.root == "steps":
+        yield at.problem(f"'{key}' is a path into each page, not into an earlier step", "Start it with $.")
+    elif path.gives_many and key != "items":
+        yield at.problem(f"'{key}' needs one value, but this path gives a list", "For the last item's, write [-1].")
 
 
 def _pattern_problems(pattern: str, at: Origin) -> Iterator[Problem]:
