@@ -29,9 +29,12 @@ from mcp_workbench.core.jsonvalue import (
 from mcp_workbench.schema.references import branch_type, branches, choices
 
 KINDS = ("tools", "parameters", "values", "prompts", "resources")
+DEPTHS = ("succeeded", "checked")
+"""How far beyond being used a tool was tested. A tool that was checked has also succeeded."""
 
 _MAX_DEPTH = 6
 _METHODS = {"tools/call": ("tool", "name"), "prompts/get": ("prompt", "name"), "resources/read": ("resource", "uri")}
+_SHARES = {None: "coverage is {}", "succeeded": "{} of the tools succeeded", "checked": "{} of the tools were checked"}
 _URI_VARIABLE = {"": "[^/?#]*", "+": ".*"}
 
 Place: TypeAlias = tuple[str | None, ...]
@@ -43,6 +46,7 @@ class Use(NamedTuple):
     """`tool`, `prompt` or `resource`."""
     name: str
     args: Json = None
+    depths: tuple[str, ...] = ()
 
 
 class Item(NamedTuple):
@@ -78,13 +82,30 @@ class ServerCoverage:
     version: str = ""
     uses: dict[Item, int] = field(default_factory=dict)
     """How many steps used each item, in the server's order."""
+    depths: dict[str, Counter[str]] = field(default_factory=dict)
+    """How many calls of each tool reached each of `DEPTHS`. Empty if nothing was run."""
 
     def tally(self, kind: str | None = None) -> Tally:
-        counts = [count for item, count in self.uses.items() if kind in (None, item.kind)]
+        """Of everything, of one of `KINDS`, or of the tools at one of `DEPTHS`."""
+        if kind in DEPTHS:
+            counts = [self.depths[kind][name] for name in self._tools()] if self.depths else []
+        else:
+            counts = [count for item, count in self.uses.items() if kind in (None, item.kind)]
         return Tally(sum(map(bool, counts)), len(counts))
 
     def unused(self, kind: str | None = None) -> list[Item]:
         return [item for item, count in self.uses.items() if not count and kind in (None, item.kind)]
+
+    def stopped_short_of(self, depth: str) -> list[str]:
+        """The tools that got as far as the stage before it, and no further."""
+        if not self.depths:
+            return []
+        used = [name for name in self._tools() if self.uses[Item("tool", name)]]
+        before = DEPTHS[: DEPTHS.index(depth)]
+        return [name for name in used if all(self.depths[met][name] for met in before) and not self.depths[depth][name]]
+
+    def _tools(self) -> list[str]:
+        return [item.name for item in self.uses if item.kind == "tools"]
 
 
 @dataclass
@@ -93,6 +114,8 @@ class Coverage:
     minimum: float | None = None
     gaps: list[str] = field(default_factory=list)
     """Why some of what there is to cover is not known."""
+    depth_minimums: dict[str, float] = field(default_factory=dict)
+    """By each of `DEPTHS` that has one, in percent of the tools."""
 
     def tally(self, kind: str | None = None) -> Tally:
         tallies = [server.tally(kind) for server in self.servers]
@@ -100,15 +123,19 @@ class Coverage:
 
     @property
     def shortfall(self) -> str | None:
-        """Why the minimum is not met. A share of an incomplete list proves nothing, so it does not meet it."""
-        tally = self.tally()
-        if not self.minimum:
-            return None
-        if self.gaps or not tally.total:
-            return f"coverage could not be measured: {next(iter(self.gaps), 'no server listed anything')}"
-        if round(tally.used * 100 / tally.total, 9) < self.minimum:
-            return f"coverage is {tally.percent:g}%, below the minimum of {self.minimum:g}%"
-        return None
+        """Why a minimum is not met. A share of an incomplete list proves nothing, so it does not meet it."""
+        reasons = []
+        for depth, minimum in ((None, self.minimum), *self.depth_minimums.items()):
+            if not minimum:
+                continue
+            tally = self.tally(depth)
+            if self.gaps or not tally.total:
+                nothing = f"no server listed {'a tool' if depth else 'anything'}"
+                return f"coverage could not be measured: {next(iter(self.gaps), nothing)}"
+            if round(tally.used * 100 / tally.total, 9) < minimum:
+                share = _SHARES[depth].format(f"{tally.percent:g}%")
+                reasons.append(f"{share}, below the minimum of {minimum:g}%")
+        return "; ".join(reasons) or None
 
 
 def uses_in_collection(collection: Collection, key: str | None = None) -> Iterator[Use]:

@@ -87,7 +87,9 @@ class Asking:
 class CoverageOptions:
     measure: bool = False
     minimum: float | None = None
-    """In percent."""
+    """In percent, as are the others."""
+    min_succeeded: float | None = None
+    min_checked: float | None = None
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ class Suite:
         if self._stopped and not any(run.interrupted for run in self.report.runs):
             self.report.runs[-1].interrupted = True
         if options.coverage.measure:
-            self.report.coverage = measure(self.report.runs, options.coverage.minimum, self._masker)
+            self.report.coverage = measure(self.report.runs, options.coverage, self._masker)
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report

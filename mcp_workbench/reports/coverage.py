@@ -1,12 +1,16 @@
 """Coverage as lines of text and as JSON. The other reports build on these."""
 
+from collections import Counter
+
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.jsonvalue import JsonObject, parse_json, to_json
 from mcp_workbench.core.text import listing, one_line
-from mcp_workbench.engine.coverage import KINDS, Coverage, Item, ServerCoverage, Tally
+from mcp_workbench.engine.coverage import DEPTHS, KINDS, Coverage, Item, ServerCoverage, Tally
 
-LABELS = {**{kind: kind for kind in KINDS}, "values": "enum values"}
+LABELS = {kind: kind for kind in (KINDS[0], *DEPTHS, *KINDS[1:])} | {"values": "enum values"}
+"""Of every tally, in the order in which reports show them."""
 
+_STOPPED_SHORT = {"succeeded": "Used, but never succeeded", "checked": "Succeeded, but never checked"}
 _BAR = 20
 _MAX_LINES = 15
 
@@ -38,6 +42,12 @@ def unused_groups(server: ServerCoverage) -> list[tuple[str, list[str]]]:
     return groups
 
 
+def shallow_groups(server: ServerCoverage) -> list[tuple[str, list[str]]]:
+    """The tools that were used and not fully tested, under a title each."""
+    groups = ((title, server.stopped_short_of(depth)) for depth, title in _STOPPED_SHORT.items())
+    return [(title, [one_line(name) for name in names]) for title, names in groups if names]
+
+
 def _holders(item: Item) -> list[Item]:
     path = item.parameter or ""
     outer = [path[:index] for index, letter in enumerate(path) if letter in ".[" and index]
@@ -49,12 +59,14 @@ def coverage_lines(coverage: Coverage, *, everything: bool = False) -> list[Line
     for server in coverage.servers:
         title = Styled(f"Coverage of {server_title(server)}", "bold")
         lines += [[title, Styled(f"  {tally_text(server.tally())}")], *_bars(server)]
-        groups = unused_groups(server)
+        groups, shallow = unused_groups(server), shallow_groups(server)
+        for label, names in shallow:
+            lines.append([Styled(f"  {label}: ", "yellow"), Styled(listing(names, len(names) if everything else 12))])
         shown = groups if everything else groups[:_MAX_LINES]
         lines += [[Styled("  Never used:", "yellow")]] * bool(groups)
         for label, names in shown:
             lines.append([Styled(f"    {label}: ", "dim"), Styled(listing(names, len(names) if everything else 12))])
-        if not everything and (len(groups) > len(shown) or any(len(names) > 12 for _, names in shown)):
+        if not everything and (len(groups) > len(shown) or any(len(names) > 12 for _, names in shown + shallow)):
             lines.append([Styled("    -v lists them all.", "dim")])
         lines.append([])
     if len(coverage.servers) > 1:
@@ -64,7 +76,9 @@ def coverage_lines(coverage: Coverage, *, everything: bool = False) -> list[Line
 
 
 def _bars(server: ServerCoverage) -> list[Line]:
-    tallies = {LABELS[kind]: tally for kind in KINDS if (tally := server.tally(kind)).total}
+    tallies = {
+        "  " * (kind in DEPTHS) + label: tally for kind, label in LABELS.items() if (tally := server.tally(kind)).total
+    }
     digits = len(str(max((tally.total for tally in tallies.values()), default=0)))
     lines = []
     for label, (used, total) in tallies.items():
@@ -77,18 +91,25 @@ def _bars(server: ServerCoverage) -> list[Line]:
 def _tallies_json(measured: Coverage | ServerCoverage) -> JsonObject:
     whole = measured.tally()
     kinds = {kind: measured.tally(kind)._asdict() for kind in KINDS}
-    return {"percent": whole.percent, **whole._asdict(), "totals": kinds}
+    depths = {
+        depth: {"percent": tally.percent, "tools": tally.used, "total": tally.total}
+        for depth in DEPTHS
+        if (tally := measured.tally(depth)).total
+    }
+    return {"percent": whole.percent, **whole._asdict(), "totals": kinds, **depths}
 
 
 def coverage_json(coverage: Coverage) -> JsonObject:
-    def item_json(item: Item, uses: int) -> JsonObject:
+    def item_json(item: Item, server: ServerCoverage) -> JsonObject:
         parameter = {} if item.parameter is None else {"parameter": item.parameter}
         value = {} if item.value is None else {"value": parse_json(item.value)}
-        return {"type": item.type, "name": item.name, **parameter, **value, "uses": uses}
+        depths = {depth: calls[item.name] for depth, calls in server.depths.items() if item.kind == "tools"}
+        return {"type": item.type, "name": item.name, **parameter, **value, "uses": server.uses[item], **depths}
 
     return {
         **_tallies_json(coverage),
         "minimum": coverage.minimum,
+        **{f"min_{depth}": minimum for depth, minimum in coverage.depth_minimums.items()},
         "passed": coverage.shortfall is None,
         "message": coverage.shortfall,
         "gaps": coverage.gaps,
@@ -97,7 +118,7 @@ def coverage_json(coverage: Coverage) -> JsonObject:
                 "name": server.name,
                 "version": server.version,
                 **_tallies_json(server),
-                "items": [item_json(item, uses) for item, uses in server.uses.items()],
+                "items": [item_json(item, server) for item in server.uses],
             }
             for server in coverage.servers
         ],
@@ -109,8 +130,14 @@ def coverage_from_json(stored: JsonObject) -> Coverage:
         value = to_json(entry["value"]) if "value" in entry else None
         return Item(entry["type"], entry["name"], entry.get("parameter"), value)
 
-    servers = [
-        ServerCoverage(server["name"], server["version"], {item(entry): entry["uses"] for entry in server["items"]})
-        for server in stored["servers"]
-    ]
-    return Coverage(servers, stored["minimum"], stored["gaps"])
+    def server(held: JsonObject) -> ServerCoverage:
+        entries = held["items"]
+        depths = {
+            depth: Counter({entry["name"]: entry[depth] for entry in entries if entry.get(depth)})
+            for depth in DEPTHS
+            if depth in held
+        }
+        return ServerCoverage(held["name"], held["version"], {item(entry): entry["uses"] for entry in entries}, depths)
+
+    gates = {depth: stored[f"min_{depth}"] for depth in DEPTHS if f"min_{depth}" in stored}
+    return Coverage([server(held) for held in stored["servers"]], stored["minimum"], stored["gaps"], gates)

@@ -10,10 +10,10 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
 from mcp_workbench.core.text import clip, one_line, plural
-from mcp_workbench.engine.coverage import KINDS, Coverage
+from mcp_workbench.engine.coverage import DEPTHS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
-from mcp_workbench.reports.coverage import LABELS, server_title, tally_text, unused_groups
+from mcp_workbench.reports.coverage import LABELS, server_title, shallow_groups, tally_text, unused_groups
 
 _MAX_VALUE = 20_000
 _MAX_NOTICES = 50
@@ -99,14 +99,16 @@ def _add_coverage(main: Element, coverage: Coverage) -> None:
         add(summary, "b", "grow", server_title(server))
         add(summary, "span", "dim", tally_text(server.tally()))
         body = add(card, "div", "body coverage")
-        for kind in KINDS:
+        for kind, label in LABELS.items():
             if (tally := server.tally(kind)).total:
-                add(body, "span", text=LABELS[kind])
+                add(body, "span", text=f"tools {label}" if kind in DEPTHS else label)
                 add(add(body, "span", "track"), "i", style=f"width:{tally.percent}%;min-width:0")
                 add(body, "span", "time", f"{tally.used:,} of {tally.total:,}")
-        for index, (label, names) in enumerate(unused_groups(server)):
-            if not index:
-                add(body, "h3", text="Never used")
+        headed = [(title, "tools", names) for title, names in shallow_groups(server)]
+        headed += [("" if index else "Never used", *group) for index, group in enumerate(unused_groups(server))]
+        for title, label, names in headed:
+            if title:
+                add(body, "h3", text=title)
             add(body, "span", "dim", label)
             chips = add(body, "span", "chips")
             for name in names:

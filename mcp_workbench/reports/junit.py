@@ -6,7 +6,7 @@ from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import plain_text
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.text import one_line, safe
-from mcp_workbench.engine.coverage import KINDS, Coverage
+from mcp_workbench.engine.coverage import DEPTHS, KINDS, Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, TestResult
 from mcp_workbench.reports.cases import case_failure_lines, outside_name
 from mcp_workbench.reports.coverage import coverage_lines
@@ -73,7 +73,7 @@ def _add_suite(root: Element, run: RunResult, title: str, more_warnings: list[Pr
 def _add_coverage(root: Element, coverage: Coverage) -> None:
     suite = SubElement(root, "testsuite", name="Coverage", time="0")
     properties = SubElement(suite, "properties")
-    for kind in (None, *KINDS):
+    for kind in (None, *KINDS, *DEPTHS):
         if (tally := coverage.tally(kind)).total:
             SubElement(properties, "property", name=f"coverage.{kind or 'total'}", value=f"{tally.percent:g}")
     case = SubElement(suite, "testcase", name="coverage", classname="Coverage", time="0")

@@ -1,10 +1,11 @@
 import asyncio
 import json
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import collection, contracts, run_options, scripted, workbench, write
+from support import SERVERS, collection, contracts, run_options, scripted, workbench, write
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.loader import load
@@ -159,3 +160,44 @@ def test_every_top_level_parameter_of_real_servers_can_be_covered():
         uses = [Use("tool", tool["name"], dict.fromkeys(tool["inputSchema"].get("properties", ()))) for tool in tools]
         server = coverage_of(Catalog.from_json(contract), uses)
         assert server.tally("parameters").used == sum(len(use.args) for use in uses)
+
+
+PAGED = {"command": sys.executable, "args": ["-S", str(SERVERS / "paged.py")]}
+FAILING = "args: {cursor: '3', bug: planned}"
+
+
+@pytest.mark.parametrize(
+    ("steps", "succeeded", "checked"),
+    [
+        (f"{{tool: list, {FAILING}, ignore_errors: true}}", 0, 0),
+        (f"{{tool: list, {FAILING}, expect: {{is_error: true, contains: page}}}}", 0, 0),
+        ("{tool: list, args: {cursor: '3', bug: schema}, expect: {path: $.more, equals: true}}", 0, 0),
+        ("{tool: list, capture: {n: $.next}, expect: [{is_error: false}, {max_duration: 1m}]}", 1, 0),
+        ("{tool: list, expect: [{path: $.items.pw, exists: false}, {contains: ''}]}", 1, 0),
+        ("{tool: list, expect: {path: $.next, equals: wrong}, ignore_errors: true}", 1, 0),
+        ("{tool: list, snapshot: true}", 1, 0),
+        ("{tool: list, expect: {path: $.next, equals: '3'}}", 1, 1),
+        ("{tool: list, expect: {rule: output.more}}", 1, 1),
+        ("{id: a, tool: list}, {from: a, expect: {path: $.items, length: 3}}", 1, 1),
+        ("{id: a, tool: list}, {tool: b, expect: {path: steps.a.output.items, length: 3}}", 2, 1),
+    ],
+)
+def test_a_used_tool_may_neither_succeed_nor_be_checked(steps, succeeded, checked):
+    coverage = suite(collection(f"steps: [{steps}]", PAGED)).coverage
+    assert coverage.tally("succeeded") == (succeeded, 4)
+    assert coverage.tally("checked") == (checked, 4)
+
+
+def test_succeeded_and_checked_each_have_a_gate():
+    steps = f"{{tool: list, expect: {{contains: items}}}}, {{tool: b}}, {{tool: c, {FAILING}, allow_error: tool}}"
+    path = collection(f"steps: [{steps}]", PAGED)
+    assert workbench("run", path, "--min-succeeded", "50", "--min-checked", "25").returncode == 0
+    result = workbench("run", path, "--min-succeeded", "51", "--min-checked", "26", "-R", "out")
+    assert result.returncode == 1
+    assert "50% of the tools succeeded, below the minimum of 51%; 25% of the tools were checked" in result.stdout
+    assert "Used, but never succeeded: c\n" in result.stdout
+    assert "Succeeded, but never checked: b\n" in result.stdout
+    assert "Succeeded, but never checked" in Path("out/report.html").read_text()
+    document = json.loads(next(Path("out").glob("*.json")).read_text())
+    assert document["coverage"]["checked"] == {"percent": 25, "tools": 1, "total": 4}
+    assert report_from_json(document).shortfall == document["coverage"]["message"]

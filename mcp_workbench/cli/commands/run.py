@@ -28,6 +28,11 @@ def _percent(text: str) -> float:
     return float(text.removesuffix("%"))
 
 
+def _coverage_options(flags: dict[str, Any]) -> CoverageOptions:
+    minimums = [flags[name] for name in ("min_coverage", "min_succeeded", "min_checked")]
+    return CoverageOptions(flags["coverage"] or any(minimum is not None for minimum in minimums), *minimums)
+
+
 @click.command("run", cls=ReportingCommand)
 @options.paths_argument
 @options.headless_option
@@ -49,6 +54,10 @@ def _percent(text: str) -> float:
 @click.option("--strict", is_flag=True, help="Fail on warnings, such as a check that cannot fail.")
 @click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
 @click.option("--min-coverage", type=_percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage.")
+@click.option("--min-succeeded", type=_percent, metavar="PERCENT", help="Fail if fewer of the tools ever succeeded.")
+@click.option(
+    "--min-checked", type=_percent, metavar="PERCENT", help="Fail if fewer of the tools had a success checked."
+)
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")
 @click.option("-u", "--update-snapshots", is_flag=True, help="Write the baselines instead of comparing with them.")
@@ -116,7 +125,7 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
             shared.run_options(),
             selection=options.selection(flags),
             snapshots=SnapshotOptions(flags["snapshot_all"], flags["update_snapshots"], prune=flags["prune_snapshots"]),
-            coverage=CoverageOptions(flags["coverage"] or flags["min_coverage"] is not None, flags["min_coverage"]),
+            coverage=_coverage_options(flags),
             suite=SuiteOptions(**{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")}),
         )
         .with_servers(replacement=shared.replacement_server(flags["server"]))
