@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+from typing import Any, ClassVar, Literal, TypeAlias, TypedDict, Unpack
 
 from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.core.drawing.problems import problem_lines
@@ -17,7 +17,15 @@ from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import parse_json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine import results
-from mcp_workbench.engine.options import Inputs, Policy, RunOptions, ServerOptions, SnapshotOptions, SuiteOptions
+from mcp_workbench.engine.options import (
+    Inputs,
+    Policy,
+    RunOptions,
+    ServerOptions,
+    SnapshotOptions,
+    SuiteOptions,
+    TestOptions,
+)
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
@@ -38,10 +46,16 @@ class Options(TypedDict, total=False):
     data: PathName | None
     tags: Sequence[str]
     skip_tags: Sequence[str]
+    patterns: Sequence[str]
+    """As for `-k`."""
     protocol: str | None
     timeout: float | None
     """In seconds."""
     jobs: int
+    repeat: int
+    retries: int
+    shuffle: int | None
+    """The seed."""
     fail_fast: bool
     safe: bool
     strict: bool
@@ -64,6 +78,22 @@ class StepReport:
 
 
 @dataclass(frozen=True)
+class TestReport:
+    __test__: ClassVar[bool] = False  # Not one of pytest's.
+
+    name: str
+    file: str
+    line: int | None
+    status: Status
+    message: str | None
+    flaky: bool
+    """It failed, and passed on a retry."""
+    failed_as_expected: bool
+    duration_ms: float
+    steps: Sequence[StepReport] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Report:
     """True when the run passed. Secrets are masked throughout."""
 
@@ -74,6 +104,7 @@ class Report:
     """What `workbench run --headless` prints."""
     json: Mapping[str, Any] = field(repr=False)
     """What `workbench run -o json` prints."""
+    tests: Sequence[TestReport] = field(default=(), repr=False)
 
     @property
     def passed(self) -> bool:
@@ -98,12 +129,12 @@ def run(path: PathName, *more_paths: PathName, **options: Unpack[Options]) -> Re
 
 
 async def run_async(path: PathName, *more_paths: PathName, **options: Unpack[Options]) -> Report:
-    """`run`, for asyncio. Cancelling it still runs the `always` steps and stops the servers."""
+    """`run`, for asyncio. Cancelling it still runs the tear-down and stops the servers."""
     masker, text, started = Masker(), io.StringIO(), time.perf_counter()
     terminal = Terminal(text)
     console = ConsoleReporter(terminal, terminal, masker, Verbosity())
     try:
-        suite = Suite([Path(name) for name in (path, *more_paths)], _run_options(options), console, masker)
+        suite = Suite([Path(name) for name in (path, *more_paths)], run_options(options), console, masker)
     except WorkbenchError as error:
         refused = results.RunResult("mcp_workbench.run", "options", problems=list(error.problems))
         refused.mask(masker)
@@ -119,10 +150,11 @@ async def run_async(path: PathName, *more_paths: PathName, **options: Unpack[Opt
             raise
     console.summarise(report, time.perf_counter() - started)
     steps = tuple(map(_step_report, report.steps))
-    return Report(report.status.value, int(report.exit_code), steps, text.getvalue(), report_json(report))
+    tests = tuple(map(_test_report, report.tests))
+    return Report(report.status.value, int(report.exit_code), steps, text.getvalue(), report_json(report), tests)
 
 
-def _run_options(options: Options) -> RunOptions:
+def run_options(options: Options) -> RunOptions:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unknown option '{min(unknown)}'; the options are {', '.join(Options.__annotations__)}")
     protocol, timeout, jobs = options.get("protocol"), options.get("timeout"), options.get("jobs", 1)
@@ -130,6 +162,9 @@ def _run_options(options: Options) -> RunOptions:
         raise ValueError(f"protocol must be one of {', '.join(PROTOCOLS)}")
     if jobs < 1 or (timeout is not None and timeout <= 0):
         raise ValueError("jobs and timeout must be more than zero")
+    tests = TestOptions(options.get("retries", 0), options.get("shuffle"), options.get("repeat", 1))
+    if tests.repeat < 1 or tests.retries < 0:
+        raise ValueError("repeat must be more than zero, and retries cannot be less")
     server, env_file, data = options.get("server"), options.get("env_file"), options.get("data")
     return RunOptions(
         Inputs(
@@ -142,7 +177,11 @@ def _run_options(options: Options) -> RunOptions:
             {"connect_timeout": f"{timeout:f}s"} if timeout else {},
             protocol,
         ),
-        Selection(_names(options.get("tags", ())), _names(options.get("skip_tags", ()))),
+        Selection(
+            _names(options.get("tags", ())),
+            _names(options.get("skip_tags", ())),
+            sorted(_names(options.get("patterns", ()))),
+        ),
         Policy(
             timeout,
             fail_fast=options.get("fail_fast", False),
@@ -150,6 +189,7 @@ def _run_options(options: Options) -> RunOptions:
             strict=options.get("strict", False),
         ),
         SnapshotOptions(update=options.get("update_snapshots", False)),
+        tests=tests,
         suite=SuiteOptions(data=Path(data) if data else None, jobs=jobs),
     )
 
@@ -157,6 +197,20 @@ def _run_options(options: Options) -> RunOptions:
 def _names(names: Sequence[str]) -> frozenset[str]:
     """A type checker takes a lone text for a sequence of letters."""
     return frozenset([names] if isinstance(names, str) else names)
+
+
+def _test_report(test: results.TestResult) -> TestReport:
+    return TestReport(
+        name=test.name,
+        file=test.file,
+        line=test.line,
+        status=test.status.value,
+        message=test.message,
+        flaky=test.flaky,
+        failed_as_expected=test.failed_as_expected,
+        duration_ms=test.duration_ms,
+        steps=tuple(map(_step_report, test.steps)),
+    )
 
 
 def _step_report(step: results.StepResult) -> StepReport:

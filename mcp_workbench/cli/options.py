@@ -167,9 +167,14 @@ server_or_contract_option = click.option(
     help="Replace the default server, with another or with a lock or contract file.",
 )
 selection_options = _all(
-    repeatable("--tags", metavar="A,B", help="Run only steps with one of these tags."),
-    repeatable("--skip-tags", metavar="A,B", help="Leave out steps with one of these tags."),
-    repeatable("-k", "patterns", metavar="PATTERN", help="Run only steps whose id, name or tool contains this."),
+    repeatable("--tags", metavar="A,B", help="Run only tests, or steps, with one of these tags."),
+    repeatable("--skip-tags", metavar="A,B", help="Leave out tests, or steps, with one of these tags."),
+    repeatable(
+        "-k",
+        "patterns",
+        metavar="PATTERN",
+        help="Run only tests whose name, or steps whose id, name or tool, contains this.",
+    ),
 )
 safe_option = click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
 allow_remote_option = click.option("--allow-remote", is_flag=True, help="Allow a host that is not loopback.")

@@ -2,8 +2,9 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from mcp_workbench.collection.model import FIXTURES, Collection, Step, Test
 from mcp_workbench.collection.templates import has_template
@@ -12,10 +13,12 @@ from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.expressions.scope import Scope
-from mcp_workbench.engine.options import Inputs, RunOptions
+from mcp_workbench.engine.options import Inputs, RunOptions, TestOptions
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 
 FIXTURES_ALONE = "set-up and tear-down"
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -95,13 +98,17 @@ def chosen_cases(collection: Collection, options: RunOptions) -> list[Case]:
     ]
     if not cases and collection.tests and any(address[0] in FIXTURES for address in selection.addresses or ()):
         return [Case(Test(FIXTURES_ALONE, [], origin=collection.origin), (), FIXTURES_ALONE)]
-    if options.tests.shuffle is not None:
-        import random
+    return shuffled(cases, options.tests, lambda case: f"{collection.name}/{case.name}")
 
-        # By the file's name alone, so that the seed gives the same order in any folder and any selection.
-        seed = f"{options.tests.shuffle}/{options.tests.repetition}/{collection.name}/"
-        cases.sort(key=lambda case: random.Random(seed + case.name).random())
-    return cases
+
+def shuffled(items: list[Item], options: TestOptions, name: Callable[[Item], str]) -> list[Item]:
+    """By names alone, so that a seed gives the same order on any machine, and to any selection of the items."""
+    if options.shuffle is None:
+        return items
+    import hashlib
+
+    seed = f"{options.shuffle}/{options.repetition}/"
+    return sorted(items, key=lambda item: hashlib.sha256((seed + name(item)).encode(errors="replace")).digest())
 
 
 def chosen_steps(collection: Collection, options: RunOptions) -> set[Step] | None:

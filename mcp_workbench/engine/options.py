@@ -48,6 +48,8 @@ class ServerOptions:
     """Open connections to use, by server key. The run leaves them open."""
     shared: SharedConnections | None = None
     """Where to borrow connections that outlast the run, instead of making its own."""
+    hears_shared: bool = False
+    """A shared server's stderr, frames and warnings count as this run's. Not for runs of different callers."""
     admit: Callable[[ServerSettings, Scope], None] | None = None
     """Sees each server's final settings before it is started or reached, and raises to refuse it."""
 
@@ -108,6 +110,8 @@ class TestOptions:
     """Which of those this is."""
     last_failed: bool = False
     """A `Suite` runs only what failed when it last ran."""
+    remember_failures: bool = False
+    """A `Suite` stores what fails, for a later `last_failed`."""
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,20 @@ import contextlib
 import time
 from collections import deque
 from dataclasses import replace
-from typing import Protocol
+from typing import Protocol, Self
 
 from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.model import Collection, ToolCall
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.assertions.snapshots import Snapshots
+from mcp_workbench.engine.cases import Case, chosen_cases, chosen_steps
 from mcp_workbench.engine.events import RunEvent, StepFinished, StepRetrying, masking
-from mcp_workbench.engine.execution.flow import Flow
+from mcp_workbench.engine.execution.file_flow import FileFlow
 from mcp_workbench.engine.execution.pool import ServerPool, _Slot, certain_servers
 from mcp_workbench.engine.execution.secret_learning import LeftOutSteps
-from mcp_workbench.engine.execution.state import Place, RunState
-from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.execution.state import RunState
+from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.options import RunOptions, SnapshotOptions
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult
 from mcp_workbench.engine.servers import effective_servers
@@ -39,6 +40,11 @@ class _LastingPool(ServerPool):
     observer: Observer
     lists_tools = False
     timeout = 0.0
+
+    def fresh(self) -> Self:
+        pool = super().fresh()
+        pool.observer, pool.lists_tools, pool.timeout = self.observer, self.lists_tools, self.timeout
+        return pool
 
     def forget_failures(self) -> None:
         for slot in self._slots.values():
@@ -66,6 +72,9 @@ class Player:
         self._opening = opening_scope(collection, options.inputs, masker, self._temporary)
         self._earlier_maskers: deque[Masker] = deque(maxlen=_PLAYS_WITH_SECRETS_KEPT)
         self._plays = 0
+        self._set_up: FileFlow | None = None
+        """The play whose `before_all` passed. It holds for all that follow, and is torn down on closing."""
+        self._cases: tuple[RunOptions, list[Case]] | None = None
         result = RunResult(collection.name, collection.file)
         answers = collection.answer_kinds()
         emit = masking(self._on_event, lambda: self._state.masker)
@@ -74,7 +83,7 @@ class Player:
         )
         pool.observer, pool.timeout = observer, options.policy.timeout or collection.defaults.timeout
         pool.lists_tools = any(isinstance(step.action, ToolCall) for _, step in collection.walk())
-        chosen = options.selection.subset(collection)
+        chosen = chosen_steps(collection, options)
         snapshots = Snapshots(
             collection, replace(options, snapshots=SnapshotOptions()), lambda: bool(self._state.secret_sources)
         )
@@ -94,14 +103,24 @@ class Player:
             await self._pool.connection(key, self._opening)
 
     async def play(self, row: RunOptions) -> list[StepResult]:
-        """Run the steps once, with fresh variables. A server that was unreachable is tried again."""
+        """Run the steps or the tests once, with fresh variables. A server that was unreachable is tried again."""
         state, collection = self._state, self._collection
         self._start_over(row)
         scope = self._opening.sibling(self._opening.folder)
         scope.start(collection, row.inputs.environment, row.inputs.variables)
+        if self._cases is None or self._cases[0] is not row:
+            self._cases = row, chosen_cases(collection, row)
+        flow = FileFlow(collection, self._cases[1], state, scope)
+        if self._set_up:
+            flow.carry_on_from(self._set_up)
         for name in state.secret_names:
-            state.masker.add(scope.variables.get(name))
-        await Flow(state).run_steps(collection.steps, Place(collection, scope, scope, ("steps",)))
+            state.masker.add(None if isinstance(value := scope.variables.get(name), Absent) else value)
+        if not self._set_up:
+            await flow.set_up()
+            self._set_up = None if flow.is_blocked else flow
+        await flow.run_body()
+        if flow.is_blocked:
+            await flow.tear_down()
         state.name_a_failure()
         return state.result.steps
 
@@ -117,13 +136,17 @@ class Player:
 
     async def close(self) -> None:
         with self._temporary:
-            await self._pool.close()
+            try:
+                if self._set_up:
+                    await self._set_up.tear_down()
+            finally:
+                await self._pool.close()
 
     def _start_over(self, row: RunOptions) -> None:
         state = self._state
         self._plays += 1
         self._pool.forget_failures()
-        state.result.steps = []
+        state.result.steps, state.result.tests = [], []
         state.secret_sources, state.left_out = set(self._secret_sources), LeftOutSteps()
         state.snapshots.start_over(row.snapshots.row_label)
         if self._plays % _PLAYS_PER_VALIDATOR == 0:

@@ -356,6 +356,10 @@ class Report:
     coverage: "Coverage | None" = None
     seed: int | None = None
     """That of `--shuffle`."""
+    tests_left_out: int = 0
+    """Those of the files that did not run at all."""
+    notes: list[str] = field(default_factory=list)
+    """How the command was understood, where that may surprise."""
 
     @property
     def shortfall(self) -> str | None:

@@ -13,7 +13,7 @@ from mcp_workbench.core.secrets import Masker, is_credential_name, secrets_in_te
 from mcp_workbench.core.text import listing, nearest
 from mcp_workbench.engine.data.files import read_data
 from mcp_workbench.engine.data.tables import folded
-from mcp_workbench.engine.expressions.uses import all_uses, template_uses
+from mcp_workbench.engine.expressions.uses import all_uses, template_uses, uses_of_tests
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.variables import secret_names
 from mcp_workbench.yamlio.source import Origin
@@ -156,6 +156,8 @@ def _variables(collection: Collection, options: RunOptions) -> set[str]:
     written = [collection.vars, *collection.environments.values()]
     names = {name for variables in written for name in variables} | {param.name for param in collection.params}
     names |= _named_in([written, _server_settings(collection, options)])
+    names |= {use.name for use in uses_of_tests(collection) if use.kind == "variable"}
+    names |= {name for test in collection.tests for name in test.vars}
     for address, step in collection.walk():
         for use in () if "include" in address else all_uses(step):
             # A column that happens to be headed "Result" must not hide the answer's `result` from a rule.
@@ -173,6 +175,7 @@ def _feeding(names: Iterable[str], collection: Collection) -> set[str]:
     """The names, and the variables that their values are made from."""
     includes = (step.action.variables for _, step in collection.walk() if isinstance(step.action, Include))
     definitions = [collection.vars, *collection.environments.values(), *includes]
+    definitions += [test.vars for test in collection.tests]
     found = set(names)
     while more := _named_in([variables.get(name) for variables in definitions for name in found]) - found:
         found |= more

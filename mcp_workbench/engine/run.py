@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from mcp_workbench.collection.allowed_warnings import without_allowed
@@ -13,7 +14,7 @@ from mcp_workbench.core.secrets import Masker, masked_problem
 from mcp_workbench.core.text import listing, plural
 from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.assertions.snapshots import Snapshots
-from mcp_workbench.engine.cases import all_cases, chosen_cases, chosen_steps
+from mcp_workbench.engine.cases import Case, all_cases, chosen_cases, chosen_steps
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted, masking
 from mcp_workbench.engine.execution.file_flow import LAST, FileFlow
 from mcp_workbench.engine.execution.flow import Skip
@@ -93,7 +94,8 @@ class Run:
                 with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
                     state.pool.settle(key, scope)
 
-    async def execute(self) -> RunResult:
+    async def execute(self, asked: AsyncIterator[Case] | None = None) -> RunResult:
+        """`asked` gives the tests to run, out of `cases`, when the caller wants each."""
         state, result = self._state, self.result
         result.started_at, state.started = timestamp(), time.perf_counter()
         with self._temporary:
@@ -104,7 +106,7 @@ class Run:
             state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen, self.cases))
             try:
                 if self.scope and not has_errors(result.problems):
-                    await self._run_steps(self.scope)
+                    await self._run_steps(self.scope, asked)
             finally:
                 result.duration_ms = (time.perf_counter() - state.started) * 1000
                 await state.pool.close()
@@ -115,11 +117,11 @@ class Run:
         state.emit(RunFinished(result))
         return result
 
-    async def _run_steps(self, scope: Scope) -> None:
+    async def _run_steps(self, scope: Scope, asked: AsyncIterator[Case] | None) -> None:
         state = self._state
         flow = FileFlow(self.collection, self.cases, state, scope)
         flow.before_closing = self._last_look
-        await flow.run(self._slots)
+        await (flow.run(self._slots) if asked is None else flow.run_as_asked(asked))
         self.scope = flow.last_scope
         state.name_a_failure()
         unowned, self.result.pruned = state.snapshots.survey()

@@ -7,23 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from mcp_workbench.client.catalog import Catalog
+from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import Loaded, load
-from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.assertions.baseline_file import BaselineFile
-from mcp_workbench.engine.cases import chosen_steps
+from mcp_workbench.engine.cases import all_cases, chosen_steps, shuffled
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
 from mcp_workbench.engine.lint.given_values import unused_inputs
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.observers.coverage import measure
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.planning import dealing
+from mcp_workbench.engine.planning.last_failed import remember_failures
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
@@ -75,12 +78,15 @@ class Suite:
     """What one `workbench run` does: it plans a `Run` for each file, row and revision, and executes them."""
 
     def __init__(self, paths: Sequence[Path], options: RunOptions, listener: Listener, masker: Masker) -> None:
-        self.report = Report()
+        self.report = Report(seed=options.tests.shuffle)
         self._paths, self._options, self._masker = paths, options, masker
         self._listeners = [listener]
         self._running: set[Run] = set()
         self._catalogs: list[Catalog] = []
         self._baselines: list[BaselineFile] = []
+        self._slots = asyncio.Semaphore(options.suite.jobs)
+        """A run takes one, and its isolated tests any that are left."""
+        self._shared = SharedConnections(masker)
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
@@ -99,9 +105,7 @@ class Suite:
         options, where = self._options, listing(map(display_path, self._paths))
         files, warnings = read_suite(self._paths, options)
         if not files:
-            hint = (
-                "A collection is a .yaml or .yml file with 'steps'. 'workbench inspect TARGET' prints steps to paste."
-            )
+            hint = "A collection is a .yaml or .yml file with 'tests' or 'steps'. 'workbench new TARGET' writes one."
             return [self._refusal(where, [*warnings, Problem(f"no collections in {where}", hint)])]
         try:
             rows, about_data = rows_by_file(files, options, self._masker)
@@ -111,32 +115,47 @@ class Suite:
         warnings += unknown_tags([loaded.collection for loaded in files.values() if loaded.collection], options)
         if has_errors(warnings):
             return [self._refusal(where, warnings)]
-        # A file with nothing selected need not even have its variables.
-        selected = [file for file, loaded in files.items() if not self._is_left_out(loaded)]
-        planned = [run for file in self._share(selected) for run in self._plan_file(file, files[file], rows[file])]
+        shares = dealing.selected({file: dealing.Share(_readable(item), rows[file]) for file, item in files.items()})
         readable = {file: collection for file, loaded in files.items() if (collection := _readable(loaded))}
-        if readable and readable.keys().isdisjoint(selected):
+        is_empty = bool(readable) and readable.keys().isdisjoint(shares)
+        if shard := options.suite.shard:
+            unit = "test" if any(share.has_tests for share in shares.values()) else "file"
+            shares, dealt = dealing.of_shard(shares, *shard)
+            if not shares and not is_empty:
+                message = f"shard {shard[0]} of {shard[1]} gets none of {plural(dealt, unit)}"
+                return [self._refusal(where, [Problem.warning(WarningCode.EMPTY_SHARD, message, "Use fewer shards.")])]
+        try:
+            shares = self._failed_last(shares) if options.tests.last_failed else shares
+        except WorkbenchError as error:
+            return [self._refusal(where, error.problems)]
+        planned = self._plan_repeats(shares, files)
+        if is_empty:
             return [*planned, self._refusal(where, [nothing_selected(list(readable.values()))])]
-        if (shard := options.suite.shard) and not planned:
-            message = f"shard {shard[0]} of {shard[1]} gets none of {plural(len(selected), 'file')}"
-            return [self._refusal(where, [Problem.warning(WarningCode.EMPTY_SHARD, message, "Use fewer shards.")])]
+        self.report.tests_left_out = sum(
+            len(all_cases(collection, options.inputs)) for file, collection in readable.items() if file not in shares
+        )
         first = planned[0] if isinstance(planned[0], RunResult) else planned[0].result
         first.problems += [masked_problem(warning, self._masker) for warning in allowed_by_none(warnings, files)]
         return planned
 
-    def _is_left_out(self, loaded: Loaded) -> bool:
-        collection = _readable(loaded)
-        return bool(
-            collection and (collection.steps or collection.tests) and chosen_steps(collection, self._options) == set()
-        )
+    def _failed_last(self, shares: dealing.Shares) -> dealing.Shares:
+        if failed := dealing.failed_last(shares):
+            return failed
+        self.report.notes.append("Nothing here failed last time, so --last-failed ran everything.")
+        return shares
 
-    def _share(self, files: list[Path]) -> list[Path]:
-        """Dealt in the order of their names, so that machines agree however their shells sort arguments."""
-        if self._options.suite.shard is None:
-            return files
-        number, count = self._options.suite.shard
-        own = set(sorted(files, key=lambda file: Path(display_path(file)).parts)[number - 1 :: count])
-        return [file for file in files if file in own]
+    def _plan_repeats(self, shares: dealing.Shares, files: Mapping[Path, Loaded]) -> list[Run | RunResult]:
+        """A file that cannot run says so once."""
+        wanted, planned = self._options.tests, []
+        for repetition in range(1, wanted.repeat + 1):
+            for file in shuffled(list(shares), replace(wanted, repetition=repetition), lambda file: file.name):
+                rows, collection = shares[file].rows, shares[file].collection
+                if wanted.repeat > 1 and collection and not _cannot_start(collection, rows[0]):
+                    rows = [_as_variant(row, f"repeat {repetition}").with_tests(repetition=repetition) for row in rows]
+                elif repetition > 1:
+                    continue
+                planned += self._plan_file(file, files[file], rows)
+        return planned
 
     def _plan_file(self, path: Path, loaded: Loaded, rows: Sequence[RunOptions]) -> list[Run | RunResult]:
         collection = loaded.collection
@@ -153,10 +172,15 @@ class Suite:
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
             variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.
         self._baselines.append(baselines := BaselineFile(collection.path, len(variants)))
-        runs = [Run(collection, variant, self._emit, self._masker, baselines=baselines) for variant in variants]
+        variants = [self._with_isolation(collection, variant) for variant in variants]
+        runs = [Run(collection, variant, self._emit, self._masker, self._slots, baselines) for variant in variants]
         for run in runs:
             run.result.problems += loaded.problems
         return [*runs]
+
+    def _with_isolation(self, collection: Collection, options: RunOptions) -> RunOptions:
+        is_shared = collection.isolation is Isolation.SUITE and options.servers.shared is None
+        return options.with_servers(shared=self._shared, hears_shared=True) if is_shared else options
 
     def _refusal(self, file: str, problems: Sequence[Problem], name: str | None = None) -> RunResult:
         result = RunResult(name or file, file, problems=list(problems))
@@ -179,7 +203,8 @@ class Suite:
             for run in waiting:
                 if (self._stopped and self.report.runs) or (options.policy.fail_fast and self._has_failed):
                     break
-                result = await self._execute(run)
+                async with self._slots:
+                    result = await self._execute(run)
                 self._has_failed = self._has_failed or result.exit_code is not ExitCode.PASSED
                 known_secrets.append((result, len(self._masker)))
 
@@ -190,12 +215,15 @@ class Suite:
             for worker in workers:
                 worker.cancel()
             await asyncio.wait(workers)
+            await self._shared.close()
         self._save_baselines()
         for result, known in known_secrets:
             if known != len(self._masker):
                 result.mask(self._masker)
         if self._stopped and not any(run.interrupted for run in self.report.runs):
             self.report.runs[-1].interrupted = True
+        if options.tests.remember_failures:
+            remember_failures(self.report.runs)
         if options.coverage.measure:
             self.report.coverage = measure(self.report.runs, options.coverage, self._masker)
         if tracer:
@@ -251,9 +279,11 @@ def _per_revision(options: RunOptions) -> Iterator[RunOptions]:
         yield options.with_servers(protocol=revisions[0]) if revisions else options
         return
     for revision in revisions:
-        yield replace(
-            options.with_servers(protocol=revision), variant=" · ".join(filter(None, (options.variant, revision)))
-        )
+        yield _as_variant(options.with_servers(protocol=revision), revision)
+
+
+def _as_variant(options: RunOptions, label: str) -> RunOptions:
+    return replace(options, variant=" · ".join(filter(None, (options.variant, label))))
 
 
 def _tags(collections: Sequence[Collection]) -> list[str]:
@@ -280,5 +310,8 @@ def unknown_tags(collections: Sequence[Collection], options: RunOptions) -> Iter
 
 def nothing_selected(collections: Sequence[Collection]) -> Problem:
     tags = _tags(collections)
-    known = f"The tags are: {listing(tags)}." if tags else "No step has tags."
-    return Problem("no step is selected", f"Check -k, --tags and --skip-tags. {known}")
+    names = [test.name for collection in collections for test in collection.tests]
+    unit = "test" if names else "step"
+    known = f"The tags are: {listing(tags)}." if tags else f"No {unit} has tags."
+    known += f" -k looks at the tests' names: {listing(map(repr, names), 5)}." if names else ""
+    return Problem(f"no {unit} is selected", f"Check -k, --tags and --skip-tags. {known}")

@@ -31,9 +31,8 @@ def opening_scope(collection: Collection, inputs: Inputs, masker: Masker, tempor
     names = secret_names(collection)
     masker.add(list(secrets_in_pairs(inputs.environ)))
     masker.add([inputs.environ.get(name.removeprefix("env.")) for name in names if name.startswith("env.")])
-    written = (
-        variables.get(name) for variables in (collection.vars, *collection.environments.values()) for name in names
-    )
+    declared = (collection.vars, *collection.environments.values(), *(test.vars for test in collection.tests))
+    written = (variables.get(name) for variables in declared for name in names)
     masker.add([value for value in written if not has_template(value)])
     # A step's name shows its command line, also when it is skipped or refused.
     commands = (step.action.words for _, step in collection.walk() if isinstance(step.action, Exec))

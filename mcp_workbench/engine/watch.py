@@ -105,7 +105,8 @@ def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Pa
         watched.files.add(file.resolve())
         if (collection := load(file).collection) is None:
             continue
-        watched.files.update(included.path.resolve() for included in collection.included() if included.path)
+        parts = (part for used in (collection, *collection.included()) for part in used.lineage())
+        watched.files.update(part.path.resolve() for part in parts if part.path)
         for spec in () if named else effective_servers(collection, options.servers).values():
             with contextlib.suppress(WorkbenchError), TemporaryFolder() as temporary:
                 watched.add_server(

@@ -86,7 +86,7 @@ class _Shared:
         self.script = script
         self.users: Iterator[int] = itertools.count(worker, workers)
         self.iterations: Iterator[int] = itertools.count(worker, workers)
-        self.names = {address: safe(script.masker.text(step.label)) for address, step in script.steps().items()}
+        self.names = {address: safe(script.label(address, step)) for address, step in script.steps().items()}
         self.logged: set[tuple[str, str]] = set()
 
 
@@ -171,7 +171,7 @@ class CollectionUser(User):
             if _counts_as_failure(step) and not (step.request.server and step.request.sent)
         ]
         for step, milliseconds, repeated in (*self._attempts, *unsent):
-            name, failed = common.names[step.address], _counts_as_failure(step) and not repeated
+            name, failed = common.names.get(step.address) or safe(step.name), _counts_as_failure(step) and not repeated
             error = self._error(name, cause_of(step), step.message or "") if failed else None
             self._fire(step.type, name, None if step.exit_code is ExitCode.INTERRUPTED else milliseconds, error)
         if any(step.went_wrong and step.exit_code is ExitCode.UNREACHABLE for step in steps):

@@ -72,9 +72,11 @@ class Outcome:
         """The steps that call a server, and the others if they failed. Twins are told apart by their lines."""
         tallies = self.totals.steps
         shown = [
-            (one_line(self.script.masker.text(step.label), 60), step, tallies.get(address) or StepTally())
+            (one_line(self.script.label(address, step), 60), step, tallies.get(address) or StepTally())
             for address, step in self._steps.items()
-            if isinstance(step.action, ServerAction) or (address in tallies and tallies[address].failures)
+            # Tear-down comes after the measuring.
+            if (isinstance(step.action, ServerAction) and address[0] != "after_all")
+            or (address in tallies and tallies[address].failures)
         ]
         first = {name: step for name, step, _ in reversed(shown)}
         twins = {name for name, step, _ in shown if first[name] is not step}
@@ -86,6 +88,8 @@ class Outcome:
     def failures(self) -> list[Failure]:
         """The most frequent first."""
         tallies = [(row.name, row.tally) for row in self.rows()]
+        of_tests = (address for address in self.totals.steps if len(address) == 2 and address[0] == "tests")
+        tallies += [(one_line(self.script.label(address), 60), self.totals.steps[address]) for address in of_tests]
         tallies.append(("iteration", self.totals.steps.get(()) or StepTally()))
         found = (
             Failure(name, cause, count, self.script.masker.text(tally.examples[cause]))

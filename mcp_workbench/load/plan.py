@@ -13,6 +13,7 @@ from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError,
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
+from mcp_workbench.engine.cases import chosen_steps
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.player import Observer, Player
 from mcp_workbench.engine.rows import DataRows, server_variables
@@ -90,8 +91,16 @@ class Script:
 
     def steps(self) -> dict[KeyPath, Step]:
         """Those that are chosen, in file order."""
-        chosen = self.rows[0].selection.subset(self.collection)
-        return {address: step for address, step in self.collection.walk() if chosen is None or step in chosen}
+        chosen = chosen_steps(self.collection, self.rows[0])
+        skipped = {("tests", index) for index, test in enumerate(self.collection.tests) if test.skip}
+        steps = ((address, step) for address, step in self.collection.walk() if address[:2] not in skipped)
+        return {address: step for address, step in steps if chosen is None or step in chosen}
+
+    def label(self, address: KeyPath, step: Step | None = None) -> str:
+        """Masked. Without a step it is that of the test at the address."""
+        holder = self.collection.tests[int(address[1])].name if address[0] == "tests" else str(address[0])
+        parts = ("" if address[0] == "steps" else holder, step.label if step else "")
+        return self.masker.text(" › ".join(filter(None, parts)))
 
 
 def _admit_loopback(settings: ServerSettings, scope: Scope) -> None:

@@ -20,6 +20,13 @@ def outside_name(step: StepResult) -> str:
     return f"{fixture}: {step.name}" if (fixture := fixture_of(step)) else step.name
 
 
+def full_name(step: StepResult, run: RunResult) -> str:
+    """For a list in which steps do not stand under their tests."""
+    if step.test is None or step.type == "test":
+        return outside_name(step) if step.test is None else run.tests[step.test].name
+    return f"{run.tests[step.test].name} › {outside_name(step)}"
+
+
 def fails_run(item: StepResult | TestResult) -> bool:
     return item.fails_run if isinstance(item, StepResult) else item.went_wrong
 

@@ -242,6 +242,7 @@ class ConsoleReporter:
                 for run, step in failures[:_RECAP_LIMIT]
             ]
         lines += [cases.flaky_line(test, run) for run in report.runs for test in run.tests if test.flaky]
+        lines += [[Styled(note, "dim")] for note in report.notes]
         tests = report.tests
         handled = sum(step.handled for run in report.runs if not run.tests for step in run.steps)
         refused = [run for run in report.runs if run.errors]
@@ -249,7 +250,10 @@ class ConsoleReporter:
         notes: list[tuple[int, Callable[[int], str]]] = [
             (sum(test.flaky for test in tests), lambda count: f"{count:,} flaky"),
             (sum(test.failed_as_expected for test in tests), lambda count: plural(count, "expected failure")),
-            (sum(run.tests_left_out for run in report.runs), lambda count: f"{count:,} not selected"),
+            (
+                report.tests_left_out + sum(run.tests_left_out for run in report.runs),
+                lambda count: f"{count:,} not selected",
+            ),
             (handled, lambda count: f"{plural(count, 'failure')} handled"),
             (len(refused), lambda count: f"{plural(count, unit)} could not run"),
             (len({*self._warned, *report.warnings}), lambda count: plural(count, "warning")),

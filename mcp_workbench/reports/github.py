@@ -14,6 +14,7 @@ from mcp_workbench.core.text import clip, one_line, plural, safe
 from mcp_workbench.engine.coverage import Coverage
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
 from mcp_workbench.reports import details
+from mcp_workbench.reports.cases import full_name
 from mcp_workbench.reports.coverage import coverage_lines, tally_text
 
 _MAX_MESSAGE = 4000
@@ -44,13 +45,13 @@ def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
     for step in run.failures:
         line = next((check.line for check in step.checks if not check.passed and check.line), step.line)
         text = plain_text(details.failure_lines(step)).removeprefix(f"{step.file}:{line}: ")
-        yield _command("error", text, **place(step.file, line), title=one_line(f"{run.title}: {step.name}"))
+        yield _command("error", text, **place(step.file, line), title=one_line(f"{run.title}: {full_name(step, run)}"))
     for warning, step in list(_first_with_each_warning(run.steps).items())[:_MAX_WARNINGS]:
         yield _command(
             "warning",
             _with_hint(warning),
             **place(step.file, warning.position.line if warning.position else step.line),
-            title=one_line(f"{run.title}: {step.name}"),
+            title=one_line(f"{run.title}: {full_name(step, run)}"),
         )
 
 
@@ -76,23 +77,27 @@ def _command(kind: str, message: str, **properties: object) -> str:
 
 def job_summary(report: Report) -> str:
     """Markdown. Whatever a file or a server wrote stands in code, where no markup, link or mention works."""
-    totals = details.totals_text(count_statuses(report.steps))
+    totals = details.totals_text(count_statuses(report.outcomes))
     rows = []
     runs = sorted(report.runs, key=lambda run: not run.exit_code)
     for run in runs[:_MAX_RUNS]:
-        steps = "could not run" if run.errors and not run.steps else details.totals_text(count_statuses(run.steps))
+        steps = "could not run" if run.errors and not run.steps else details.totals_text(count_statuses(run.outcomes))
         cells = (_ICONS[run.status], _code(run.title), _code(run.file), steps, format_duration(run.duration_ms / 1000))
         rows.append(cells)
     lines = [f"## {_ICONS[report.status]} MCP Workbench: {totals}", ""]
-    lines.append(table(("", "Run", "File", "Steps", "Time"), rows, right=[4]))
+    lines.append(table(("", "Run", "File", "Tests" if report.tests else "Steps", "Time"), rows, right=[4]))
     lines += _left_out(len(runs) - _MAX_RUNS, "run")
     lines += _coverage_section(report.coverage) if report.coverage else []
     failures = [(run.title, problem_lines(problem)) for run in runs for problem in run.errors]
-    failures += [(f"{run.title}: {step.name}", details.failure_lines(step)) for run in runs for step in run.failures]
+    failures += [
+        (f"{run.title}: {full_name(step, run)}", details.failure_lines(step)) for run in runs for step in run.failures
+    ]
     for title, body in failures[:_MAX_FAILURES]:
         text = clip(plain_text(body), _MAX_MESSAGE)
         lines += ["", f"### {_code(title)}", "", fenced(text)]
     lines += _left_out(len(failures) - _MAX_FAILURES, "failure")
+    flaky = [f"- {_code(f'{run.title}: {test.name}')}" for run in runs for test in run.tests if test.flaky]
+    lines += ["", "### Flaky", "", *flaky[:_MAX_FAILURES], *_left_out(len(flaky) - _MAX_FAILURES, "test")] * bool(flaky)
     return "\n".join([*lines, *_warning_section(report), "", ""])
 
 

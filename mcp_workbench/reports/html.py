@@ -11,8 +11,8 @@ from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.jsonvalue import Json, as_object, as_text, to_json
 from mcp_workbench.core.text import clip, one_line, plural
 from mcp_workbench.engine.coverage import DEPTHS, Coverage
-from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, count_statuses
-from mcp_workbench.reports import details
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult, TestResult, count_statuses
+from mcp_workbench.reports import cases, details
 from mcp_workbench.reports.coverage import LABELS, server_title, shallow_groups, tally_text, unused_groups
 
 _MAX_VALUE = 20_000
@@ -38,8 +38,8 @@ def _verdict(report: Report) -> str:
     return {ExitCode.PASSED: "Passed", ExitCode.INTERRUPTED: "Interrupted"}.get(report.exit_code, "Failed")
 
 
-def _tone(step: StepResult) -> str:
-    return "handled" if step.handled else step.status.value
+def _tone(item: StepResult | TestResult) -> str:
+    return "handled" if isinstance(item, StepResult) and item.handled else item.status.value
 
 
 def _add_mark(parent: Element, status: Status) -> None:
@@ -52,8 +52,16 @@ def _add_summary(main: Element, report: Report) -> None:
     add(heading, "p", "product", "MCP Workbench")
     add(heading, "h1", text=_verdict(report))
     started = min((run.started_at for run in report.runs), default="")[:19].replace("T", " ")
-    add(heading, "p", "dim", f"{plural(len(report.runs), 'run')} · {started} UTC · exit code {report.exit_code:d}")
-    tones = [_tone(step) for step in report.steps]
+    flaky = sum(test.flaky for test in report.tests)
+    facts = [
+        plural(len(report.runs), "run"),
+        plural(len(report.tests), "test") if report.tests else "",
+        f"{flaky:,} flaky" if flaky else "",
+        "" if report.seed is None else f"--shuffle {report.seed}",
+        f"{started} UTC · exit code {report.exit_code:d}",
+    ]
+    add(heading, "p", "dim", " · ".join(filter(None, facts)))
+    tones = [_tone(item) for item in report.outcomes]
     tiles, meter = add(header, "div", "tiles"), add(header, "div", "meter")
     for tone in ("passed", "failed", "error", "handled", "skipped"):
         if (count := tones.count(tone)) or tone in ("passed", "failed"):
@@ -81,7 +89,7 @@ def _add_failures(main: Element, report: Report) -> None:
         card = add(main, "details", "card failure failed", **({"open": ""} if count < _OPEN_FAILURES else {}))
         summary = add(card, "summary")
         _add_mark(summary, step.status if step else Status.ERROR)
-        add(summary, "b", text=one_line(step.name) if step else "Could not run")
+        add(summary, "b", text=one_line(cases.full_name(step, run)) if step else "Could not run")
         add(summary, "span", "dim grow", run.title)
         add(summary, "a", "place", step.location if step else run.file, href=link)
         problems = [line for problem in run.errors for line in problem_lines(problem)]
@@ -123,14 +131,37 @@ def _add_run(main: Element, run: RunResult, number: int, *, is_open: bool) -> No
     if run.variant:
         add(summary, "span", "chip", run.variant)
     add(summary, "span", "place grow", run.file)
-    add(summary, "span", "dim", details.totals_text(count_statuses(run.steps)))
+    add(summary, "span", "dim", details.totals_text(count_statuses(run.outcomes)))
     add(summary, "span", "time", format_duration(run.duration_ms / 1000))
     for server in run.servers:
         add(card, "p", "server dim", details.server_text(server))
     if run.problems:
         add_lines(add(card, "div", "body"), [line for problem in run.problems for line in problem_lines(problem)])
+    holders: dict[int | None, Element] = {None: card}
     for index, step in enumerate(run.steps):
-        _add_step(add(card, "details", f"step {_tone(step)}", id=f"step-{number}-{index}"), step, run.duration_ms)
+        if step.test not in holders:
+            holders[step.test] = _add_test(card, run.tests[step.test or 0], run.duration_ms)
+        row = add(holders[step.test], "details", f"step {_tone(step)}", id=f"step-{number}-{index}")
+        _add_step(row, step, run.duration_ms)
+
+
+def _add_test(card: Element, test: TestResult, total_ms: float) -> Element:
+    """The element that holds its steps."""
+    is_open = test.went_wrong and not test.is_aftermath
+    row = add(
+        card, "details", f"step test {'handled' if test.flaky else _tone(test)}", **({"open": ""} if is_open else {})
+    )
+    summary = add(row, "summary")
+    _add_mark(summary, test.status)
+    name = add(summary, "span", "name")
+    add(name, "span", text=one_line(test.name))
+    add(name, "span", "dim", cases.case_note(test))
+    track = add(summary, "span", "track")
+    if test.duration_ms and total_ms:
+        left, width = test.started_ms / total_ms, test.duration_ms / total_ms
+        add(track, "i", "last", style=f"left:min({left:.2%},100% - 3px);width:{width:.2%}")
+    add(summary, "span", "time", format_duration(test.duration_ms / 1000) if test.duration_ms else "")
+    return row
 
 
 def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
@@ -139,6 +170,8 @@ def _add_step(row: Element, step: StepResult, total_ms: float) -> None:
     name = add(summary, "span", "name")
     if step.stream:
         add(name, "span", "chip", step.stream)
+    if fixture := cases.fixture_of(step):
+        add(name, "span", "chip", fixture)
     add(name, "span", text=one_line(step.name))
     notes = [plural(step.timing.attempts, "attempt") * (step.timing.attempts > 1), "handled" * step.handled]
     notes += [one_line(step.message or "") * (step.status is Status.SKIPPED), "warning" * bool(step.warnings)]

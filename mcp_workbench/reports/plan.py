@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from mcp_workbench.collection.model import Block, Include, Parallel, RawRequest, Step, waves
+from mcp_workbench.collection.model import FIXTURES, Block, Include, Parallel, RawRequest, Step, waves
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.jsonvalue import Json, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, plural
 from mcp_workbench.engine.analysis import fill_known
+from mcp_workbench.engine.cases import Case
 from mcp_workbench.engine.run import Run
 
 
@@ -18,7 +19,29 @@ class Plan:
     def lines(self) -> list[Line]:
         result = self._run.result
         heading = [Styled(self._masker.text(result.title), "bold"), Styled(f"  {result.file}", "dim")]
-        return [heading, *indented(self._steps(self._run.collection.steps, fill=True), 2)]
+        body = self._steps(self._run.collection.steps, fill=True)
+        body += [line for case in self._run.cases for line in self._case(case)]
+        return [heading, *indented([*self._fixtures(FIXTURES[:2]), *body, *self._fixtures(FIXTURES[2:])], 2)]
+
+    def _fixtures(self, names: Sequence[str]) -> list[Line]:
+        fixtures = {name: self._steps(self._run.collection.fixtures.get(name, ()), fill=True) for name in names}
+        return [
+            line
+            for name, lines in fixtures.items()
+            if lines
+            for line in ([Styled(name, "magenta")], *indented(lines, 2))
+        ]
+
+    def _case(self, case: Case) -> list[Line]:
+        test = case.test
+        notes = [
+            f"skipped: {test.skip}" if test.skip else "",
+            f"when {test.when}" if test.when else "",
+            f"expected to fail: {test.expected_failure}" if test.expected_failure else "",
+        ]
+        remarks = self._masker.text(", ".join(filter(None, notes)))
+        heading = [Styled(self._masker.text(case.name), "bold"), Styled(f"  {remarks}" if remarks else "", "dim")]
+        return [heading, *indented([] if test.skip else self._steps(test.steps, fill=True), 2)]
 
     def _steps(self, steps: Sequence[Step], *, fill: bool) -> list[Line]:
         chosen = self._run.chosen

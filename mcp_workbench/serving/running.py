@@ -59,7 +59,7 @@ class Progress:
     def __init__(self, context: Context, collection: Collection, runs: int = 1) -> None:
         self._context = context
         has_loop = any(step.loop is not None for _, step in collection.walk())
-        self._total = None if has_loop else leaf_count(collection.steps) * runs
+        self._total = None if has_loop or collection.tests else leaf_count(collection.top_steps) * runs
         self._finished = 0
         self._reached = 0.0
         self._may_hold_secret = False

@@ -1,5 +1,6 @@
 """`workbench run`"""
 
+import os
 import re
 import time
 from collections.abc import Sequence
@@ -14,8 +15,9 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_problem, report_error, wants_screen
 from mcp_workbench.cli.publish import publish
 from mcp_workbench.cli.report_folder import ReportingCommand, refusal, withdraw_reports
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import ExitCode, WorkbenchError, has_errors
-from mcp_workbench.engine.options import CoverageOptions, RunOptions, SnapshotOptions, SuiteOptions
+from mcp_workbench.engine.options import CoverageOptions, RunOptions, SnapshotOptions, SuiteOptions, TestOptions
 from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
@@ -33,7 +35,17 @@ def _coverage_options(flags: dict[str, Any]) -> CoverageOptions:
     return CoverageOptions(flags["coverage"] or any(minimum is not None for minimum in minimums), *minimums)
 
 
-@click.command("run", cls=ReportingCommand)
+class _RunCommand(ReportingCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """In `--shuffle tests/`, what follows is no seed."""
+        args = list(args)
+        for index, word in enumerate(args[: args.index("--") if "--" in args else None]):
+            if word == "--shuffle" and not re.fullmatch("[0-9]+", "".join(args[index + 1 : index + 2])):
+                args[index] = f"--shuffle={int.from_bytes(os.urandom(4)) % 1_000_000}"
+        return super().parse_args(ctx, args)
+
+
+@click.command("run", cls=_RunCommand)
 @options.paths_argument
 @options.headless_option
 @options.quiet_option("Print only failures and the summary.")
@@ -46,9 +58,24 @@ def _coverage_options(flags: dict[str, Any]) -> CoverageOptions:
 @options.selection_options
 @click.option("--mock", is_flag=True, help="Replace the default server with the mock of each file's recording.")
 @click.option(
-    "-j", "--jobs", type=click.IntRange(1), default=1, metavar="N", help="Have up to N runs going at once. Default: 1."
+    "-j",
+    "--jobs",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Run up to N files, rows or isolated tests at once. Default: 1.",
 )
-@click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the files.")
+@click.option("--shard", type=options.ShardType(), metavar="I/N", help="Run the I-th of N shares of the tests.")
+@click.option("--last-failed", is_flag=True, help="Run only what failed last time; everything, if nothing did.")
+@click.option("--repeat", type=click.IntRange(1, 10_000), default=1, metavar="N", help="Run everything N times.")
+@click.option("--shuffle", type=click.IntRange(0), metavar="[SEED]", help="Run files and tests in random order.")
+@click.option(
+    "--retries",
+    type=click.IntRange(0, 100),
+    default=0,
+    metavar="N",
+    help="Run a failing test again up to N times. One that then passes is named as flaky.",
+)
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @options.safe_option
 @click.option("--strict", is_flag=True, help="Fail on warnings, such as a check that cannot fail.")
@@ -92,6 +119,8 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
     def run_once() -> ExitCode:
         if watch_paths is not None:
             withdraw_reports(report_dir)
+        if flags["shuffle"] is not None:  # At once, since a run that hangs prints no summary.
+            err.print(Styled(f"Shuffled with seed {flags['shuffle']}.", "dim"))
         started = time.perf_counter()
         console = ConsoleReporter(out, err, masker, verbosity)
         suite = Suite(paths, run_options, console, masker)
@@ -126,6 +155,10 @@ def _run_options(flags: dict[str, Any]) -> RunOptions:
             selection=options.selection(flags),
             snapshots=SnapshotOptions(flags["snapshot_all"], flags["update_snapshots"], prune=flags["prune_snapshots"]),
             coverage=_coverage_options(flags),
+            tests=TestOptions(
+                **{name: flags[name] for name in ("retries", "shuffle", "repeat", "last_failed")},
+                remember_failures=True,
+            ),
             suite=SuiteOptions(**{name: flags[name] for name in ("data", "protocols", "jobs", "shard", "mock")}),
         )
         .with_servers(replacement=shared.replacement_server(flags["server"]))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from mcp_workbench.client.catalog import Catalog
-from mcp_workbench.collection.model import Check, Collection, PromptGet, ResourceRead, Step, ToolCall
+from mcp_workbench.collection.model import Check, Collection, PromptGet, ResourceRead, Step, ToolCall, own_steps
 from mcp_workbench.contract.diff.changes import Change
 from mcp_workbench.contract.diff.limits import Place, Wildcard
 from mcp_workbench.core.errors import Problem, WorkbenchError
@@ -28,6 +28,9 @@ def broken_steps(
     """The default server comes first in `catalogs`. Where there is a lock, it shows what else a step relied on."""
     found = []
     own = {step for address, step in collection.walk() if "include" not in address}
+    # Tests may give their steps the same ids, and none sees another's.
+    within = {test: {step for top in test.steps for step in own_steps(top)} for test in collection.tests}
+    readers = {step: inside for inside in within.values() for step in inside}
     default = next(iter(collection.servers), next(iter(catalogs)))
     for key, step in steps_by_server(collection.top_steps, default, tuple(_KINDS)):
         kind = _KINDS[type(step.action)]
@@ -38,7 +41,7 @@ def broken_steps(
         if key in since_lock:
             changes = [change for change in since_lock[key] if (change.kind, change.name) == (kind, step.target)]
             problems = _with_renames(problems, changes, step)
-            more = list(_relied_on(step, changes, own if step in own else {step}))
+            more = list(_relied_on(step, changes, readers.get(step, own) if step in own else {step}))
         else:
             more = list(_unknown_arguments(step, catalogs[key]))
         taken = {problem.position.line for problem in problems if problem.position}

@@ -34,7 +34,9 @@ class FileFlow:
 
     def __init__(self, collection: Collection, cases: Sequence[Case], state: RunState, scope: Scope) -> None:
         self._collection, self._cases, self._state = collection, cases, state
-        self._scope, self._opening = scope, scope.fork() if cases else scope
+        self._scope, self._opening = scope, scope.fork() if cases or collection.fixtures else scope
+        self._shared = self._opening
+        """What there was after `before_all`."""
         self._top = Place(collection, scope, scope)
         self._is_set_up = False
         self._blocker: StepResult | None = None
@@ -55,11 +57,27 @@ class FileFlow:
         await self.run_body(slots)
         await self.tear_down()
 
+    async def run_as_asked(self, asked: AsyncIterator[Case]) -> None:
+        await self.set_up()
+        async for case in asked:
+            await self._run_case(len(self._state.result.tests), case)
+        await self.tear_down()
+
+    def carry_on_from(self, earlier: "FileFlow") -> None:
+        """In place of `set_up`: take what an earlier flow's `before_all` captured."""
+        self._scope.absorb(earlier._shared, earlier._opening)
+        self._is_set_up = True
+
+    @property
+    def is_blocked(self) -> bool:
+        return self._blocker is not None
+
     async def set_up(self) -> None:
         is_needed = not self._collection.tests or any(not case.test.skip for case in self._cases)
         if is_needed and not self._state.result.interrupted:
             self._is_set_up = True
             self._blocker = next(iter(failures(await self._fixture("before_all", self._state, self._top))), None)
+            self._shared = self._scope.fork() if self._collection.fixtures else self._opening
 
     async def tear_down(self) -> None:
         if self._is_set_up:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
@@ -40,6 +41,18 @@ class _Slot:
     stderr_seen: int = 0
     warnings: list[Problem] = field(default_factory=list)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    own_tap: Tap | None = None
+    """Set aside while `tap` is that of a shared connection."""
+
+    def hear(self, shared: Tap) -> None:
+        self.own_tap, self.tap, self.stderr_seen = self.tap, shared, shared.stderr_count
+        shared.listeners += self.own_tap.listeners
+
+    def stop_hearing(self) -> None:
+        if self.own_tap:
+            for listener in self.own_tap.listeners:
+                self.tap.listeners.remove(listener)
+            self.tap, self.own_tap = self.own_tap, None
 
 
 def _exit_warnings(slot: _Slot, when: str = "") -> list[Problem]:
@@ -84,10 +97,10 @@ class ServerPool:
     def default(self) -> str:
         return next(iter(self.specs), DEFAULT_SERVER)
 
-    def fresh(self) -> "ServerPool":
+    def fresh(self) -> Self:
         """The same servers, none of them started, and none shared with anyone."""
         options = replace(self._options, connections={}, shared=None)
-        return ServerPool(self.specs, self._answers, options, self._masker, self._run, self._emit)
+        return type(self)(self.specs, self._answers, options, self._masker, self._run, self._emit)
 
     def is_open(self, key: str) -> bool:
         return key in self._borrowed or self._slots[key].was_connected
@@ -141,9 +154,11 @@ class ServerPool:
         slot.failure = None
         settings = self.settle(key, scope)
         if self._shared and not self._is_for_one_run(key):
-            # Its stderr and warnings stay on a tap of its own, since they may be about another run's call.
+            # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
             slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
             slot.is_shared = True
+            if self._options.hears_shared:
+                slot.hear(connection.tap)
         else:
             slot.connection = connection = Connection(settings, slot.tap, self._answers)
             await connection.open()
@@ -202,6 +217,7 @@ class ServerPool:
 
     async def _release(self, slot: _Slot, *, politely: bool = True) -> None:
         if slot.connection and slot.is_shared and self._shared:
+            slot.stop_hearing()
             self._shared.give_back(slot.connection, self._masker)
             slot.connection, slot.is_shared = None, False
         elif slot.connection:

@@ -91,6 +91,7 @@ class ServerCall:
         try:
             retrying = result.timing.attempts > 1
             connection = await state.pool.connection(self._key, self._place.server_scope, try_again=retrying)
+            tap = state.pool.tap(self._key)  # A shared connection brings its own.
             stderr_start = tap.stderr_count
             if isinstance(self._action, ToolCall):
                 await self._prepare_tool(connection, call.timeout)

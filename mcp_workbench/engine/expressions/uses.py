@@ -125,6 +125,15 @@ def all_uses(step: Step) -> Iterator[Use]:
         yield from cel_uses(expression, step.origin, [])
 
 
+def uses_of_tests(collection: Collection) -> Iterator[Use]:
+    """Those in the tests' own keys, not in their steps."""
+    for test in collection.tests:
+        for key in filter(test.origin.value.__contains__, ("name", "loop", "vars")):
+            yield from template_uses(test.origin.child(key), [])
+        if test.when:
+            yield from cel_uses(test.when, test.origin.child("when"), [])
+
+
 def with_prerequisites(collection: Collection, wanted: set[KeyPath]) -> set[KeyPath]:
     """The addresses, and those of the earlier steps whose values they need."""
     holders = {address[:2] if address[0] == "tests" else address[:1] for address in wanted}

@@ -10,7 +10,7 @@ from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.text import nearest, suggest
 from mcp_workbench.engine.expressions import cel
-from mcp_workbench.engine.expressions.uses import all_uses, cel_uses, template_uses
+from mcp_workbench.engine.expressions.uses import all_uses, cel_uses, template_uses, uses_of_tests
 from mcp_workbench.yamlio.source import Origin
 
 _WHOLE_TEMPLATE = re.compile(rf"\{{\{{\s*({NAME_PATTERN})([^{{}}\s]*)\s*\}}\}}")
@@ -19,20 +19,22 @@ _PARAM_KINDS = {"boolean": "a boolean", "integer": "a number", "number": "a numb
 
 
 def _own_steps(collection: Collection) -> list[Step]:
-    return [step for top in collection.steps for step in own_steps(top)]
+    return [step for top in collection.top_steps for step in own_steps(top)]
 
 
 def _declarations(collection: Collection) -> dict[str, Origin]:
     at = collection.origin
-    places = {param.name: at.child("params", index) for index, param in enumerate(collection.params)}
+    places = {name: test.origin.child("vars", name) for test in collection.tests for name in test.vars}
+    places |= {param.name: at.child("params", index) for index, param in enumerate(collection.params)}
     for key, variables in collection.environments.items():
-        places |= {name: at.child("environments", key, name) for name in variables}
-    return places | {name: at.child("vars", name) for name in collection.vars}
+        places |= {name: collection.origin_of("environments", key, name) for name in variables}
+    return places | {name: collection.origin_of("vars", name) for name in collection.vars}
 
 
 def _known_names(collection: Collection) -> dict[str, Origin]:
     """Each variable that the file itself declares or uses, and where."""
-    uses = [use for step in _own_steps(collection) for use in all_uses(step)] + [*template_uses(collection.origin, [])]
+    uses = [use for step in _own_steps(collection) for use in all_uses(step)] + [*uses_of_tests(collection)]
+    uses += [use for file in collection.lineage() for use in template_uses(file.origin, [])]
     if (retry := collection.defaults.retry) and retry.until:
         uses += cel_uses(retry.until, collection.origin.child("defaults", "retry", "until"), [])
     returned = {collection.returns: collection.origin.child("return")} if collection.returns else {}
@@ -107,12 +109,14 @@ def _texts_among(variables: JsonObject, texts: dict[str, str | None]) -> dict[st
 def _comparisons_in(collection: Collection, texts: dict[str, str | None], environment: str | None) -> Iterator[Problem]:
     steps = _own_steps(collection)
     changing = {name for step in steps for name in step.assigned_names} | {"item"}
+    changing = changing.union(*(test.vars for test in collection.tests))
     texts = {name: kind for name, kind in texts.items() if name not in changing}
+    conditions = [(test.origin.child("when"), test.when) for test in collection.tests if test.when]
+    for at, expression in (*conditions, *(found for step in steps for found in _expressions(step))):
+        for name, other in cel.equalities(expression):
+            if (name in texts or name.startswith("env.")) and (kind := _kind_against(name, other, texts)):
+                yield _compared(at, name, kind)
     for step in steps:
-        for at, expression in _expressions(step):
-            for name, other in cel.equalities(expression):
-                if (name in texts or name.startswith("env.")) and (kind := _kind_against(name, other, texts)):
-                    yield _compared(at, name, kind)
         for check in step.expect if texts else ():
             operand = check.operators.get("equals") if check.negated and check.path not in (None, "text") else None
             whole = _WHOLE_TEMPLATE.fullmatch(operand) if isinstance(operand, str) else None

@@ -20,7 +20,7 @@ from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine import events
-from mcp_workbench.engine.results import Cause, Report, RunResult, Status, StepResult
+from mcp_workbench.engine.results import Cause, Report, RunResult, Status, StepResult, TestResult
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -60,7 +60,7 @@ def _resource_attributes(environ: Mapping[str, str]) -> dict[str, str]:
 @dataclass
 class _Open:
     span: "Span"
-    subject: RunResult | StepResult
+    subject: RunResult | TestResult | StepResult
     run: RunResult
     token: Any = None
     ended: int | None = None
@@ -102,18 +102,25 @@ class Tracer:
         match event:
             case events.RunStarted(run):
                 self._start(run, run, self._root)
+            case events.TestStarted(run, test):
+                self._start(test, run, self._spans[id(run)].span)
+            case events.TestFinished(_, test):
+                self._spans[id(test)].ended = time.time_ns()
             case events.StepStarted(run, step):
-                opened = self._start(step, run, self._spans[id(run)].span)
+                opened = self._start(step, run, self._around(step, run))
                 opened.token = context.attach(trace.set_span_in_context(opened.span))
             case events.StepFinished(run, step) if step.cause is not Cause.NOT_SELECTED:
-                opened = self._spans.get(id(step)) or self._start(step, run, self._spans[id(run)].span)
+                opened = self._spans.get(id(step)) or self._start(step, run, self._around(step, run))
                 opened.ended = time.time_ns()
                 if opened.token:
                     context.detach(opened.token)
             case events.RunFinished(run):
                 self._spans[id(run)].ended = time.time_ns()
 
-    def _start(self, subject: RunResult | StepResult, run: RunResult, parent: "Span") -> _Open:
+    def _around(self, step: StepResult, run: RunResult) -> "Span":
+        return self._spans[id(run if step.test is None else run.tests[step.test])].span
+
+    def _start(self, subject: RunResult | TestResult | StepResult, run: RunResult, parent: "Span") -> _Open:
         from opentelemetry.trace import SpanKind, set_span_in_context
 
         is_call = isinstance(subject, StepResult) and subject.type in ("tool", "resource", "prompt", "list", "request")
@@ -183,13 +190,16 @@ def _mcp_attributes(step: StepResult, run: RunResult) -> dict[str, str | int | N
     }
 
 
-def _described(subject: RunResult | StepResult) -> tuple[str, dict[str, str | int | None], str | None]:
+def _described(subject: RunResult | TestResult | StepResult) -> tuple[str, dict[str, str | int | None], str | None]:
     """A name, attributes, and what went wrong. Arguments and results stay out."""
     common: dict[str, str | int | None] = {"workbench.status": subject.status.value, "code.file.path": subject.file}
     if isinstance(subject, RunResult):
         went_wrong = subject.status in (Status.FAILED, Status.ERROR)
         failure = subject.errors[0].message if subject.errors else "" if went_wrong else None
         return subject.title, common | {"workbench.run.id": subject.run_id}, failure
+    if isinstance(subject, TestResult):
+        about = {"code.line.number": subject.line, "test.case.name": subject.name}
+        return subject.name, common | about, (subject.message or "") if subject.went_wrong else None
     attributes = {
         "code.line.number": subject.line,
         "gen_ai.tool.name": subject.request.target if subject.type == "tool" else None,

@@ -1,7 +1,8 @@
 """What came of steps, in the little that an agent needs to act on it."""
 
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.engine.results import CheckResult, StepResult
+from mcp_workbench.engine.results import CheckResult, RunResult, StepResult, TestResult
+from mcp_workbench.reports.cases import fixture_of
 from mcp_workbench.serving.agent.errors import reworded
 from mcp_workbench.serving.agent.sizes import shortened
 
@@ -16,6 +17,15 @@ def step_brief(step: StepResult, *, with_output: bool = False) -> JsonObject:
         "output": step.reply.output if with_output else None,
     }
     return {"step": step.name, "status": step.status.value, **_present(details)}
+
+
+def case_brief(test: TestResult) -> JsonObject:
+    return {"test": test.name, "status": test.status.value, **_present({"message": test.message})}
+
+
+def whose(step: StepResult, run: RunResult) -> JsonObject:
+    """The test and the fixture that it ran for."""
+    return _present({"test": None if step.test is None else run.tests[step.test].name, "fixture": fixture_of(step)})
 
 
 def failure_json(step: StepResult) -> JsonObject:

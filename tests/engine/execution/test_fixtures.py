@@ -260,7 +260,7 @@ def test_nothing_is_set_up_for_skipped_tests():
 def test_each_test_has_its_own_snapshots_whatever_the_order():
     text = "tests: [{name: 't {{item}}', loop: [1, 2, 3], steps: [{id: s, tool: echo, args: {n: '{{item}}'}, snapshot: true}]}]"
     run(text, update_snapshots=True)
-    assert '"t 2 / s"' in Path("test.snap.json").read_text()
+    assert 's [t 2]"' in Path("test.snap.json").read_text()
     assert set(verdicts(run(text, shuffle=1, selection=Selection(patterns=["2", "3"]))).values()) == {"passed"}
 
 

@@ -1,0 +1,47 @@
+"""Makes pytest tests of `*.mcp.yaml` files. The engine is imported only when there is one."""
+
+from __future__ import annotations  # Before version 7, pytest did not export these types.
+
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+_SUFFIXES = (".mcp.yaml", ".mcp.yml")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("workbench", "MCP Workbench collections (*.mcp.yaml)").addoption
+    add("--workbench-server", metavar="TARGET", help="Replace the default server.")
+    add("--workbench-var", action="append", default=[], metavar="NAME=VALUE", help="Set a variable; may be repeated.")
+    add("--workbench-environment", metavar="NAME", help="Pick one of the collection's environments.")
+    add("--workbench-env-file", metavar="FILE", help="Read environment variables from a file.")
+    add("--workbench-update-snapshots", action="store_true", help="Write the baselines instead of comparing with them.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "workbench: an MCP Workbench collection")
+
+
+def _collect(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if not file_path.name.endswith(_SUFFIXES):
+        return None
+    from mcp_workbench.pytest_plugin.items import CollectionFile
+
+    return CollectionFile.from_parent(parent, path=file_path)
+
+
+def _leave_out(path: object) -> None:
+    if str(path).endswith(_SUFFIXES):
+        warnings.warn(f"{path} is not run: MCP Workbench needs pytest 7 or later", stacklevel=1)
+
+
+# The plugin is loaded wherever it is installed, and pytest refuses to start if a hook has an argument unknown to it.
+pytest_collect_file = _collect if hasattr(pytest, "version_tuple") else _leave_out
+
+
+@pytest.hookimpl(tryfirst=True)  # Before -k has taken out the files that extend it.
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if module := sys.modules.get("mcp_workbench.pytest_plugin.items"):
+        items[:] = module.without_extended(items)
