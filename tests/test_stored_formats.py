@@ -15,7 +15,7 @@ from mcp_workbench.client.auth.token_file import TokenFile
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Param, Retry
-from mcp_workbench.collection.side_files import write_baselines
+from mcp_workbench.collection.side_files import Baseline, write_baselines
 from mcp_workbench.contract.files import read_contracts
 from mcp_workbench.contract.lock import lock_text
 from mcp_workbench.core.errors import WorkbenchError, has_errors
@@ -95,7 +95,7 @@ def test_the_recording_plays_back_and_matches_its_snapshots():
 def test_snapshots_are_kept_whole_when_one_is_written():
     path = Path("collection.snap.json")
     before = path.read_text()
-    write_baselines(path, {"read": "# Milk"})
+    write_baselines(path, {"read": Baseline("# Milk", None)})
     assert path.read_text() == before.replace("# Groceries", "# Milk") != before
 
 
@@ -175,7 +175,7 @@ def change(remembered):
 
 USES = {
     "collection.yaml": lambda path: load(path).valid(),
-    "collection.snap.json": lambda path: write_baselines(path, {"read": "new"}),
+    "collection.snap.json": lambda path: write_baselines(path, {"read": Baseline("new", {})}),
     "mcp.lock": read_contracts,
     "recorded.recording.json": read_recording,
     "servers.json": lambda path: remove_server("local"),

@@ -56,9 +56,10 @@ def write_baselines(path: Path, changed: Mapping[str, Baseline | None]) -> None:
         baselines = {
             key: baseline for key, baseline in sorted((read_baselines(path) | dict(changed)).items()) if baseline
         }
-        content: JsonObject = {"format": STORED_FORMAT, "covers": WHOLE_ANSWERS}
-        if output_only := [key for key, baseline in baselines.items() if baseline.rest is None]:
-            content["output_only"] = output_only
+        content: JsonObject = {"format": STORED_FORMAT}
+        output_only = [key for key, baseline in baselines.items() if baseline.rest is None]
+        if len(output_only) < len(baselines):
+            content |= {"covers": WHOLE_ANSWERS, **({"output_only": output_only} if output_only else {})}
         content["snapshots"] = dict(
             entry for key, baseline in baselines.items() for entry in baseline.entries(key).items()
         )

@@ -69,9 +69,8 @@ def _comparison(check: CheckResult) -> list[Line]:
             "$" if check.operator == "snapshot" or check.subject == "output" else check.subject,
         )
         for root in ("result", "error") if check.expected_rest is not None else ():
-            diff += diff_lines(
-                *(as_object(rest).get(root, {}) for rest in (check.expected_rest, check.actual_rest)), root
-            )
+            old, new = (as_object(rest).get(root, {}) for rest in (check.expected_rest, check.actual_rest))
+            diff += diff_lines(old, new, root)
         if not diff:
             return [[Styled("They differ only in what is masked as a secret.", "dim")]]
         header = [Styled("- expected", "green"), Styled("  "), Styled("+ actual", "red")]

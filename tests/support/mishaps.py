@@ -12,7 +12,7 @@ from pathlib import Path
 import filelock  # noqa: F401  (An unprivileged user may be unable to import it.)
 
 from mcp_workbench.collection.document import Document
-from mcp_workbench.collection.side_files import write_baselines
+from mcp_workbench.collection.side_files import Baseline, write_baselines
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.reports.history import remember
 from mcp_workbench.servers.saved import own_entry, save_server
@@ -34,7 +34,7 @@ def save(name):
 
 WRITERS = {
     "save": save,
-    "snapshot": lambda name: write_baselines(WORK / "test.snap.json", {name: name * 3000}),
+    "snapshot": lambda name: write_baselines(WORK / "test.snap.json", {name: Baseline(name * 3000, {})}),
     "history": lambda name: remember({"runs": [{"run_id": "run", "name": name * 3000}]}),
     "servers": lambda name: save_server(name, own_entry({"command": name * 3000}, WORK)),
 }

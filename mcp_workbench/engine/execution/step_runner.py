@@ -320,6 +320,7 @@ class StepRunner:
                     self._state.snapshots.keep(self._snapshot_key)
             outcome: JsonObject | Absent = values or {}
         else:
+            self._state.learn_secrets_of_skipped(step, scope)
             skipped = result.status is Status.SKIPPED
             outcome = Absent(result.name, "was skipped" if skipped else "failed", values=values)
             withhold(step, place, outcome, overwrite=True)
