@@ -114,6 +114,8 @@ class Request:
     target: str = ""
     args: Json = None
     sent: bool = False
+    last_page_args: Json = None
+    """With its cursor, if `paginate` asked for a second page."""
 
 
 @dataclass(slots=True)

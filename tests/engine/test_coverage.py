@@ -201,3 +201,8 @@ def test_succeeded_and_checked_each_have_a_gate():
     document = json.loads(next(Path("out").glob("*.json")).read_text())
     assert document["coverage"]["checked"] == {"percent": 25, "tools": 1, "total": 4}
     assert report_from_json(document).shortfall == document["coverage"]["message"]
+
+
+def test_the_cursor_that_paginate_sends_is_a_used_parameter():
+    report = suite(collection("steps: [{tool: list, paginate: {items: $.items, cursor: $.next}}]", PAGED))
+    assert used(report.coverage.servers[0]) == [("list",), ("list", "cursor")]

@@ -77,7 +77,7 @@ def _build_check(values: JsonObject, at: Origin, problems: list[Problem]) -> Jso
     if "exists" in operators and "path" not in at.value:
         problems.append(at.problem("'exists' needs a 'path'", "Name what should exist, such as path: $.id."))
     problems += _modifier_problems(values, at)
-    for_items = {name: operators[name] for name in ("each", "any") if name in operators}
+    for_items: dict[str, list[Check]] = {name: operators[name] for name in ("each", "any") if name in operators}
     for inner in (inner for checks in for_items.values() for inner in checks):
         for name in inner.operators.keys() & _ABOUT_THE_CALL:
             message = f"'{name}' is about the call, not about an item"

@@ -1,5 +1,6 @@
 """`equals` with its modifiers: `unordered` and `within`."""
 
+from bisect import bisect_left, bisect_right
 from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,8 +27,7 @@ class Equality:
                 return False
             return not self.leftovers(left, right)[0] if self.unordered else all(map(self.holds, left, right))
         if self.within is not None and is_number(left) and is_number(right):
-            # As they are written: in binary, 1.01 is more than 0.01 away from 1.
-            return abs(Fraction(str(left)) - Fraction(str(right))) <= Fraction(str(self.within))
+            return left == right or abs(_as_written(left) - _as_written(right)) <= _as_written(self.within)
         return json_equal(left, right)
 
     def leftovers(self, left: list[Json], right: list[Json]) -> tuple[list[Json], list[Json]]:
@@ -57,23 +57,39 @@ class Equality:
     def _unpaired(self, ours: list[Json], theirs: list[Json]) -> tuple[list[Json], list[Json]]:
         """Nearness is not transitive, so an item may have to give up its partner: this is a maximum matching."""
         partner = {at: at for at, pair in enumerate(zip(ours, theirs, strict=False)) if self.holds(*pair)}
+        if len(partner) == len(ours) == len(theirs):
+            return [], []
+        firsts = [_numbers(item)[:1] for item in theirs]
+        near = [self._near(item, firsts) for item in ours]
         for start in sorted(set(range(len(ours))) - partner.keys()):
-            self._find_partner(start, ours, theirs, partner)
+            self._find_partner(start, ours, theirs, near, partner)
         paired = set(partner.values())
         return (
             [item for at, item in enumerate(ours) if at not in paired],
             [item for at, item in enumerate(theirs) if at not in partner],
         )
 
-    def _find_partner(self, start: int, ours: list[Json], theirs: list[Json], partner: dict[int, int]) -> None:
+    def _near(self, item: Json, firsts: list[list[int | float]]) -> range:
+        """The places whose first number is close enough to the item's for them to be worth comparing."""
+        if not (first := _numbers(item)[:1]):
+            return range(len(firsts))
+        middle, reach = _as_written(first[0]), _as_written(self.within or 0)
+        return range(
+            bisect_left(firsts, middle - reach, key=lambda numbers: _as_written(numbers[0])),
+            bisect_right(firsts, middle + reach, key=lambda numbers: _as_written(numbers[0])),
+        )
+
+    def _find_partner(
+        self, start: int, ours: list[Json], theirs: list[Json], near: list[range], partner: dict[int, int]
+    ) -> None:
         """`partner` maps a place in `theirs` to one in `ours`."""
         reached_from: dict[int, int] = {}
         held: dict[int, int | None] = {start: None}
         waiting = deque([start])
         while waiting:
             own = waiting.popleft()
-            for other, item in enumerate(theirs):
-                if other in reached_from or not self.holds(ours[own], item):
+            for other in near[own]:
+                if other in reached_from or not self.holds(ours[own], theirs[other]):
                     continue
                 reached_from[other] = own
                 if other not in partner:
@@ -84,6 +100,11 @@ class Equality:
                     return
                 held[partner[other]] = other
                 waiting.append(partner[other])
+
+
+def _as_written(number: int | float) -> int | Fraction:
+    """In binary, 1.01 is more than 0.01 away from 1."""
+    return number if isinstance(number, int) else Fraction(str(number))
 
 
 def _numbers(value: Json) -> list[int | float]:

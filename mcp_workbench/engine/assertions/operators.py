@@ -20,7 +20,7 @@ from mcp_workbench.core.jsonvalue import (
     to_json,
     type_name,
 )
-from mcp_workbench.core.limits import processor_limit
+from mcp_workbench.core.limits import OutOfTime, processor_limit, with_time_limit_for
 from mcp_workbench.core.text import plural, suggest
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
@@ -99,6 +99,16 @@ def _wrong_type(name: str, wanted: str, value: Json, hint: str | None = None) ->
 
 
 def equals(value: Json, operand: Json, equality: Equality = _EXACT) -> Verdict:
+    if not equality.unordered or equality.within is None:
+        return _equals(value, operand, equality)
+    try:
+        return with_time_limit_for(value, lambda: _equals(value, operand, equality))
+    except OutOfTime:
+        hint = "Many items are near each other. Compare fewer, or without 'within' or 'unordered'."
+        raise WorkbenchError("pairing the items takes too long", hint) from None
+
+
+def _equals(value: Json, operand: Json, equality: Equality) -> Verdict:
     if equality.within is not None and is_number(operand) and not is_number(value):
         raise _wrong_type("within", "a number", value)
     holds, finding, hint = json_equal(value, operand) or equality.holds(value, operand), None, None

@@ -154,7 +154,8 @@ class ServerCall:
             if time.perf_counter() - started > call.deadline:
                 message = f"the pages did not end within the deadline of {format_duration(call.deadline)}"
                 raise TimedOutError(message, was_busy=True)
-            params = params | {"arguments": arguments | {paging.arg: cursor}}
+            self._result.request.last_page_args = arguments | {paging.arg: cursor}
+            params = params | {"arguments": self._result.request.last_page_args}
 
     def _warn(self, code: WarningCode, message: str, hint: str) -> None:
         self.warnings.append(Problem.warning(code, message, hint))

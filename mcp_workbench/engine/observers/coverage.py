@@ -24,7 +24,7 @@ def uses_in_run(run: RunResult, key: str | None = None) -> Iterator[Use]:
         if (
             step.request.sent
             and key in (None, step.request.server)
-            and (use := use_of(step.type, step.request.target, step.request.args))
+            and (use := use_of(step.type, step.request.target, step.request.last_page_args or step.request.args))
         ):
             yield use._replace(depths=DEPTHS[: 1 + (id(step) in checked)] if _has_succeeded(step) else ())
 

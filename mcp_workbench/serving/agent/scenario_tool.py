@@ -237,7 +237,7 @@ def _unpromised(step: Step, tool: JsonObject) -> Iterator[str]:
     """Paths that start at a member which the tool's outputSchema does not have."""
     schema = resolve(as_object(tool.get("outputSchema")), as_object(tool.get("outputSchema")))
     members = as_object(schema.get("properties"))
-    if not members or step.expects_error or schema.get("additionalProperties") not in (None, False):
+    if not members or step.expects_error or step.paginate or schema.get("additionalProperties") not in (None, False):
         return
     checked = [check.path for check in step.expect if check.path and "exists" not in check.operators]
     for path in map(parse_path, [*step.capture.values(), *checked]):

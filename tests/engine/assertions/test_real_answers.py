@@ -6,10 +6,12 @@ import random
 import pytest
 from support import step
 
+from mcp_workbench.collection.format.file_keys import json_schema
 from mcp_workbench.core.errors import InvalidFileError
 from mcp_workbench.engine.answers import answer_from_result
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.engine.rejudging import judge_again, step_with
+from mcp_workbench.schema.validation import SchemaValidator
 from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source
 
@@ -134,3 +136,26 @@ def test_a_stored_answer_is_judged_without_a_call():
         step_with([{"path": "$.n", "gt": "{{floor}}"}, {"path": "$.n", "lt": 5}]), result, {"floor": 4}
     )
     assert [results[0].passed for results in judgement.by_check] == [True, False]
+
+
+def test_long_lists_that_are_off_by_one_item_name_that_item():
+    near = Equality(unordered=True, within=0.1)
+    assert near.leftovers(list(range(3000)), list(range(1, 3001))) == ([0], [3000])
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_valid"),
+    [
+        ({"expect": {"path": "$", "each": [{"any": {"one_of": [1]}}]}}, True),
+        ({"expect": {"equals": [1], "unordered": True, "within": 0.5}}, True),
+        ({"capture": {"a": {"regex": "a"}, "b": "$.b"}}, True),
+        ({"paginate": {"items": "$.a", "cursor": "$.b"}}, True),
+        ({"expect": {"each": {"path": "$.a"}}}, False),
+        ({"expect": {"contains": 1, "within": 1}}, False),
+        ({"capture": {"a": {}}}, False),
+        ({"paginate": {"items": "$.a"}}, False),
+    ],
+)
+def test_the_published_schema_knows_these_keys(keys, is_valid):
+    violations = SchemaValidator(json_schema()).violations({"steps": [{"tool": "t", **keys}]})
+    assert (not violations) == is_valid
