@@ -6,9 +6,9 @@ from enum import StrEnum
 
 from mcp_workbench.client.precheck import Validators, output_fault
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
+from mcp_workbench.client.protocol.unhandled import BAD_OUTPUT, BAD_RESULT, SEARCHED, STACK_TRACE, UNPLANNED
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, leaves
 from mcp_workbench.engine.answers import Answer, result_fault
-from mcp_workbench.engine.unhandled import BAD_OUTPUT, BAD_RESULT, SEARCHED, STACK_TRACE, UNPLANNED
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.schema.validation import UnusableSchemaError
 

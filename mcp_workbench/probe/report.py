@@ -8,6 +8,7 @@ from pathlib import Path
 from mcp_workbench.authoring.file_header import collection_header
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
+from mcp_workbench.client.protocol.unhandled import BAD_OUTPUT, BAD_RESULT, STACK_TRACE, UNPLANNED
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
@@ -19,7 +20,6 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.unhandled import BAD_OUTPUT, BAD_RESULT, STACK_TRACE, UNPLANNED
 from mcp_workbench.probe.faults import FIXES, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.probe.probed_server import ANSWERS

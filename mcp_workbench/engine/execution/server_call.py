@@ -17,6 +17,7 @@ from mcp_workbench.client.precheck import (
     unknown_tool,
     wrong_reasons_to_fail,
 )
+from mcp_workbench.client.protocol.unhandled import sign_of_unhandled
 from mcp_workbench.client.requests import request
 from mcp_workbench.collection.model import (
     ONLY_REQUIRED,
@@ -40,7 +41,6 @@ from mcp_workbench.engine.execution.time_limits import TimeLimits
 from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
-from mcp_workbench.engine.unhandled import sign_of_unhandled
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.validation import UnusableSchemaError
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError
