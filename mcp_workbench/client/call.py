@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from mcp_workbench.client.transport.http_exchange import HttpExchange
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
@@ -74,6 +75,9 @@ class Call:
     deadline: float = DEFAULT_DEADLINE
     answerer: Answerer | None = None
     on_progress: Callable[[JsonObject], None] | None = None
+    meta: JsonObject | None = None
+    """Added to the `_meta` of each of its requests."""
+    http: HttpExchange | None = None
     progress: list[JsonObject] = field(default_factory=list)
     logs: list[JsonObject] = field(default_factory=list)
     questions: list[Question] = field(default_factory=list)

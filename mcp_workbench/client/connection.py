@@ -2,20 +2,41 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.call import QUESTION_KINDS, Call, Question
-from mcp_workbench.client.handshake import META, Handshake, Identity, Opening, StartOver, modern_meta, routing_headers
+from mcp_workbench.client.handshake import (
+    META,
+    Handshake,
+    Identity,
+    Opening,
+    StartOver,
+    modern_meta,
+    routing_headers,
+    with_added,
+)
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.client.router import PROBE
+from mcp_workbench.client.server_process import Lease, ServerProcess, ServerProcesses, free_port
 from mcp_workbench.client.session import Session
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.http_diagnosis import with_challenge
+from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
-from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError, SignInNeededError, UnreachableError
+from mcp_workbench.servers.errors import (
+    ConnectionLostError,
+    HttpResponse,
+    HttpStatusError,
+    NoAnswerError,
+    OAuthFailedError,
+    RpcError,
+    SignInNeededError,
+    UnreachableError,
+)
 from mcp_workbench.servers.settings import ServerSettings
 
 REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
@@ -23,6 +44,9 @@ REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
 
 _ENDPOINT_PATIENCE = 2.0
+_EXIT_PATIENCE = 0.3
+_WARMING_UP = (502, 503, 504)
+_WARMING_UP_PAUSE = 0.1
 _RELATED_TASK = f"{META}related-task"
 
 
@@ -32,8 +56,17 @@ class Connection:
     It gives each `Call` the progress, logs and questions that belong to it.
     """
 
-    def __init__(self, settings: ServerSettings, tap: Tap, answers: Collection[str] = ()) -> None:
-        """`answers` names the kinds of question that the client declares it can answer."""
+    def __init__(
+        self,
+        settings: ServerSettings,
+        tap: Tap,
+        answers: Collection[str] = (),
+        processes: ServerProcesses | None = None,
+    ) -> None:
+        """`answers` names the kinds of question that the client declares it can answer.
+
+        A program behind the URL comes from `processes`. Without them it is this connection's own, and ends with it.
+        """
         self.settings = settings
         self.tap = tap
         self.identity = Identity("")
@@ -42,13 +75,19 @@ class Connection:
         self.tools_expire_at = 0.0
         """By the monotonic clock. Only the modern revision gives a list a lifetime."""
         self.on_lost: Callable[[], None] = lambda: None
-        self.on_notification: Callable[[str, JsonObject], None] = lambda method, params: None
+        self.notification_listeners: list[Callable[[str, JsonObject], None]] = []
+        self.subscribers: Counter[str] = Counter()
+        """By URI. Before 2026-07-28 a session has one subscription to each, however many want it."""
+        self.http = HttpExchanges()
+        self._processes = processes
+        self._lease: Lease | None = None
         self.log_level = settings.log_level
         self.sign_in_needed: SignInNeededError | None = None
         """The last failure that signing in would mend, in opening or in any request."""
         self._capabilities: JsonObject = {kind: {} for kind in sorted(answers)}
         if settings.roots is not None:
             self._capabilities["roots"] = {}
+        self._capabilities = with_added(self._capabilities, settings.capabilities)
         self._meta = modern_meta(self._capabilities)
         self._session: Session | None = None
         self._handshake: Handshake | None = None
@@ -64,8 +103,12 @@ class Connection:
     async def open(self) -> None:
         stderr_start = self.tap.stderr_count
         try:
-            async with asyncio.timeout(None) as self._clock:
-                await self._open_any_transport()
+            if self.settings.starts_http_server:
+                await self._start_and_open()
+            else:
+                self.settings = self.settings.at_port(free_port()) if self.settings.uses_port else self.settings
+                async with asyncio.timeout(None) as self._clock:
+                    await self._open_any_transport()
         except BaseException as error:
             failure = self._silence(stderr_start) if isinstance(error, TimeoutError) else error
             await self.close(politely=False)
@@ -74,17 +117,61 @@ class Connection:
             if isinstance(failure, SignInNeededError):
                 self.sign_in_needed = failure
             stderr = failure.stderr or self.tap.stderr_since(stderr_start)
-            raise UnreachableError(failure.message, failure.hint, stderr) from None
+            unreachable = UnreachableError(failure.message, failure.hint, stderr)
+            unreachable.refusal = self._refusal_behind(failure)
+            raise unreachable from None
         self.tap.publish("note", f"connected over {self.transport}, protocol {self.identity.protocol}")
 
     async def close(self, *, politely: bool = True) -> None:
+        try:
+            await self._end_session(politely=politely)
+        finally:
+            if self._lease:
+                await self._lease.release()
+
+    async def _end_session(self, *, politely: bool) -> None:
         if self._session:
             await self._session.close(politely=politely)
+
+    def _refusal_behind(self, failure: NoAnswerError) -> HttpResponse | None:
+        if isinstance(failure, HttpStatusError):
+            return self.http.refusals.get(failure.status)
+        # A JSON-RPC error may have come with a status of its own.
+        is_worded = isinstance(failure, UnreachableError) and not isinstance(failure, OAuthFailedError)
+        return self.http.last if is_worded and self.http.last and self.http.last.is_refusal else None
+
+    async def _start_and_open(self) -> None:
+        """A port may take connections before the server behind it answers, as a container's does."""
+        process = self._processes.of(self.settings) if self._processes else ServerProcess()
+        self._lease = Lease(process, self.tap)
+        self._lease.on_exit = lambda failure: self._session.router.lose(failure) if self._session else None
+        settings = await process.listening(self.settings, self.tap)
+        not_ready: NoAnswerError | None = None
+        try:
+            async with asyncio.timeout(None) as self._clock:
+                while True:
+                    self.settings = settings
+                    try:
+                        await self._open_any_transport()
+                        break
+                    except (ConnectionLostError, HttpStatusError) as error:
+                        if isinstance(error, HttpStatusError) and error.status not in _WARMING_UP:
+                            raise
+                        not_ready = error
+                    if ending := await process.exit_within(
+                        _EXIT_PATIENCE if process.has_answered else _WARMING_UP_PAUSE
+                    ):
+                        raise ending
+                    if process.has_answered:
+                        raise not_ready
+        except TimeoutError as timeout:
+            raise not_ready or timeout from None
+        process.has_answered = True
 
     async def _open_any_transport(self) -> None:
         settings = self.settings
         if (
-            settings.argv
+            not settings.url
             or settings.transport == "http"
             or (settings.transport and _path(settings.url).endswith("/sse"))
         ):
@@ -124,9 +211,9 @@ class Connection:
 
     async def _open(self, transport: str, opening: Opening = "probe", patience: float | None = None) -> None:
         """Raises TimeoutError if the transport is not ready for the handshake within `patience`."""
-        await self.close(politely=False)
+        await self._end_session(politely=False)
         self.transport = transport
-        self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice)
+        self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice, self.http)
         self._handshake = Handshake(session, self.settings, self._capabilities)
 
         def start_clocks() -> None:
@@ -191,8 +278,12 @@ class Connection:
             meta["progressToken"] = request_id
         if "_meta" in params:
             meta |= as_object(params["_meta"])
+        if call.meta:
+            meta |= call.meta
         if self.transport != "stdio":
             headers = {**routing_headers(self.identity.protocol, method, params), **(headers or {})}
+            if call.http:
+                call.http.response, self.http.by_request[request_id] = None, call.http
         with self.attending(call) as tokens:
             if "progressToken" in meta:
                 self._by_progress_token[token := str(meta["progressToken"])] = call
@@ -204,6 +295,11 @@ class Connection:
                 error.hint = with_challenge(error, self.settings)
                 self.sign_in_needed = error
                 raise
+            except ConnectionLostError as error:
+                # The socket tells of a crash before the process does, and tells less.
+                raise (self._lease and await self._lease.process.exit_within(_EXIT_PATIENCE)) or error from None
+            finally:
+                self.http.by_request.pop(request_id, None)
 
     def attending(self, call: Call) -> "_CallUnderWay":
         """Give the call its progress, logs and questions, also between its requests: a task goes on meanwhile."""
@@ -250,7 +346,8 @@ class Connection:
         else:
             if method.endswith("/list_changed"):
                 self.known_tools = None
-            self.on_notification(method, params)
+            for listener in list(self.notification_listeners):
+                listener(method, params)
 
 
 class _CallUnderWay:

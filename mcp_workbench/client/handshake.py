@@ -57,11 +57,21 @@ def _declared(capabilities: JsonObject, revision: str) -> JsonObject:
     return capabilities
 
 
+def with_added(capabilities: JsonObject, added: JsonObject) -> JsonObject:
+    merged = dict(capabilities)
+    for name, value in added.items():
+        is_nested = isinstance(value, dict) and isinstance(merged.get(name), dict)
+        merged[name] = with_added(merged[name], value) if is_nested else value
+    return merged
+
+
 def modern_meta(capabilities: JsonObject) -> JsonObject:
     return {
         f"{META}protocolVersion": MODERN_REVISION,
         f"{META}clientInfo": CLIENT_INFO,
-        f"{META}clientCapabilities": {**_declared(capabilities, MODERN_REVISION), "extensions": {f"{META}tasks": {}}},
+        f"{META}clientCapabilities": with_added(
+            _declared(capabilities, MODERN_REVISION), {"extensions": {f"{META}tasks": {}}}
+        ),
     }
 
 

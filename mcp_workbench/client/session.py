@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from mcp_workbench.client.router import OnNotification, OnRequest, Router
 from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.client.transport.interface import Transport
 from mcp_workbench.client.transport.stdio import StdioTransport
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError
@@ -18,10 +19,16 @@ class Session:
     """
 
     def __init__(
-        self, settings: ServerSettings, transport: str, tap: Tap, on_request: OnRequest, on_notification: OnNotification
+        self,
+        settings: ServerSettings,
+        transport: str,
+        tap: Tap,
+        on_request: OnRequest,
+        on_notification: OnNotification,
+        exchanges: HttpExchanges | None = None,
     ) -> None:
         self.router = Router(tap, lambda *outgoing: self.transport.send(*outgoing), on_request, on_notification)
-        self.transport: Transport = _new_transport(settings, transport, self.router)
+        self.transport: Transport = _new_transport(settings, transport, self.router, exchanges or HttpExchanges())
         self._url = settings.url
         self._ready = asyncio.Event()
         self._politely = False
@@ -73,9 +80,9 @@ class Session:
         return ConnectionLostError(f"the connection broke: {cause}" if cause else "the server closed the connection")
 
 
-def _new_transport(settings: ServerSettings, name: str, router: Router) -> Transport:
+def _new_transport(settings: ServerSettings, name: str, router: Router, exchanges: HttpExchanges) -> Transport:
     if name == "stdio":
         return StdioTransport(settings, router)
     from mcp_workbench.client.transport.http import HttpTransport
 
-    return HttpTransport(settings, router, name)
+    return HttpTransport(settings, router, name, exchanges)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
@@ -40,6 +41,7 @@ class SharedConnections:
         self._masker = masker
         self._entries: list[_Entry] = []
         """The one borrowed longest ago comes first."""
+        self._processes = ServerProcesses(keep=True, across_files=True)
         self._closing: set[asyncio.Task[None]] = set()
 
     async def borrow(self, settings: ServerSettings, answers: Set[str], masker: Masker) -> Connection:
@@ -52,7 +54,7 @@ class SharedConnections:
             if not entry.users and entry.opening.done() and _may_have_session(entry.connection):
                 entry.opening, entry.was_pinged = asyncio.create_task(_ping(entry.connection)), True
         else:
-            connection = Connection(settings, Tap(self._masker_for(settings)), answers)
+            connection = Connection(settings, Tap(self._masker_for(settings)), answers, self._processes)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))
         self._entries.append(entry)
         entry.users += 1
@@ -79,19 +81,22 @@ class SharedConnections:
         for entry in self._entries:
             entry.users -= entry.connection is connection
         for entry in [entry for entry in self._entries if not entry.users][:-MAX_IDLE]:
-            self._retire(entry)
+            self._retire(entry, with_program=True)
 
     async def close(self) -> None:
         for entry in list(self._entries):
             self._retire(entry)
         if self._closing:
             await asyncio.wait(self._closing)
+        await self._processes.close()
 
-    def _retire(self, entry: _Entry) -> None:
+    def _retire(self, entry: _Entry, *, with_program: bool = False) -> None:
         async def close() -> None:
             entry.opening.cancel()
             await asyncio.gather(entry.opening, return_exceptions=True)
             await entry.connection.close()
+            if with_program and all(other.settings.program != entry.settings.program for other in self._entries):
+                await self._processes.stop(entry.settings)
 
         self._entries.remove(entry)
         task = asyncio.create_task(close())

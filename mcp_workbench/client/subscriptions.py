@@ -7,12 +7,18 @@ from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.handshake import META
 from mcp_workbench.client.router import LISTEN
+from mcp_workbench.client.transport.process import happens_within
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError, RpcError
 
 _FIRST_PAUSE = 0.25
 _LONGEST_PAUSE = 30.0
+_STREAM_PATIENCE = 2.0
+
+
+class NotOfferedError(WorkbenchError):
+    """The server does not declare a kind of subscription, or has declined one."""
 
 
 class Subscriptions:
@@ -28,7 +34,10 @@ class Subscriptions:
         self._lists: asyncio.Task[None] | None = None
         self._resources: dict[str, asyncio.Task[None] | None] = {}
         self._on_acknowledged: dict[str, Callable[[JsonObject], None]] = {}
-        connection.on_notification = self._notice
+        self._single_lists: dict[str, asyncio.Task[None] | None] = {}
+        self.stream_ids: set[str] = set()
+        """Of every `subscriptions/listen` that was sent from here."""
+        connection.notification_listeners.append(self._notice)
 
     @property
     def uris(self) -> frozenset[str]:
@@ -44,52 +53,98 @@ class Subscriptions:
         if self._connection.identity.is_modern and wanted and self._lists is None:
             self._lists = asyncio.create_task(self._listen(wanted, self._on_lists, None))
 
-    async def subscribe(self, uri: str, timeout: float) -> None:
+    async def subscribe(self, uri: str, call: Call) -> None:
         """Returns once the server has agreed."""
         if not self.offers_resources:
-            raise WorkbenchError("the server does not offer subscriptions to resources", "Read it again instead.")
+            hint = "It must declare the capability resources.subscribe. Without that, read the resource again."
+            raise NotOfferedError("the server does not offer subscriptions to resources", hint)
         if uri in self._resources:
             return
-        call = Call(timeout)
         self._resources[uri] = None
+        self._connection.subscribers[uri] += 1
         try:
             async with call.timed(f"subscribing to {uri}"):
                 if not self._connection.identity.is_modern:
                     await self._connection.send("resources/subscribe", {"uri": uri}, call)
+                    await self._wait_for_stream()
                     return
                 agreed: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
-                listening = self._listen({"resourceSubscriptions": [uri]}, lambda: self._on_resource(uri), agreed)
+                listening = self._listen({"resourceSubscriptions": [uri]}, lambda: self._on_resource(uri), agreed, call)
                 self._resources[uri] = asyncio.create_task(listening)
                 if uri not in as_list((await agreed).get("resourceSubscriptions")):
-                    raise NoAnswerError(f"the server declined the subscription to {uri}", "Read it again instead.")
+                    raise NotOfferedError(f"the server declined the subscription to {uri}", "Read it again instead.")
         except BaseException:
             self._drop(uri)
             raise
 
-    async def unsubscribe(self, uri: str, timeout: float) -> None:
+    async def subscribe_to_list(self, name: str, call: Call) -> None:
+        """To one of tools, prompts and resources. Returns once the server has agreed, where it has to."""
+        if not self._declares(name):
+            hint = f"It must declare the capability {name}.listChanged, or clients will not listen."
+            raise NotOfferedError(f"the server does not offer to tell when its {name} change", hint)
+        if name in self._single_lists:
+            return
+        self._single_lists[name] = None
+        try:
+            async with call.timed(f"subscribing to {name}"):
+                if not self._connection.identity.is_modern:
+                    await self._wait_for_stream()
+                    return
+                agreed: asyncio.Future[JsonObject] = asyncio.get_running_loop().create_future()
+                listening = self._listen({f"{name}ListChanged": True}, self._on_lists, agreed, call)
+                self._single_lists[name] = asyncio.create_task(listening)
+                if not (await agreed).get(f"{name}ListChanged"):
+                    raise NotOfferedError(f"the server declined the subscription to {name}", "List them again instead.")
+        except BaseException:
+            await self.unsubscribe_from_list(name)
+            raise
+
+    async def unsubscribe(self, uri: str, call: Call) -> None:
         if uri in self._resources:
-            self._drop(uri)
-            if not self._connection.identity.is_modern:
-                call = Call(timeout)
+            if task := self._drop(uri):
+                await asyncio.wait([task])  # Its cancellation must go out before whatever is sent next.
+            elif not self._connection.subscribers[uri]:
                 async with call.timed("'resources/unsubscribe'"):
                     await self._connection.send("resources/unsubscribe", {"uri": uri}, call)
 
-    def close(self) -> None:
-        for task in filter(None, (self._lists, *self._resources.values())):
+    async def unsubscribe_from_list(self, name: str) -> None:
+        if task := self._single_lists.pop(name, None):
             task.cancel()
-        self._resources.clear()
+            await asyncio.wait([task])
 
-    def _drop(self, uri: str) -> None:
+    def close(self) -> None:
+        for task in filter(None, (self._lists, *self._single_lists.values())):
+            task.cancel()
+        for uri in self.uris:
+            self._drop(uri)
+        if self._notice in self._connection.notification_listeners:
+            self._connection.notification_listeners.remove(self._notice)
+
+    def _drop(self, uri: str) -> asyncio.Task[None] | None:
+        self._connection.subscribers[uri] -= uri in self._resources
         if task := self._resources.pop(uri, None):
             task.cancel()
+        return task
+
+    async def _wait_for_stream(self) -> None:
+        """The SDK opens it in the background after the handshake, and what is sent before that is lost."""
+        if self._connection.transport == "http":
+            await happens_within(self._connection.http.stream_answered, _STREAM_PATIENCE)
 
     def _declares(self, capability: str, feature: str = "listChanged") -> bool:
         return bool(as_object(self._connection.identity.capabilities.get(capability)).get(feature))
 
     async def _listen(
-        self, wanted: JsonObject, on_gap: Callable[[], None], agreed: asyncio.Future[JsonObject] | None
+        self,
+        wanted: JsonObject,
+        on_gap: Callable[[], None],
+        agreed: asyncio.Future[JsonObject] | None,
+        like: Call | None = None,
     ) -> None:
-        """Keep a stream open. Nothing is replayed after a break, so `on_gap` must assume a change."""
+        """Keep a stream open. Nothing is replayed after a break, so `on_gap` must assume a change.
+
+        The requests get the headers and the `_meta` of `like`.
+        """
         connection, loop = self._connection, asyncio.get_running_loop()
         pause, is_first = _FIRST_PAUSE, True
 
@@ -102,9 +157,11 @@ class Subscriptions:
         while connection.lost is None:
             request_id, started = connection.next_id(), loop.time()
             self._on_acknowledged[str(request_id)] = acknowledged
+            self.stream_ids.add(str(request_id))
+            call = Call(meta=like.meta, http=like.http) if like else Call()
             failure: WorkbenchError = NoAnswerError("the server ended the subscription at once")
             try:
-                await connection.send(LISTEN, {"notifications": wanted}, Call(), None, request_id)
+                await connection.send(LISTEN, {"notifications": wanted}, call, None, request_id)
             except (NoAnswerError, RpcError) as error:
                 failure = error
             finally:

@@ -1,16 +1,17 @@
 """A collection's servers: which ones a run gets, their settings, and connecting to one outside a run."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from dataclasses import replace
 
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame, Tap
-from mcp_workbench.collection.format.server_keys import HTTP_KEYS, STDIO_KEYS, checked_server
+from mcp_workbench.collection.format.server_keys import CREDENTIAL_KEYS, HTTP_KEYS, PORT, STDIO_KEYS, checked_server
 from mcp_workbench.collection.model import DEFAULT_SERVER, NOWHERE, Collection, ServerSpec
+from mcp_workbench.collection.shared_processes import written_program
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_text
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.options import ServerOptions
@@ -53,6 +54,8 @@ def effective_servers(collection: Collection, options: ServerOptions) -> dict[st
     """The file's servers as the options change them. The first is the default."""
     servers = dict(collection.servers)
     default = next(iter(servers), DEFAULT_SERVER)
+    for key in same_process(servers, default) if options.replacement or options.overrides else ():
+        servers[key] = _following(servers[key], options)
     if options.replacement:
         servers[default] = options.replacement
     if default in servers:
@@ -63,12 +66,33 @@ def effective_servers(collection: Collection, options: ServerOptions) -> dict[st
     return servers
 
 
+def same_process(servers: Mapping[str, ServerSpec], key: str) -> list[str]:
+    """The other servers that name the same program behind a URL."""
+    program = written_program(servers[key]) if key in servers else ""
+    return [other for other, spec in servers.items() if program and other != key and written_program(spec) == program]
+
+
+def _following(role: ServerSpec, options: ServerOptions) -> ServerSpec:
+    """Roles stay on one server, whatever the command line makes of the default one. Each keeps its credentials."""
+    of_program = {key: value for key, value in options.overrides.items() if key in STDIO_KEYS}
+    if options.replacement is None:
+        return replace(role, overrides={**role.overrides, **of_program})
+    own = as_object(role.settings)
+    kept = {key: own[key] for key in ("capabilities", "protocol", "log_level") if key in own}
+    credentials = {key: own.get(key) for key in CREDENTIAL_KEYS}
+    return replace(
+        options.replacement, overrides={**options.replacement.overrides, **kept, **credentials, **of_program}
+    )
+
+
 def default_server(collection: Collection, options: ServerOptions) -> ServerSpec:
     return next(iter(effective_servers(collection, options).values()))
 
 
 def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSettings:
     """Resolve the server, fill its templates and learn its secrets."""
+    scope = scope.fork()
+    scope.variables["$port"] = PORT
     try:
         resolved = _resolved(spec, scope, masker)
         assert isinstance(resolved.settings, dict)
@@ -81,7 +105,8 @@ def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSetti
     target = [spec.target] if spec.target else []
     if target and spec.target != spec.settings and scope.environment:
         target += ["-E", scope.environment]
-    return replace(ServerSettings.from_mapping(keys, resolved.folder, scope.environ), target=target)
+    settings = ServerSettings.from_mapping(keys, resolved.folder, scope.environ)
+    return replace(settings, target=target, written_program=written_program(resolved))
 
 
 def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:
@@ -96,12 +121,16 @@ def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:
 
 
 def _overridden(settings: JsonObject, overrides: JsonObject) -> JsonObject:
-    merged = dict(settings)
+    """Overrides that name `auth` are a role's, whose credentials replace the server's own and are not added to them."""
+    is_role = "auth" in overrides
+    merged = {key: value for key, value in settings.items() if not (is_role and key in CREDENTIAL_KEYS)}
     for key, value in overrides.items():
-        if key in (HTTP_KEYS if "command" in settings else STDIO_KEYS):
+        if value is None:
+            continue
+        if (key in HTTP_KEYS and "url" not in settings) or (key in STDIO_KEYS and "command" not in settings):
             kind, flag = ("a program", "--server-env") if "command" in settings else ("a URL", "--header")
             raise WorkbenchError(f"'{key}' cannot be set for this server, which is {kind}", f"Use {flag} instead.")
-        merged[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value
-    if any(name.lower() == "authorization" for name in overrides.get("headers", ())):
+        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    if not is_role and any(name.lower() == "authorization" for name in overrides.get("headers", ())):
         merged.pop("auth", None)
     return merged

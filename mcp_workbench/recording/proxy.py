@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from mcp_workbench.client.server_process import started
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
@@ -34,13 +35,17 @@ class Proxy:
 
     async def run(self) -> None:
         """Until either side leaves."""
+        async with started(self._settings, self._tap) as settings:
+            await self._relay(settings)
+
+    async def _relay(self, settings: ServerSettings) -> None:
         upstream: Upstream
-        if self._settings.argv:
-            upstream = _Program(self._settings, self._tap, self._to_client, self._traffic.is_idle)
+        if settings.argv:
+            upstream = _Program(settings, self._tap, self._to_client, self._traffic.is_idle)
         else:
             from mcp_workbench.recording.remote_proxy import HttpUpstream
 
-            upstream = HttpUpstream(self._settings, self._tap, self._to_client, self._traffic.catalog)
+            upstream = HttpUpstream(settings, self._tap, self._to_client, self._traffic.catalog)
         lines = LineSplitter()
 
         def on_input(data: bytes) -> None:

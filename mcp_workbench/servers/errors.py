@@ -1,9 +1,25 @@
 """The ways in which talking to a server goes wrong."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
+
+
+@dataclass(slots=True)
+class HttpResponse:
+    """The HTTP response to a request."""
+
+    url: str
+    status: int
+    headers: Mapping[str, str]
+    body: str = ""
+    """Kept only for a refusal."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.status >= 300
 
 
 class NoAnswerError(WorkbenchError):
@@ -14,6 +30,8 @@ class NoAnswerError(WorkbenchError):
     def __init__(self, message: str, hint: str | None = None, stderr: Sequence[str] = ()) -> None:
         super().__init__(message, hint)
         self.stderr = list(stderr)
+        self.refusal: HttpResponse | None = None
+        """What turned the handshake away."""
 
 
 class HttpStatusError(NoAnswerError):

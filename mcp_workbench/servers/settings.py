@@ -4,11 +4,11 @@ import base64
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mcp_workbench.collection.format.server_keys import AUTH_SECRETS
+from mcp_workbench.collection.format.server_keys import AUTH_SECRETS, PORT
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
@@ -49,7 +49,10 @@ class OAuthSettings:
 
 @dataclass(frozen=True)
 class ServerSettings:
-    """All that is needed to reach one server, checked and with its variables filled in."""
+    """All that is needed to reach one server, checked and with its variables filled in.
+
+    Only `{{$port}}` stays, until the program is started: settings that differ in nothing else are equal.
+    """
 
     argv: Sequence[str] = ()
     cwd: Path | None = None
@@ -64,6 +67,9 @@ class ServerSettings:
     max_message_bytes: int = MAX_MESSAGE_BYTES
     oauth: OAuthSettings | None = None
     log_level: str = "debug"
+    capabilities: JsonObject = field(default_factory=dict)
+    written_program: str = field(default="", compare=False, repr=False)
+    """The same for the servers of a file that name one process."""
     target: Sequence[str] = field(default=(), compare=False)
     """The arguments that name it on a command line, if they are known."""
 
@@ -77,9 +83,7 @@ class ServerSettings:
         argv = [_program(keys["command"], folder), *keys.get("args", [])] if "command" in keys else []
         auth = keys.get("auth", {})
         headers = {name: value.strip() for name, value in keys.get("headers", {}).items()} | _auth_header(auth)
-        for name in (name for name, value in headers.items() if not re.fullmatch(r"[\t\x20-\x7e]*", value)):
-            message = f"the header {name} holds a line break or a character outside ASCII"
-            raise WorkbenchError(message, "Check its value for copy-and-paste leftovers.")
+        require_sendable(headers)
         return cls(
             argv=argv,
             cwd=located(keys.get("cwd", ".")),
@@ -94,7 +98,40 @@ class ServerSettings:
             max_message_bytes=parse_size(keys["max_message_size"]) if "max_message_size" in keys else MAX_MESSAGE_BYTES,
             oauth=OAuthSettings.from_mapping(auth) if auth.get("type") == "oauth" else None,
             log_level=keys.get("log_level", "debug"),
+            capabilities=keys.get("capabilities", {}),
         )
+
+    @property
+    def starts_http_server(self) -> bool:
+        return bool(self.argv and self.url)
+
+    @property
+    def program(self) -> Hashable:
+        return tuple(self.argv), self.cwd, frozenset(self.env.items())
+
+    @property
+    def uses_port(self) -> bool:
+        return any(PORT in text for text in (self.url, *self.argv, *self.env.values()))
+
+    def at_port(self, port: int) -> "ServerSettings":
+        def filled(text: str) -> str:
+            return text.replace(PORT, str(port))
+
+        oauth = self.oauth and replace(
+            self.oauth, **{name: filled(value) for name, value in vars(self.oauth).items() if isinstance(value, str)}
+        )
+        return replace(
+            self,
+            argv=[*map(filled, self.argv)],
+            env={name: filled(value) for name, value in self.env.items()},
+            url=filled(self.url),
+            headers={name: filled(value) for name, value in self.headers.items()},
+            oauth=oauth,
+        )
+
+    def without_program(self) -> "ServerSettings":
+        """For reaching a server that someone else has started."""
+        return replace(self, argv=(), env={}, written_program="")
 
     @property
     def has_own_authorization(self) -> bool:
@@ -106,6 +143,12 @@ class ServerSettings:
     def address(self) -> str:
         """The URL or the command line. It may hold a secret."""
         return self.url or shlex.join(self.argv)
+
+
+def require_sendable(headers: Mapping[str, str | None]) -> None:
+    for name in (name for name, value in headers.items() if not re.fullmatch(r"[\t\x20-\x7e]*", value or "")):
+        message = f"the header {name} holds a line break or a character outside ASCII"
+        raise WorkbenchError(message, "Check its value for copy-and-paste leftovers.")
 
 
 def secrets_in_server(keys: JsonObject) -> Iterator[str]:

@@ -122,11 +122,11 @@ class LiveServer:
     async def subscribe(self, uri: str) -> None:
         if self._subscriptions is None:
             raise _not_connected()
-        await self._subscriptions.subscribe(uri, DEFAULT_TIMEOUT)
+        await self._subscriptions.subscribe(uri, Call())
 
     async def unsubscribe(self, uri: str) -> None:
         if self._subscriptions:
-            await self._subscriptions.unsubscribe(uri, DEFAULT_TIMEOUT)
+            await self._subscriptions.unsubscribe(uri, Call())
 
     async def set_log_level(self, level: str) -> None:
         """One of `LOG_LEVELS`, for as long as the connection lasts."""

@@ -14,11 +14,12 @@ from mcp_workbench.client.router import Router
 from mcp_workbench.client.transport.http_bodies import BodyReader, EventReader, Reader, WatchedStream
 from mcp_workbench.client.transport.http_client import new_client
 from mcp_workbench.client.transport.http_diagnosis import network_failure, status_failure
+from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.collection.format.server_keys import MODERN_REVISION
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, parse_json
-from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, UnreachableError
+from mcp_workbench.servers.errors import ConnectionLostError, HttpResponse, NoAnswerError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
 if TYPE_CHECKING:
@@ -43,8 +44,9 @@ class HttpTransport:
 
     _streams: "SdkStreams"
 
-    def __init__(self, settings: ServerSettings, router: Router, name: str) -> None:
+    def __init__(self, settings: ServerSettings, router: Router, name: str, exchanges: HttpExchanges) -> None:
         self.name = name
+        self._exchanges = exchanges
         self._settings = settings
         self._router = router
         self._reader = MessageReader(router)
@@ -144,12 +146,22 @@ class HttpTransport:
                 request.extensions[_OVERDUE] = asyncio.get_running_loop().call_later(
                     _ACKNOWLEDGE_SECONDS, self._router.tap.warn, warning
                 )
+        if exchange := self._exchanges.by_request.get(request.extensions.get(_REQUEST_ID) or 0):
+            for name, value in exchange.headers.items():  # Last, so that they also win over a sign-in's token.
+                if value is None:
+                    request.headers.pop(name, None)
+                else:
+                    request.headers[name] = value
 
     async def _on_response(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
         request_id: int | None = request.extensions.get(_REQUEST_ID)
         if _OVERDUE in request.extensions:
             request.extensions[_OVERDUE].cancel()
+        seen = HttpResponse(self._settings.url, status, dict(response.headers.items()))
+        self._exchanges.note(request_id, seen)
+        if request.method == "GET":
+            self._exchanges.stream_answered.set()
         content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         if status >= 300:
             self._router.tap.publish("note", f"{request.method} {request.url} answered HTTP {status}")
@@ -166,7 +178,7 @@ class HttpTransport:
         else:
             self._watch(response, None, request_id)
             if not self._is_routine(response, request_id):
-                await self._on_refusal(response, request_id)
+                await self._on_refusal(response, request_id, seen)
             elif response.has_redirect_location:
                 self._count_redirect(request, request_id)
 
@@ -193,12 +205,13 @@ class HttpTransport:
         # The optional GET stream and the closing DELETE may be refused.
         return request.method != "POST" or (request_id is None and response.is_success)
 
-    async def _on_refusal(self, response: httpx2.Response, request_id: int | None) -> None:
+    async def _on_refusal(self, response: httpx2.Response, request_id: int | None, seen: HttpResponse) -> None:
         try:
             async with asyncio.timeout(_ERROR_BODY_SECONDS):
                 body = await response.aread()
         except (httpx2.HTTPError, TimeoutError):
             body = b""
+        seen.body = body.decode(errors="replace")
         status, error = response.status_code, _rpc_error_in(body)
         in_session = "mcp-session-id" in response.request.headers
         # Many servers say it with 400. A tool's own parameters may have that word too.
@@ -211,7 +224,7 @@ class HttpTransport:
             if self.name == "sse":  # The SDK looks for no reply here, and would send nothing more after a refusal.
                 response.status_code = 202
         else:
-            excerpt = self._router.tap.excerpt(body.decode(errors="replace"), 200)
+            excerpt = self._router.tap.excerpt(seen.body, 200)
             failure = status_failure(response, excerpt, self._settings)
             if self.name == "sse":  # The SDK's transport sends nothing more after a refusal.
                 self._router.lose(failure)

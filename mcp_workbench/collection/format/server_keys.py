@@ -1,9 +1,11 @@
 """The keys of a server."""
 
+import re
 from urllib.parse import urlsplit
 
 from mcp_workbench.collection.format.shapes import (
     INVALID,
+    Anything,
     ByType,
     Choice,
     Duration,
@@ -15,10 +17,11 @@ from mcp_workbench.collection.format.shapes import (
     Record,
     Text,
 )
-from mcp_workbench.collection.templates import has_template
+from mcp_workbench.collection.templates import has_template, texts_in
 from mcp_workbench.core.errors import InvalidFileError, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject
 from mcp_workbench.core.sizes import SIZE_PATTERN
+from mcp_workbench.core.text import nearest
 from mcp_workbench.yamlio.source import Origin, plain
 
 MODERN_REVISION = "2026-07-28"
@@ -30,6 +33,10 @@ CLIENT_CREDENTIALS = "client_credentials"
 GRANTS = ("authorization_code", CLIENT_CREDENTIALS)
 STDIO_KEYS = ("command", "args", "cwd", "env", "inherit_env")
 HTTP_KEYS = ("url", "headers", "auth", "ca_file")
+CREDENTIAL_KEYS = ("headers", "auth")
+PORT = "{{$port}}"
+
+_PORT = re.compile(r"(?<!\\)\{\{\s*\$port\s*\}\}")
 
 # For each type: the keys that it needs, and those that it may have.
 AUTH_TYPES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -46,8 +53,9 @@ AUTH_TYPES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 AUTH_SECRETS = ("token", "key", "password", "client_secret")
 
+_CAPABILITIES = ("elicitation", "experimental", "extensions", "roots", "sampling", "tasks")
 _ANY_TEXT = Text(may_be_blank=True)
-_HEADER_NAME = Text(r"[\w!#$%&'*+.^`|~-]+", "A header's name has no spaces or colons.")
+HEADER_NAME = Text(r"[\w!#$%&'*+.^`|~-]+", "A header's name has no spaces or colons.")
 _ISSUER_HINT = "Add the URL of the authorization server that knows the client; the secret goes nowhere else."
 
 
@@ -81,7 +89,7 @@ AUTH = Record(
         "type": Key(Choice(tuple(AUTH_TYPES)), f"One of {', '.join(AUTH_TYPES)}.", required=True),
         "token": Key(Text(), "Sent as 'Authorization: Bearer TOKEN'."),
         "key": Key(Text(), "The API key."),
-        "header": Key(_HEADER_NAME, "The header that carries the key. Default: X-API-Key."),
+        "header": Key(HEADER_NAME, "The header that carries the key. Default: X-API-Key."),
         "username": Key(Text(), "The user's name."),
         "password": Key(_ANY_TEXT, "The user's password."),
         "scopes": Key(ListOf(Text(), one_will_do=True), "The scopes to ask for. Default: those that the server names."),
@@ -138,33 +146,73 @@ def _has_address(url: str) -> bool:
 
 
 def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Json:
-    if ("command" in at.value) == ("url" in at.value):
-        hint = "Use 'command' for a program to start, or 'url' for a server that is running."
-        problems.append(at.problem("a server needs exactly one of 'command' and 'url'", hint))
+    own = next((key for key in ("process", "url", "command") if key in at.value), None)
+    if own is None:
+        hint = "Use 'command' for a program on stdio, 'url' for a server that is running, or both to start that one."
+        problems.append(at.problem("a server needs 'command' or 'url'", hint))
         return INVALID
-    own, foreign = ("command", HTTP_KEYS) if "command" in at.value else ("url", STDIO_KEYS)
+    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else STDIO_KEYS
     for key in filter(values.__contains__, foreign):
         message = f"'{key}' does not apply to a server with '{own}'"
-        hint = "Pass credentials to a program through 'env'." if key in ("auth", "headers") else "Remove it."
+        hint = "Pass credentials to a program through 'env'." if key in CREDENTIAL_KEYS else "Remove it."
+        if own == "url":
+            hint = "Remove it, or add the 'command' that starts the server."
         problems.append(at.child(key).problem(message, hint, key=True))
     transport = values.get("transport")
     if transport in TRANSPORTS and (transport == "stdio") != (own == "command"):
-        hint = "'stdio' goes with 'command'; 'http' and 'sse' go with 'url'."
+        hint = "'stdio' goes with 'command' alone; 'http' and 'sse' go with 'url'."
         problems.append(at.child("transport").problem(f"transport '{transport}' does not fit '{own}'", hint))
-    if "url" in values and not is_url(values["url"]) and not has_template(values["url"]):
-        problems.append(at.child("url").problem("'url' must start with http:// or https://", "Add the scheme."))
-    elif "url" in values and not has_template(values["url"]) and not _has_address(values["url"]):
-        problems.append(
-            at.child("url").problem("the URL's host or port is not valid", "Write it like http://127.0.0.1:8000/mcp.")
-        )
+    if "url" in values:
+        _check_url(_PORT.sub("1", values["url"]), at.child("url"), problems)
+    if own == "url":
+        _check_port(values, at, problems)
+    if "capabilities" in values:
+        _check_capabilities(values["capabilities"], at.child("capabilities"), problems)
     if "connect_timeout" in values:
         values["connect_timeout"] = at.value["connect_timeout"]  # As written, so that the settings can be stored.
     return plain(values) if own in values else INVALID
 
 
+def _check_url(url: str, at: Origin, problems: list[Problem]) -> None:
+    if has_template(url):
+        return
+    if not is_url(url):
+        problems.append(at.problem("'url' must start with http:// or https://", "Add the scheme."))
+    elif not _has_address(url):
+        problems.append(at.problem("the URL's host or port is not valid", "Write it like http://127.0.0.1:8000/mcp."))
+
+
+def _check_port(values: JsonObject, at: Origin, problems: list[Problem]) -> None:
+    """A free port is of use only if both the program and the URL are told of it."""
+    using = {path[0] for path, text in texts_in(values) if _PORT.search(text)}
+    if using and "command" not in at.value:
+        hint = "Add the 'command' that starts the server there, or write the port that it runs on."
+        problems.append(at.child(min(using)).problem(f"{PORT} is a free port, so nothing listens on it", hint))
+    elif (
+        "url" in using and using.isdisjoint(STDIO_KEYS) and all(key in values for key in STDIO_KEYS if key in at.value)
+    ):
+        hint = f"""Pass it on, as in args: [--port, "{PORT}"] or env: {{PORT: "{PORT}"}}."""
+        problems.append(at.child("url").problem(f"the URL has {PORT}, but the program is not told of it", hint))
+
+
+def _check_capabilities(values: JsonObject, at: Origin, problems: list[Problem]) -> None:
+    for name in values:
+        if "/" in name:
+            hint = f"Write capabilities: {{extensions: {{{name}: {{…}}}}}}."
+            problems.append(at.child(name).problem(f"'{name}' is the name of an extension", hint, key=True))
+        elif name not in _CAPABILITIES and (meant := nearest(name, _CAPABILITIES)):
+            problems.append(
+                at.child(name).problem(f"unknown capability '{name}'", f"Did you mean '{meant}'?", key=True)
+            )
+    for name, settings in values.get("extensions", {}).items():
+        if not isinstance(settings, dict):
+            hint = "Write {} for an extension without settings."
+            problems.append(at.child("extensions", name).problem(f"'{name}' must be a mapping", hint))
+
+
 SERVER_MAPPING = Record(
     {
-        "command": Key(Text(), "The program to start. No shell is involved."),
+        "command": Key(Text(), "The program to start. No shell is involved. With 'url', it is reached there."),
         "args": Key(ListOf(_ANY_TEXT), "The program's arguments."),
         "cwd": Key(Text(), "Where it runs. Default: this file's folder."),
         "env": Key(MapOf(_ANY_TEXT), "Environment variables to add."),
@@ -176,7 +224,8 @@ SERVER_MAPPING = Record(
             ),
         ),
         "url": Key(Text(), "A Streamable HTTP or HTTP+SSE endpoint."),
-        "headers": Key(MapOf(_ANY_TEXT, _HEADER_NAME), "Headers for every request."),
+        "process": Key(Text(), "Another server, whose program and URL this one shares, with credentials of its own."),
+        "headers": Key(MapOf(_ANY_TEXT, HEADER_NAME), "Headers for every request."),
         "auth": Key(AUTH, "How to authenticate."),
         "ca_file": Key(Text(), "A PEM file of the certificates to trust."),
         "transport": Key(OrTemplate(Choice(TRANSPORTS)), "Pins the transport instead of detecting it."),
@@ -184,6 +233,7 @@ SERVER_MAPPING = Record(
         "log_level": Key(
             OrTemplate(Choice((*LOG_LEVELS, "none"))), "The least severe logs to ask the server for. Default: debug."
         ),
+        "capabilities": Key(MapOf(MapOf(Anything())), "Client capabilities to declare as well, extensions included."),
         "roots": Key(ListOf(Text()), "Folders to offer to the server."),
         "connect_timeout": Key(OrTemplate(Duration(may_be_zero=False)), "How long connecting may take. Default: 60s."),
         "max_message_size": Key(
@@ -193,12 +243,18 @@ SERVER_MAPPING = Record(
     },
     _build_server,
     constraints={
-        "oneOf": [
-            {"required": ["command"], "propertyNames": {"not": {"enum": list(HTTP_KEYS)}}},
+        "anyOf": [
+            {
+                "required": ["command"],
+                "propertyNames": {"not": {"enum": [*HTTP_KEYS, "process"]}},
+                "properties": {"transport": {"not": {"enum": ["http", "sse"]}}},
+            },
+            {"required": ["command", "url"], "propertyNames": {"not": {"const": "process"}}},
             {"required": ["url"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
+            {"required": ["process"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
         ],
         "dependentSchemas": {
-            "command": {"properties": {"transport": {"not": {"enum": ["http", "sse"]}}}},
+            "process": {"properties": {"transport": {"not": {"const": "stdio"}}}},
             "url": {
                 "properties": {
                     "url": {"type": "string", "pattern": r"^[Hh][Tt][Tt][Pp][Ss]?://[^/]|\{\{"},
@@ -207,7 +263,12 @@ SERVER_MAPPING = Record(
             },
         },
     },
-    mistakes={"type": "Did you mean 'transport'?", "timeout": "Did you mean 'connect_timeout'?"},
+    mistakes={
+        "port": f"Write the port in 'url'; {PORT} is a free one.",
+        "extensions": "It belongs under 'capabilities'.",
+        "type": "Did you mean 'transport'?",
+        "timeout": "Did you mean 'connect_timeout'?",
+    },
 )
 SERVER = ByType(Text(), mapping=SERVER_MAPPING)
 

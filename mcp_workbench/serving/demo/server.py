@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from mcp_workbench import __version__
 from mcp_workbench.serving.demo.notebook import ChecklistItem, Export, Note, Notebook, NoteId, Priority, Reminder
+from mcp_workbench.serving.demo.updates import INDEX, Updates
 
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
@@ -49,9 +50,9 @@ def build_demo() -> MCPServer[Any]:
         instructions="A notebook kept in memory, for trying out MCP Workbench. It starts with two notes.",
         log_level="CRITICAL",
     )
-    notebook = Notebook()
-    _add_note_tools(server, notebook)
-    _add_asking_tools(server, notebook)
+    notebook, updates = Notebook(), Updates(server)
+    _add_note_tools(server, notebook, updates)
+    _add_asking_tools(server, notebook, updates)
     _add_slow_tools(server, notebook)
     _add_resources_and_prompts(server, notebook)
     return server
@@ -63,9 +64,10 @@ def _find(notebook: Notebook, note_id: int) -> Note:
     return notebook.notes[note_id]
 
 
-def _add_note_tools(server: MCPServer[Any], notebook: Notebook) -> None:
+def _add_note_tools(server: MCPServer[Any], notebook: Notebook, updates: Updates) -> None:
     @server.tool(annotations=_ADDS)
     async def add_note(
+        context: Context[Any, Any],
         title: Annotated[
             str, Field(description="A short heading.", min_length=1, max_length=200, examples=["Groceries"])
         ],
@@ -80,7 +82,10 @@ def _add_note_tools(server: MCPServer[Any], notebook: Notebook) -> None:
     ) -> Note:
         """Add a note to the notebook, and return it with its new `id`."""
         note = Note(title=title, body=body, tags=tags, priority=priority, checklist=checklist, reminder=reminder)
-        return notebook.add(note, request_id)
+        added = notebook.add(note, request_id)
+        if added is note:
+            await updates.notes_changed(context)
+        return added
 
     @server.tool(annotations=_READS)
     async def get_note(id: NoteId) -> Note:
@@ -97,13 +102,14 @@ def _add_note_tools(server: MCPServer[Any], notebook: Notebook) -> None:
         return NoteList(notes=notes[:limit], total=len(notes))
 
     @server.tool(annotations=_DESTROYS)
-    async def delete_note(id: NoteId) -> Deleted:
+    async def delete_note(context: Context[Any, Any], id: NoteId) -> Deleted:
         """Delete one note for good. An unknown `id` is an error."""
         del notebook.notes[_find(notebook, id).id]
+        await updates.notes_changed(context, id)
         return Deleted(deleted=1)
 
 
-def _add_asking_tools(server: MCPServer[Any], notebook: Notebook) -> None:
+def _add_asking_tools(server: MCPServer[Any], notebook: Notebook, updates: Updates) -> None:
     async def ask_to_confirm() -> Elicit[Confirmation]:
         return Elicit("Delete every note in the notebook?", Confirmation)
 
@@ -112,13 +118,17 @@ def _add_asking_tools(server: MCPServer[Any], notebook: Notebook) -> None:
         return Sample([SamplingMessage(role="user", content=request)], max_tokens=100)
 
     @server.tool(annotations=_DESTROYS)
-    async def clear_notes(answer: Annotated[ElicitationResult[Confirmation], Resolve(ask_to_confirm)]) -> Deleted:
+    async def clear_notes(
+        context: Context[Any, Any], answer: Annotated[ElicitationResult[Confirmation], Resolve(ask_to_confirm)]
+    ) -> Deleted:
         """Delete every note, after asking the user to confirm."""
         if not (isinstance(answer, AcceptedElicitation) and answer.data.confirm):
             return Deleted(deleted=0)
-        count = len(notebook.notes)
+        deleted = list(notebook.notes)
         notebook.notes.clear()
-        return Deleted(deleted=count)
+        if deleted:
+            await updates.notes_changed(context, *deleted)
+        return Deleted(deleted=len(deleted))
 
     @server.tool(annotations=_READS)
     async def summarize_note(id: NoteId, reply: Annotated[CreateMessageResult, Resolve(ask_for_summary)]) -> Summary:
@@ -161,7 +171,7 @@ def _add_resources_and_prompts(server: MCPServer[Any], notebook: Notebook) -> No
             return notebook.notes.get(int(note_id))
         return None
 
-    @server.resource("notes://index", mime_type="application/json")
+    @server.resource(INDEX, mime_type="application/json")
     async def index() -> list[dict[str, object]]:
         """The id and title of every note."""
         return [{"id": note.id, "title": note.title} for note in notebook.notes.values()]
