@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from mcp_workbench.client.library_logs import awaiting_secrets
 from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.model import DEFAULT_SERVER, FIXTURES, Collection, Step
 from mcp_workbench.core.codes import WarningCode
@@ -106,7 +107,8 @@ class Run:
             state.emit(RunStarted(result, bool(state.secret_sources), self.collection, state.chosen, self.cases))
             try:
                 if self.scope and not has_errors(result.problems):
-                    await self._run_steps(self.scope, asked)
+                    with awaiting_secrets() if state.secret_sources else contextlib.nullcontext():
+                        await self._run_steps(self.scope, asked)
             finally:
                 result.duration_ms = (time.perf_counter() - state.started) * 1000
                 await state.pool.close()

@@ -257,7 +257,7 @@ class FileFlow:
         try:
             if case.turn is not None:
                 is_listed = isinstance(written.loop, list)  # Its items may use this test's own {{$tmp}}.
-                scope.variables["item"] = scope.fill(written.loop[case.turn]) if is_listed else case.item
+                scope.variables["item"] = scope.fill_plain(written.loop[case.turn]) if is_listed else case.item
             self._set_variables(case, [name for name in written.vars if name not in late], scope)
             if written.when and not cel.holds(written.when, scope.cel_variables(written.when, None)):
                 return Attempt(own=flow.skip_all(written.steps, own, Skip(f"'{written.when}' is false")))
