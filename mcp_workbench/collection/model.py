@@ -383,6 +383,12 @@ class Collection:
         """The steps that no other step holds, those of fixtures and tests included."""
         return [step for _, steps in self.step_lists() for step in steps]
 
+    @property
+    def steps_meant_to_work(self) -> list[Step]:
+        """The `top_steps` that a server can be held to: not those of tests that are skipped or expected to fail."""
+        excused = {step for test in self.tests if test.skip or test.expected_failure for step in test.steps}
+        return [step for step in self.top_steps if step not in excused]
+
     def walk(self) -> Iterator[tuple[KeyPath, Step]]:
         """Every step in running order, included ones too, with its address: the keys that lead to it."""
         for prefix, steps in self.step_lists():

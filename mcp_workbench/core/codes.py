@@ -25,6 +25,7 @@ class WarningCode(StrEnum):
     NOT_TRANSLATED = "not-translated"
     DEFAULT_TYPE = "default-type"
     UNKNOWN_TAG = "unknown-tag"
+    UNSEEN_SET_UP = "unseen-set-up"
 
     # In a check.
     CANNOT_FAIL = "cannot-fail"

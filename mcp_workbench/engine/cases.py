@@ -12,7 +12,7 @@ from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import one_line
-from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.expressions.scope import Scope, UnknownNameError
 from mcp_workbench.engine.options import Inputs, RunOptions, TestOptions
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 
@@ -34,6 +34,14 @@ class Case:
     item: Json = None
     problem: Problem | None = None
     """Why its loop or its name could not be filled."""
+    lacks_a_value: bool = False
+    """The problem is only a variable that is not set, which a run may yet be given."""
+
+    def spoilt(self, key: str, error: WorkbenchError) -> "Case":
+        if self.test.skip:
+            return self
+        problem = self.test.origin.child(key).problem(error.message, error.hint)
+        return replace(self, problem=problem, lacks_a_value=isinstance(error, UnknownNameError))
 
 
 def all_cases(collection: Collection, inputs: Inputs) -> list[Case]:
@@ -64,15 +72,14 @@ def _cases_of(case: Case, scope: Scope, inputs: Inputs, masker: Masker) -> Itera
     try:
         items = [] if test.loop is None else scope.loop_items(test.loop)
     except WorkbenchError as error:
-        yield replace(case, problem=test.origin.child("loop").problem(error.message, error.hint))
+        yield case.spoilt("loop", error)
         return
     for turn in [replace(case, turn=index, item=item) for index, item in enumerate(items)] or [case]:
         try:
             yield replace(turn, name=_name(turn, scope, inputs, masker))
         except WorkbenchError as error:
             is_empty_loop = test.loop is not None and not items
-            problem = test.origin.child("name").problem(error.message, error.hint)
-            yield turn if is_empty_loop else replace(turn, problem=problem)
+            yield turn if is_empty_loop else turn.spoilt("name", error)
 
 
 def _name(case: Case, scope: Scope, inputs: Inputs, masker: Masker) -> str:

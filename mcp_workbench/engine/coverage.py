@@ -156,7 +156,7 @@ def uses_in_collection(collection: Collection, key: str | None = None) -> Iterat
                     yield use_of(action.kind, action.target, written)
             yield from walk((child for _, child in step.children()), server)
 
-    return filter(None, walk(collection.top_steps, default))
+    return filter(None, walk(collection.steps_meant_to_work, default))
 
 
 def use_of(kind: str, target: str, args: Json) -> Use | None:

@@ -91,6 +91,9 @@ def default_server(collection: Collection, options: ServerOptions) -> ServerSpec
 
 def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSettings:
     """Resolve the server, fill its templates and learn its secrets."""
+    if spec.is_inherited:
+        with scope.moved_to(spec.folder):
+            return settle_server(replace(spec, is_inherited=False), scope, masker)
     scope = scope.fork()
     scope.variables["$port"] = PORT
     try:

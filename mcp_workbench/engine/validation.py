@@ -15,6 +15,7 @@ from mcp_workbench.core.errors import Problem, WorkbenchError, has_errors, in_fi
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.assertions.snapshots import unowned_keys, unowned_warning
+from mcp_workbench.engine.cases import all_cases
 from mcp_workbench.engine.expressions.scope import Scope, UnknownNameError
 from mcp_workbench.engine.lint.against_lists import lint_against, steps_by_server
 from mcp_workbench.engine.lint.offline import lint
@@ -52,6 +53,8 @@ def static_problems(loaded: Loaded, options: RunOptions, masker: Masker, *, for_
     # This also teaches the masker the secrets that source lines may show. What it cannot fill, the linter reports.
     with TemporaryFolder() as temporary, contextlib.suppress(WorkbenchError):
         scope = opening_scope(loaded.collection, options.inputs, masker, temporary)
+        cases = () if has_errors(problems) else all_cases(loaded.collection, options.inputs)
+        problems += [case.problem for case in cases if case.problem and not case.lacks_a_value]
         for spec in () if has_errors(problems) else effective_servers(loaded.collection, options.servers).values():
             problems += _missing_here(spec, scope, masker)
     return in_file_order(without_allowed(problems, loaded.collection))
@@ -99,7 +102,7 @@ async def live_problems(
             scopes = [(row, opening_scope(collection, row.inputs, masker, temporary)) for row in (options, *more_rows)]
         except WorkbenchError as error:
             return list(error.problems), False
-        needed = {default, *(key for key, _ in steps_by_server(collection.top_steps, default))}
+        needed = {default, *(key for key, _ in steps_by_server(collection.steps_meant_to_work, default))}
         for key, spec in ((key, spec) for key, spec in specs.items() if key in needed - catalogs.keys()):
             try:
                 async with connected(spec, scopes[0][1], masker, on_frame, answers) as connection:

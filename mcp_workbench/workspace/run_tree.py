@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from mcp_workbench.collection.model import Block, Include, Parallel, Step
+from mcp_workbench.collection.model import Block, Collection, Include, Parallel, Step
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.engine import events
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
@@ -129,7 +129,7 @@ class RunTree:
                     collection.path if collection and collection.path else Path(run.file).absolute(),
                 )
                 if collection and not run.errors:
-                    root.children = self._rows(root, collection.steps, ("steps",), 1, chosen)
+                    root.children = self._file_rows(root, collection, chosen)
                 self._add(root, None)
             case events.StepStarted(run, step) | events.StepFinished(run, step):
                 if (row := self._row_for(run, step)) and not row.is_done:
@@ -151,6 +151,17 @@ class RunTree:
         if row is not None:
             self._by_step[id(step)] = row
         return row
+
+    def _file_rows(self, root: Row, collection: Collection, chosen: Set[Step] | None) -> list[Row]:
+        """A group for each fixture and each test."""
+        rows = []
+        for address, steps in collection.step_lists():
+            if address == ("steps",):
+                rows += self._rows(root, steps, address, 1, chosen)
+            elif children := self._rows(root, steps, address, 2, chosen):
+                label = collection.tests[int(address[1])].name if address[0] == "tests" else str(address[0])
+                rows.append(Row("group", label, root.run, root.path, address[:2], 1, children))
+        return rows
 
     def _rows(
         self, root: Row, steps: Sequence[Step], prefix: KeyPath, depth: int, chosen: Set[Step] | None

@@ -85,6 +85,7 @@ class ProposedStep:
     links: list[Link] = field(default_factory=list)
     secrets: list[LiteralSecret] = field(default_factory=list)
     _ids: dict[ExploredCall, str] = field(default_factory=dict)
+    _holder: KeyPath = ("steps",)
 
     def __post_init__(self) -> None:
         self.checks = _checks(self.call)
@@ -106,7 +107,18 @@ class ProposedStep:
         text = document.text
         if not document.data:
             text = editing.set_value(text, (), {"workbench": FORMAT_VERSION, "name": title_for(document.path)})
+        self._holder = ("steps",)
+        if "tests" in document.data:
+            text = self._with_new_test(text, as_list(document.data["tests"]))
         return self._add(text, document, self.call, {})
+
+    def _with_new_test(self, text: str, tests: list[Json]) -> str:
+        """In a file of tests, the call becomes one, together with the calls that it needs."""
+        wanted, taken = self.name or self.call.name, [as_object(test).get("name") for test in tests]
+        numbered = (f"{wanted} ({number})" for number in range(2, len(taken) + 3))
+        name = next(name for name in (wanted, *numbered) if name not in taken)
+        self._holder = ("tests", len(tests), "steps")
+        return editing.insert_item(text, self._holder[:2], {"name": name, "steps": []})
 
     def commit(self, document: Document) -> None:
         """Remember what `text` did, once it is saved."""
@@ -130,13 +142,13 @@ class ProposedStep:
             text = self._add(text, document, source, more)
         text, server_key = self._with_server(text, document, call.server)
         data = editing.data_of(text)
-        steps = as_list(data.get("steps"))
+        steps = as_list((data["tests"][-1] if self._holder[0] == "tests" else data).get("steps"))
         step_id = self._ids.get(call) or call.saved_as.get(document.path)
         index = next((at for at, step in enumerate(steps) if step_id and as_object(step).get("id") == step_id), None)
         if index is None:
             taken = {str(value) for path, value in leaves(steps) if path[-1:] == ("id",)}
             step = {"id": unique_name(call.name if call.kind in ("tools", "prompts") else "read", taken)}
-            step |= {"name": self.name} if own and self.name else {}
+            step |= {"name": self.name} if own and self.name and self._holder[0] == "steps" else {}
             step |= (
                 ({"server": server_key} if server_key else {}) | call.step | step_for(call.kind, call.name, arguments)
             )
@@ -153,9 +165,9 @@ class ProposedStep:
         step |= {key: value for key, value in extras.items() if value and value != [step.get(key)]}
         self._ids[call] = step["id"]
         text = (
-            editing.insert_item(text, ("steps", len(steps)), step)
+            editing.insert_item(text, (*self._holder, len(steps)), step)
             if index is None
-            else editing.set_value(text, ("steps", index), step)
+            else editing.set_value(text, (*self._holder, index), step)
         )
         return _declare_secrets(self._lift_secrets(text), filter(is_credential_name, extras["capture"]))
 
@@ -191,8 +203,12 @@ class ProposedStep:
         assert server.spec is not None
         data = editing.data_of(text)
         present, ours = servers_by_key(data), written_server(server.spec, document.path.parent)
+        servers = document.loaded.collection.servers if document.loaded.collection else {}
+        for name, spec in servers.items():
+            if spec.is_inherited and (spec.settings, spec.folder) == (server.spec.settings, server.spec.folder):
+                return text, None if name == next(iter(servers)) else name
         if key := key_of_server(server, document, self.environ, data):
-            return text, None if key == next(iter(present)) else key
+            return text, None if key == next(iter(servers or present)) else key
         # Its settings and the arguments may use the variables of the file that it comes from.
         if (source := server.collection) and source.path != document.path:
             for name, value in source.vars.items():

@@ -1,13 +1,16 @@
 """Reading `tests` and `extends`, and what is wrong with them."""
 
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
-from support import problems, run_file, run_options, scripted, write
+from support import collection, problems, run_file, run_options, scripted, write
 
 from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.loader import load
+from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.validation import live_problems
 from mcp_workbench.engine.watch import what_to_watch
 
 ONE = "tests: [{name: t, steps: [{sleep: 0}]}]"
@@ -22,6 +25,7 @@ ONE = "tests: [{name: t, steps: [{sleep: 0}]}]"
         ("tests:\n  - name: t\n    tool: echo", 3, "unknown key 'tool'", "under the test's 'steps'"),
         ("tests:\n  - name: t\n    skip: false\n    steps: [{sleep: 0}]", 3, "takes a reason", "Remove the key"),
         ("tests:\n  - {name: t, steps: [{sleep: 0}]}\n  - {name: t, steps: [{sleep: 0}]}", 3, "duplicate", "line 2"),
+        ("isolation: test\nbefore_all: [{tool: add_note}]\n" + ONE, 2, "starts its own server", "before_each"),
         ("tests: []", 1, "has no tests", "Add some"),
         (f"{ONE}\nisolation: tests", 2, "not valid for 'isolation'", "Did you mean 'test'?"),
         (f"{ONE}\nsetup: []", 2, "unknown key 'setup'", "before_each"),
@@ -66,6 +70,17 @@ def test_a_shared_server_cannot_wait_for_what_each_test_captures():
     server = scripted(env={"TOKEN": "{{token}}"})
     assert "isolation: test" in problems(text, server)[0].hint
     assert problems(f"isolation: test\n{text}", server) == []
+
+
+def test_a_server_is_not_held_to_tests_that_are_skipped_or_expected_to_fail():
+    text = """
+        tests:
+          - {name: a, skip: not built yet, steps: [{tool: missing_a}]}
+          - {name: b, expected_failure: bug 7, steps: [{tool: missing_b}]}
+          - {name: c, steps: [{tool: missing_c}]}
+    """
+    found, _ = asyncio.run(live_problems(load(collection(text)).valid(), run_options(), Masker()))
+    assert [problem.message for problem in found] == ["the server has no tool 'missing_c'"]
 
 
 def test_the_nearer_file_wins():

@@ -32,7 +32,7 @@ def broken_steps(
     within = {test: {step for top in test.steps for step in own_steps(top)} for test in collection.tests}
     readers = {step: inside for inside in within.values() for step in inside}
     default = next(iter(collection.servers), next(iter(catalogs)))
-    for key, step in steps_by_server(collection.top_steps, default, tuple(_KINDS)):
+    for key, step in steps_by_server(collection.steps_meant_to_work, default, tuple(_KINDS)):
         kind = _KINDS[type(step.action)]
         if key not in catalogs or kind in catalogs[key].incomplete or may_be_wrong_on_purpose(step):
             continue

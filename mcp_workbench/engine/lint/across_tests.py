@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from mcp_workbench.collection.model import Collection, Step, Test, own_steps
+from mcp_workbench.collection.model import Collection, Isolation, Step, Test, ToolCall, own_steps
 from mcp_workbench.collection.templates import has_template
+from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
+from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.engine.execution.case_scopes import made_from
 from mcp_workbench.engine.expressions.uses import template_uses
+from mcp_workbench.engine.lint.against_lists import steps_by_server
+from mcp_workbench.servers.targets import DEMO
 
 
 def suite_problems(collection: Collection) -> Iterator[Problem]:
@@ -17,9 +21,23 @@ def suite_problems(collection: Collection) -> Iterator[Problem]:
             hint = f"The test on line {other.origin.line} has it too. Reports go by the name, so change one."
             yield test.origin.child("name").problem(f"duplicate test name '{test.name}'", hint)
         yield from _known_too_late(test, collection)
+    if collection.tests and collection.isolation is Isolation.TEST:
+        yield from _unseen_set_up(collection)
     if collection.tests and collection.returns:
         message = "a file of tests returns nothing: no capture outlasts its test"
         yield collection.origin.child("return").problem(message, "Remove 'return', or write the file with 'steps'.")
+
+
+def _unseen_set_up(collection: Collection) -> Iterator[Problem]:
+    default = next(iter(collection.servers), "")
+    for key, step in steps_by_server(collection.fixtures.get("before_all", []), default, (ToolCall,)):
+        settings = collection.servers[key].settings if key in collection.servers else None
+        is_command_line = isinstance(settings, str) and " " in settings.strip() and not has_template(settings)
+        if settings == DEMO or is_command_line or "command" in as_object(settings):
+            message = "each test starts its own server, which will not have what before_all does on another"
+            hint = "Move the step to 'before_each', or use 'isolation: file'."
+            yield step.origin.warning(WarningCode.UNSEEN_SET_UP, message, hint)
+            return
 
 
 def _known_too_late(test: Test, collection: Collection) -> Iterator[Problem]:

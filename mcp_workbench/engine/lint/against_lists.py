@@ -31,7 +31,7 @@ def lint_against(collection: Collection, default: str, catalogs: Mapping[str, Ca
     problems: list[Problem] = []
     # Values are known beforehand only in the file itself, and only for variables that no step sets again.
     own = {step for address, step in collection.walk() if "include" not in address}
-    for key, step in steps_by_server(collection.top_steps, default):
+    for key, step in steps_by_server(collection.steps_meant_to_work, default):
         if key in catalogs and not may_be_wrong_on_purpose(step):
             is_own = step in own
             as_sent = _as_sent(step, collection, scope) if is_own else step

@@ -88,7 +88,8 @@ class _Linter:
                 self._gap(
                     collection.origin,
                     f"the collection has no {'tests' if 'tests' in written else 'steps'}",
-                    "Add some; 'workbench inspect' prints steps to paste.",
+                    "Add some; 'workbench inspect' prints steps to paste."
+                    + " If other files extend this one, run those." * bool(collection.fixtures),
                 )
         self._variables(collection, given, known)
         if collection is self.root:

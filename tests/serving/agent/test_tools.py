@@ -125,6 +125,19 @@ def test_a_run_says_what_failed_and_can_be_reported(agent):
     assert all(part in report for part in ("# Audit of scripted", "Context cost", "a.yaml:3"))
 
 
+def test_a_run_of_tests_is_told_by_its_tests(agent):
+    text = "tests: [{name: 'n {{item}}', loop: [1, 2, 3], steps: [{tool: echo, args: {n: '{{item}}'}, expect: {equals: {n: 1}}}]}]"
+    result = agent("run_collection", yaml=text, target="s", only=["n 1", "n 2"])
+    assert [(test["test"], test["status"]) for test in result["tests"]] == [("n 1", "passed"), ("n 2", "failed")]
+    assert [failure["test"] for failure in result["failures"]] == ["n 2"]
+
+
+def test_an_extended_file_must_be_inside_the_allowed_folder(agent):
+    write("../outside.yaml", "vars: {n: 1}")
+    text = "extends: ../outside.yaml\ntests: [{name: t, steps: [{sleep: 0}]}]"
+    assert agent.refusal("run_collection", yaml=text) == ("PATH_NOT_ALLOWED", 403)
+
+
 def test_a_run_is_bounded_in_time_and_size(agent):
     result = agent(
         "run_collection", yaml="steps: [{block: [{sleep: 1h}], always: [{sleep: 1ms}]}]", timeout_seconds=0.05
