@@ -12,7 +12,7 @@ from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, estimate_tokens, is_number, to_json
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.answers import Answer
-from mcp_workbench.engine.assertions.doubts import Doubt, doubts_under_not, schema_doubts
+from mcp_workbench.engine.assertions.doubts import Doubt, doubts_under_not, rule_doubts, schema_doubts
 from mcp_workbench.engine.assertions.equality import Equality
 from mcp_workbench.engine.assertions.operators import VALUE_OPERATORS, Verdict, brief, equals, number_operand
 from mcp_workbench.engine.assertions.other_text import other_parts
@@ -153,6 +153,8 @@ class _Evaluation:
     def _value_doubts(self) -> Iterator[Doubt]:
         subject, value, operand = self.result.subject, self.result.actual, self._operand
         if self.name == "rule":
+            if not self.check.negated:
+                yield from rule_doubts(self.check.operators["rule"], value)
             if not self.answer.values["text"] and "text" in value and "text" not in self.scope.variables:
                 yield from self._text_doubts()
         elif self.check.negated:

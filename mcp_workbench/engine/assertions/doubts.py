@@ -1,13 +1,28 @@
 """Why a check that has passed could not have failed, judged by the value that it met."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_workbench.core.jsonvalue import Json, as_list, describe_type, is_number, type_name
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, describe_type, is_number, type_name
+from mcp_workbench.engine.expressions import cel
+from mcp_workbench.engine.expressions.cel_loops import STRINGS
 from mcp_workbench.engine.expressions.dead_paths import slip_for
 from mcp_workbench.schema.idle_keywords import misapplied_keywords
 
 _QUOTES = "Add or remove quotes; with -e, write NAME:=JSON."
+_CHAIN = r"[A-Za-z_]\w*(?:\.\w+|\[\d+\])*"
+_LITERAL = rf"{STRINGS}|-?\d+(?:\.\d+)?|true|false"
+# Only between && and the rule's ends, where nothing else can take part in the comparison.
+_DENIAL = re.compile(
+    rf"""{STRINGS} | (?:^|&&)\s*(?:
+        (?P<left>{_CHAIN})\s*!=\s*(?P<right>{_LITERAL}|{_CHAIN})
+        | !\s*\(\s*(?P<member>{_LITERAL}|{_CHAIN})\s+in\s+(?P<list>{_CHAIN})\s*\)
+        | !\s*has\(\s*(?P<holder>{_CHAIN})\.(?P<key>\w+)\s*\)
+    )\s*(?=$|&&)""",
+    re.VERBOSE,
+)
 
 
 class Doubt(NamedTuple):
@@ -42,6 +57,29 @@ def doubts_under_not(name: str, subject: str, value: Json, operand: Json) -> Ite
         yield from _never_subset(subject, [value], operand)
     elif name == "length" and is_number(operand) and (operand < 0 or operand % 1):
         yield Doubt(f"no length is {operand}", "Write a whole number.")
+
+
+def rule_doubts(rule: str, variables: JsonObject) -> Iterator[Doubt]:
+    """The parts of a rule that deny what could never be so."""
+    for denial in _DENIAL.finditer(rule):
+        try:
+            met = {
+                part: cel.evaluate(text, variables)
+                for part, text in denial.groupdict().items()
+                if text and part != "key"
+            }
+        except WorkbenchError:  # It names a loop's variable.
+            continue
+        if "left" in met and _never_equal(met["left"], met["right"]):
+            reason = (
+                f"{denial['left']} is {describe_type(met['left'])}, which never equals {describe_type(met['right'])}"
+            )
+            yield Doubt(reason, "Compare values of one type; convert with int(), double() or string().")
+        elif isinstance(met.get("list"), list):
+            for doubt in doubts_under_not("contains", denial["list"], met["list"], met["member"]):
+                yield doubt._replace(hint=f"Write !{denial['list']}.exists(item, …), with a test of each item.")
+        elif isinstance(met.get("holder"), dict) and (meant := slip_for(denial["key"], met["holder"])):
+            yield Doubt(f"{denial['holder']} has no '{denial['key']}' to begin with", f"Did you mean '{meant}'?")
 
 
 def schema_doubts(subject: str, value: Json, schema: Json) -> Iterator[Doubt]:

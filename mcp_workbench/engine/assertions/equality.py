@@ -27,7 +27,8 @@ class Equality:
                 return False
             return not self.leftovers(left, right)[0] if self.unordered else all(map(self.holds, left, right))
         if self.within is not None and is_number(left) and is_number(right):
-            return left == right or abs(_as_written(left) - _as_written(right)) <= _as_written(self.within)
+            middle, reach = _as_written(left), _as_written(self.within)
+            return middle - reach <= _as_written(right) <= middle + reach
         return json_equal(left, right)
 
     def leftovers(self, left: list[Json], right: list[Json]) -> tuple[list[Json], list[Json]]:
