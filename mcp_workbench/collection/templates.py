@@ -13,6 +13,9 @@ from mcp_workbench.core.text import one_line
 from mcp_workbench.schema.coercion import LooseText
 
 NAME_PATTERN = r"[^\W\d][\w-]*"
+_CONSONANTS = "bcdfghjklmnpqrstvwxz"
+UNIQUE_WORD = f"wb[{_CONSONANTS}]{{6}}"
+"""Finds what `{{$unique}}` gave, which is in no language."""
 
 _OPENING = re.compile(r"\\\{\{|\{\{(?!\{)")
 _KEY = re.compile(r"""\.([\w-]+)|\[(-?[0-9]{1,9})\]|\['((?:[^'\\]|\\.)*)'\]|\["((?:[^"\\]|\\.)*)"\]""")
@@ -54,6 +57,11 @@ def parse_template(text: str) -> tuple[str | Reference, ...]:
             )
     parts.append(text[at:])
     return tuple(part for part in parts if part != "")
+
+
+def unique_word() -> str:
+    """Only letters, so that it fits in the name of a file, a table or a branch."""
+    return "wb" + "".join(_CONSONANTS[byte % len(_CONSONANTS)] for byte in os.urandom(6))
 
 
 def parse_keys(text: str) -> KeyPath:

@@ -224,7 +224,7 @@ class ServerPool:
             await slot.connection.close(politely=politely)
 
     def _is_for_one_run(self, key: str) -> bool:
-        return any(name in to_json(self.specs[key].settings) for name in ("$tmp", "$uuid", "$now"))
+        return any(name in to_json(self.specs[key].settings) for name in ("$tmp", "$uuid", "$unique", "$now"))
 
     def _frame_listener(self, key: str) -> Callable[[Frame], None]:
         return lambda frame: self._emit(FrameSeen(self._run, key, frame))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_workbench.collection.model import VALUE_NAMES, Collection
-from mcp_workbench.collection.templates import Reference, fill
+from mcp_workbench.collection.templates import Reference, fill, unique_word
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, describe_type
 from mcp_workbench.core.text import suggest
@@ -17,7 +17,7 @@ from mcp_workbench.engine.results import timestamp
 from mcp_workbench.schema.coercion import coerce
 
 MAX_LOOP_ITEMS = 100_000
-BUILT_INS = ("$uuid", "$now", "$dir", "$cwd", "$tmp")
+BUILT_INS = ("$uuid", "$unique", "$now", "$dir", "$cwd", "$tmp")
 
 
 class UnknownNameError(WorkbenchError):
@@ -245,6 +245,8 @@ class Scope:
             import uuid
 
             return str(uuid.uuid4())
+        if name == "$unique":
+            return unique_word()
         if name == "$now":
             return timestamp()
         if name == "$cwd":
