@@ -14,10 +14,10 @@ from mcp_workbench.core.secrets import MASK, Masker
 
 ID_WORDS = frozenset({"id", "ids", "uid", "uuid", "guid", "handle"})
 
-_MEASURES = frozenset({"duration", "elapsed", "latency", "took", "ms", "uptime", "pid", "random"})
-_ONE_OFFS = frozenset({"nonce", "etag", "cursor", "token", "session"})
+MEASURES = frozenset({"duration", "elapsed", "latency", "took", "ms", "uptime", "pid", "random"})
+ONE_OFFS = frozenset({"nonce", "etag", "cursor", "token", "session"})
 _DATE = r"\d{4}-\d\d-\d\d"
-_SHAPES = [
+SHAPES = [
     re.compile(pattern)
     for pattern in (
         r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]*\d)?(Z|[+-][\d:]+)?",
@@ -51,7 +51,7 @@ def is_generated(text: str) -> bool:
     """Whether it looks made by a machine, so that meeting it twice is no accident."""
     if len(text) < 8 or re.search(r"\s", text) or re.fullmatch(rf"{_DATE}|\d{{1,4}}0{{4,}}", text):
         return False
-    if any(shape.fullmatch(text) for shape in _SHAPES):
+    if any(shape.fullmatch(text) for shape in SHAPES):
         return True
     last = re.split(r"[/:]", text.rstrip("/"))[-1]
     return bool(re.search(r"\d[A-Za-z]+\d|\d{5}|(?!19|20)\d{4}|(?:[a-z][A-Z]+){4}", last[:200]))
@@ -64,13 +64,13 @@ def is_serial_number(text: str) -> bool:
 
 def shapes_in(text: str) -> Iterator[tuple[str, str]]:
     """Each time, generated id and duration in the text, with the pattern that finds its like."""
-    for shape in _SHAPES if _MAY_HOLD_A_SHAPE.search(text) else ():
+    for shape in SHAPES if _MAY_HOLD_A_SHAPE.search(text) else ():
         if matches := [match[0] for match in shape.finditer(text)]:
-            yield from ((shape.pattern, match) for match in matches if shape.pattern != _DATE or _is_about_today(match))
+            yield from ((shape.pattern, match) for match in matches if shape.pattern != _DATE or is_about_today(match))
             text = shape.sub("\0", text)
 
 
-def _is_about_today(day: str) -> bool:
+def is_about_today(day: str) -> bool:
     return day in {(date.today() + timedelta(days)).isoformat() for days in (-1, 0, 1)}
 
 
@@ -129,7 +129,7 @@ class VolatileValues:
                 paths.append("$" + "".join(map(str, general)))
             else:
                 paths += ["$" + "".join(written.get(key, f"[{key}]") for key in place) for place in varying]
-        ranks = {shape.pattern: rank for rank, shape in enumerate(_SHAPES)}
+        ranks = {shape.pattern: rank for rank, shape in enumerate(SHAPES)}
         ordered = sorted(patterns, key=lambda pattern: ranks.get(pattern, len(ranks)))
         options = {"ignore": list(dict.fromkeys(paths)), "ignore_text": ordered}
         return {key: value for key, value in options.items() if value} or True
@@ -148,8 +148,8 @@ class VolatileValues:
             return True
         if not isinstance(value, str):
             is_epoch = any(abs(int(value) // unit - int(time.time())) < _YEAR for unit in (1, 10**3, 10**6, 10**9))
-            return word in ID_WORDS | _MEASURES or is_epoch or (word in ("time", "seconds") and type(value) is float)
-        if word in ID_WORDS | _MEASURES | _ONE_OFFS and " " not in text and not (text.isalpha() and text.islower()):
+            return word in ID_WORDS | MEASURES or is_epoch or (word in ("time", "seconds") and type(value) is float)
+        if word in ID_WORDS | MEASURES | ONE_OFFS and " " not in text and not (text.isalpha() and text.islower()):
             return True
         is_weekday = word in ("week", "weekday", "day") and text == time.strftime("%A")
         return is_weekday or (len(text) < 100 and any(match == text for _, match in shapes_in(text)))
