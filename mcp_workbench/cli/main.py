@@ -24,6 +24,7 @@ _SECTIONS = {
         "call": "Call one tool, read one resource or get one prompt.",
     },
     "Test": {
+        "learn": "Explore a server, and write a suite that it passes.",
         "new": "Start a collection from a server's tools.",
         "run": "Run collections, and report what passed.",
         "validate": "Find the problems in collections without running them.",

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from mcp_workbench.client.call import Call, Question, TimedOutError, UnansweredError, sampling_answer
+from mcp_workbench.client.call import Answerer, Call, Question, TimedOutError, UnansweredError, sampling_answer
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.requests import request
@@ -10,7 +10,7 @@ from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import clip
-from mcp_workbench.engine.answers import answer_from_error, answer_from_result
+from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result
 from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.probe.faults import Fault, FaultKind, fault_in, message_signature
@@ -34,12 +34,16 @@ class CallOutcome:
     was_slow: bool = False
     """It was cancelled while it still reported progress."""
     questions: frozenset[str] = frozenset()
+    answer: Answer | None = None
+    """It is not masked."""
 
 
 class ProbedServer:
     """The server under a probe. It is connected anew when it dies or hangs."""
 
-    def __init__(self, settings: ServerSettings, tap: Tap, timeout: float) -> None:
+    def __init__(self, settings: ServerSettings, tap: Tap, timeout: float, answerer: Answerer | None = None) -> None:
+        """Without an `answerer`, every request for consent is declined."""
+        self._answerer = answerer or _answer
         self._settings, self._tap, self._timeout = settings, tap, timeout
         self._connection: Connection | None = None
         self._validators = Validators()
@@ -67,7 +71,7 @@ class ProbedServer:
         """Raises if the server cannot be brought back, or turns the client away."""
         connection = await self.connection()
         self.history.append((tool, case))
-        call = Call(self._timeout, self._timeout * _BUSY_TIMEOUTS, _answer)
+        call = Call(self._timeout, self._timeout * _BUSY_TIMEOUTS, self._answerer)
         stderr_start = self._tap.stderr_count
         try:
             params = {"name": tool["name"], "arguments": case.args}
@@ -75,7 +79,8 @@ class ProbedServer:
                 answer = answer_from_result("tools/call", await request(connection, "tools/call", params, call, tool))
             except RpcError as error:
                 answer = answer_from_error(error.error)
-            outcome = CallOutcome(fault_in(answer, case, tool, self._validators), not answer.is_error)
+            answer.values["questions"] = [question.as_json() for question in call.questions]
+            outcome = CallOutcome(fault_in(answer, case, tool, self._validators), not answer.is_error, answer=answer)
         except NoAnswerError as error:
             outcome = self._without_answer(error, connection)
             if connection.lost or isinstance(error, TimedOutError | ConnectionLostError | UnreachableError):

@@ -137,21 +137,22 @@ def probe_json(report: ProbeReport, masker: Masker) -> JsonObject:
             }
             for tool in report.tools
         ],
-        "findings": [
-            {
-                "kind": finding.fault.kind.value,
-                "tool": finding.tool,
-                "args": masker.value(finding.case.args),
-                "input": finding.case.kind,
-                "message": finding.fault.message,
-                "evidence": finding.fault.evidence,
-                "stderr": list(finding.fault.stderr),
-                "fix": FIXES[finding.fault.kind],
-                "reproduced": finding.reproduced,
-                "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
-            }
-            for finding in findings_by_severity(report)
-        ],
+        "findings": [finding_json(finding, masker) for finding in findings_by_severity(report)],
+    }
+
+
+def finding_json(finding: Finding, masker: Masker) -> JsonObject:
+    return {
+        "kind": finding.fault.kind.value,
+        "tool": finding.tool,
+        "args": masker.value(finding.case.args),
+        "input": finding.case.kind,
+        "message": finding.fault.message,
+        "evidence": finding.fault.evidence,
+        "stderr": list(finding.fault.stderr),
+        "fix": FIXES[finding.fault.kind],
+        "reproduced": finding.reproduced,
+        "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
     }
 
 

@@ -1,0 +1,1 @@
+"""`workbench learn`: exploring a server, and writing a suite for it. The door is `learner.Learner`."""

@@ -1,0 +1,68 @@
+"""A scenario as a test: its name, its variables and its draft."""
+
+from collections.abc import Mapping
+
+from mcp_workbench.authoring.drafting.draft import Draft, ObservedCall
+from mcp_workbench.authoring.drafting.replay import DraftTest
+from mcp_workbench.authoring.scaffold import WRITES
+from mcp_workbench.client.precheck import is_read_only
+from mcp_workbench.collection.templates import escape
+from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
+from mcp_workbench.core.text import one_line, words_in_name
+from mcp_workbench.learning.composing import Evidence, Scenario
+from mcp_workbench.learning.exploring.episodes import DERIVED_TAGS, needed_by, new_tags
+from mcp_workbench.learning.exploring.explorer import Recipe
+from mcp_workbench.learning.exploring.tools import Role
+
+
+def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[str, Json]) -> DraftTest:
+    """`untouched` is the tool's success before anything was written. `own_vars` are those that the file lacks."""
+    episode, calls = scenario.episode, scenario.calls
+    everything = [*calls, *(witness.call for witness in scenario.witnesses)]
+    observed: list[ObservedCall] = []
+    for call in calls:
+        outcome = scenario.refusal if scenario.refusal and call is calls[-1] else episode.outcomes[call]
+        observed.append(episode.observed(call, everything, outcome))
+        observed[-1].is_checked = call is calls[-1]
+    for witness in scenario.witnesses:
+        observed.append(episode.observed(witness.call, everything, witness.after))
+        observed[-1].before = witness.before.answer if witness.before and not witness.before.failure else None
+    draft = Draft(observed, episode.variables)
+    if untouched and len(everything) == 1 and untouched.call.args == calls[0].args and not scenario.refusal:
+        first = untouched.episode.outcomes[untouched.call]
+        draft.observe([first.answer] if first.answer else [], untouched.episode.variables, [first.args])
+    text = to_json(draft.steps())
+    derived = {name: rule for name, rule in DERIVED_TAGS.items() if f"{{{{{name}}}}}" in text}
+    variables: JsonObject = {"tag": "{{$unique}}"} if derived or any(call.names for call in everything) else {}
+    variables |= {name: value for name, value in own_vars.items() if f"{{{{{name}}}}}" in text}
+    keys: JsonObject = {} if all(is_read_only(call.tool.definition) for call in everything) else {"tags": [WRITES]}
+    keys |= {"vars": variables} if variables else {}
+    return DraftTest(escape(one_line(_name(scenario), 120)), draft, keys, [{"set": derived}] * bool(derived), new_tags)
+
+
+def _name(scenario: Scenario) -> str:
+    tool, calls = scenario.tool, scenario.calls
+    if scenario.refusal:
+        words = words_in_name(scenario.missing)
+        is_bare = words in (["id"], ["name"], ["key"])
+        return f"{tool.name} refuses an unknown {' '.join([*tool.nouns[:1] * is_bare, *words]).removesuffix('s')}"
+    makers = [call.tool.name for call in calls[:-1] if call.tool.role is not Role.READ]
+    if scenario.witnesses:
+        witness = scenario.witnesses[0]
+        read = witness.call.tool.name
+        if tool.role is Role.DELETE or witness.after.failure:
+            verb = "removes" if tool.role is Role.DELETE else "takes away"
+            return f"what {tool.name} {verb} is gone from {read}"
+        if tool.role is Role.CREATE and witness.evidence is Evidence.NAMED:
+            return f"what {tool.name} makes shows in {read}"
+        return f"what {tool.name} changes shows in {read}"
+    outcome = scenario.episode.outcomes[calls[-1]]
+    if (
+        tool.role is Role.READ
+        and makers
+        and (scenario.episode.shown_names(outcome) or len(needed_by(calls[-1:], calls)) > 1)
+    ):
+        return f"{tool.name} {'finds' if tool.verb in ('search', 'find') else 'shows'} what {makers[-1]} made"
+    if outcome.answer and any(asked["kind"] == "elicitation" for asked in outcome.answer.values["questions"]):
+        return f"{tool.name} asks first"
+    return f"{tool.name} answers as expected" + (f" after {makers[-1]}" if makers else "")

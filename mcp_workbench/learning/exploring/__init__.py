@@ -1,0 +1,1 @@
+"""Getting calls to succeed: what tools are for, which values to try, and in what order to call."""

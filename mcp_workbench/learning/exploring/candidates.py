@@ -1,0 +1,321 @@
+"""The values to try in one slot, likeliest first. Nothing that is unsafe gets among them."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from mcp_workbench.client.precheck import Validators
+from mcp_workbench.collection.templates import UNIQUE_WORD, escape
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, is_number, leaves
+from mcp_workbench.learning.exploring.clues import spelled_extensions, spelled_json, spelled_values
+from mcp_workbench.learning.exploring.episodes import TAG, Episode, MissingValueError, Returned, made_up_names
+from mcp_workbench.learning.exploring.folders import Folders
+from mcp_workbench.learning.exploring.pool import LiveValue, fit
+from mcp_workbench.learning.exploring.slots import GENERIC_WORDS, NAME_WORDS, Slot
+from mcp_workbench.learning.exploring.tools import STARTING_VERBS, Role, Tool, word_set, words_of
+from mcp_workbench.learning.exploring.usual_values import extensions_for, only_values, table_of, usual_texts
+from mcp_workbench.learning.hints import Hints
+from mcp_workbench.probe.safe_values import addresses_for, names_real_host, with_safe_values
+from mcp_workbench.schema.examples import example
+from mcp_workbench.schema.references import branch_type, branches, choices, item_schema
+from mcp_workbench.schema.validation import UnusableSchemaError
+
+HINTED = 100.0
+_MAX_CANDIDATES = 12
+_POSITIONS = word_set("index idx position pos offset row col column")
+_LIMITS = word_set("limit max top")
+_CONSENT = word_set("confirm confirmed confirmation yes sure")
+
+
+@dataclass(frozen=True, eq=False)
+class Nested:
+    """Stands for a list or an object whose members are slots of their own."""
+
+    branch: JsonObject
+
+
+class Candidate(NamedTuple):
+    planned: Json
+    score: float
+    live: LiveValue | None = None
+
+
+@dataclass
+class Knowledge:
+    """What has been learnt of the server that outlasts an episode."""
+
+    folders: Folders
+    hints: Hints
+    unguarded: frozenset[str] = frozenset()
+    """The tools that the user lets change what was there before."""
+    existing: set[tuple[str, str]] = field(default_factory=set)
+    is_empty: bool = False
+    """Nothing was there before the first write."""
+    accepted: defaultdict[tuple[str, str], list[Json]] = field(default_factory=lambda: defaultdict(list))
+    """Plain values that worked, by tool and parameter. Under the tool "", by parameter alone."""
+    extensions: defaultdict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Those that an error asked for, by tool and parameter."""
+
+    def may_borrow(self, tool: Tool, *, as_last_resort: bool) -> bool:
+        """Whether it may name what was there before. Reading is harmless, and so is making something new there."""
+        makes_its_own = as_last_resort and tool.role is Role.CREATE and tool.verb in STARTING_VERBS
+        return tool.role is Role.READ or makes_its_own or tool.name in self.unguarded
+
+
+class Candidates:
+    """The source of values for the slots of one tool, in one episode."""
+
+    def __init__(self, knowledge: Knowledge, episode: Episode, pool: Sequence[LiveValue], *, may_borrow: bool) -> None:
+        """A tool that `may_borrow` may name things that were there before."""
+        self._knowledge, self._episode, self._pool, self._may_borrow = knowledge, episode, pool, may_borrow
+        self._folders, self._validators = knowledge.folders, Validators()
+        self._taken = {name for call in episode.calls for name in call.names}
+
+    def for_slot(self, slot: Slot) -> list[Candidate]:
+        hints = self._knowledge.hints.for_tool(slot.tool.name)
+        if slot.path[-1:] == (slot.name,) and slot.name in hints:
+            return [Candidate(hints[slot.name], HINTED)]
+        found: list[Candidate] = []
+        for option in slot.options[:4]:
+            found += [each for each in self._for_option(slot, option) if self._is_valid(each.planned, option)]
+        worked = self._knowledge.accepted[slot.tool.name, slot.name]
+        found = [each._replace(score=each.score + 3 * (each.planned in worked)) for each in found]
+        best: dict[object, Candidate] = {}
+        for each in sorted(found, key=lambda each: -each.score):
+            best.setdefault(each.planned if isinstance(each.planned, Nested) else self._shown(each.planned), each)
+        return list(best.values())[: _MAX_CANDIDATES * (2 if slot.is_choice else 1)]
+
+    def from_message(self, slot: Slot, message: str) -> list[Candidate]:
+        """What an error says that the slot should have been."""
+        if slot.name in self._knowledge.hints.for_tool(slot.tool.name) or only_values(slot, self._pool):
+            return []
+        if slot.is_path:
+            known = self._knowledge.extensions[slot.tool.name, slot.name]
+            known += [extension for extension in spelled_extensions(message) if extension not in known][:2]
+            return self.for_slot(slot)[:4]
+        if self._is_guarded(slot):
+            return []
+        found = []
+        for option in slot.options[:4]:
+            kind = branch_type(option)
+            texts = [text for text in spelled_values(message) if text not in slot.tool.parameters]
+            numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{1,4}(?![\w-])", message[:500])]
+            values: Sequence[Json] = numbers if kind in ("integer", "number") else texts
+            found += [each for each in self._plain(slot, values[:5], 9) if self._is_valid(each.planned, option)]
+        return found
+
+    def _is_guarded(self, slot: Slot) -> bool:
+        """Whether a guess might name something of the user's that the tool then changes."""
+        is_name = slot.words[-1] in NAME_WORDS or slot.is_lookup or bool(slot.nouns & frozenset(slot.tool.nouns))
+        has_own_place = any(
+            live.is_ours and live.is_path and live.words == words_of(name)
+            for live in self._pool
+            for name in slot.tool.parameters
+        )
+        is_risky = slot.is_id or (
+            is_name and slot.words[-1] not in ("type", "kind", "style", "format") and not has_own_place
+        )
+        return (
+            is_risky
+            and not self._may_borrow
+            and not slot.is_choice
+            and not (slot.names_what_is_made and not slot.is_id)
+        )
+
+    def _shown(self, planned: Json) -> str:
+        try:
+            return repr(self._episode.filled(planned))
+        except MissingValueError:
+            return ""
+
+    def _is_valid(self, planned: Json, option: JsonObject) -> bool:
+        if isinstance(planned, Nested):
+            return True
+        try:
+            value = self._episode.filled(planned)
+            return isinstance(value, dict | list) or not self._validators.violations(option, value)
+        except MissingValueError:
+            return False
+        except UnusableSchemaError:
+            return True
+
+    def _plain(self, slot: Slot, values: Iterable[Json], score: float) -> Iterator[Candidate]:
+        """Values that the server spelled out, as far as they are safe to send."""
+        for rank, value in enumerate(values):
+            texts = [text for _, text in leaves(value) if isinstance(text, str)]
+            is_safe = with_safe_values(value, slot.schema, slot.tool.schema, slot.name) == value
+            is_foreign = any(re.search(f"(?i){UNIQUE_WORD}", text) for text in texts)
+            if value is not None and is_safe and not is_foreign and all(map(self._folders.allows, texts)):
+                yield Candidate(escape(value), score - rank * 0.05)
+
+    def _for_option(self, slot: Slot, option: JsonObject) -> Iterator[Candidate]:
+        kind, is_changing = branch_type(option), slot.tool.role is Role.CHANGE
+        given = [
+            value for value in (option.get("default"), *as_list(option.get("examples"))) if value not in (None, "")
+        ]
+        if listed := choices(option):
+            # The first is often what a new thing has already, and setting it would show nothing.
+            is_a_setting = is_changing and slot.words[-1] in ("status", "state", "priority")
+            ordered = [*listed[1:], listed[0]] if is_a_setting else [*given[:1], *listed]
+            yield from self._plain(slot, ordered, 9)
+        elif kind in ("object", "array"):
+            yield from self._containers(slot, option, given)
+        elif kind == "boolean":
+            is_true = is_changing or not _CONSENT.isdisjoint(slot.words)
+            yield from (Candidate(is_true, 5), Candidate(not is_true, 4))
+        elif kind in ("integer", "number"):
+            yield from self._numbers(slot, option, given)
+        elif slot.is_path:
+            yield from self._paths(slot)
+        elif fixed := only_values(slot, self._pool):
+            yield from (Candidate(text, 9 - rank * 0.1) for rank, text in enumerate(fixed))
+        else:
+            yield from self._texts(slot, option, given)
+
+    def _containers(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
+        root = slot.tool.schema
+        if branch_type(option) == "array":
+            row = branches(item_schema(option, 0), root)[0]
+            cells = {branch_type(each) for each in branches(item_schema(row, 0), root)}
+            if branch_type(row) == "array" and cells & {"string", None}:
+                yield Candidate(table_of(cells != {"string"}), 9)
+            if "color" in slot.words and branch_type(row) == "integer":
+                yield Candidate([255, 0, 0], 9)
+            yield Candidate([], 1)
+        is_open = not option.get("properties") and branch_type(option) == "object"
+        yield Candidate(Nested(option), 6 if is_open else 8)
+        if slot.tool.role is not Role.DELETE and not self._is_guarded(slot):
+            kind = list if branch_type(option) == "array" else dict
+            spelled = [
+                value for value in (*given, *spelled_json(slot.description)) if isinstance(value, kind) and value
+            ]
+            yield from self._plain(slot, spelled, 7)
+
+    def _live(self, slot: Slot, kind: type[str] | type[int]) -> Iterator[Candidate]:
+        for age, live in enumerate(reversed(self._pool)):
+            planned, text = live.planned, str(live.value)
+            is_plain = isinstance(planned, str) and not made_up_names(planned)
+            if not (live.is_ours or self._may_borrow or (is_plain and not self._is_guarded(slot))):
+                continue
+            if not isinstance(live.value, kind):
+                if not (isinstance(planned, Returned) and text.isdecimal()) or (kind is str and not slot.is_id):
+                    continue
+                planned = replace(planned, convert=kind)
+            is_local = live.is_path or (live.is_ours and not re.search(r"(?i)^(?:https?|wss?|ftp):|\.", text))
+            if self._folders.allows(text) and (is_local or not names_real_host(text)) and (score := fit(slot, live)):
+                yield Candidate(planned, score - age * 0.001, live)
+
+    def _numbers(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
+        is_position = slot.words[-1] in _POSITIONS
+        is_reference = slot.is_id or slot.words[-1] == "index" or bool(slot.nouns & frozenset(slot.tool.nouns))
+        if is_reference or any(live.words[-1:] == ("id",) and slot.nouns & live.about for live in self._pool):
+            yield from (each for each in self._live(slot, int) if each.score > 3 or slot.is_id)
+        if slot.is_id and self._is_guarded(slot):
+            return
+        least = example({key: value for key, value in option.items() if key not in ("default", "examples")})
+        if not _LIMITS.isdisjoint(slot.words) or slot.words[-2:] in (("page", "size"), ("per", "page")):
+            usual = [min(option["maximum"], 500) if is_number(option.get("maximum")) else 100, least]
+        elif is_position or slot.is_id or slot.words[-1] in ("page", "level", "start", "line"):
+            usual = [0, 1, 2, least] if is_position else [1, 0, 2, least]
+        else:  # Two numbers that differ tell a sum from a product.
+            place = list(slot.tool.parameters).index(slot.keys[0]) if slot.keys[0] in slot.tool.parameters else 0
+            usual = [*given, 3 + place % 4, 1, least, 0]
+        safe = (with_safe_values(number, slot.schema, slot.tool.schema, slot.name) for number in (*usual, *given))
+        yield from (Candidate(number, 5 - rank * 0.1) for rank, number in enumerate(safe) if is_number(number))
+
+    def _fresh(self, slot: Slot) -> str:
+        """A name that says what it is of."""
+        own = [word for word in slot.words if word.isascii() and word not in ("new", "id", "path", "name", "filename")]
+        if not own or (own[-1] in GENERIC_WORDS - {"title", "label", "value"} and slot.tool.nouns):
+            parent = words_of(slot.keys[-2]) if len(slot.keys) > 1 else slot.tool.nouns
+            own = [word for word in parent[-1:] if word.isascii()] or ["name"]
+        stem = "_".join(own[-2:])[:14]
+        is_second = slot.tool.role is not Role.CREATE and slot.wants_new
+        stems = [f"{slot.tool.verb or 'new'}_{stem}"[:18]] * is_second + [stem, f"new_{stem}", f"third_{stem}"]
+        return next((name for each in stems if (name := f"{each}_{TAG}") not in self._taken), f"last_{stem}_{TAG}")
+
+    def _texts(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
+        tool, fresh = slot.tool, self._fresh(slot)
+        if addresses := addresses_for(slot.schema, tool.schema, slot.name):
+            yield from (each for each in self._live(slot, str) if each.live and each.live.is_ours and each.score > 6)
+            own = {"user@example.com": f"{TAG}@example.com", "https://example.com/": f"https://example.com/{TAG}"}
+            yield from (Candidate(own.get(addresses[0], addresses[0]), 7), Candidate(addresses[0], 4))
+            return
+        is_writing = tool.role in (Role.CREATE, Role.CHANGE)
+        is_free = is_writing and (slot.wants_new or (slot.names_what_is_made and not slot.is_id) or slot.is_content)
+        yield from (each._replace(score=min(each.score, 7)) if is_free else each for each in self._live(slot, str))
+        usual = usual_texts(slot)
+        spelled = [text for text in spelled_values(slot.description) if text not in tool.parameters]
+        is_kind = slot.words[-1] in ("type", "kind", "mode", "action", "operation", "format", "style", "unit", "method")
+        if is_kind and not spelled:
+            spelled = [text for text in spelled_values(tool.description) if text not in tool.parameters]
+        if not self._is_guarded(slot):
+            yield from self._plain(slot, given, 7.4)
+            yield from self._plain(slot, spelled[:6], 8.5 if is_kind else 4)
+            yield from self._plain(slot, self._knowledge.accepted["", slot.name][:3], 4.2)
+            yield Candidate(
+                escape(example({**option, "default": None, "examples": []}, name="")),
+                7.5 if "format" in option else 0.5,
+            )
+        if usual and not (slot.is_id and self._is_guarded(slot)):
+            yield from (Candidate(text, 7.8 - rank * 0.1) for rank, text in enumerate(usual))
+        if slot.is_lookup and "pattern" in slot.words:
+            yield from (Candidate(f"*{TAG}*", 5), Candidate(TAG, 4.9))
+        score = 9 if is_free and not usual else 4.5 if is_writing and not slot.is_id else 2.5
+        stem = fresh.removesuffix(f"_{TAG}").replace("_", "-")
+        forms = (fresh, f"{stem}-{TAG}", TAG, "{{TAG}}", "{{CODE}}")
+        valid = [form for form in forms if self._is_valid(form, option)]
+        wants_capitals = re.search(r"(?i)upper-?case|capital", slot.description)
+        for rank, form in enumerate(valid[::-1] if wants_capitals else valid):
+            yield Candidate(form, score if rank == 0 else 2 - rank * 0.1)
+
+    def _paths(self, slot: Slot) -> Iterator[Candidate]:
+        tool, folders = slot.tool, self._folders
+        asked = [
+            *self._knowledge.extensions[tool.name, slot.name],
+            *spelled_extensions(slot.description),
+            *extensions_for(slot.words),
+        ]
+        likely = [
+            *asked,
+            *extensions_for(tool.nouns),
+            *folders.extensions,
+            *extensions_for(sorted(tool.topics)),
+            ".txt",
+        ]
+        extensions = [""] if slot.is_folder else list(dict.fromkeys(likely))[:2]
+        is_of_same_kind = False
+        for each in self._live(slot, str):
+            if each.live and each.live.is_path:
+                extension = os.path.splitext(str(each.live.value))[1]
+                suits = not extension if slot.is_folder else extension in asked if asked else bool(extension)
+                is_of_same_kind |= suits and bool(each.live.about.intersection(tool.nouns[-1:]))
+                yield each._replace(score=(7 if suits else 3) + each.score / 5)
+        is_made = slot.wants_new or (tool.role is Role.CREATE and is_of_same_kind and not slot.is_end)
+        is_input = tool.role in (Role.READ, Role.DELETE) or (
+            slot.is_folder and tool.nouns[-1:] != slot.words[:1] and bool(slot.nouns)
+        )
+        name = self._fresh(slot)
+        has_folder = any(
+            Slot(tool, (other,), schema, True).is_folder
+            for other, schema in tool.parameters.items()
+            if other != slot.keys[0]
+        )
+        is_relative = folders.takes_relative or "relative" in slot.topics or has_folder
+        for rank, folder in enumerate(folders.usable):
+            for order, extension in enumerate(extensions):
+                score = (10 if is_made else 2 if is_input else 5) - rank * 0.3 - order * 0.7
+                yield Candidate(f"{folder}/{name}{extension}", score)
+                if is_relative and (folders.is_confined or has_folder) and not rank:
+                    yield Candidate(f"{name}{extension}", score + 0.1)
+            if tool.role is Role.READ or (slot.is_folder and tool.role is not Role.DELETE and bool(slot.nouns)):
+                yield Candidate(folder, (6.5 if slot.is_folder else 4) - rank * 0.3)
+            if self._may_borrow and not slot.is_folder:
+                files = [file for file in folders.files_in(folder) if not re.search(f"(?i){UNIQUE_WORD}", file)]
+                files.sort(key=lambda file: os.path.splitext(file)[1] not in likely[:1])
+                yield from (Candidate(f"{folder}/{file}", 5.5 - at * 0.6) for at, file in enumerate(files[:3]))
+        if is_relative and (has_folder or folders.is_confined) and tool.role is not Role.DELETE:
+            yield Candidate(".", 3)

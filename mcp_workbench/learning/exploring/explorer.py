@@ -1,0 +1,263 @@
+"""Finding, for each tool, a sequence of calls that ends in its success."""
+
+import random
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from mcp_workbench.core.jsonvalue import Json, as_text, leaves, to_json
+from mcp_workbench.learning.exploring.arguments import OMITTED
+from mcp_workbench.learning.exploring.candidates import Knowledge
+from mcp_workbench.learning.exploring.episodes import Episode, PlannedCall, needed_by, new_names
+from mcp_workbench.learning.exploring.pool import GOOD_FIT, LiveValue, fit, live_values
+from mcp_workbench.learning.exploring.search import ArgumentSearch, SearchResult
+from mcp_workbench.learning.exploring.slots import Slot
+from mcp_workbench.learning.exploring.tools import STARTING_VERBS, Role, Tool, nouns_of, singular
+
+_ROUNDS = 5
+_TRIES = (14, 25, 30, 20, 20)
+_MAX_SET_UP = 9
+
+
+@dataclass
+class Recipe:
+    """How to make a tool succeed."""
+
+    calls: list[PlannedCall]
+    """As few as will do. The last is the tool's."""
+    episode: Episode
+    """Where they succeeded."""
+    rich_calls: list[PlannedCall]
+    """With all the set-up that there was when it first succeeded."""
+    rich_episode: Episode
+    gives: list[LiveValue] = field(default_factory=list)
+
+    @property
+    def call(self) -> PlannedCall:
+        return self.calls[-1]
+
+
+class Explorer:
+    """Tries each tool by itself, then after the tools that seem to make what it needs, in ever wider rounds."""
+
+    def __init__(
+        self,
+        tools: Sequence[Tool],
+        knowledge: Knowledge,
+        new_episode: Callable[[], Episode],
+        seed: int,
+        on_reached: Callable[[Recipe], None],
+    ) -> None:
+        self.tools, self.knowledge, self.new_episode = tools, knowledge, new_episode
+        self.recipes: dict[Tool, Recipe] = {}
+        self.untouched: dict[Tool, Recipe] = {}
+        """The reads that succeeded before anything was written."""
+        self.failures: dict[Tool, SearchResult] = {}
+        self._random, self._on_reached = random.Random(seed), on_reached
+        self._stands_alone: set[Tool] = set()
+        self._settled: set[Tool] = set()
+        self._tried: set[tuple[Tool, tuple[PlannedCall, ...], bool]] = set()
+
+    async def explore(self, wanted: Sequence[Tool]) -> None:
+        """The other tools are explored only as far as the wanted ones may need them."""
+        await self._try_alone()
+        for number in range(_ROUNDS):
+            for _ in range(3):  # What one pass reaches, the next can build on.
+                before = len(self._settled)
+                for tool in sorted(self.tools, key=lambda tool: tool.role):
+                    if tool not in self._settled and (tool in wanted or tool.role is not Role.DELETE):
+                        await self._try_after_others(tool, number)
+                if len(self._settled) == before or number > 1:
+                    break
+            if self._settled.issuperset(wanted):
+                return
+
+    async def _try_alone(self) -> None:
+        reads = sorted((tool for tool in self.tools if tool.role is Role.READ), key=lambda tool: len(tool.parameters))
+        for tool in reads:
+            if recipe := await self._search(tool, self.new_episode(), 6):
+                self.untouched[tool] = recipe
+                self._note_what_exists(recipe)
+        answers = [recipe.episode.sample(recipe.episode.outcomes[recipe.call]) for recipe in self.untouched.values()]
+        lists = [
+            recipe.call.tool.verb in ("list", "read") and not recipe.call.names for recipe in self.untouched.values()
+        ]
+        self.knowledge.is_empty = any(lists) and all(
+            _shows_nothing(sample.body.value) for sample, is_list in zip(answers, lists, strict=True) if is_list
+        )
+        # A tool that works on "the current one" must fail here, so those that may start something come last.
+        writes = [tool for tool in self.tools if tool.role in (Role.CREATE, Role.CHANGE)]
+        for tool in sorted(writes, key=lambda tool: (tool.verb in STARTING_VERBS, tool.role is Role.CREATE)):
+            await self._search(tool, self.new_episode(), 10 if tool.verb in STARTING_VERBS else 4)
+        self._stands_alone = set(self.recipes)
+
+    def _note_what_exists(self, recipe: Recipe) -> None:
+        outcome = recipe.episode.outcomes[recipe.call]
+        sample = recipe.episode.sample(outcome)
+        if not outcome.args:
+            self.knowledge.folders.learn_from(
+                f"{recipe.call.tool.name.replace('_', ' ')} {sample.answer.values['text']}", ""
+            )
+        for path, value in leaves(sample.body.value):
+            words = re.findall(r"[A-Z]?[a-z]+", next((key for key in reversed(path) if isinstance(key, str)), "id"))
+            self.knowledge.existing.add((singular("".join(words[-1:]).lower()), str(value)))
+        self.knowledge.existing |= {(live.words[-1], str(live.value)) for live in recipe.gives}
+
+    async def _search(self, tool: Tool, episode: Episode, tries: int, *, as_last_resort: bool = False) -> Recipe | None:
+        set_up = episode.calls
+        search = ArgumentSearch(tool, episode, self.knowledge, as_last_resort=as_last_resort)
+        twins = [each.live.call for each in search.first_guess().repeated if each.live]
+        if twins and (await episode.make(twins[0].twin(new_names(twins[0], set_up)))).failure is None:
+            search = ArgumentSearch(tool, episode, self.knowledge, as_last_resort=as_last_resort)
+        if tool in self.recipes and tool.role is not Role.READ and not search.first_guess().borrowed:
+            return None  # It works by itself, and has no use for what others make.
+        has_written = any(call.tool.role is not Role.READ for call in set_up)
+        result = await search.run(tries, wants_content=tool.role is Role.READ and has_written)
+        if result.call is None or result.arguments is None or result.outcome is None:
+            if result.outcome or tool not in self.failures or self.failures[tool].held_back:
+                self.failures[tool] = result
+            return None
+        is_better = bool(result.arguments.borrowed or episode.shown_names(result.outcome))
+        if tool in self.recipes and not is_better:
+            return None
+        rich = episode.calls
+        recipe = Recipe(rich, episode, rich, episode)
+        recipe.gives = [live for live in live_values(episode, self.knowledge.existing) if live.call is result.call]
+        is_first = tool not in self.recipes
+        self.recipes[tool] = recipe  # Before shrinking, which a limit may cut short.
+        if set_up:
+            recipe.calls, recipe.episode = await self.shrunk(rich, episode, [result.call], self._succeeds)
+        # A deletion that names nothing that exists may succeed, and shows nothing.
+        if set_up and (is_better or tool.role is not Role.DELETE or not result.call.names):
+            self._settled.add(tool)
+        if is_first:
+            self._on_reached(recipe)
+        return recipe
+
+    async def _succeeds(self, calls: list[PlannedCall]) -> Episode | None:
+        episode = self.new_episode()
+        return episode if await episode.make_all(calls) else None
+
+    async def shrunk(
+        self,
+        calls: list[PlannedCall],
+        episode: Episode,
+        kept: Sequence[PlannedCall],
+        works: Callable[[list[PlannedCall]], Awaitable[Episode | None]],
+    ) -> tuple[list[PlannedCall], Episode]:
+        """The fewest of the calls that still work, and an episode in which they did."""
+
+        async def attempt(fewer: list[PlannedCall]) -> Episode | None:
+            # Alone it may seem to work, on what another episode left behind.
+            return await works(fewer) if fewer[0].tool in self._stands_alone or fewer[0] is calls[0] else None
+
+        least = needed_by(kept, calls)
+        if least == calls:
+            return calls, episode
+        if found := await attempt(least):
+            return least, found
+        for call in reversed(calls):
+            fewer = [other for other in calls if other is not call]
+            if (
+                call not in least
+                and fewer != least
+                and needed_by(fewer, calls) == fewer
+                and (found := await attempt(fewer))
+            ):
+                calls, episode = fewer, found
+        return calls, episode
+
+    async def _try_after_others(self, tool: Tool, number: int) -> None:
+        set_up, is_last_resort = self._set_up_for(tool, number), number >= 2
+        key = (tool, tuple(set_up), is_last_resort)
+        is_done = tool in self.recipes and tool.role is not Role.DELETE and number > 0
+        if key in self._tried or is_done or (not set_up and tool in self.recipes):
+            return
+        self._tried.add(key)
+        episode = self.new_episode()
+        for call in set_up:
+            await episode.make(call)
+        await self._search(tool, episode, _TRIES[number], as_last_resort=is_last_resort)
+
+    def _set_up_for(self, tool: Tool, number: int) -> list[PlannedCall]:
+        others = [
+            recipe for other, recipe in self.recipes.items() if other is not tool and other.role is not Role.DELETE
+        ]
+        others = [recipe for recipe in others if all(call.tool is not tool for call in recipe.calls)]
+        failure = self.failures.get(tool)
+        error = (failure.outcome.failure or "") if failure and failure.outcome else ""
+        chosen = list(self._providers(tool, others, number))
+        chosen += [recipe for recipe in others if re.search(rf"\b{re.escape(recipe.call.tool.name)}\b", error)]
+        roles = (Role.CREATE,) if number == 0 else (Role.CREATE, Role.CHANGE)
+        writers = [recipe for recipe in others if recipe.call.tool.role in roles]
+        writers = writers or [recipe for recipe in others if recipe.call.tool.role is Role.CHANGE]
+        writers.sort(key=lambda recipe: -relevance(tool, recipe, error))
+        if number >= 3:
+            writers = self._random.sample(writers[:8], len(writers[:8]))
+        chosen += writers[: 2 if number == 0 else 3]
+        calls: dict[PlannedCall, None] = {}
+        for recipe in chosen:
+            if len({*calls, *recipe.calls}) <= _MAX_SET_UP:
+                calls |= dict.fromkeys(recipe.calls)
+        # Reads come last, so that they see what the writes made, unless a write needs them.
+        needed = set(needed_by([call for call in calls if call.tool.role is not Role.READ], list(calls)))
+        return sorted(calls, key=lambda call: call not in needed)
+
+    def _providers(self, tool: Tool, others: Sequence[Recipe], number: int) -> Iterator[Recipe]:
+        """For each slot, the recipes whose last call gives a value that fits it best."""
+        for slot in self.slots_of(tool):
+            if slot.is_choice or (slot.names_what_is_made and not slot.is_path) or slot.wants_new:
+                continue
+            scored = []
+            for recipe in others:
+                is_read = recipe.call.tool.role is Role.READ
+                usable = (
+                    live
+                    for live in recipe.gives
+                    if live.is_ours or self.knowledge.may_borrow(tool, as_last_resort=number >= 2)
+                )
+                score = max((fit(slot, live) for live in usable), default=0) - 0.15 * len(recipe.calls) - is_read
+                if score > (GOOD_FIT - 2 if slot.is_required else GOOD_FIT + 1 - min(number, 1)):
+                    scored.append((score, recipe))
+            scored.sort(key=lambda pair: -pair[0])
+            if slot.is_required or slot.is_id or number:
+                yield from (recipe for _, recipe in scored[: 1 if number < 2 or not slot.is_required else 2])
+
+    def slots_of(self, tool: Tool) -> list[Slot]:
+        guess = ArgumentSearch(tool, self.new_episode(), self.knowledge).first_guess()
+        blamed = {slot.path for slot in self.failures[tool].blamed} if tool in self.failures else set()
+        return [
+            slot
+            for slot, each in guess.chosen.items()
+            if each is not OMITTED or slot.is_required or slot.is_id or slot.path in blamed
+        ]
+
+
+def relevance(tool: Tool, recipe: Recipe, error: str = "") -> float:
+    """How likely it is that what the recipe writes matters to the tool."""
+    other = recipe.call.tool
+    nouns = frozenset(other.nouns)
+    parameters = frozenset().union(*map(nouns_of, tool.parameters))
+    shared = len(tool.parameters.keys() & other.parameters.keys())
+    content = sum(isinstance(value, str) for _, value in leaves(recipe.call.args)) * bool(
+        new_names(recipe.call, recipe.calls)
+    )
+    return (
+        3 * len(nouns.intersection(tool.nouns))
+        + 1.5 * len(nouns & nouns_of(error[:300]))
+        + len(nouns & (tool.topics | parameters))
+        + 0.3 * min(shared, 2)
+        + 0.4 * min(content, 7)
+        + (other.role is Role.CREATE)
+        - 0.3 * len(recipe.calls)
+    )
+
+
+def _shows_nothing(value: Json) -> bool:
+    if isinstance(value, str):
+        return len(value) < 80 and bool(re.search(r"(?i)^\W*$|\b(?:no|empty|0)\b", value))
+    return (
+        "[]" in to_json(value)
+        and not any(int in map(type, path) for path, _ in leaves(value))
+        and "{" not in as_text(value)[1:]
+    )

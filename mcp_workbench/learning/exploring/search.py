@@ -1,0 +1,192 @@
+"""The search for arguments that a tool accepts, led by what its errors say."""
+
+import heapq
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mcp_workbench.core.jsonvalue import leaves, to_json
+from mcp_workbench.learning.exploring.arguments import OMITTED, ArgumentBuilder, Arguments
+from mcp_workbench.learning.exploring.candidates import Candidate, Candidates, Knowledge, Nested
+from mcp_workbench.learning.exploring.clues import mentions
+from mcp_workbench.learning.exploring.episodes import Episode, MissingValueError, Outcome, PlannedCall
+from mcp_workbench.learning.exploring.pool import live_values
+from mcp_workbench.learning.exploring.slots import Slot
+from mcp_workbench.learning.exploring.tools import Role, Tool
+
+_TRIES_FOR_A_BETTER_READ = 4
+_GIVE_UP_COST = 6.0
+
+
+@dataclass(order=True)
+class _Guess:
+    cost: float
+    order: int
+    choices: dict[Slot, Candidate] = field(compare=False)
+    changed: Slot | None = field(default=None, compare=False)
+    was_blamed: bool = field(default=False, compare=False)
+
+
+@dataclass
+class SearchResult:
+    call: PlannedCall | None = None
+    """The one that succeeded. The episode has kept it."""
+    arguments: Arguments | None = None
+    """Of that call, or else of the one that got furthest."""
+    outcome: Outcome | None = None
+    blamed: list[Slot] = field(default_factory=list)
+    held_back: bool = False
+    """No call was made, since any might have changed what was there before."""
+
+
+class ArgumentSearch:
+    """Best first: an error that is new is taken for progress, and the slots that it names are changed next."""
+
+    def __init__(self, tool: Tool, episode: Episode, knowledge: Knowledge, *, as_last_resort: bool = False) -> None:
+        self._tool, self._episode, self._knowledge = tool, episode, knowledge
+        pool = live_values(episode, knowledge.existing)
+        may_borrow = knowledge.may_borrow(tool, as_last_resort=as_last_resort)
+        self._source = Candidates(knowledge, episode, pool, may_borrow=may_borrow)
+        self._builder = ArgumentBuilder(tool, self._source)
+        self._order = itertools.count()
+        self._queue = [_Guess(0, next(self._order), {})]
+        self._tried: set[str] = set()
+        self._errors: set[str] = set()
+
+    def first_guess(self) -> Arguments:
+        return self._builder.build({})
+
+    async def run(self, tries: int, *, wants_content: bool = False) -> SearchResult:
+        """With `wants_content`, a read that shows nothing of ours is kept only if no other is found."""
+        result, best_cost = SearchResult(held_back=True), _GIVE_UP_COST * 2
+        while self._queue and tries > 0:
+            guess = heapq.heappop(self._queue)
+            arguments = self._builder.build(guess.choices)
+            result.arguments = result.arguments or arguments
+            if guess.cost > _GIVE_UP_COST or not self._is_worth_trying(arguments):
+                continue
+            tries, result.held_back = tries - 1, False
+            call = PlannedCall(self._tool, arguments.planned)
+            outcome = await self._episode.attempt(call)
+            if outcome.failure is None:
+                has_content = not wants_content or bool(self._episode.shown_names(outcome))
+                if has_content or result.call is None:
+                    result = SearchResult(call, arguments, outcome)
+                if has_content:
+                    break
+                tries, self._queue = min(tries, _TRIES_FOR_A_BETTER_READ), []
+                self._push_other_subjects(guess, arguments)
+            elif result.call is None:
+                blamed = self._blamed(arguments, outcome.failure)
+                cost = self._expand(guess, arguments, outcome, blamed)
+                if cost < best_cost:
+                    result, best_cost = SearchResult(None, arguments, outcome, blamed), cost
+        if result.call and result.outcome and result.arguments:
+            self._episode.outcomes[result.call] = result.outcome
+            self._remember(result.arguments)
+        return result
+
+    def _is_worth_trying(self, arguments: Arguments) -> bool:
+        tool, knowledge = self._tool, self._knowledge
+        try:
+            key = to_json(self._episode.filled(arguments.planned))
+        except MissingValueError:
+            return False
+        if arguments.unfilled or key in self._tried:
+            return False
+        self._tried.add(key)
+        is_drastic = tool.verb == "reset" or (tool.role is Role.CHANGE and tool.is_marked("destructiveHint"))
+        names_a_place = any(slot.is_path and each is not OMITTED for slot, each in arguments.chosen.items())
+        is_sweeping = (tool.role is Role.DELETE or (is_drastic and not names_a_place)) and not arguments.names_ours
+        return not is_sweeping or knowledge.is_empty or tool.name in knowledge.unguarded
+
+    def _blamed(self, arguments: Arguments, message: str) -> list[Slot]:
+        """Those whose value the message repeats, and those that it names."""
+        message = message[:2000].replace(self._tool.name, "")
+        blamed = []
+        for slot, chosen in arguments.chosen.items():
+            is_plain = chosen is not OMITTED and not isinstance(chosen.planned, Nested)
+            text = str(self._episode.filled(chosen.planned)) if is_plain else ""
+            text = os.path.basename(text) or text if slot.is_path else text
+            is_quoted = bool(text) and re.search(rf"(?<![\w]){re.escape(text)}(?![\w])", message)
+            is_about_paths = (
+                slot.is_path and chosen is not OMITTED and re.search(r"(?i)\b(path|file|director)", message)
+            )
+            if is_quoted or is_about_paths or mentions(message, slot.name):
+                blamed.append(slot)
+        return blamed
+
+    def _expand(self, guess: _Guess, arguments: Arguments, outcome: Outcome, blamed: list[Slot]) -> float:
+        """Queue the neighbours of a guess that failed. Returns how far off it seems to be."""
+        message = outcome.failure or ""
+        self._knowledge.folders.learn_from(message, to_json(outcome.args))
+        signature = message[:400]
+        for _, value in leaves(outcome.args):
+            signature = signature.replace(value, "") if isinstance(value, str) and len(value) > 1 else signature
+        signature = re.sub(r"\d+|wb\w+", "", signature)
+        is_new, is_first = signature not in self._errors, not self._errors
+        self._errors.add(signature)
+        changed = guess.changed
+        if changed and not guess.was_blamed and (changed in blamed or not is_new):
+            return _GIVE_UP_COST  # It broke a slot that was right, or changed nothing.
+        is_progress = is_new and changed not in blamed
+        cost = 0 if is_first else min(guess.cost, 0) - 1 if is_progress else guess.cost + (0.3 if is_new else 1.2)
+        for step, slot, candidate in self._neighbours(arguments, message, blamed):
+            choices = {**guess.choices, slot: candidate}
+            heapq.heappush(self._queue, _Guess(cost + step, next(self._order), choices, slot, slot in blamed))
+        if arguments.extras:
+            bare = {**guess.choices, **{slot: OMITTED for slot in arguments.extras if slot not in guess.choices}}
+            heapq.heappush(self._queue, _Guess(cost + 0.9, next(self._order), bare))
+        return cost
+
+    def _neighbours(
+        self, arguments: Arguments, message: str, blamed: list[Slot]
+    ) -> Iterator[tuple[float, Slot, Candidate]]:
+        for place, (slot, chosen) in enumerate(arguments.chosen.items()):
+            others = [each for each in self._builder.candidates(slot) if each.planned != chosen.planned]
+            is_absent = chosen is OMITTED
+            if slot in blamed:
+                if slot in arguments.extras and not is_absent:
+                    yield 0.35, slot, OMITTED
+                suggested = self._source.from_message(slot, message)
+                # A live value that fits well is more often named in an error than the cause of it.
+                doubt = 1.0 if chosen.live and chosen.score > 7 and len(blamed) > 1 else 0.0
+                yield from (
+                    (doubt + 0.15 + 0.3 * is_absent + rank * 0.25, slot, each) for rank, each in enumerate(suggested)
+                )
+                yield from (
+                    (doubt + 0.2 + 0.1 * (not is_absent) + rank * 0.3, slot, each) for rank, each in enumerate(others)
+                )
+            elif is_absent:
+                yield from ((2.5 + place * 0.03, slot, each) for each in others[:1])
+            else:
+                if not blamed and not chosen.live and not slot.is_path:
+                    suggested = self._source.from_message(slot, message)[:2]
+                    yield from ((1.4 + rank * 0.3, slot, each) for rank, each in enumerate(suggested))
+                steps = (1 + max(chosen.score - each.score, 0) * 0.35 + rank * 0.2 for rank, each in enumerate(others))
+                yield from ((step, slot, each) for step, each in zip(steps, others[:5], strict=False))
+
+    def _push_other_subjects(self, guess: _Guess, arguments: Arguments) -> None:
+        for slot, chosen in arguments.chosen.items():
+            if chosen is not OMITTED and (slot.is_lookup or slot.is_path or chosen.live):
+                for each in self._builder.candidates(slot)[:5]:
+                    if each.score > 4:
+                        choices = {**guess.choices, slot: each}
+                        heapq.heappush(self._queue, _Guess(-each.score, next(self._order), choices))
+
+    def _remember(self, arguments: Arguments) -> None:
+        folders = self._knowledge.folders
+        for slot, chosen in arguments.chosen.items():
+            planned = chosen.planned
+            if slot.is_path and isinstance(planned, str) and "{{tag}}" in planned and self._tool.role is Role.CREATE:
+                inside = [folder for folder in folders.usable if planned.startswith(f"{folder}/")]
+                folders.proven = max(inside, key=len, default=folders.proven)
+                if (extension := os.path.splitext(planned)[1]) and extension not in folders.extensions:
+                    folders.extensions.append(extension)
+            is_folder = slot.is_path and planned in folders.offered and slot.nouns
+            if isinstance(planned, str) and (is_folder or "{{" not in planned) and not chosen.live:
+                for tool in (self._tool.name, ""):
+                    known = self._knowledge.accepted[tool, slot.name]
+                    known += [planned] * (planned not in known)

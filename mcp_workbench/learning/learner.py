@@ -1,0 +1,317 @@
+"""Learning one server: which tools, in which phases, within which bounds."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from mcp_workbench.authoring.drafting.replay import PASSES, DraftTest, Replayer
+from mcp_workbench.client.precheck import is_read_only, unknown_tool
+from mcp_workbench.client.tap import Tap
+from mcp_workbench.collection.model import Collection
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.core.secrets import masked_problem
+from mcp_workbench.core.text import listing, one_line, suggest
+from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.learning.annotations import contradictions
+from mcp_workbench.learning.composing import Composer, Scenario
+from mcp_workbench.learning.drafts import draft_test
+from mcp_workbench.learning.exploring.candidates import Knowledge
+from mcp_workbench.learning.exploring.episodes import Episode
+from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
+from mcp_workbench.learning.exploring.folders import Folders, folders_in_settings
+from mcp_workbench.learning.exploring.tools import Tool, profiled
+from mcp_workbench.learning.model import (
+    LearnedTest,
+    LearnedTool,
+    LearnEvent,
+    LearnOptions,
+    LearnReport,
+    LeftOut,
+    Phase,
+    Progressed,
+    Reach,
+    Shows,
+    TestVerified,
+    ToolReached,
+)
+from mcp_workbench.learning.session import Session
+from mcp_workbench.learning.suite_file import SuiteFile
+from mcp_workbench.learning.unreached import explain
+from mcp_workbench.schema.references import dangling_references
+from mcp_workbench.schema.validation import schema_problem
+from mcp_workbench.servers.errors import NoAnswerError
+
+NOT_READ_ONLY = "it is not marked read-only"
+GRACE = 10.0
+"""How long verifying may go on after `stop`, in seconds."""
+
+_EXPLORING_SHARE = 0.6
+
+
+class _OutOfCallsError(Exception):
+    pass
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Learner:
+    """One learning of one server, run by `execute`. It starts servers of its own, and writes no file.
+
+    `stop` ends the search; what was found is still verified, for a few seconds. Afterwards `report.tests` can be
+    reviewed, and `text` gives the file with all of them, or with some.
+    """
+
+    def __init__(
+        self,
+        target: Collection | None,
+        path: Path,
+        run_options: RunOptions,
+        options: LearnOptions,
+        tap: Tap,
+        listener: Callable[[LearnEvent], None] = lambda event: None,
+    ) -> None:
+        """`path` is where the file will be. `target` may be None if that is updated, and names its own server."""
+        self._file = SuiteFile(path, target, run_options, options.hints, update=options.update)
+        self.report = LearnReport(options, secret_variables=self._file.secret_variables)
+        self._options, self._tap, self._listener = options, tap, listener
+        self._session = Session(
+            self._file.collection(),
+            self._file.options,
+            replace(options, hints=self._file.hints),
+            tap,
+            self._before_call,
+        )
+        self._phase, self._started = Phase.CONNECTING, time.monotonic()
+        self._work: asyncio.Task[None] | None = None
+        self._explorer: Explorer | None = None
+        self._replayer: Replayer | None = None
+        self._wanted: list[Tool] = []
+        self._scenarios: dict[Tool, list[Scenario]] = {}
+        self._secrets: list[str] = []
+
+    def stop(self) -> None:
+        self.report.ended_by = "interrupt"
+        if self._replayer:
+            self._replayer.finish_within(self._grace())
+        elif self._work:
+            self._work.cancel()
+
+    def text(self, tests: Sequence[LearnedTest] | None = None) -> str:
+        """The file's content."""
+        chosen = [test.data for test in (self.report.tests if tests is None else tests)]
+        used = {name for test in chosen for step in test["steps"] for name in step.get("capture", ())}
+        return self._file.text(chosen, [name for name in self._secrets if name in used])
+
+    async def execute(self) -> LearnReport:
+        """Raises if the server cannot be started, or has no tool that may be called."""
+        report, self._started = self.report, time.monotonic()
+        self._work = work = asyncio.create_task(self._search())
+        if report.ended_by:
+            work.cancel()
+        try:
+            await asyncio.wait([work])
+        finally:
+            work.cancel()
+            await asyncio.wait([work])
+            await self._session.close(politely=report.ended_by is None)
+        if not work.cancelled():
+            work.result()
+        if self._explorer:
+            await self._verify(self._explorer)
+            self._account_for_tools(self._explorer)
+        report.findings, report.seconds = self._session.findings, time.monotonic() - self._started
+        report.calls = self._calls()
+        report.starts = self._session.starts + (self._replayer.runs if self._replayer else 0)
+        warnings = dict.fromkeys([*report.warnings, *self._tap.take_warnings()])
+        report.warnings = [masked_problem(warning, self._tap.masker) for warning in warnings]
+        return report
+
+    def _calls(self) -> int:
+        return self._session.calls.total() + (self._replayer.calls if self._replayer else 0)
+
+    def _tell(self, subject: str) -> None:
+        reached = sum(tool in self._explorer.recipes for tool in self._wanted) if self._explorer else 0
+        seconds = time.monotonic() - self._started
+        subject = self._tap.masker.text(subject)
+        self._listener(Progressed(self._phase, subject, self._calls(), reached, len(self._wanted), seconds))
+
+    def _before_call(self, tool: Tool) -> None:
+        share = _EXPLORING_SHARE if self._phase is Phase.EXPLORING else 1
+        if self._session.calls.total() >= self._options.max_calls * share:
+            raise _OutOfCallsError
+        if time.monotonic() - self._started > (self._options.max_time - self._time_to_verify()) * share:
+            raise _OutOfTimeError
+        self._tell(tool.name)
+
+    def _time_to_verify(self) -> float:
+        """With a run to spare for the tests that need loosening."""
+        recipes = self._explorer.recipes.values() if self._explorer else ()
+        session, steps = self._session, sum(len(recipe.calls) + 1.5 for recipe in recipes)
+        each = session.seconds_calling / max(session.calls.total(), 1) * 1.5 + 0.01
+        return min((PASSES + 2) * (session.seconds_starting * 1.2 + steps * each), self._options.max_time * 0.65)
+
+    def _grace(self) -> float:
+        return max(GRACE, (PASSES + 1) * (self._session.seconds_starting + 1))
+
+    async def _search(self) -> None:
+        self._tell("")
+        info, definitions = await self._session.start()
+        self.report.server = self._tap.masker.value(info)
+        tools = self._choose(definitions)
+        if not self._wanted:
+            return
+        folders = Folders(self._session.known)
+        own_env = as_object(as_object(self._file.head.get("server")).get("env"))
+        for folder in folders_in_settings(self._session.settings, own_env):
+            folders.offer(folder)
+        folders.is_confined |= any(
+            self._session.known["$tmp"] in word
+            for word in (*self._session.settings.argv, *self._session.settings.env.values())
+        )
+        knowledge = Knowledge(folders, self._file.hints, frozenset(self._options.allow))
+        self._explorer = explorer = Explorer(tools, knowledge, self._new_episode, self._options.seed, self._reached)
+        try:
+            await self._within_bounds(Phase.EXPLORING, lambda: explorer.explore(self._wanted))
+            await self._within_bounds(Phase.COMPOSING, lambda: self._compose(explorer))
+        except NoAnswerError as error:
+            self.report.ended_by = "lost-server"
+            message = f"the server was lost: {error.message}"
+            self.report.warnings.append(Problem.warning(WarningCode.CUT_SHORT, message, error.hint))
+
+    async def _within_bounds(self, phase: Phase, work: Callable[[], Awaitable[None]]) -> None:
+        self._phase = phase
+        try:
+            async with asyncio.timeout(self._options.max_time - (time.monotonic() - self._started)):
+                await work()
+        except _OutOfCallsError:
+            self.report.ended_by = self.report.ended_by or "max-calls"
+        except (_OutOfTimeError, TimeoutError):
+            self.report.ended_by = self.report.ended_by or "max-time"
+
+    def _new_episode(self) -> Episode:
+        return Episode(self._session.call, dict(self._session.known))
+
+    def _reached(self, recipe: Recipe) -> None:
+        names = [self._tap.masker.text(call.tool.name) for call in recipe.calls]
+        self._listener(ToolReached(names[-1], names[:-1]))
+
+    def _choose(self, definitions: dict[str, JsonObject]) -> list[Tool]:
+        options, hints = self._options, self._file.hints
+        for name in (*options.allow, *hints.tools):
+            if name not in definitions:
+                raise unknown_tool(name, definitions)
+        denied = [*options.deny, *hints.deny]
+        for pattern in denied:  # A slip here would let through the very tool that it was meant to stop.
+            if "*" not in pattern and pattern not in definitions:
+                raise WorkbenchError(
+                    f"the server has no tool '{pattern}' to deny", suggest(pattern, definitions, "Its tools")
+                )
+        tools = []
+        for tool in profiled(definitions):
+            record, schema = LearnedTool(tool.name, Reach.SKIPPED), tool.definition.get("inputSchema")
+            if any(tool.name == pattern or fnmatchcase(tool.name, pattern) for pattern in denied):
+                record.reason = "it is denied"
+            elif not (options.allow_writes or is_read_only(tool.definition) or tool.name in options.allow):
+                record.reason, record.hint = NOT_READ_ONLY, "Add --allow-writes, on data that you can lose."
+            elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
+                record.reason, record.hint = "its inputSchema is unusable", "'workbench audit' says why."
+            else:
+                record.reach = Reach.UNREACHED
+                tools.append(tool)
+            if tool.name in self._file.called:
+                record = LearnedTool(tool.name, Reach.COVERED)
+            self.report.tools.append(record)
+        self._wanted = [tool for tool in tools if tool.name not in self._file.called]
+        if not self._wanted and not any(record.reach is Reach.COVERED for record in self.report.tools):
+            raise _nothing_to_learn(self.report.tools)
+        return tools
+
+    async def _compose(self, explorer: Explorer) -> None:
+        recipes = [explorer.recipes[tool] for tool in self._wanted if tool in explorer.recipes]
+        has_written = any(not is_read_only(tool.definition) for tool in explorer.recipes)
+        if has_written and self._session.settings.argv:  # What the search left in it would hide what a test makes.
+            await self._session.start()
+        composer = Composer(explorer)
+        for recipe in sorted(recipes, key=lambda recipe: is_read_only(recipe.call.tool.definition)):
+            if scenario := await composer.scenario(recipe):
+                self._scenarios[recipe.call.tool] = [scenario]
+        for recipe in recipes:
+            if refusal := await composer.refusal(recipe):
+                self._scenarios.setdefault(recipe.call.tool, [Scenario(recipe.calls, recipe.episode)]).append(refusal)
+        async for found in contradictions(explorer, [own[0] for own in self._scenarios.values()]):
+            self.report.contradictions.append(found)
+
+    async def _verify(self, explorer: Explorer) -> None:
+        folders = {name: value for name, value in self._session.known.items() if name.startswith("folder")}
+        self._file.name_folders(folders)
+        tests: dict[DraftTest, Scenario] = {}
+        for tool in (tool for tool in self._wanted if tool in explorer.recipes):
+            recipe = explorer.recipes[tool]
+            for scenario in self._scenarios.get(tool) or [Scenario(recipe.calls, recipe.episode)]:
+                test = draft_test(scenario, explorer.untouched.get(tool), self._file.own_vars)
+                test.name += " (learned)" * (test.name in self._file.names)
+                tests[test] = scenario
+        self._phase = Phase.VERIFYING
+        self._replayer = replayer = Replayer(
+            self._file.head,
+            self._file.path,
+            self._file.options.with_servers(trace=False),
+            self._tap.masker,
+            lambda test: self._tell(test.name),
+        )
+        left = self._options.max_time - (time.monotonic() - self._started)
+        # A limit that is too short for three starts would otherwise always give nothing.
+        least = (PASSES + 1) * (self._session.seconds_starting * 1.5 + 0.5)
+        replayer.finish_within(self._grace() if self.report.ended_by == "interrupt" else max(left, least))
+        try:
+            await replayer.verify(list(tests), self._options.seed)
+        except WorkbenchError as error:
+            self.report.ended_by = self.report.ended_by or "lost-server"
+            message = f"the tests could not be replayed: {error.message}"
+            self.report.warnings.append(Problem.warning(WarningCode.CUT_SHORT, message, error.hint))
+        for test, scenario in tests.items():
+            if test.is_verified:
+                learned = LearnedTest(test.name, scenario.tool.name, test.written(), scenario.shows)
+                self.report.tests.append(learned)
+                self._secrets += test.draft.secrets
+                self._listener(TestVerified(learned))
+            else:
+                reason = one_line(self._tap.masker.text(test.failure or "it was not replayed"), 300)
+                self.report.left_out.append(LeftOut(test.name, scenario.tool.name, reason))
+
+    def _account_for_tools(self, explorer: Explorer) -> None:
+        tools = {tool.name: tool for tool in self._wanted}
+        tested = {test.tool for test in self.report.tests if test.shows is not Shows.REFUSAL}
+        for record in self.report.tools:
+            record.calls = self._session.calls[record.name]
+            if (tool := tools.get(record.name)) is None:
+                continue
+            if record.name in tested:
+                record.reach = Reach.TESTED
+            elif tool in explorer.recipes:
+                record.reach = Reach.UNVERIFIED
+                record.reason = next(each.reason for each in self.report.left_out if each.tool == record.name)
+            else:
+                explain(record, tool, explorer.failures.get(tool), self._options, self._tap.masker)
+
+
+def _nothing_to_learn(tools: Sequence[LearnedTool]) -> WorkbenchError:
+    if not tools:
+        return WorkbenchError(
+            "the server lists no tools, so there is nothing to learn", "'workbench inspect' shows what it has."
+        )
+    if unmarked := [one_line(tool.name) for tool in tools if tool.reason == NOT_READ_ONLY]:
+        return WorkbenchError(
+            f"no tool that may be called is marked read-only: {listing(unmarked, 6)}",
+            "Add --allow-writes, on data that you can lose, or name the harmless ones with --allow TOOL.",
+        )
+    return WorkbenchError(
+        "every tool is denied, or has an inputSchema that is unusable", "'workbench audit' checks the schemas."
+    )
