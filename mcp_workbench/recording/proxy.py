@@ -35,8 +35,11 @@ class Proxy:
 
     async def run(self) -> None:
         """Until either side leaves."""
-        async with started(self._settings, self._tap) as settings:
-            await self._relay(settings)
+        try:
+            async with started(self._settings, self._tap) as settings:
+                await self._relay(settings)
+        finally:
+            self._traffic.end()
 
     async def _relay(self, settings: ServerSettings) -> None:
         upstream: Upstream

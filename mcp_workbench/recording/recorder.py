@@ -39,7 +39,7 @@ class Recorder:
         self, path: Path, target: Collection, options: RunOptions, masker: Masker, *, with_results: bool
     ) -> None:
         self.path = path
-        self.traffic = Traffic(self._add, self._relist)
+        self.traffic = Traffic(self._add, self._relist, self._remove_twins)
         self._with_results = with_results
         self._secrets = TrafficSecrets(masker, options.inputs.environ)
         self._head = _head(path, target, options, self._secrets)
@@ -68,7 +68,7 @@ class Recorder:
         """The environment variables that stand for secrets."""
         return [name.removeprefix("env.") for name in self._secret_names() if name.startswith("env.")]
 
-    def close(self) -> None:
+    def _remove_twins(self) -> None:
         for file in (self._recording, self._baselines, self._collection):
             file.close()
 
@@ -100,7 +100,7 @@ class Recorder:
         if not self._with_results:
             baseline_path(self.path).unlink(missing_ok=True)
         if has_new_secrets and len(changed) > 1:
-            self.close()  # The twins still show what has just been masked.
+            self._remove_twins()  # The twins still show what has just been masked.
 
     def _holding_new_secrets(self) -> set[int]:
         new = self._secrets.masker.without(self._older_secrets)

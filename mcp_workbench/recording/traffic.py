@@ -34,17 +34,23 @@ class Traffic:
     `on_call` gets each call when its result has come.
     """
 
-    def __init__(self, on_call: Callable[[RecordedCall], None], on_listed: Callable[[], None]) -> None:
+    def __init__(
+        self, on_call: Callable[[RecordedCall], None], on_listed: Callable[[], None], on_end: Callable[[], None]
+    ) -> None:
         self.catalog = Catalog(Identity(""))
         self.listed: set[str] = set()
         """The lists that the client has read to their end."""
         self.roots: list[str] | None = None
-        self._on_call, self._on_listed = on_call, on_listed
+        self._on_call, self._on_listed, self._on_end = on_call, on_listed, on_end
         # Ids are kept as text, since some peers send a number back in quotes.
         self._requests: dict[str, tuple[str, JsonObject, _OpenCall | None]] = {}
         self._questions: dict[str, tuple[JsonObject, _OpenCall | None]] = {}
         self._awaiting_input: dict[str, list[_OpenCall]] = {}
         self._tasks: dict[str, _OpenCall] = {}
+
+    def end(self) -> None:
+        """No more messages will pass."""
+        self._on_end()
 
     def is_idle(self) -> bool:
         """Whether the client has had an answer to all that it asked."""

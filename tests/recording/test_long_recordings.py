@@ -6,8 +6,8 @@ import random
 from pathlib import Path
 
 import pytest
-from support import assert_passed
-from support.recordings import exchange, recorder, result_of, run_against_mock, written
+from support import assert_passed, scripted_argv
+from support.recordings import exchange, recorder, recording, result_of, run_against_mock, written
 
 from mcp_workbench.recording.growing_file import GrowingFile
 from mcp_workbench.recording.mock.playback import Playback
@@ -82,3 +82,16 @@ def test_calls_with_and_without_secrets_are_played_in_the_order_of_the_recording
         played.append(playback.next_for(RecordedCall("tools/call", "get", {"t": "a", "n": 1})))
         playback.mark_served(played[-1])
     assert list(map(calls.index, played)) == [0, 1, 3, 3]
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_large_recording_is_whole_however_it_ends(is_killed):
+    with recording("--", *scripted_argv()) as process:
+        process.ask("a", "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "t"})
+        for number in range(5):
+            process.ask(number, "tools/call", name="echo", arguments={"words": "x " * 3000})
+        assert list(Path().glob(".out.*"))
+        process.kill() if is_killed else process.terminate()
+    assert len(written()["steps"]) == 5
+    assert len(json.loads(Path("out.recording.json").read_text())["calls"]) == 5
+    assert bool(list(Path().glob(".out.*"))) == is_killed
