@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.tap import Tap
-from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
+from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.durations import format_duration
@@ -146,7 +146,7 @@ class ServerProcess:
         hint = "The end of its output should say why." if output else "It wrote nothing. Have it log what it was doing."
         if child.exit_code == 0 and not self.has_answered:
             hint = "The command must stay in the foreground, and serve HTTP."
-        failure = ConnectionLostError(f"the server {describe_exit(child.exit_code)}", hint, output)
+        failure = ServerExitedError(f"the server {describe_exit(child.exit_code)}", hint, output)
         for lease in list(self.leases):
             lease.on_exit(failure)
         return failure
