@@ -4,10 +4,11 @@ name: Data rows
 server: demo
 vars: {title: Groceries, priority: normal, tags: "[]"} # Used without --data; a row's cells win over them.
 
-steps:
+tests:
   - name: the note keeps its title and priority
-    tool: add_note
-    # Cells are text, so 007 keeps its zeros. 'tags' takes no text, so its cell is read as JSON.
-    args: {title: "{{title}}", priority: "{{priority}}", tags: "{{tags}}"}
-    expect:
-      - contains: {title: "{{title}}", priority: "{{priority}}"}
+    steps:
+      - tool: add_note
+        # Cells are text, so 007 keeps its zeros. 'tags' takes no text, so its cell is read as JSON.
+        args: {title: "{{title}}", priority: "{{priority}}", tags: "{{tags}}"}
+        expect:
+          - contains: {title: "{{title}}", priority: "{{priority}}"}

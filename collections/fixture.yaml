@@ -1,25 +1,35 @@
-# Set something up, test it, and remove it whatever happens, Ctrl-C included.
+# Every test gets a note of its own, which is removed whatever happens, Ctrl-C included.
 workbench: 1
-name: A fixture with teardown
+name: Fixtures
 server: demo
+vars: {tag: scratch}
 
-steps:
-  - block: # It stops at its first failure.
-      - include: parts/scratch-note.yaml
-        with: {tag: scratch}
-        capture: {note: $} # The output is what the file returns.
+before_each:
+  - include: parts/scratch-note.yaml
+    with: {tag: "{{tag}}"}
+    capture: {note: $} # The output is what the file returns.
 
-      - name: the fixture is listed
-        tool: list_notes
+after_each:
+  - name: remove the note # Skipped if there never was one.
+    tool: delete_note
+    args: {id: "{{note}}"}
+
+tests:
+  - name: the note is listed, and no other test's is
+    steps:
+      - tool: list_notes
         args: {tag: scratch}
         expect: {path: "$.notes[*].id", equals: ["{{note}}"]}
 
-    always:
-      - name: remove the fixture # Skipped if there never was one.
-        tool: delete_note
+  - name: a note keeps the tag {{item}}
+    loop: [home, work] # One test for each item.
+    vars: {tag: "{{item}}"} # before_each sees it.
+    steps:
+      - tool: get_note
         args: {id: "{{note}}"}
+        expect: {path: $.tags, equals: ["{{item}}"]}
 
-  - name: nothing is left behind
-    tool: list_notes
-    args: {tag: scratch}
-    expect: {path: $.total, equals: 0}
+  - name: a note can be archived
+    skip: not built yet
+    steps:
+      - {tool: archive_note, args: {id: "{{note}}"}}

@@ -3,22 +3,24 @@ workbench: 1
 name: Parallel streams
 server: demo
 
-steps:
-  - parallel:
-      - id: home
-        steps:
-          - {tool: add_note, args: {title: Laundry}, capture: {home_note: $.id}}
+tests:
+  - name: notes that are added at once get different ids
+    steps:
+      - parallel:
+          - id: home
+            steps:
+              - {tool: add_note, args: {title: Laundry}, capture: {home_note: $.id}}
 
-      - id: work
-        steps:
-          - {tool: add_note, args: {title: Invoices}, capture: {work_note: $.id}}
+          - id: work
+            steps:
+              - {tool: add_note, args: {title: Invoices}, capture: {work_note: $.id}}
 
-      - id: slow
-        steps:
-          - {tool: count_words, args: {seconds: 0.3}}
+          - id: slow
+            steps:
+              - {tool: count_words, args: {seconds: 0.3}}
 
-      - id: verify
-        needs: [home, work] # It starts when both have passed, and sees their captures.
-        steps:
-          - name: the notes got different ids
-            exec: test {{home_note}} -ne {{work_note}} # Any program, without a shell. A non-zero exit fails.
+          - id: verify
+            needs: [home, work] # It starts when both have passed, and sees their captures.
+            steps:
+              - name: the notes got different ids
+                exec: test {{home_note}} -ne {{work_note}} # Any program, without a shell. A non-zero exit fails.

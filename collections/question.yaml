@@ -3,21 +3,28 @@ workbench: 1
 name: A scripted question
 server: demo
 
-steps:
+before_each:
+  - {tool: add_note, args: {title: Hello}, capture: {note: $.id}}
+
+tests:
   - name: the model's words become the summary
-    tool: summarize_note
-    args: {id: 1}
-    answers: {sampling: A greeting.}
-    expect: {path: $.summary, equals: A greeting.}
+    steps:
+      - tool: summarize_note
+        args: {id: "{{note}}"}
+        answers: {sampling: A greeting.}
+        expect: {path: $.summary, equals: A greeting.}
 
   - name: declining deletes nothing
-    tool: clear_notes
-    answers: {elicitation: {action: decline}}
-    expect:
-      - {path: "questions[0].message", contains: Delete every note}
-      - {path: $.deleted, equals: 0}
+    steps:
+      - tool: clear_notes
+        answers: {elicitation: {action: decline}}
+        expect:
+          - {path: "questions[0].message", contains: Delete every note}
+          - {path: $.deleted, equals: 0}
 
-  - name: confirming deletes both notes
-    tool: clear_notes
-    answers: {elicitation: {action: accept, content: {confirm: true}}}
-    expect: {path: $.deleted, equals: 2}
+  - name: confirming deletes every note
+    steps:
+      - tool: clear_notes
+        answers: {elicitation: {action: accept, content: {confirm: true}}}
+        expect: {path: $.deleted, gte: 1}
+      - {tool: list_notes, expect: {path: $.total, equals: 0}}

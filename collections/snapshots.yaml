@@ -3,12 +3,16 @@ workbench: 1
 name: Snapshots
 server: demo
 
-steps:
-  - id: index # The baseline is kept under this id.
-    resource: notes://index
-    snapshot: true
+tests:
+  - name: the index
+    steps:
+      - id: index # The baseline is kept under the test's name and this id.
+        resource: notes://index
+        snapshot: true
 
-  - id: first-steps
-    tool: get_note
-    args: {id: 2}
-    snapshot: {ignore: [$.created_at]} # It differs every time.
+  - name: a whole note
+    steps:
+      - id: first-steps
+        tool: get_note
+        args: {id: 2}
+        snapshot: {ignore: [$.created_at]} # It differs every time.

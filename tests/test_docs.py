@@ -66,10 +66,16 @@ def test_links_lead_somewhere(page):
 
 @asynchronous
 async def test_the_tutorial_key_by_key():
-    def block(language):
-        return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / "tutorial.md").read_text(), re.DOTALL)[1]
+    page = (ROOT / "docs" / "tutorial.md").read_text()
+
+    def block(language, index=0):
+        return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)[index]
 
     server = write("shop.py", block("python"))
+    write("tests.mcp.yaml", block("yml"))
+    first = workbench("run", "--headless", "tests.mcp.yaml").stdout
+    assert "2 passed, 1 failed" in first
+    assert re.search(r"`(expected .*)`", page)[1] in first
     async with opened("python shop.py") as user:
         await user.connected()
         await user.press("enter", "right", "tab", "2")
@@ -78,8 +84,8 @@ async def test_the_tutorial_key_by_key():
         await user.dialog()
         await user.leave_dialog("5", "0", "0", "enter")
         await user.save_step()
-        assert block("yml") == Path("tests.mcp.yaml").read_text()
-        assert await user.run("f5") == ["failed"]
+        assert block("yml") + block("yml", 1) == Path("tests.mcp.yaml").read_text()
+        assert await user.run("f5") == ["failed", "passed", "passed", "failed"]
     server.write_text(server.read_text().replace("+ cups", "* cups"))
     assert workbench("lock", "tests.mcp.yaml").returncode == 0
     server.write_text(server.read_text().replace(', "large"]', "]"))
