@@ -1,5 +1,7 @@
 """What there is to say about one test. Every report says it in these words."""
 
+from itertools import takewhile
+
 from mcp_workbench.collection.model import FIXTURES
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
 from mcp_workbench.core.durations import format_duration
@@ -78,9 +80,8 @@ def stored_notes(step: StepResult) -> list[str]:
 
 def case_failure_lines(test: TestResult, run: RunResult) -> list[Line]:
     """Why the test did not pass. For one that `before_all` kept from running, that is what happened there."""
-    steps = (
-        steps_to_show(test) if test.attempts else [step for step in run.failures if fixture_of(step) == "before_all"]
-    )
+    set_up = takewhile(lambda step: fixture_of(step) == "before_all", run.steps)
+    steps = steps_to_show(test) if test.attempts else [step for step in set_up if step.fails_run]
     lines: list[Line] = []
     for step in steps:
         mark, *rest = step_line(step)[1:]

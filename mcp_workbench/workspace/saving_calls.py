@@ -108,9 +108,12 @@ class ProposedStep:
         if not document.data:
             text = editing.set_value(text, (), {"workbench": FORMAT_VERSION, "name": title_for(document.path)})
         self._holder = ("steps",)
-        if "tests" in document.data:
-            text = self._with_new_test(text, as_list(document.data["tests"]))
-        return self._add(text, document, self.call, {})
+        if "tests" not in document.data:
+            return self._add(text, document, self.call, {})
+        text = self._add(self._with_new_test(text, as_list(document.data["tests"])), document, self.call, {})
+        # It began empty, and so on one line. Written anew, it is laid out as a whole test is.
+        address, test = self._holder[:2], editing.data_of(text)["tests"][-1]
+        return editing.insert_item(editing.delete(text, address), address, test)
 
     def _with_new_test(self, text: str, tests: list[Json]) -> str:
         """In a file of tests, the call becomes one, together with the calls that it needs."""

@@ -45,7 +45,7 @@ class FileFlow:
         self._repeats = Repeats()
         self._cases_left = Counter(case.test for case in cases)
         self._from_set_up = SecretsFromSetUp(collection, state.secret_names)
-        self._set_by_tests = names_set_by(collection.tests)
+        self._set_by_tests = names_set_by(collection.tests if collection.fixtures.get("after_each") else ())
         self.before_closing: Callable[[RunState, Scope, list[StepResult]], Awaitable[None]] | None = None
         """Gets a last look at the servers of an isolated test."""
         self.last_scope = scope
