@@ -63,7 +63,7 @@ def read_target(target: str | None, shared: SharedFlags, server: str | None = No
         alone = replace(chosen, servers={key: spec})
         catalogs[key] = run_interruptibly(read_live(alone, options.with_servers(replacement=None, overrides={})))
         for problem in catalogs[key].list_problems:
-            if problem.message not in catalogs[key].incomplete.values():
+            if problem.list not in catalogs[key].incomplete:  # That is told as an error.
                 warn(problem.message)
     return Contracts(catalogs, is_whole, collection if chosen.path else None)
 

@@ -45,6 +45,8 @@ class Violation:
     hint: str | None = None
     is_about_key: bool = False
     """The key may not be there, whatever its value."""
+    demand: str | None = None
+    """The message without what was found instead, where it tells that."""
 
     def describe(self, root: str = "$") -> str:
         return f"{format_path(self.path, root)} {self.message}".lstrip()
@@ -157,10 +159,15 @@ def _explain(error: "ValidationError") -> list[Violation]:
         return _explain_union(error)
     if keyword == "type":
         wanted = " or ".join(map(str, operand)) if isinstance(operand, list) else operand
-        return [Violation(path, f"must be of type {wanted}, but is {describe_type(value)}")]
+        return [_wrong_type(path, str(wanted), value)]
     if keyword in _BOUNDS:
         return [Violation(path, _BOUNDS[keyword].format(to_json(operand)))]
     return [Violation(path, f"is not valid: {error.message}")]
+
+
+def _wrong_type(path: KeyPath, wanted: str, value: Json) -> Violation:
+    demand = f"must be of type {wanted}"
+    return Violation(path, f"{demand}, but is {describe_type(value)}", demand=demand)
 
 
 def _missing(path: KeyPath, name: str, strangers: list[str]) -> Violation:
@@ -177,8 +184,6 @@ def _explain_union(error: "ValidationError") -> list[Violation]:
     candidates = [causes for causes in by_branch.values() if not any(cause in wrong_types for cause in causes)]
     if not candidates:
         wanted = " or ".join(dict.fromkeys(str(cause.validator_value) for cause in wrong_types))
-        return [
-            Violation(tuple(error.absolute_path), f"must be of type {wanted}, but is {describe_type(error.instance)}")
-        ]
+        return [_wrong_type(tuple(error.absolute_path), wanted, error.instance)]
     closest = min(candidates, key=lambda causes: (sum(cause.validator == "const" for cause in causes), len(causes)))
     return [violation for cause in closest for violation in _explain(cause)]

@@ -62,6 +62,10 @@ def import_entry(server: HostServer) -> JsonObject:
     return {"import": {"config": str(server.config), "name": server.name, "project": server.project}}
 
 
+class NameTakenError(WorkbenchError):
+    """Another server is saved under that name."""
+
+
 def save_server(name: str, entry: JsonObject, *, replace: bool = False) -> None:
     if name == DEMO:
         raise WorkbenchError(f"the name '{DEMO}' belongs to the built-in server", "Choose another.")
@@ -70,7 +74,7 @@ def save_server(name: str, entry: JsonObject, *, replace: bool = False) -> None:
     with changing_stored(servers_file()) as stored:
         servers = stored["servers"] = as_object(stored.get("servers"))
         if name in servers and not replace:
-            raise WorkbenchError(
+            raise NameTakenError(
                 f"a server named '{name}' is already saved", "Choose another name, or replace it with --force."
             )
         servers[name] = entry

@@ -144,4 +144,6 @@ def _hint_for_the_command_line(step: StepResult) -> str | None:
         return "Run this on a terminal to be asked, or script the reply in a collection with 'answers'."
     if step.cause is Cause.ARGUMENTS:
         return "'workbench inspect TARGET' shows what it takes; --no-precheck sends it anyway."
-    return None if step.reply.received else step.hint and step.hint.replace("'timeout'", "--timeout")
+    if step.cause is Cause.TIMEOUT:
+        return "It was cancelled. Raise --timeout if it needs longer."
+    return None if step.reply.received else step.hint

@@ -11,9 +11,9 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import default_server_settings, frame_printer
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, masker, report_error, warn
+from mcp_workbench.cli.output import err, masker, print_problem, report_error
 from mcp_workbench.cli.writing import require_new, warn_if_unset
-from mcp_workbench.client.tap import Frame, Tap
+from mcp_workbench.client.tap import Frame, Tap, as_warning
 from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
@@ -78,9 +78,9 @@ def _print_remarks(frame: Frame) -> None:
     if frame.kind == "stderr":
         err.print(masker.text(frame.text))
     elif frame.kind == "warning":
-        warn(frame.text)
+        print_problem(as_warning(frame.text))
     for violation in frame.violations:
-        warn(violation.message)
+        print_problem(as_warning(violation))
 
 
 def _summarise(recorder: Recorder, run_options: RunOptions) -> None:

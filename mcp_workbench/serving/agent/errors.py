@@ -62,7 +62,8 @@ def reworded(hint: str | None) -> str | None:
 
 def problem_text(problem: Problem) -> str:
     hint = reworded(problem.hint)
-    return f"{problem}" + (f" ({hint})" if hint else "")
+    code = f" [{problem.code}]" if problem.code and problem.severity == "warning" else ""
+    return f"{problem}{code}" + (f" ({hint})" if hint else "")
 
 
 def error_json(error: WorkbenchError, masker: Masker) -> JsonObject:

@@ -14,7 +14,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing, safe
 from mcp_workbench.schema.form import OMITTED
-from mcp_workbench.servers.saved import own_entry, remove_server, save_server, saved_servers
+from mcp_workbench.servers.saved import NameTakenError, own_entry, remove_server, save_server, saved_servers
 from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import ConfirmDialog, Dialog, buttons
 from mcp_workbench.tui.forms.context import FormContext
@@ -99,9 +99,8 @@ class ServerDialog(Dialog[str]):
             if self._replaced not in (None, name):
                 remove_server(self._replaced or "")
         except WorkbenchError as error:
-            self._status.update(
-                text((f"✗ {error.message}. {(error.hint or '').replace(', or replace it with --force', '')}", "red"))
-            )
+            hint = "Choose another name." if isinstance(error, NameTakenError) else error.hint
+            self._status.update(text((f"✗ {error.message}. {hint or ''}", "red")))
             return
         for other, settings in self._others.items():
             try:

@@ -14,7 +14,7 @@ from textual.timer import Timer
 from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
-from mcp_workbench.core.drawing.problems import hint_lines
+from mcp_workbench.core.drawing.problems import code_mark, hint_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_object
@@ -185,6 +185,7 @@ class EditView(Area):
                     Styled("✗ " if is_error else "! ", "red" if is_error else "yellow"),
                     Styled(place, "bold"),
                     Styled(problem.message),
+                    *code_mark(problem),
                 ]
             ]
             lines += hint_lines(problem.hint, "  ")

@@ -139,8 +139,8 @@ def invalid_default(subject: AuditedServer) -> Iterator[Defect]:
             default = part.schema["default"]
             with contextlib.suppress(UnusableSchemaError):  # Other rules report that.
                 for violation in SchemaValidator(root).violations(default, part.schema)[:1]:
-                    reason = one_line(subject.masker.text(violation.describe("")))
-                    reason = reason if violation.path else f"it {reason.partition(', but is ')[0]}"
+                    reason = violation.describe("") if violation.path else f"it {violation.demand or violation.message}"
+                    reason = one_line(subject.masker.text(reason))
                     flaw = f"is {subject.quote(default)}, but {reason}"
                     common = (
                         ParameterMessage(part.name, f"the default {flaw}")
