@@ -45,6 +45,7 @@ class Inbox:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.topics: set[str] = set()
+        self.has_subscribed = False
         self._notices: deque[Notice] = deque(maxlen=MAX_NOTIFICATIONS)
         self._arrival = asyncio.Event()
         self._subscriptions = Subscriptions(connection, lambda: None, lambda uri: None)
@@ -68,6 +69,7 @@ class Inbox:
             if was_new:
                 self.topics.discard(topic)
             raise
+        self.has_subscribed = True
 
     async def unsubscribe(self, topic: str, call: Call) -> None:
         """Whatever comes about the topic afterwards is still kept, since it should not have come."""
@@ -103,6 +105,7 @@ class Inbox:
             with contextlib.suppress(NoAnswerError, RpcError):
                 await self.unsubscribe(topic, Call(_GOODBYE_SECONDS))
         self._notices.clear()
+        self.has_subscribed = bool(self.topics)
 
     def close(self) -> None:
         self._subscriptions.close()

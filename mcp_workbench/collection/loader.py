@@ -21,6 +21,7 @@ from mcp_workbench.collection.model import (
     Step,
     ToolCall,
 )
+from mcp_workbench.collection.shared_processes import link_processes
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
@@ -58,6 +59,7 @@ def load(path: Path, text: str | None = None, read: Callable[[Path], str] = read
     loader = _Loader(read)
     try:
         collection = loader.load(Path(os.path.abspath(path)), text, ())
+        link_processes(collection.servers, loader.problems)
     except WorkbenchError as error:
         return Loaded(None, [*loader.problems, *error.problems])
     return Loaded(collection, in_file_order(without_allowed(loader.problems, collection)))

@@ -117,9 +117,9 @@ class ServerSettings:
         def filled(text: str) -> str:
             return text.replace(PORT, str(port))
 
-        oauth = self.oauth and replace(
-            self.oauth, **{name: filled(value) for name, value in vars(self.oauth).items() if isinstance(value, str)}
-        )
+        given = vars(self.oauth) if self.oauth else {}
+        texts: JsonObject = {name: filled(value) for name, value in given.items() if isinstance(value, str)}
+        oauth = self.oauth and replace(self.oauth, **texts)
         return replace(
             self,
             argv=[*map(filled, self.argv)],

@@ -5,12 +5,14 @@ import contextlib
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
+from typing import ClassVar
 
 from mcp_workbench.client.auth import signing_in
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.requests import request
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.client.subscriptions import Subscriptions
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection, ServerSpec
@@ -42,6 +44,10 @@ def _not_connected() -> WorkbenchError:
 
 class LiveServer:
     """A server in the interface: its connection, its state, and what it lists."""
+
+    _processes: ClassVar[ServerProcesses] = ServerProcesses(keep=False)
+    _on_processes: ClassVar[set["LiveServer"]] = set()
+    """Those that hold one of the processes."""
 
     def __init__(self, name: str, source: str, spec: ServerSpec | None, masker: Masker) -> None:
         self.name, self.source, self.spec = name, source, spec
@@ -135,7 +141,22 @@ class LiveServer:
         await self.connection.set_log_level(level)
 
     async def connect(self, options: RunOptions) -> None:
-        """Start connecting, afresh if it is connected. `on_change` tells how it goes."""
+        """Start connecting, afresh if it is connected. `on_change` tells how it goes.
+
+        Starting afresh restarts its process, so the servers that share it are connected afresh too.
+        """
+        program = self.settings.written_program if self.settings and self in self._on_processes else ""
+        others = [
+            other
+            for other in self._on_processes - {self}
+            if program and other.settings and other.settings.written_program == program
+        ]
+        for other in others:
+            await other.disconnect()
+        for server in (self, *others):
+            await server._connect(options)
+
+    async def _connect(self, options: RunOptions) -> None:
         async with self._switching:
             if self._owner:
                 self._set(State.CONNECTING)
@@ -175,9 +196,11 @@ class LiveServer:
     async def _live(self, options: RunOptions) -> None:
         connection = None
         try:
-            connection = Connection(self._settle(options), self.tap, EVERY_QUESTION)
+            connection = Connection(self._settle(options), self.tap, EVERY_QUESTION, self._processes)
             self.connection = self._last_connection = connection
             connection.on_lost = self._wake.set
+            if connection.settings.starts_http_server:
+                self._on_processes.add(self)
             await connection.open_to_look()
             self._subscriptions = Subscriptions(
                 connection, self._wake.set, lambda uri: self.on_resource_updated(self, uri)
@@ -205,6 +228,7 @@ class LiveServer:
             if self._subscriptions:
                 self._subscriptions.close()
             self.connection = self._subscriptions = None
+            self._on_processes.discard(self)
             if connection:
                 await connection.close()
             self._temporary.close()

@@ -7,6 +7,8 @@ from typing import Self
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.inbox import Inbox
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.client.transport.process import ServerExitedError
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
@@ -20,7 +22,7 @@ from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.expressions.uses import template_uses
 from mcp_workbench.engine.options import ServerOptions
 from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
-from mcp_workbench.engine.servers import settle_server
+from mcp_workbench.engine.servers import same_process, settle_server
 from mcp_workbench.servers.errors import NoAnswerError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -88,6 +90,8 @@ class ServerPool:
         self._masker = masker
         self._run = run
         self._emit = emit
+        self._processes = ServerProcesses(keep=True)
+        self._inboxes: dict[str, Inbox] = {}
         self._slots = {key: _Slot(Tap(masker)) for key in specs}
         if options.trace:
             for key, slot in self._slots.items():
@@ -153,14 +157,14 @@ class ServerPool:
         self._emit(ServerStarting(self._run, key))
         slot.failure = None
         settings = self.settle(key, scope)
-        if self._shared and not self._is_for_one_run(key):
+        if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
             # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
             slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
             slot.is_shared = True
             if self._options.hears_shared:
                 slot.hear(connection.tap)
         else:
-            slot.connection = connection = Connection(settings, slot.tap, self._answers)
+            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes)
             await connection.open()
         slot.was_connected = True
         if again:
@@ -192,6 +196,25 @@ class ServerPool:
         catalog.items["tools"] += [tool for tool in earlier if tool not in catalog.items["tools"]]
         return Listed(used.settings.address, catalog, gaps)
 
+    def inbox(self, key: str, connection: Connection) -> Inbox:
+        if key in self._inboxes and self._inboxes[key].connection is not connection:
+            self._inboxes.pop(key).close()
+        if key not in self._inboxes:
+            self._inboxes[key] = Inbox(connection)
+        return self._inboxes[key]
+
+    def subscriptions(self) -> dict[str, frozenset[str]]:
+        return {key: frozenset(inbox.topics) for key, inbox in self._inboxes.items()}
+
+    async def keep_subscriptions(self, kept: Mapping[str, frozenset[str]]) -> None:
+        """End all others, and forget the notifications that no step has taken."""
+        for key, inbox in list(self._inboxes.items()):
+            await inbox.keep_only(kept.get(key, frozenset()))
+
+    def forget_failure(self, key: str) -> None:
+        """A step expected the refusal, so the next must find out for itself."""
+        self._slots[key].failure = None
+
     def note_failure(self, key: str) -> None:
         """A step got no answer. If its server is gone, that step says so, and no warning need."""
         slot = self._slots[key]
@@ -213,6 +236,17 @@ class ServerPool:
         return {key: warnings for key, warnings in found.items() if warnings}
 
     async def close(self) -> None:
+        try:
+            for key, inbox in self._inboxes.items():
+                if key in self._borrowed or self._slots[key].is_shared:
+                    await inbox.keep_only(frozenset())
+                inbox.close()
+            self._inboxes.clear()
+            await self._close_connections()
+        finally:
+            await self._processes.close()
+
+    async def _close_connections(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))
 
     async def _release(self, slot: _Slot, *, politely: bool = True) -> None:

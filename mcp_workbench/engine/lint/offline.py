@@ -307,7 +307,8 @@ class _Linter:
                 self.started_by_tests.add(key)
             elif visible.before_tests:
                 visible = visible.before_tests
-            self.uses(template_uses(self.root.servers[key].origin, self.problems), replace(visible, optional=False))
+            uses = template_uses(self.root.servers[key].origin, self.problems)
+            self.uses((use for use in uses if use.name != "$port"), replace(visible, optional=False))
 
     def _parallel(self, parallel: Parallel, known: _Known) -> None:
         ids = [stream.id for stream in parallel.streams]
