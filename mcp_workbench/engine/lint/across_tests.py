@@ -10,7 +10,7 @@ from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.engine.execution.case_scopes import made_from
 from mcp_workbench.engine.expressions.uses import template_uses
 from mcp_workbench.engine.lint.against_lists import steps_by_server
-from mcp_workbench.servers.targets import DEMO
+from mcp_workbench.servers.saved import DEMO
 
 
 def suite_problems(collection: Collection) -> Iterator[Problem]:
