@@ -94,8 +94,11 @@ def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSetti
     if spec.is_inherited:
         with scope.moved_to(spec.folder):
             return settle_server(replace(spec, is_inherited=False), scope, masker)
-    scope = scope.fork()
+    scope = scope.falling_back_on(spec.home) if spec.home else scope.fork()
     scope.variables["$port"] = PORT
+    for name in spec.home.secrets if spec.home else ():
+        with contextlib.suppress(WorkbenchError):  # If the server needs it, that is told below.
+            masker.add(scope.fill_plain(f"{{{{{name}}}}}"))
     try:
         resolved = _resolved(spec, scope, masker)
         assert isinstance(resolved.settings, dict)

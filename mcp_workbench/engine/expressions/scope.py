@@ -125,7 +125,7 @@ class Scope:
         written = collection.vars | collection.environments.get(self.environment or "", {})
         defaults = {param.name: param.default for param in collection.params if not param.required}
         scope.folder, scope.variables = collection.folder, defaults | self.variables
-        scope._pending = {name: value for name, value in written.items() if name not in self.variables}
+        scope._pending = {name: (value, scope.folder) for name, value in written.items() if name not in self.variables}
         return scope
 
     def before_steps(self, collection: Collection) -> "Scope":
