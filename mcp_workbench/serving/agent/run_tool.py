@@ -153,7 +153,7 @@ def _outcome(report: Report, request: Request, show_output: bool) -> JsonObject:
         "totals": count_statuses(report.outcomes),
         "failures": shown_failures,
         "steps": shown_steps,
-        **({"tests": shown_tests} if tests else {}),
+        "tests": shown_tests,
         **({"problems": shortened(said, 3000)[0]} if said else {}),
         **({"truncated": True, "left_out": left_out} if any(left_out.values()) else {}),
     }
