@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 
 from mcp_workbench.core.jsonvalue import Json, leaves
 from mcp_workbench.learning.exploring.episodes import (
@@ -20,6 +21,7 @@ from mcp_workbench.learning.exploring.episodes import (
 )
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.search import ArgumentSearch
+from mcp_workbench.learning.exploring.slots import GENERIC_WORDS
 from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
 from mcp_workbench.learning.model import Shows
 from mcp_workbench.yamlio.editor import with_value
@@ -35,8 +37,10 @@ class Evidence(IntEnum):
 
     NONE = 0
     CHANGED = 1
-    NAMED = 2
-    """A name that the test made up appears or disappears, or the read starts or stops failing."""
+    EXISTENCE = 2
+    """The read starts or stops failing."""
+    NAMED = 3
+    """A name that the test made up appears or disappears."""
 
 
 @dataclass
@@ -48,6 +52,8 @@ class Witness:
     """None if it could not be made before the write."""
     after: Outcome
     evidence: Evidence
+    is_checked_whole: bool = False
+    """Otherwise only what the write changed is checked."""
 
 
 @dataclass
@@ -62,6 +68,8 @@ class Scenario:
     """What the last call answered, if the test is that it fails."""
     missing: str = ""
     """The parameter that names what does not exist."""
+    also: list[Tool] = field(default_factory=list)
+    """The reads that need no test of their own beside this one."""
 
     @property
     def tool(self) -> Tool:
@@ -71,12 +79,22 @@ class Scenario:
     def shows(self) -> Shows:
         return Shows.REFUSAL if self.refusal else Shows.EFFECT if self.witnesses else Shows.ANSWER
 
+    def absorb(self, read: "Scenario") -> bool:
+        """If the test of a read would make just the calls that this one makes, check all of its answer here instead."""
+        last = read.calls[-1]
+        for witness in self.witnesses if read.calls[:-1] == self.calls and not read.refusal else ():
+            if (witness.call.tool, witness.call.args) == (last.tool, last.args):
+                witness.is_checked_whole = True
+                self.also.append(last.tool)
+                return True
+        return False
+
 
 def evidence_of(episode: Episode, before: Outcome, after: Outcome) -> Evidence:
     if before.answer is None or after.answer is None or (before.failure and after.failure):
         return Evidence.NONE
     if bool(before.failure) != bool(after.failure):
-        return Evidence.NAMED
+        return Evidence.EXISTENCE
     old, new = episode.sample(before), episode.sample(after)
     if set(old.own_words) != set(new.own_words):
         return Evidence.NAMED
@@ -105,35 +123,61 @@ class Composer:
         def shown(episode: Episode) -> set[str]:
             return episode.shown_names(episode.outcomes[recipe.call])
 
-        async def shows_enough(calls: list[PlannedCall]) -> Episode | None:
-            episode = self._explorer.new_episode()
-            return episode if await episode.make_all(calls) and len(shown(episode)) >= wanted else None
-
         wanted = min(len(shown(recipe.rich_episode)), len(shown(recipe.episode)) + 1)
-        if wanted > len(shown(recipe.episode)) and (episode := await shows_enough(recipe.rich_calls)):
-            return Scenario(*await self._explorer.shrunk(recipe.rich_calls, episode, [recipe.call], shows_enough))
-        wanted = 0
-        episode = await shows_enough(recipe.calls)
+        if wanted > len(shown(recipe.episode)) and (episode := await self._showing(wanted, recipe.rich_calls)):
+            return await self._shrunk_read(recipe.rich_calls, episode, wanted)
+        episode = await self._showing(0, recipe.calls)
         return Scenario(recipe.calls, episode) if episode else None
+
+    async def _showing(self, names: int, calls: list[PlannedCall]) -> Episode | None:
+        """An episode of the calls, if the last shows so many made-up names."""
+        episode = self._explorer.new_episode()
+        return (
+            episode
+            if await episode.make_all(calls) and len(episode.shown_names(episode.outcomes[calls[-1]])) >= names
+            else None
+        )
+
+    async def _shrunk_read(self, calls: list[PlannedCall], episode: Episode, names: int) -> Scenario:
+        return Scenario(*await self._explorer.shrunk(calls, episode, calls[-1:], partial(self._showing, names)))
 
     async def _write(self, recipe: Recipe) -> Scenario | None:
         plain = await self._watched(recipe.calls)
         if (plain and plain.witnesses) or recipe.rich_calls == recipe.calls:
             return plain
         rich = await self._watched(recipe.rich_calls)
-        if rich is None or not rich.witnesses:
-            return plain or rich
+        return await self._shrunk(rich) if rich and rich.witnesses else plain or rich
+
+    async def deeper(self, scenario: Scenario) -> Scenario | None:
+        """In place of a write that no read showed, or a read that showed nothing of ours."""
+        tool, episode = scenario.tool, scenario.episode
+        is_read = tool.role is Role.READ
+        if (
+            scenario.witnesses
+            or not self._reads
+            or (is_read and episode.shown_names(episode.outcomes[scenario.calls[-1]]))
+        ):
+            return None
+        async for calls in self._explorer.variants(tool):
+            if is_read:
+                if showing := await self._showing(1, calls):
+                    return await self._shrunk_read(calls, showing, 1)
+            elif (found := await self._watched(calls)) and found.witnesses:
+                return await self._shrunk(found)
+        return None
+
+    async def _shrunk(self, rich: Scenario) -> Scenario:
         reads, found = [witness.call for witness in rich.witnesses], {rich.episode: rich}
 
         async def still_shows(calls: list[PlannedCall]) -> Episode | None:
-            scenario = await self._watched(calls, reads) if calls != recipe.calls else None
+            scenario = await self._watched(calls, reads)
             if scenario is None or not scenario.witnesses:
                 return None
             found[scenario.episode] = scenario
             return scenario.episode
 
         needed = [call for call in needed_by(reads, [*rich.calls, *reads]) if call not in reads]
-        _, episode = await self._explorer.shrunk(rich.calls, rich.episode, [recipe.call, *needed], still_shows)
+        _, episode = await self._explorer.shrunk(rich.calls, rich.episode, [rich.calls[-1], *needed], still_shows)
         return found[episode]
 
     def _likely_reads(self, calls: Sequence[PlannedCall]) -> list[Tool]:
@@ -191,6 +235,7 @@ class Composer:
         self, tools: list[Tool], episode: Episode, calls: list[PlannedCall]
     ) -> list[Witness]:
         write, introduced = calls[-1], new_names(calls[-1], calls)
+        found: list[Witness] = []
         for tool in tools:
             guess = PlannedCall(tool, ArgumentSearch(tool, episode, self._explorer.knowledge).first_guess().planned)
             if not (write in guess.sources or guess.names & introduced) or not (
@@ -200,16 +245,17 @@ class Composer:
             read, after = look
             if episode.shown_names(after) - {episode.sample(after).marked(episode.filled(name)) for name in read.names}:
                 return [Witness(read, None, after, Evidence.NAMED)]
-            if write in read.sources:
-                if introduced and episode.shown_names(after):
-                    return [Witness(read, None, after, Evidence.NAMED)]
+            if found:
+                continue
+            if write in read.sources:  # It names an id that it could not know without the write.
+                found += [Witness(read, None, after, Evidence.EXISTENCE)] * (write.tool.role is Role.CREATE)
                 continue
             control = self._explorer.new_episode()
             if not await control.make_all(calls[:-1]) or (without := await control.attempt(read)).answer is None:
                 continue
             if without.failure or control.sample(without).steady != episode.sample(after).steady:
-                return [Witness(read, None, after, Evidence.NAMED)]
-        return []
+                found.append(Witness(read, None, after, Evidence.EXISTENCE))
+        return found
 
     async def refusal(self, recipe: Recipe) -> Scenario | None:
         """The call with something that does not exist in place of what it names. One for each kind of thing."""
@@ -218,13 +264,14 @@ class Composer:
         named = [
             (path, value)
             for path, value in leaves(call.args)
-            if isinstance(value, Returned) or (set(made_up_names(value)) - introduced and " " not in value)
+            if (isinstance(value, Returned) and not GENERIC_WORDS.isdisjoint(value.words[-1:]))
+            or (set(made_up_names(value)) - introduced and " " not in value)
         ]
         if not named or tool.role not in (Role.READ, Role.DELETE) or tool.verb in ("search", "find"):
             return None
         path, value = named[-1]
         name = next(key for key in reversed(path) if isinstance(key, str))
-        kind = (tool.role, name if name not in ("id", "name", "key") else " ".join(tool.nouns[:1]))
+        kind = (tool.role, name.removesuffix("s") if name not in ("id", "name", "key") else " ".join(tool.nouns[:1]))
         missing = _missing_like(value, recipe.episode.filled(value))
         # A number that we did not make may be that of something of the user's.
         if kind in self._refused or (tool.role is Role.DELETE and str(missing).isdecimal()):

@@ -1,18 +1,21 @@
 """A scenario as a test: its name, its variables and its draft."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from mcp_workbench.authoring.drafting.draft import Draft, ObservedCall
+from mcp_workbench.authoring.drafting.locators import Locator, values_in
 from mcp_workbench.authoring.drafting.replay import DraftTest
 from mcp_workbench.authoring.scaffold import WRITES
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.templates import escape
-from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, leaves, to_json
 from mcp_workbench.core.text import one_line, words_in_name
 from mcp_workbench.learning.composing import Evidence, Scenario
-from mcp_workbench.learning.exploring.episodes import DERIVED_TAGS, needed_by, new_tags
+from mcp_workbench.learning.exploring.episodes import DERIVED_TAGS, new_tags
 from mcp_workbench.learning.exploring.explorer import Recipe
 from mcp_workbench.learning.exploring.tools import Role
+from mcp_workbench.learning.model import LearnedTest
 
 
 def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[str, Json]) -> DraftTest:
@@ -26,7 +29,9 @@ def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[s
         observed[-1].is_checked = call is calls[-1]
     for witness in scenario.witnesses:
         observed.append(episode.observed(witness.call, everything, witness.after))
-        observed[-1].before = witness.before.answer if witness.before and not witness.before.failure else None
+        if witness.before and not witness.before.failure and not witness.is_checked_whole:
+            observed[-1].before = witness.before.answer
+    observed[len(calls) - 1].captured = _ids_read_back(scenario)
     draft = Draft(observed, episode.variables)
     if untouched and len(everything) == 1 and untouched.call.args == calls[0].args and not scenario.refusal:
         first = untouched.episode.outcomes[untouched.call]
@@ -37,7 +42,34 @@ def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[s
     variables |= {name: value for name, value in own_vars.items() if f"{{{{{name}}}}}" in text}
     keys: JsonObject = {} if all(is_read_only(call.tool.definition) for call in everything) else {"tags": [WRITES]}
     keys |= {"vars": variables} if variables else {}
-    return DraftTest(escape(one_line(_name(scenario), 120)), draft, keys, [{"set": derived}] * bool(derived), new_tags)
+    return DraftTest(_title(scenario), draft, keys, [{"set": derived}] * bool(derived), new_tags)
+
+
+def finished(test: DraftTest, scenario: Scenario) -> LearnedTest:
+    """If loosening left nothing to check of the reads after a write, they go, and the name no longer promises them."""
+    data, count = test.written(), len(scenario.witnesses)
+    if count and not any("expect" in step for step in data["steps"][-count:]):
+        scenario = replace(scenario, witnesses=[])
+        data |= {"name": _title(scenario), "steps": data["steps"][:-count]}
+    return LearnedTest(data["name"], scenario.tool.name, data, scenario.shows)
+
+
+def _title(scenario: Scenario) -> str:
+    return str(escape(one_line(_name(scenario), 120)))
+
+
+def _ids_read_back(scenario: Scenario) -> list[Locator]:
+    """The id that the write returned, if the read shows it on what the write made."""
+    episode = scenario.episode
+    if scenario.tool.role is not Role.CREATE or not scenario.witnesses:
+        return []
+    answers = (episode.sample(witness.after) for witness in scenario.witnesses if not witness.after.failure)
+    shown = {
+        found.value for sample in answers for found in values_in(sample) if found.is_mine and "id" in found.words[-1:]
+    }
+    sent = {value for _, value in leaves(episode.outcomes[scenario.calls[-1]].args) if isinstance(value, str | int)}
+    returned = (found for found in episode.found_in(scenario.calls[-1]) if "id" in found.words[-1:])
+    return [found.locator for found in returned if found.value in shown - sent and not found.locator.item][:1]
 
 
 def _name(scenario: Scenario) -> str:
@@ -53,15 +85,11 @@ def _name(scenario: Scenario) -> str:
         if tool.role is Role.DELETE or witness.after.failure:
             verb = "removes" if tool.role is Role.DELETE else "takes away"
             return f"what {tool.name} {verb} is gone from {read}"
-        if tool.role is Role.CREATE and witness.evidence is Evidence.NAMED:
+        if tool.role is Role.CREATE and witness.evidence > Evidence.CHANGED:
             return f"what {tool.name} makes shows in {read}"
         return f"what {tool.name} changes shows in {read}"
     outcome = scenario.episode.outcomes[calls[-1]]
-    if (
-        tool.role is Role.READ
-        and makers
-        and (scenario.episode.shown_names(outcome) or len(needed_by(calls[-1:], calls)) > 1)
-    ):
+    if tool.role is Role.READ and makers and scenario.episode.shown_names(outcome):
         return f"{tool.name} {'finds' if tool.verb in ('search', 'find') else 'shows'} what {makers[-1]} made"
     if outcome.answer and any(asked["kind"] == "elicitation" for asked in outcome.answer.values["questions"]):
         return f"{tool.name} asks first"

@@ -19,12 +19,12 @@ from mcp_workbench.core.text import listing, one_line, suggest
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.learning.annotations import contradictions
 from mcp_workbench.learning.composing import Composer, Scenario
-from mcp_workbench.learning.drafts import draft_test
+from mcp_workbench.learning.drafts import draft_test, finished
 from mcp_workbench.learning.exploring.candidates import Knowledge
 from mcp_workbench.learning.exploring.episodes import Episode
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.folders import Folders, folders_in_settings
-from mcp_workbench.learning.exploring.tools import Tool, profiled
+from mcp_workbench.learning.exploring.tools import Role, Tool, profiled
 from mcp_workbench.learning.model import (
     LearnedTest,
     LearnedTool,
@@ -35,7 +35,6 @@ from mcp_workbench.learning.model import (
     Phase,
     Progressed,
     Reach,
-    Shows,
     TestVerified,
     ToolReached,
 )
@@ -95,6 +94,7 @@ class Learner:
         self._wanted: list[Tool] = []
         self._scenarios: dict[Tool, list[Scenario]] = {}
         self._secrets: list[str] = []
+        self._tested: set[Tool] = set()
 
     def stop(self) -> None:
         self.report.ended_by = "interrupt"
@@ -164,6 +164,7 @@ class Learner:
         self._tell("")
         info, definitions = await self._session.start()
         self.report.server = self._tap.masker.value(info)
+        self._file.name_after(self.report.server)
         tools = self._choose(definitions)
         if not self._wanted:
             return
@@ -239,14 +240,19 @@ class Learner:
         if has_written and self._session.settings.argv:  # What the search left in it would hide what a test makes.
             await self._session.start()
         composer = Composer(explorer)
-        for recipe in sorted(recipes, key=lambda recipe: is_read_only(recipe.call.tool.definition)):
+        for recipe in sorted(recipes, key=lambda recipe: recipe.call.tool.role is Role.READ):
             if scenario := await composer.scenario(recipe):
-                self._scenarios[recipe.call.tool] = [scenario]
+                is_repeat = any(own[0].absorb(scenario) for own in self._scenarios.values() if own)
+                self._scenarios[recipe.call.tool] = [] if is_repeat else [scenario]
         for recipe in recipes:
             if refusal := await composer.refusal(recipe):
                 self._scenarios.setdefault(recipe.call.tool, [Scenario(recipe.calls, recipe.episode)]).append(refusal)
-        async for found in contradictions(explorer, [own[0] for own in self._scenarios.values()]):
+        firsts = [own[0] for own in self._scenarios.values() if own and not own[0].refusal]
+        async for found in contradictions(explorer, firsts):
             self.report.contradictions.append(found)
+        for scenario in firsts if has_written else ():  # It costs the most, so it comes last.
+            if better := await composer.deeper(scenario):
+                self._scenarios[scenario.tool][0] = better
 
     async def _verify(self, explorer: Explorer) -> None:
         folders = {name: value for name, value in self._session.known.items() if name.startswith("folder")}
@@ -254,7 +260,7 @@ class Learner:
         tests: dict[DraftTest, Scenario] = {}
         for tool in (tool for tool in self._wanted if tool in explorer.recipes):
             recipe = explorer.recipes[tool]
-            for scenario in self._scenarios.get(tool) or [Scenario(recipe.calls, recipe.episode)]:
+            for scenario in self._scenarios.get(tool, [Scenario(recipe.calls, recipe.episode)]):
                 test = draft_test(scenario, explorer.untouched.get(tool), self._file.own_vars)
                 test.name += " (learned)" * (test.name in self._file.names)
                 tests[test] = scenario
@@ -278,9 +284,10 @@ class Learner:
             self.report.warnings.append(Problem.warning(WarningCode.CUT_SHORT, message, error.hint))
         for test, scenario in tests.items():
             if test.is_verified:
-                learned = LearnedTest(test.name, scenario.tool.name, test.written(), scenario.shows)
+                learned = finished(test, scenario)
                 self.report.tests.append(learned)
                 self._secrets += test.draft.secrets
+                self._tested.update(() if scenario.refusal else (scenario.tool, *scenario.also))
                 self._listener(TestVerified(learned))
             else:
                 reason = one_line(self._tap.masker.text(test.failure or "it was not replayed"), 300)
@@ -288,16 +295,19 @@ class Learner:
 
     def _account_for_tools(self, explorer: Explorer) -> None:
         tools = {tool.name: tool for tool in self._wanted}
-        tested = {test.tool for test in self.report.tests if test.shows is not Shows.REFUSAL}
         for record in self.report.tools:
             record.calls = self._session.calls[record.name]
+            record.fails_in_prose = record.name in self._session.failing_in_prose
             if (tool := tools.get(record.name)) is None:
                 continue
-            if record.name in tested:
+            if tool in self._tested:
                 record.reach = Reach.TESTED
             elif tool in explorer.recipes:
                 record.reach = Reach.UNVERIFIED
-                record.reason = next(each.reason for each in self.report.left_out if each.tool == record.name)
+                reasons = (
+                    each.reason for each in self.report.left_out if record.name in (each.tool, *each.name.split())
+                )
+                record.reason = next(reasons, None)
             else:
                 explain(record, tool, explorer.failures.get(tool), self._options, self._tap.masker)
 

@@ -72,6 +72,8 @@ class LearnedTool:
     reason: str | None = None
     """The last error, or why it was not called."""
     hint: str | None = None
+    fails_in_prose: bool = False
+    """It has told of a failure without `isError`."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,9 @@ def report_lines(report: LearnReport, masker: Masker) -> list[Line]:
         names = listing(one_line(tool.name) for tool in skipped if (tool.reason, tool.hint) == (reason, hint))
         lines.append([Styled("  - ", "yellow"), Styled(names), Styled(f"  not called: {reason}", "dim")])
         lines += indented(hint_lines(hint), 6) if hint else []
+    if names := listing(one_line(tool.name) for tool in report.tools if tool.fails_in_prose):
+        remark = "  told of a failure without isError, which a client takes for a success"
+        lines.append([Styled("  ! ", "yellow"), Styled(names), Styled(remark, "dim")])
     for finding in report.findings:
         lines += [[], *finding_lines(finding, masker)]
     for each in report.contradictions:

@@ -28,6 +28,7 @@ from mcp_workbench.schema.examples import example
 # Each costs a restart, and a hang its timeout too.
 _TOLERATED = {FaultKind.CRASH: 2, FaultKind.HANG: 1}
 _MAX_FINDINGS_EACH = 2
+_TOO_SLOW = "it was cancelled, as it took too long"
 
 
 class Session:
@@ -51,6 +52,7 @@ class Session:
         self.known: dict[str, Json] = {}
         """What `$tmp`, `$dir` and the templates in hints stand for. It changes in place."""
         self.findings: list[Finding] = []
+        self.failing_in_prose: set[str] = set()
         self.calls: Counter[str] = Counter()
         self.seconds_calling = 0.0
         self.seconds_starting = 0.0
@@ -67,6 +69,8 @@ class Session:
         masker, began = self._tap.masker, time.monotonic()
         scope = opening_scope(self._collection, self._run_options.inputs, masker, self._temporary)
         self.settings = settle_server(default_server(self._collection, self._run_options.servers), scope, masker)
+        if admit := self._run_options.servers.admit:
+            admit(self.settings, scope)
         if not self._options.allow_remote:
             require_loopback(self.settings.url, "learning makes many calls with made-up arguments")
         for name in ("$tmp", "$dir", *self._options.hints.references):
@@ -88,8 +92,11 @@ class Session:
 
     async def call(self, tool: Tool, args: JsonObject) -> Outcome:
         assert self._server is not None
-        if kind := next((kind for kind, most in _TOLERATED.items() if self._costly[tool.name, kind] >= most), None):
-            return Outcome(args, None, f"it is not called again after its {kind}")
+        if any(self._costly[tool.name, kind] >= most for kind, most in _TOLERATED.items()):
+            said = (
+                each.fault.message for each in self.findings if each.tool == tool.name and each.fault.kind in _TOLERATED
+            )
+            return Outcome(args, None, next(said, _TOO_SLOW))
         self._before_call(tool)
         self.calls[tool.name] += 1
         case, began = Case(args, "valid"), time.monotonic()
@@ -106,12 +113,13 @@ class Session:
             return Outcome(args, None, fault.evidence or fault.message)
         if outcome.answer is None:
             self._costly[tool.name, FaultKind.HANG] += outcome.was_slow
-            return Outcome(
-                args, None, "it was cancelled, as it took too long" if outcome.was_slow else "no answer came"
-            )
+            return Outcome(args, None, _TOO_SLOW if outcome.was_slow else "no answer came")
         self.seconds_calling += time.monotonic() - began
         outcome.answer.values = self._tap.masker.value(outcome.answer.values)
-        return Outcome(args, outcome.answer, failure_in(outcome.answer))
+        failure = failure_in(outcome.answer)
+        if failure is not None and not outcome.answer.is_error:
+            self.failing_in_prose.add(tool.name)
+        return Outcome(args, outcome.answer, failure)
 
 
 async def _consent(question: Question) -> JsonObject:

@@ -17,7 +17,7 @@ from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
-from mcp_workbench.core.text import safe
+from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.learning.hints import Hints
@@ -88,6 +88,15 @@ class SuiteFile:
     def collection(self) -> Collection:
         """Without tests."""
         return load(self.path, to_json(self.head, indent=1)).valid()
+
+    def name_after(self, server: JsonObject) -> None:
+        if (
+            self._existing is None
+            and isinstance(name := server.get("name"), str)
+            and name.isprintable()
+            and name.strip()
+        ):
+            self.head["name"] = escape(one_line(name, 60))
 
     def name_folders(self, folders: Mapping[str, str]) -> None:
         """Folders outside the project stand once, as variables."""

@@ -30,7 +30,11 @@ def explain(
     filled = [
         slot for slot, each in arguments.chosen.items() if each is not OMITTED and not isinstance(each.planned, Nested)
     ]
-    guessed = [slot for slot in filled if not arguments.chosen[slot].live and not slot.is_choice]
+    guessed = [
+        slot
+        for slot in filled
+        if not arguments.chosen[slot].live and not (slot.is_choice or slot.is_content or slot.is_folder)
+    ]
     doubtful = [slot for slot in result.blamed if slot in guessed] or result.blamed or guessed
     doubtful = [slot for slot in doubtful if arguments.chosen[slot].score < HINTED]
     if result.outcome.answer is None:

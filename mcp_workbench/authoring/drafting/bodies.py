@@ -9,9 +9,10 @@ from mcp_workbench.engine.answers import Answer
 
 _FAILED_STATES = frozenset({"error", "failed", "failure", "fail", "not_found", "invalid", "denied"})
 _OPENS_WITH_FAILURE = re.compile(
-    r"(?i)\W{0,4}(?:(?:[\w./\\-]+:? ){0,3}\w*(?:error|exception)\b ?(?:[:!(\[-]|$)|error (?:\w+ing|in|while|occurred)\b"
-    r"|an? (?:\w+ )?error\b|fail(?:ed|ure)(?: to\b|:)|(?:cannot|can't|could not|couldn't|unable to|invalid|unknown"
-    r"|unsupported|missing|refus\w+|sorry|please (?:provide|specify))\b|fatal:|traceback \()|\s*[❌✗✘⛔🚫]"
+    r"(?i)\W{0,4}(?:(?:[\w./\\-]+:? ){0,3}\w*(?:error|exception)\b ?(?:[:!(\[-]|$)|error (?:\w+ing(?!,)|in|while)\b"
+    r"|error occurred|an? (?:\w+ )?error\b|fail(?:ed|ure)(?: to\b|:)|(?:cannot|can't|could not|couldn't|unable to"
+    r"|invalid|unknown|unsupported|missing|refus\w+|sorry|please (?:provide|specify))\b|fatal:|traceback \()"
+    r"|\s*[❌✗✘⛔🚫]"
 )
 _TELLS_OF_FAILURE = re.compile(
     r"(?i)\b(?:not found|does(?: not|n't) exist|no such|already exists|(?:is|are) (?:required|invalid)"

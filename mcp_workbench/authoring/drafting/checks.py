@@ -13,7 +13,7 @@ from mcp_workbench.authoring.drafting.samples import (
     is_passing_number,
     names_an_id,
 )
-from mcp_workbench.authoring.drafting.text_checks import describe_text
+from mcp_workbench.authoring.drafting.text_checks import describe_text, own_words_in
 from mcp_workbench.authoring.volatility import is_generated, key_words
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import (
@@ -76,6 +76,10 @@ def checks_for(samples: Sequence[Sample], before: Sample | None = None) -> list[
         counts = not any(sample.is_shared for sample in samples)
         old = before.body.value if before else NOTHING
         checks = _Describer(samples, before).value((), values, old, counts).as_checks(())[:_MAX_CHECKS]
+        if "{{" not in to_json(checks):  # Its names stand where no path leads, as in a key.
+            shown = own_words_in([sample.answer.values["text"] for sample in samples], samples)
+            olds = own_words_in([before.answer.values["text"]], [before]) if before else []
+            checks += [check for check in shown if check not in olds]
         if before is None and all(map(_has_prose_too, samples)):
             checks += _prose_checks(samples, None)[:3]
     if before:
@@ -128,6 +132,8 @@ def _block_checks(samples: Sequence[Sample]) -> list[JsonObject]:
     """Of an image or a file: its kind and what describes it, and its bytes if they are few."""
     blocks = [as_list(as_object(sample.answer.values["result"]).get("content")) for sample in samples]
     checks: list[JsonObject] = []
+    if as_object(samples[0].body.value).get("content") == blocks[0]:  # They are checked as the output.
+        return checks
     for index, column in enumerate(zip(*blocks, strict=False)):
         if as_object(column[0]).get("type") != "text" and index < _ITEMS_LOOKED_AT:
             found = _Describer(samples, None).value(("content", index), column, NOTHING, True)
@@ -202,6 +208,7 @@ class _Describer:
     def _text(self, path: KeyPath, values: Sequence[str], old: Json, counts: bool) -> _Expected:
         was_sent = all(value in sample.sent for sample, value in zip(self._samples, values, strict=True))
         is_blob = len(values[0]) > 200 and not any(map(str.isspace, values[0][:200]))
+        is_blob |= path[-1:] in (("blob",), ("data",)) and "content" in path and len(set(values)) > 1
         if (is_one_off(path) and values[0] and not was_sent) or is_blob:
             return _Expected(checks=[_at(path, {"type": "string"})])
         keeps_numbers = was_sent or (counts and not names_an_id(path))

@@ -42,6 +42,8 @@ class ObservedCall:
     kind: Literal["tool", "prompt", "resource"] = "tool"
     links: Sequence[Link] | None = None
     """None if it is not known where the arguments came from, and that is to be inferred."""
+    captured: Sequence[Locator] = ()
+    """Values to capture although no later call sends them, so that a later answer can be held against them."""
     is_checked: bool = True
     """A call that only sets things up gets no checks."""
     before: Answer | None = None
@@ -97,6 +99,10 @@ class Draft:
                     place = link.argument if key_words(link.argument) else (*link.words[-1:], "id")
                 owner = source.name if source.kind != "resource" else "resource"
                 names[link.call, link.locator] = variable_name(owner, place, {*self._taken, *names.values()})
+        for index, call in enumerate(self.calls):
+            for locator in (locator for locator in call.captured if (index, locator) not in names):
+                place = ("id",) if locator.regex else locator.path
+                names[index, locator] = variable_name(call.name, place, {*self._taken, *names.values()})
         return names
 
     @property
@@ -233,7 +239,11 @@ def _links(calls: Sequence[ObservedCall], known: Mapping[str, Json]) -> Iterator
         for use in finder.uses(index, owner, {"sent": call.sent}, issued, accepted=succeeded):
             path = use.path[1:]
             span = None if use.end - use.start == len(str(sent[path])) else (use.start, use.end)
-            if locator := _locator(use.source, Sample(calls[use.source.call].answer, known)):
+            source = calls[use.source.call]
+            is_echo = isinstance(use.source.value, str) and any(
+                use.source.value == own for _, own in leaves(source.args)
+            )
+            if not is_echo and (locator := _locator(use.source, Sample(source.answer, known))):
                 links.append(Link(path, use.source.call, locator, use.source.words, span))
         yield links if call.links is None else list(call.links)
         if succeeded:

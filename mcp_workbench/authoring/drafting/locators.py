@@ -10,12 +10,13 @@ from mcp_workbench.authoring.drafting.samples import MAX_TEXT, Sample
 from mcp_workbench.authoring.drafting.text_checks import merged, pattern_for, pattern_of
 from mcp_workbench.authoring.volatility import is_generated, key_words
 from mcp_workbench.collection.templates import fill
-from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_text, format_path, to_json
+from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object, as_text, format_path, leaves, to_json
 from mcp_workbench.engine.answers import Answer
 from mcp_workbench.yamlio.editor import value_at
 
 _MAX_VALUES = 80
 _MAX_ITEMS = 3
+_MAX_BLOB = 100_000
 _IN_PROSE = re.compile(
     r"""(?<![\w])['"`](?P<quoted>[^'"`\n]{1,60})['"`](?!\w)"""
     r"|(?P<numbered>(?<![\w.:/-])(?=[\w-]*\d)\w(?:[\w-]*\w)?(?![\w:/-]|\.\w))"
@@ -108,8 +109,13 @@ def piece_locator(sample: Sample, text: str, start: int, piece: str, path: KeyPa
 
 
 def values_in(sample: Sample) -> list[Found]:
-    """Short values and ids, without those of what other tests made."""
-    return list(islice(_values(sample, sample.body.value, (), None, False), _MAX_VALUES))
+    """Short values and ids, without those of what other tests made; and the files that it holds or links to."""
+    found = list(islice(_values(sample, sample.body.value, (), None, False), _MAX_VALUES))
+    blocks = {"content": as_object(sample.answer.values["result"]).get("content")}
+    for path, value in leaves(blocks):
+        if isinstance(value, str) and path[-1] in ("blob", "data", "uri") and len(value) < _MAX_BLOB:
+            found.append(Found(value, Locator(path, root="result"), ("uri",) if path[-1] == "uri" else ("base64",)))
+    return found
 
 
 def _values(

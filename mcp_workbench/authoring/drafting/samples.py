@@ -29,13 +29,23 @@ MAX_ITEMS = 500
 _UNIQUE = re.compile(UNIQUE_WORD, re.IGNORECASE)
 _FOREIGN = rf"(?i:[\w.-]{{0,80}}{UNIQUE_WORD}(?:[\w.-]*\w)?)"
 _DAY = r"\d{4}-\d\d-\d\d"
+
+
+def _shortened(pattern: str) -> str:
+    """Within a longer pattern, the text around it already says where it ends."""
+    pattern = pattern.replace(r"\b", "")
+    return f"({pattern})" if "|" in pattern else pattern
+
+
 # What finds a piece that will differ next time, and the shorter pattern that a check is given for it.
 _VARYING = [
     (_FOREIGN, r"[\w.-]+"),
     (re.escape(MASK), ".+"),
+    (rf"{SHAPES[0].pattern} [+-]\d{{4}}", r"\d{4}-\d\d-\d\d [\d:]+ [\d+-]+"),
+    (rf"{SHAPES[2].pattern} \d\d:\d\d:\d\d GMT[+-]\d{{4}} \([\w ]+\)", r"[\w ]+ \d\d:\d\d:\d\d GMT.+\)"),
     (SHAPES[0].pattern, r"\d{4}-\d\d-\d\d[T ][\d:.+Z-]+"),
     (SHAPES[1].pattern, r"[\da-fA-F-]{36}"),
-    *((shape.pattern, f"({shape.pattern})" if "|" in shape.pattern else shape.pattern) for shape in SHAPES[2:]),
+    *((shape.pattern, _shortened(shape.pattern)) for shape in SHAPES[2:]),
     (r"\b\d\d?:\d\d\b(?: ?[AP]M)?", r"\d\d?:\d\d( ?[AP]M)?"),
     (r"\b(?:\d+|an?) \w+ ago\b|\bjust now\b", r"[\w ]+"),
     (r"\b(?:\d{4,}|\d+[.,]\d+) ?(?:bytes|[kKM]i?B)\b", r"[\d.,]+ ?\w+"),

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from mcp_workbench.authoring.drafting.samples import MARK, MAX_TEXT, Sample, Token, skeleton
-from mcp_workbench.collection.templates import escape
+from mcp_workbench.collection.templates import UNIQUE_WORD, escape
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import secrets_in_text
 
@@ -124,7 +124,8 @@ def describe_text(
         return TextChecks(None, _some_lines(lines, samples, before, counts=False))
     if len(lines[0]) > _MAX_LINES and before is not None and (changed := _some_lines(lines, samples, before, counts)):
         return TextChecks(None, changed)
-    if is_listing and samples[0].is_mine(texts[0]):  # A listing on one line.
+    others = {len(re.findall(UNIQUE_WORD, sample.marked(text))) for sample, text in zip(samples, texts, strict=True)}
+    if max(others) > 1 and samples[0].is_mine(texts[0]):  # A listing on one line.
         return TextChecks(None, own_words_in(texts, samples))
     kept = range(len(lines[0]))
     is_cut = len(kept) > 200 or any(len(text) > MAX_TEXT for text in texts)

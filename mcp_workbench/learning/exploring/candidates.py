@@ -25,6 +25,7 @@ from mcp_workbench.schema.validation import UnusableSchemaError
 
 HINTED = 100.0
 _MAX_CANDIDATES = 12
+_LONGEST_STEM = 13
 _POSITIONS = word_set("index idx position pos offset row col column")
 _LIMITS = word_set("limit max top")
 _CONSENT = word_set("confirm confirmed confirmation yes sure")
@@ -52,6 +53,8 @@ class Knowledge:
     unguarded: frozenset[str] = frozenset()
     """The tools that the user lets change what was there before."""
     existing: set[tuple[str, str]] = field(default_factory=set)
+    shown: set[str] = field(default_factory=set)
+    """The made-up names that some read has shown, which are the ones worth looking for."""
     is_empty: bool = False
     """Nothing was there before the first write."""
     accepted: defaultdict[tuple[str, str], list[Json]] = field(default_factory=lambda: defaultdict(list))
@@ -82,7 +85,7 @@ class Candidates:
         for option in slot.options[:4]:
             found += [each for each in self._for_option(slot, option) if self._is_valid(each.planned, option)]
         worked = self._knowledge.accepted[slot.tool.name, slot.name]
-        found = [each._replace(score=each.score + 3 * (each.planned in worked)) for each in found]
+        found = [each._replace(score=max(each.score + 0.01, 8.4)) if each.planned in worked else each for each in found]
         best: dict[object, Candidate] = {}
         for each in sorted(found, key=lambda each: -each.score):
             best.setdefault(each.planned if isinstance(each.planned, Nested) else self._shown(each.planned), each)
@@ -195,7 +198,7 @@ class Candidates:
             yield from self._plain(slot, spelled, 7)
 
     def _live(self, slot: Slot, kind: type[str] | type[int]) -> Iterator[Candidate]:
-        for age, live in enumerate(reversed(self._pool)):
+        for place, live in enumerate(self._pool):  # The earlier a value, the shorter the test.
             planned, text = live.planned, str(live.value)
             is_plain = isinstance(planned, str) and not made_up_names(planned)
             if not (live.is_ours or self._may_borrow or (is_plain and not self._is_guarded(slot))):
@@ -206,7 +209,8 @@ class Candidates:
                 planned = replace(planned, convert=kind)
             is_local = live.is_path or (live.is_ours and not re.search(r"(?i)^(?:https?|wss?|ftp):|\.", text))
             if self._folders.allows(text) and (is_local or not names_real_host(text)) and (score := fit(slot, live)):
-                yield Candidate(planned, score - age * 0.001, live)
+                is_findable = slot.is_lookup and isinstance(planned, str) and planned in self._knowledge.shown
+                yield Candidate(planned, score + is_findable - place * 0.001, live)
 
     def _numbers(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
         is_position = slot.words[-1] in _POSITIONS
@@ -232,9 +236,10 @@ class Candidates:
         if not own or (own[-1] in GENERIC_WORDS - {"title", "label", "value"} and slot.tool.nouns):
             parent = words_of(slot.keys[-2]) if len(slot.keys) > 1 else slot.tool.nouns
             own = [word for word in parent[-1:] if word.isascii()] or ["name"]
-        stem = "_".join(own[-2:])[:14]
+        stem = "_".join(own[-2:]) if len("_".join(own[-2:])) <= _LONGEST_STEM else own[-1][:_LONGEST_STEM]
         is_second = slot.tool.role is not Role.CREATE and slot.wants_new
-        stems = [f"{slot.tool.verb or 'new'}_{stem}"[:18]] * is_second + [stem, f"new_{stem}", f"third_{stem}"]
+        stems = [f"new_{stem}" if slot.is_content else f"{slot.tool.verb or 'new'}_{stem}"] * is_second
+        stems += [stem, f"new_{stem}", f"third_{stem}"]
         return next((name for each in stems if (name := f"{each}_{TAG}") not in self._taken), f"last_{stem}_{TAG}")
 
     def _texts(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
@@ -263,13 +268,14 @@ class Candidates:
         if usual and not (slot.is_id and self._is_guarded(slot)):
             yield from (Candidate(text, 7.8 - rank * 0.1) for rank, text in enumerate(usual))
         if slot.is_lookup and "pattern" in slot.words:
-            yield from (Candidate(f"*{TAG}*", 5), Candidate(TAG, 4.9))
+            is_glob = "glob" in slot.topics | tool.topics
+            yield from (Candidate(f"*{TAG}*", 9 if is_glob else 5), Candidate(TAG, 4.9))
         score = 9 if is_free and not usual else 4.5 if is_writing and not slot.is_id else 2.5
         stem = fresh.removesuffix(f"_{TAG}").replace("_", "-")
-        forms = (fresh, f"{stem}-{TAG}", TAG, "{{TAG}}", "{{CODE}}")
+        forms = (fresh, f"{stem}-{TAG}", TAG, "{{TAG}}", "{{CODE}}", "{{KEY}}")
         valid = [form for form in forms if self._is_valid(form, option)]
         wants_capitals = re.search(r"(?i)upper-?case|capital", slot.description)
-        for rank, form in enumerate(valid[::-1] if wants_capitals else valid):
+        for rank, form in enumerate(sorted(valid, key=lambda form: bool(wants_capitals) and form != "{{CODE}}")):
             yield Candidate(form, score if rank == 0 else 2 - rank * 0.1)
 
     def _paths(self, slot: Slot) -> Iterator[Candidate]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from mcp_workbench.authoring.drafting.draft import Link, ObservedCall
-from mcp_workbench.authoring.drafting.locators import Found, values_in
+from mcp_workbench.authoring.drafting.locators import Found, Locator, values_in
 from mcp_workbench.authoring.drafting.samples import Sample
 from mcp_workbench.collection.templates import fill, unique_word
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, leaves, to_json
@@ -15,14 +15,18 @@ from mcp_workbench.learning.exploring.tools import Tool
 
 TAG = "{{tag}}"
 """Part of every name that a test makes up. It keeps tests apart, and shows what is ours."""
-DERIVED_TAGS = {"TAG": "tag.upperAscii()", "CODE": "tag.substring(4).upperAscii()"}
+DERIVED_TAGS = {
+    "TAG": "tag.upperAscii()",
+    "CODE": "tag.substring(3).upperAscii()",
+    "KEY": "tag.substring(4).upperAscii()",
+}
 """For names that must be in capitals, or short too."""
-_MADE_UP = re.compile(r"[\w-]*\{\{(?:tag|TAG|CODE)\}\}")
+_MADE_UP = re.compile(r"[\w-]*\{\{(?:tag|TAG|CODE|KEY)\}\}")
 
 
 def new_tags() -> JsonObject:
     tag = unique_word()
-    return {"tag": tag, "TAG": tag.upper(), "CODE": tag[4:].upper()}
+    return {"tag": tag, "TAG": tag.upper(), "CODE": tag[3:].upper(), "KEY": tag[4:].upper()}
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Returned:
     """Stands in arguments for a value that an earlier call returned."""
 
     call: "PlannedCall"
-    found: Found
+    locator: Locator
+    words: tuple[str, ...]
     convert: type[str] | type[int] | None = None
 
 
@@ -129,7 +134,7 @@ class Episode:
             return [self.filled(item) for item in value]
         if isinstance(value, Returned):
             answer = self.outcomes[value.call].answer if value.call in self.outcomes else None
-            found = value.found.locator.read(answer, self.variables) if answer else None
+            found = value.locator.read(answer, self.variables) if answer else None
             if found is None or (value.convert is int and not str(found).isdecimal()):
                 raise MissingValueError
             return value.convert(found) if value.convert else found
@@ -182,4 +187,4 @@ class Episode:
 def _links(call: PlannedCall, calls: Sequence[PlannedCall]) -> Iterator[Link]:
     for path, value in leaves(call.args):
         if isinstance(value, Returned):
-            yield Link(path, calls.index(value.call), value.found.locator, value.found.words)
+            yield Link(path, calls.index(value.call), value.locator, value.words)

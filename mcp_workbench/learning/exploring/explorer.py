@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from mcp_workbench.core.jsonvalue import Json, as_text, leaves, to_json
@@ -17,6 +17,7 @@ from mcp_workbench.learning.exploring.tools import STARTING_VERBS, Role, Tool, n
 _ROUNDS = 5
 _TRIES = (14, 25, 30, 20, 20)
 _MAX_SET_UP = 9
+_MAX_VARIATIONS = 3
 
 
 @dataclass
@@ -89,7 +90,10 @@ class Explorer:
         writes = [tool for tool in self.tools if tool.role in (Role.CREATE, Role.CHANGE)]
         for tool in sorted(writes, key=lambda tool: (tool.verb in STARTING_VERBS, tool.role is Role.CREATE)):
             await self._search(tool, self.new_episode(), 10 if tool.verb in STARTING_VERBS else 4)
-        self._stands_alone = set(self.recipes)
+        # One that failed for an argument's sake gave no sign of needing anything else.
+        self._stands_alone = set(self.recipes) | {
+            tool for tool, failure in self.failures.items() if any(slot.is_required for slot in failure.blamed)
+        }
 
     def _note_what_exists(self, recipe: Recipe) -> None:
         outcome = recipe.episode.outcomes[recipe.call]
@@ -109,7 +113,8 @@ class Explorer:
         twins = [each.live.call for each in search.first_guess().repeated if each.live]
         if twins and (await episode.make(twins[0].twin(new_names(twins[0], set_up)))).failure is None:
             search = ArgumentSearch(tool, episode, self.knowledge, as_last_resort=as_last_resort)
-        if tool in self.recipes and tool.role is not Role.READ and not search.first_guess().borrowed:
+        has_use = any(each.score > GOOD_FIT for each in search.first_guess().borrowed)
+        if tool in self.recipes and tool.role is not Role.READ and not has_use:
             return None  # It works by itself, and has no use for what others make.
         has_written = any(call.tool.role is not Role.READ for call in set_up)
         result = await search.run(tries, wants_content=tool.role is Role.READ and has_written)
@@ -179,7 +184,20 @@ class Explorer:
             await episode.make(call)
         await self._search(tool, episode, _TRIES[number], as_last_resort=is_last_resort)
 
-    def _set_up_for(self, tool: Tool, number: int) -> list[PlannedCall]:
+    async def variants(self, tool: Tool) -> AsyncIterator[list[PlannedCall]]:
+        """Other sequences that end in the tool, now that all that can go before it is known."""
+        episode = self.new_episode()
+        for call in self._set_up_for(tool, 0, fillers=3):
+            await episode.make(call)
+        set_up, search = episode.calls, ArgumentSearch(tool, episode, self.knowledge)
+        result = await search.run(_TRIES[0], wants_content=tool.role is Role.READ)
+        if result.call and result.arguments:
+            yield [*set_up, result.call]
+            if tool.role is not Role.READ:
+                for call in search.variations(result.arguments)[:_MAX_VARIATIONS]:
+                    yield [*set_up, call]
+
+    def _set_up_for(self, tool: Tool, number: int, fillers: int = 2) -> list[PlannedCall]:
         others = [
             recipe for other, recipe in self.recipes.items() if other is not tool and other.role is not Role.DELETE
         ]
@@ -194,7 +212,7 @@ class Explorer:
         writers.sort(key=lambda recipe: -relevance(tool, recipe, error))
         if number >= 3:
             writers = self._random.sample(writers[:8], len(writers[:8]))
-        chosen += writers[: 2 if number == 0 else 3]
+        chosen += writers[: fillers if number == 0 else 3]
         calls: dict[PlannedCall, None] = {}
         for recipe in chosen:
             if len({*calls, *recipe.calls}) <= _MAX_SET_UP:

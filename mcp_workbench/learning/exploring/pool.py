@@ -93,7 +93,7 @@ def _returned(episode: Episode, call: PlannedCall, existing: Set[tuple[str, str]
         else:
             is_made = tool.role is Role.CREATE and len(keys) <= 2 and (not nouns or bool(nouns & about))
             is_ours = is_made or not was_there
-        yield LiveValue(found.value, Returned(call, found), words, about, call, is_ours)
+        yield LiveValue(found.value, Returned(call, found.locator, found.words), words, about, call, is_ours)
 
 
 def fit(slot: Slot, live: LiveValue) -> float:
@@ -101,12 +101,16 @@ def fit(slot: Slot, live: LiveValue) -> float:
     if live.is_path != slot.is_path and not (slot.is_lookup or (live.is_path and not slot.is_content)):
         return 0
     head, theirs = slot.words[-1], live.words[-1]
+    if "type" in (head, theirs) and slot.words != live.words:
+        return 0
     their_nouns = frozenset(live.words) - GENERIC_WORDS
     subjects = their_nouns or live.about
     is_made_up = bool(made_up_names(live.planned))
     identifies = theirs in ID_WORDS or theirs in NAME_WORDS
     same_kind = head == theirs or {head, theirs} <= ID_WORDS or {head, theirs} <= NAME_WORDS
-    if slot.nouns and slot.words == live.words:
+    if "base64" in (head, theirs):
+        return 9 if head == theirs or ("base64" in slot.topics and theirs == "base64") else 0
+    if slot.words == live.words and (slot.nouns or slot.is_end):
         score = 8.0
     elif slot.nouns & subjects:
         is_bare = head not in GENERIC_WORDS

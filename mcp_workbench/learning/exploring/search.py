@@ -7,11 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from mcp_workbench.authoring.drafting.samples import MARK
 from mcp_workbench.core.jsonvalue import leaves, to_json
 from mcp_workbench.learning.exploring.arguments import OMITTED, ArgumentBuilder, Arguments
 from mcp_workbench.learning.exploring.candidates import Candidate, Candidates, Knowledge, Nested
 from mcp_workbench.learning.exploring.clues import mentions
-from mcp_workbench.learning.exploring.episodes import Episode, MissingValueError, Outcome, PlannedCall
+from mcp_workbench.learning.exploring.episodes import Episode, MissingValueError, Outcome, PlannedCall, made_up_names
 from mcp_workbench.learning.exploring.pool import live_values
 from mcp_workbench.learning.exploring.slots import Slot
 from mcp_workbench.learning.exploring.tools import Role, Tool
@@ -27,6 +28,7 @@ class _Guess:
     choices: dict[Slot, Candidate] = field(compare=False)
     changed: Slot | None = field(default=None, compare=False)
     was_blamed: bool = field(default=False, compare=False)
+    was_quoted: bool = field(default=False, compare=False)
 
 
 @dataclass
@@ -39,6 +41,10 @@ class SearchResult:
     blamed: list[Slot] = field(default_factory=list)
     held_back: bool = False
     """No call was made, since any might have changed what was there before."""
+
+
+def _is_missing(message: str) -> bool:
+    return bool(re.search(r"(?i)not found|not exist|no such|unknown|no \w+ (?:with|named)", message[:500]))
 
 
 class ArgumentSearch:
@@ -57,6 +63,28 @@ class ArgumentSearch:
 
     def first_guess(self) -> Arguments:
         return self._builder.build({})
+
+    def variations(self, arguments: Arguments) -> list[PlannedCall]:
+        """Of a call that succeeded but seemed to change nothing: with another thing to look for, place or setting."""
+        ranked: list[tuple[float, Slot, Candidate]] = []
+        for slot, chosen in arguments.chosen.items():
+            others = [each for each in self._builder.candidates(slot) if each.planned != chosen.planned]
+            if chosen is OMITTED:
+                is_plain = not (slot.is_id or slot.is_path) and not arguments.extras
+                ranked += [(3 + len(ranked) * 0.01, slot, each) for each in others[:1] if is_plain]
+            elif not (
+                slot.is_path
+                or slot.is_id
+                or (chosen.live and not slot.is_lookup)
+                or (made_up_names(chosen.planned) and not chosen.live)
+            ):
+                close = [each for each in others if each.score > chosen.score - 1.5][:2]
+                ranked += [(rank + (not slot.is_lookup), slot, each) for rank, each in enumerate(close)]
+        fixed = {
+            slot: each for slot, each in arguments.chosen.items() if slot not in arguments.extras or each is OMITTED
+        }
+        built = (self._builder.build({**fixed, slot: each}) for _, slot, each in sorted(ranked, key=lambda one: one[0]))
+        return [PlannedCall(self._tool, each.planned) for each in built if self._is_worth_trying(each)]
 
     async def run(self, tries: int, *, wants_content: bool = False) -> SearchResult:
         """With `wants_content`, a read that shows nothing of ours is kept only if no other is found."""
@@ -86,6 +114,11 @@ class ArgumentSearch:
         if result.call and result.outcome and result.arguments:
             self._episode.outcomes[result.call] = result.outcome
             self._remember(result.arguments)
+            self._knowledge.shown |= {
+                MARK.sub(r"{{\1}}", name)
+                for name in self._episode.shown_names(result.outcome)
+                if self._tool.role is Role.READ
+            }
         return result
 
     def _is_worth_trying(self, arguments: Arguments) -> bool:
@@ -105,18 +138,23 @@ class ArgumentSearch:
     def _blamed(self, arguments: Arguments, message: str) -> list[Slot]:
         """Those whose value the message repeats, and those that it names."""
         message = message[:2000].replace(self._tool.name, "")
-        blamed = []
+        quoted = self._quoted(arguments, message)
+        paths = [slot for slot, chosen in arguments.chosen.items() if slot.is_path and chosen is not OMITTED]
+        named = [slot for slot in arguments.chosen if mentions(message, slot.name)]
+        if any(slot.is_path for slot in quoted):  # It says which path it means.
+            named = [slot for slot in named if slot not in paths]
+        elif re.search(r"(?i)\b(path|file|director)", message):
+            named += paths
+        return [slot for slot in arguments.chosen if slot in quoted or slot in named]
+
+    def _quoted(self, arguments: Arguments, message: str) -> list[Slot]:
+        quoted = []
         for slot, chosen in arguments.chosen.items():
-            is_plain = chosen is not OMITTED and not isinstance(chosen.planned, Nested)
-            text = str(self._episode.filled(chosen.planned)) if is_plain else ""
-            text = os.path.basename(text) or text if slot.is_path else text
-            is_quoted = bool(text) and re.search(rf"(?<![\w]){re.escape(text)}(?![\w])", message)
-            is_about_paths = (
-                slot.is_path and chosen is not OMITTED and re.search(r"(?i)\b(path|file|director)", message)
-            )
-            if is_quoted or is_about_paths or mentions(message, slot.name):
-                blamed.append(slot)
-        return blamed
+            if chosen is not OMITTED and not isinstance(chosen.planned, Nested):
+                text = str(self._episode.filled(chosen.planned))[:200]
+                text = os.path.basename(text) or text if slot.is_path else text
+                quoted += [slot] * bool(text and re.search(rf"(?<!\w){re.escape(text)}(?![\w/])", message))
+        return quoted
 
     def _expand(self, guess: _Guess, arguments: Arguments, outcome: Outcome, blamed: list[Slot]) -> float:
         """Queue the neighbours of a guess that failed. Returns how far off it seems to be."""
@@ -128,17 +166,22 @@ class ArgumentSearch:
         signature = re.sub(r"\d+|wb\w+", "", signature)
         is_new, is_first = signature not in self._errors, not self._errors
         self._errors.add(signature)
-        changed = guess.changed
+        changed, quoted = guess.changed, self._quoted(arguments, message[:2000])
         if changed and not guess.was_blamed and (changed in blamed or not is_new):
             return _GIVE_UP_COST  # It broke a slot that was right, or changed nothing.
-        is_progress = is_new and changed not in blamed
+        if changed in quoted and not guess.was_quoted and (_is_missing(message) or changed.is_id):
+            return _GIVE_UP_COST
+        is_progress = is_new and changed not in quoted
         cost = 0 if is_first else min(guess.cost, 0) - 1 if is_progress else guess.cost + (0.3 if is_new else 1.2)
         for step, slot, candidate in self._neighbours(arguments, message, blamed):
             choices = {**guess.choices, slot: candidate}
-            heapq.heappush(self._queue, _Guess(cost + step, next(self._order), choices, slot, slot in blamed))
+            heapq.heappush(
+                self._queue, _Guess(cost + step, next(self._order), choices, slot, slot in blamed, slot in quoted)
+            )
         if arguments.extras:
             bare = {**guess.choices, **{slot: OMITTED for slot in arguments.extras if slot not in guess.choices}}
-            heapq.heappush(self._queue, _Guess(cost + 0.9, next(self._order), bare))
+            step = 0.9 if set(blamed).isdisjoint(arguments.extras) else 0.1
+            heapq.heappush(self._queue, _Guess(cost + step, next(self._order), bare))
         return cost
 
     def _neighbours(
@@ -152,7 +195,7 @@ class ArgumentSearch:
                     yield 0.35, slot, OMITTED
                 suggested = self._source.from_message(slot, message)
                 # A live value that fits well is more often named in an error than the cause of it.
-                doubt = 1.0 if chosen.live and chosen.score > 7 and len(blamed) > 1 else 0.0
+                doubt = 1.5 if chosen.live and chosen.score > 7 and not _is_missing(message) else 0.0
                 yield from (
                     (doubt + 0.15 + 0.3 * is_absent + rank * 0.25, slot, each) for rank, each in enumerate(suggested)
                 )

@@ -12,7 +12,7 @@ from mcp_workbench.schema.references import branch_type, branches, choices, reso
 ID_WORDS = word_set("id uid uuid guid handle pid number ref sha hash token uri")
 NAME_WORDS = word_set("name key slug identifier title label")
 PATH_WORDS = word_set("path file filename filepath dir directory folder")
-GENERIC_WORDS = ID_WORDS | NAME_WORDS | PATH_WORDS | word_set("result data item value")
+GENERIC_WORDS = ID_WORDS | NAME_WORDS | PATH_WORDS | word_set("result data item value type")
 CONTENT_WORDS = word_set(
     "title text content body message description comment summary note value detail subject label tag reason author"
 )
