@@ -28,6 +28,7 @@ _SECTIONS = {
         "new": "Start a collection from a server's tools.",
         "run": "Run collections, and report what passed.",
         "validate": "Find the problems in collections without running them.",
+        "mutate": "Score a suite by the bugs that it would catch, and add missing checks.",
         "probe": "Call tools with generated arguments, and find bugs.",
         "load": "Run a collection as a load test.",
         "convert": "Write an Orchestra or Ocarina file in the native format.",

@@ -52,6 +52,12 @@ class DurationType(click.ParamType):  # type: ignore[type-arg]
             self.fail(f"{error.message}. {error.hint}", param, ctx)
 
 
+def percent(text: str) -> float:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?%?", text) or float(text.removesuffix("%")) > 100:
+        raise ValueError("write a number from 0 to 100, such as 80")
+    return float(text.removesuffix("%"))
+
+
 def complete_target(ctx: click.Context, param: click.Parameter | None, incomplete: str) -> list["CompletionItem"]:
     """The names of servers. When none fits, the shell completes a file's."""
     from click.shell_completion import CompletionItem

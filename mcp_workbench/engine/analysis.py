@@ -1,7 +1,7 @@
 """What can be asked about steps without running them: what they use, and what is wrong with them."""
 
 from mcp_workbench.engine.expressions.paths import parse_path
-from mcp_workbench.engine.expressions.uses import all_uses, template_uses, with_prerequisites
+from mcp_workbench.engine.expressions.uses import action_uses, all_uses, template_uses, with_prerequisites
 from mcp_workbench.engine.lint.against_lists import (
     fill_known,
     lint_against,
@@ -13,6 +13,7 @@ from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.observers.coverage import uses_in_run
 
 __all__ = [
+    "action_uses",
     "all_uses",
     "fill_known",
     "lint",

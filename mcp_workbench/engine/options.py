@@ -9,9 +9,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.sharing import SharedConnections
-from mcp_workbench.collection.model import ServerSpec
+from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.interception import Interceptor
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -147,6 +148,8 @@ class RunOptions:
     suite: SuiteOptions = field(default_factory=SuiteOptions)
     variant: str | None = None
     """What sets this run apart from others of the same file."""
+    intercept: "Callable[[Collection, RunOptions], Interceptor] | None" = None
+    """Asked once by each run, for what is to stand between its steps and what they call."""
 
     def with_inputs(self, **changes: Any) -> Self:
         return replace(self, inputs=replace(self.inputs, **changes))

@@ -66,6 +66,7 @@ class Run:
         self._state: RunState = RunState(
             options, self.result, emit, masker, pool, snapshots, chosen, secret_names(collection)
         )
+        self._state.interceptor = options.intercept(collection, options) if options.intercept else None
 
     @property
     def chosen(self) -> set[Step] | None:

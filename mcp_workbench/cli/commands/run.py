@@ -24,12 +24,6 @@ from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 
 
-def _percent(text: str) -> float:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?%?", text) or float(text.removesuffix("%")) > 100:
-        raise ValueError("write a number from 0 to 100, such as 80")
-    return float(text.removesuffix("%"))
-
-
 def _coverage_options(flags: dict[str, Any]) -> CoverageOptions:
     minimums = [flags[name] for name in ("min_coverage", "min_succeeded", "min_checked")]
     return CoverageOptions(flags["coverage"] or any(minimum is not None for minimum in minimums), *minimums)
@@ -80,10 +74,14 @@ class _RunCommand(ReportingCommand):
 @options.safe_option
 @click.option("--strict", is_flag=True, help="Fail on warnings, such as a check that cannot fail.")
 @click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
-@click.option("--min-coverage", type=_percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage.")
-@click.option("--min-succeeded", type=_percent, metavar="PERCENT", help="Fail if fewer of the tools ever succeeded.")
 @click.option(
-    "--min-checked", type=_percent, metavar="PERCENT", help="Fail if fewer of the tools had a success checked."
+    "--min-coverage", type=options.percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage."
+)
+@click.option(
+    "--min-succeeded", type=options.percent, metavar="PERCENT", help="Fail if fewer of the tools ever succeeded."
+)
+@click.option(
+    "--min-checked", type=options.percent, metavar="PERCENT", help="Fail if fewer of the tools had a success checked."
 )
 @click.option("--dry-run", is_flag=True, help="Print the plan and start nothing.")
 @click.option("--snapshot", "snapshot_all", is_flag=True, help="Compare every call's output with its baseline.")

@@ -71,7 +71,7 @@ class ServerCall:
         self._answers = place.scope.fill(step.answers) if step.answers else {}
         self._key = result.request.server = place.server or state.pool.default
         self._is_guarded = state.options.policy.safe and not place.allow_destructive
-        self._tool: JsonObject | None = None
+        self.tool: JsonObject | None = None
         self._list_may_be_old = False
         self.lost_outputs: list[Json] = []
         """What `fault` threw away."""
@@ -124,7 +124,7 @@ class ServerCall:
             self.lost_outputs.append(answer.values["output"])
             await self._inject_fault(connection)
         self.finding = self._inspect(method, answer, call)
-        if self._tool and not (self.finding or answer.is_error) and self._tool.get("outputSchema") is not None:
+        if self.tool and not (self.finding or answer.is_error) and self.tool.get("outputSchema") is not None:
             self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
         if answer.is_error and self._step.expects_error and (sign := sign_of_unhandled(answer.values)):
             hint = "Have the server refuse this call with a message that says why."
@@ -203,7 +203,7 @@ class ServerCall:
 
     def _hold_against(self, tools: dict[str, JsonObject]) -> list[Problem]:
         step = self._step
-        self._tool = tool = tools.get(self._target)
+        self.tool = tool = tools.get(self._target)
         self._result.request.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
         precheck = not step.expects_error if step.precheck is None else step.precheck
         if precheck and tool is None:
@@ -224,7 +224,7 @@ class ServerCall:
             if isinstance(self._action, Listing):
                 answer = await self._list(connection, call)
             else:
-                answer = answer_from_result(method, await request(connection, method, params, call, self._tool))
+                answer = answer_from_result(method, await request(connection, method, params, call, self.tool))
         except RpcError as error:
             answer = answer_from_error(error.error)
         except NoAnswerError as error:
@@ -269,16 +269,16 @@ class ServerCall:
         return result_fault(method, result)
 
     async def _output_fault(self, connection: Connection, result: JsonObject, timeout: float) -> str | None:
-        assert self._tool is not None
+        assert self.tool is not None
         try:
-            fault = output_fault(self._tool, result, self._state.validators)
+            fault = output_fault(self.tool, result, self._state.validators)
             if fault and self._list_may_be_old:
                 with contextlib.suppress(RpcError, NoAnswerError):
                     if latest := (await known_tools(connection, timeout, refresh=True)).get(self._target):
                         return output_fault(latest, result, self._state.validators)
             if not fault:
                 structured = result["structuredContent"]
-                self.warnings += format_warnings(self._tool, "outputSchema", structured, self._state.validators)
+                self.warnings += format_warnings(self.tool, "outputSchema", structured, self._state.validators)
             return fault
         except UnusableSchemaError as error:
             message = f"the result was not checked, because the outputSchema is unusable: {error.message}"

@@ -20,6 +20,7 @@ from mcp_workbench.engine.events import Listener, SecretsKnown, StepFinished
 from mcp_workbench.engine.execution.pool import ServerPool
 from mcp_workbench.engine.execution.secret_learning import LeftOutSteps, calls_nothing, secrets_of_earlier
 from mcp_workbench.engine.expressions.scope import Scope
+from mcp_workbench.engine.interception import Interceptor
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import RunResult, Status, StepResult
 
@@ -41,6 +42,7 @@ class RunState:
     secret_names: set[str] = field(default_factory=set)
     secret_sources: set[Step] = field(default_factory=set)
     """The steps that have yet to set a secret variable."""
+    interceptor: Interceptor | None = None
     left_out: LeftOutSteps = field(default_factory=LeftOutSteps)
     repeated: list[tuple[list[Json], Json]] = field(default_factory=list)
     """The earlier outputs, and the last, of each step that had several while secrets were yet to be set."""

@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import copy
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.protocol.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
@@ -11,6 +14,7 @@ from mcp_workbench.client.transport.process import describe_exit
 from mcp_workbench.collection.dialects.wording import reworded
 from mcp_workbench.collection.model import (
     Assign,
+    Check,
     Exec,
     FromStep,
     Include,
@@ -43,6 +47,7 @@ from mcp_workbench.engine.execution.verdicts import OverdueError, RefusedError, 
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, UnavailableError
 from mcp_workbench.engine.expressions.uses import needs_of_checks
+from mcp_workbench.engine.interception import Exchange, Interceptor, Trial
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import Cause, CheckResult, Reply, Status, StepResult
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
@@ -193,6 +198,8 @@ class StepRunner:
         result, state = self.result, self._state
         repeatable = isinstance(self._step.action, Outward)
         retry = self._step.retry or (self._place.collection.defaults.retry if repeatable else None) or _NO_RETRY
+        if state.interceptor and (repeatable or isinstance(self._step.action, Sleep)):
+            attempt = self._intercepted(attempt, state.interceptor)
         pause = retry.delay
         while True:
             result.timing.attempts += 1
@@ -219,6 +226,29 @@ class StepRunner:
             state.emit(StepRetrying(state.result, result, unmet, wait))
             await asyncio.sleep(wait)
             pause *= retry.backoff
+
+    def _intercepted(
+        self, send: Callable[[], Awaitable[Answer]], interceptor: Interceptor
+    ) -> Callable[[], Awaitable[Answer]]:
+        place, call = self._place._replace(scope=self._place.scope.fork()), self._call
+        test = None if place.test is None else self._state.result.tests[place.test]
+        tool, judge = lambda: call.tool if call else None, partial(self._try_out, place)
+        exchange = Exchange(self._step, self.result, test, place.scope, place.ignore_errors, send, tool, judge)
+        return partial(interceptor, exchange)
+
+    def _try_out(self, place: Place, answer: Answer, more: Sequence[Check] = ()) -> Trial:
+        """A stand-in judges, so that neither this step's result nor the run's secrets change."""
+        twin = copy.copy(self)
+        twin._step = replace(self._step, expect=[*self._step.expect, *more]) if more else self._step
+        twin._place, twin._state = place, replace(self._state, secret_names=set(), secret_sources=set())
+        twin._call, twin._captures, twin._doubts = None, {}, []
+        twin.result = StepResult(self.result.name, self.result.type, request=self.result.request)
+        until = self._step.retry and self._step.retry.until
+        try:
+            twin._judge(answer)
+            return Trial(not (twin.result.went_wrong or (until and twin._unmet(until))), twin._captures)
+        except WorkbenchError:
+            return Trial(False, {})
 
     def _reason_to_repeat(self, retry: Retry) -> str | None:
         if retry.until and self._answer:

@@ -1,0 +1,1 @@
+"""`workbench mutate`: would a suite notice if the server's answers changed?"""
