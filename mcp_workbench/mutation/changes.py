@@ -202,7 +202,7 @@ class _Finder:
         items = column(self._part.value, path)
         is_small = len(items) < _LONGEST_OPERAND and len(to_json(items)) <= _LONGEST_OPERAND
         is_fit = is_small and all(self._steadiness.may_be_pinned(path, leaf) for _, leaf in leaves(items))
-        whole = {"path": general, "equals": items}
+        whole: JsonObject = {"path": general, "equals": items}
         return [*([whole, whole | {"unordered": True}] if is_fit else []), own, {"path": general, "contains": value}]
 
     def _of_list(self, path: KeyPath, items: list[Json]) -> Iterator[Change]:

@@ -76,7 +76,7 @@ def _with_checks(text: str, address: KeyPath, checks: list[JsonObject], *, is_in
     if is_inline and len(flow(step | {"expect": wanted})) > _LONGEST_INLINE_STEP:
         return delete(insert_item(text, (*address[:-1], int(address[-1]) + 1), step | {"expect": wanted}), address)
     if not isinstance(written, list):
-        return set_value(text, path, wanted if len(wanted) > 1 else wanted[0])
+        return set_value(text, path, wanted)
     for index, check in enumerate(checks, len(written)):
         text = insert_item(text, (*path, index), check)
     return text

@@ -33,7 +33,7 @@ class _Stopped(Exception):
 
 
 class Mutator:
-    """Scores a suite: it runs it twice as it is, then tries each change to each answer, and finds the missing checks."""
+    """Scores a suite: it runs it twice as it is, tries each change to each answer, and finds the missing checks."""
 
     def __init__(
         self,
@@ -172,7 +172,7 @@ class Mutator:
         ]
 
     async def _replays(self, tapes: Sequence[Tape]) -> list[Tape]:
-        """More clean answers for new checks to pass on. Tests that share a server run shuffled, so no check needs an order."""
+        """More clean answers for the new checks. Shuffled, so that no check needs the tests' order."""
         is_shared = any(
             len(tape.collection.tests) > 1 and tape.collection.isolation != Isolation.TEST for tape in tapes
         )

@@ -50,7 +50,7 @@ def parts_of(answer: Answer) -> dict[KeyPath, Part]:
     if (structured := result.get("structuredContent")) is not None:
         if _mirrored(structured, [value_at(result, slot) for slot in slots]) is not None:
             return {(): Part("$", structured, partial(_with_mirror, answer, slots))}
-        data = {(): Part("$", structured, partial(_with_at, answer, ("structuredContent",)))}
+        data: dict[KeyPath, Part] = {(): Part("$", structured, partial(_with_at, answer, ("structuredContent",)))}
         return {**_texts(answer, slots), **data}
     if len(slots) == 1 and not isinstance(values["output"], str):
         spell = _spelling(values["text"], values["output"])

@@ -3,24 +3,19 @@
 from collections.abc import Sequence
 
 from mcp_workbench.core.jsonvalue import Json, as_object, leaves
-from mcp_workbench.core.text import words_in_name
 from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.interception import Exchange
+from mcp_workbench.learning.exploring.tools import Role, profiled
 from mcp_workbench.mutation.tape import Call, Tape, key_of
-
-_WRITING_VERBS = frozenset(
-    ["add", "append", "apply", "archive", "assign", "cancel", "clear", "close", "commit", "copy", "create", "delete", "drop", "edit", "execute", "import", "increment", "insert", "make", "mark", "merge", "move", "patch", "post", "publish", "put", "register", "remove", "rename", "replace", "reset", "restore", "save", "send", "set", "start", "stop", "store", "submit", "update", "upload", "upsert", "write"]
-)
 
 
 def is_write(call: Call) -> bool:
     """By its annotations, or else its name. To swallow a read is no bug, and no test could notice."""
     if call.tool is None or call.answer.is_error:
         return False
-    hints = as_object(call.tool.get("annotations"))
-    if "readOnlyHint" in hints or "destructiveHint" in hints:
-        return not hints.get("readOnlyHint")
-    return not _WRITING_VERBS.isdisjoint(word.lower() for word in words_in_name(call.tool["name"]))
+    [tool] = profiled({call.tool["name"]: call.tool})
+    is_told = tool.verb or not {"readOnlyHint", "destructiveHint"}.isdisjoint(as_object(call.tool.get("annotations")))
+    return tool.role is not Role.READ and bool(is_told)
 
 
 class Swallower:

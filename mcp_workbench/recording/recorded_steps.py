@@ -27,8 +27,8 @@ from mcp_workbench.core.jsonvalue import (
     type_name,
 )
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.analysis import DIGEST, Ignoring, rest_of
 from mcp_workbench.engine.answers import answer_from_error, answer_from_result
-from mcp_workbench.engine.snapshotting import DIGEST, Ignoring, rest_of
 from mcp_workbench.recording.recording_file import RecordedCall
 from mcp_workbench.recording.traffic import Traffic
 from mcp_workbench.recording.traffic_secrets import TrafficSecrets

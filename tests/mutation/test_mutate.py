@@ -1,4 +1,5 @@
 import asyncio
+import difflib
 import json
 import sys
 from pathlib import Path
@@ -189,10 +190,10 @@ def test_fix_adds_lines_and_changes_no_other():
     before = collection(text, LEDGER).read_text().splitlines()
     report = mutated(text, fix=True)
     after = Path("test.yaml").read_text().splitlines()
-    assert [line for line in after if line in before] == before
-    assert [line.strip() for line in after if line not in before] == [
-        r"- {path: $.b, equals: '\{{x}}'}",
-        'expect: {path: $.n, equals: "{{item}}"}',
+    assert [line for line in difflib.ndiff(before, after) if not line.startswith(" ")] == [
+        r"+       - {path: $.b, equals: '\{{x}}'}",
+        "+     expect:",
+        '+       - {path: $.n, equals: "{{item}}"}',
     ]
     assert report.score == 100
     assert [survivor.site.line for survivor in report.fixed[-1:]] == [8]

@@ -9,8 +9,9 @@ items = {}
 STATE = {"type": "object", "required": ["state"], "properties": {"state": {"enum": ["open", "closed"]}}}
 
 
-def add(name, **rest):
-    items[number := len(items) + 1] = {"id": number, "name": name}
+def add(name):
+    number = len(items) + 1
+    items[number] = {"id": number, "name": name}
     return items[number]
 
 
