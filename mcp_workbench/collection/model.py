@@ -17,7 +17,7 @@ DEFAULT_TIMEOUT = 30.0
 DEFAULT_DEADLINE = 600.0
 ONLY_REQUIRED = "required"
 """The precheck that looks only for an unknown tool and for missing arguments."""
-VALUE_NAMES = ("output", "text", "result", "error", "duration_ms", "progress", "logs", "questions")
+VALUE_NAMES = ("output", "text", "result", "error", "duration_ms", "progress", "logs", "questions", "http")
 FIXTURES = ("before_all", "before_each", "after_each", "after_all")
 
 NOWHERE = Origin.unwritten()
@@ -132,6 +132,49 @@ class RawRequest:
 
 
 @dataclass(slots=True)
+class Completion:
+    """The action that asks what an argument of a prompt or a template might be."""
+
+    kind: ClassVar[str] = "complete"
+    target: str
+    argument: JsonObject = field(default_factory=dict)
+    args: Json = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Subscribe:
+    """The action that starts keeping the notifications about a topic."""
+
+    kind: ClassVar[str] = "subscribe"
+    target: str
+
+
+@dataclass(slots=True)
+class Unsubscribe:
+    """The action that ends a subscription."""
+
+    kind: ClassVar[str] = "unsubscribe"
+    target: str
+
+
+@dataclass(slots=True)
+class Notification:
+    """The action that takes the next notification about a topic."""
+
+    kind: ClassVar[str] = "notification"
+    target: str
+
+
+@dataclass(slots=True)
+class NoNotification:
+    """The action that fails if a notification about a topic has come, or comes soon."""
+
+    kind: ClassVar[str] = "no_notification"
+    target: str
+    seconds: float
+
+
+@dataclass(slots=True)
 class FromStep:
     """The action that takes an earlier step's answer, and calls nothing."""
 
@@ -199,7 +242,8 @@ class Parallel:
     max_parallel: int | None = None
 
 
-ServerAction: TypeAlias = ToolCall | ResourceRead | PromptGet | Listing | RawRequest
+Listening: TypeAlias = Subscribe | Unsubscribe | Notification | NoNotification
+ServerAction: TypeAlias = Completion | Listening | ToolCall | ResourceRead | PromptGet | Listing | RawRequest
 Action: TypeAlias = ServerAction | FromStep | Exec | Assign | Sleep | Include | Block | Parallel
 
 Outward: TypeAlias = ServerAction | Exec
@@ -232,6 +276,9 @@ class Step:
     precheck: bool | str | None = None
     answers: dict[str, list[Json]] = field(default_factory=dict)
     fault: str | None = None
+    headers: JsonObject | None = None
+    meta: Json = None
+    cancel_after: float | str | None = None
     select: str | None = None
     gjson: str | None = None
     allow_error: str | None = None
@@ -267,10 +314,17 @@ class Step:
     def expects_error(self) -> bool:
         return any(check.operators.get("is_error", check.negated) != check.negated for check in self.expect)
 
-    def accepts_error(self, rpc_error: Json) -> bool:
+    def accepts_error(self, rpc_error: Json, http: JsonObject | None = None) -> bool:
         """Whether an answer that is an error, of JSON-RPC or else of the tool, leaves the verdict to the checks."""
         allowed = self.allow_error == "any" or (self.allow_error == "tool" and rpc_error is None)
+        allowed = allowed or (self.expects_refusal and http is not None and http["status"] >= 300)
         return allowed or self.expects_error or isinstance(self.action, FromStep)
+
+    @property
+    def expects_refusal(self) -> bool:
+        """Whether it checks for an HTTP status that may be other than a success."""
+        statuses = (check.operators.get("http_status", 200) for check in self.expect if not check.negated)
+        return any(isinstance(status, str) or status >= 300 for status in statuses)
 
     @property
     def judges_its_include(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, parse_json, to_json
+from mcp_workbench.servers.errors import HttpResponse
 
 _MAX_PYTHON_LITERAL = 1_000_000
 _LIST_FIELDS = {"tools/call": "content", "resources/read": "contents", "prompts/get": "messages"}
@@ -29,6 +30,7 @@ def make_values(result: Json, text: str, output: Json, error: Json = None) -> Js
         "progress": [],
         "logs": [],
         "questions": [],
+        "http": None,
     }
 
 
@@ -51,6 +53,30 @@ def answer_from_error(error: JsonObject) -> Answer:
     """The error's message is the text, so one check fits a server that reports errors either way."""
     text = str(error.get("message", ""))
     return Answer(make_values(None, text, parse_text(text), error), is_error=True)
+
+
+class _Headers(dict[str, str]):
+    """Headers by their names in lower case. A path finds them in any case."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def __getitem__(self, name: str) -> str:
+        return super().__getitem__(name.lower())
+
+
+def http_values(response: HttpResponse) -> JsonObject:
+    return {"status": response.status, "headers": _Headers(response.headers), "url": response.url}
+
+
+def answer_from_refusal(response: HttpResponse) -> Answer:
+    """For a step that checks the status. The body is the text."""
+    return Answer(make_values(None, response.body, parse_text(response.body)) | {"http": http_values(response)})
+
+
+def completion_answer(result: JsonObject) -> Answer:
+    values = as_object(result.get("completion")).get("values")
+    return Answer(make_values(result, "\n".join(map(str, as_list(values))), values))
 
 
 def result_fault(method: str, result: JsonObject) -> str | None:

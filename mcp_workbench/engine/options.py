@@ -47,6 +47,8 @@ class ServerOptions:
     """Whether frames are emitted as events."""
     connections: Mapping[str, Connection] = field(default_factory=dict)
     """Open connections to use, by server key. The run leaves them open."""
+    running: Mapping[str, int] = field(default_factory=dict)
+    """The ports of the servers whose programs the caller has started, by server key."""
     shared: SharedConnections | None = None
     """Where to borrow connections that outlast the run, instead of making its own."""
     hears_shared: bool = False

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_workbench.client.server_process import ServerProcesses
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, ServerAction, Step
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors
@@ -82,6 +84,19 @@ class Script:
     warnings: list[Problem] = field(default_factory=list)
     rows_stay_with_users: bool = False
     """A row has a part in a server's settings, such as a user's token, so it must last as long as the connection."""
+
+    async def start_servers(self, processes: ServerProcesses, temporary: TemporaryFolder) -> None:
+        """A program behind a URL is started once, for all users."""
+        row, ports = self.rows[0], {}
+        scope = opening_scope(self.collection, row.inputs, self.masker, temporary)
+        for key, spec in effective_servers(self.collection, row.servers).items():
+            settings = None
+            with contextlib.suppress(WorkbenchError):  # It waits for a step, or a step will report it.
+                settings = settle_server(spec, scope, self.masker)
+            if settings and settings.starts_http_server:
+                await (process := processes.of(settings)).listening(settings, Tap(self.masker))
+                ports[key] = process.port
+        self.rows = [row.with_servers(running=ports) for row in self.rows] if ports else self.rows
 
     def player(self, user: int, observer: Observer) -> Player:
         return Player(self.collection, self.rows[user % len(self.rows)], self.masker, observer)

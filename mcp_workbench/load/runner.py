@@ -6,7 +6,9 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.engine.variables import TemporaryFolder
 from mcp_workbench.load.generator import Generator
 from mcp_workbench.load.outcome import Outcome
 from mcp_workbench.load.plan import Schedule, Script
@@ -45,14 +47,20 @@ class LoadTest:
     async def execute(self) -> Outcome:
         outcome, generators = self.outcome, self._generators
         _allow_open_files(outcome.schedule.vus * _FILES_PER_USER)
+        processes, temporary = ServerProcesses(keep=True), TemporaryFolder()
         try:
+            await outcome.script.start_servers(processes, temporary)
             failures = await self._together(generator.connect() for generator in generators)
             if not outcome.totals.connect.passed:
                 outcome.error = outcome.error or next(filter(None, failures), None)
             if outcome.error is None and not outcome.interrupted:
                 await self._together(generator.run() for generator in generators)
         finally:
-            await asyncio.gather(*(generator.close() for generator in generators))
+            try:
+                await asyncio.gather(*(generator.close() for generator in generators))
+            finally:
+                with temporary:
+                    await processes.close()
         return outcome
 
     async def _together(self, jobs: Iterable[Awaitable[Result]]) -> list[Result | None]:

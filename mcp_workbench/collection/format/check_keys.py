@@ -44,7 +44,7 @@ _RANGE = Record(
 )
 
 _FOR_ITEMS = ListOf(Named("check", lambda: CHECK), "a check", one_will_do=True, may_be_empty=False)
-_ABOUT_THE_CALL = ("is_error", "max_duration")
+_ABOUT_THE_CALL = ("is_error", "http_status", "max_duration")
 _WITH_EQUALS = ("trim", "unordered", "within")
 
 OPERATORS = {
@@ -61,6 +61,9 @@ OPERATORS = {
     "any": Key(_FOR_ITEMS, "Checks that at least one item of a list passes. In them, $ is the item."),
     "rule": Key(Text(), "A CEL expression that is true."),
     "is_error": Key(Flag(), "Whether the server answers with isError or a JSON-RPC error."),
+    "http_status": Key(
+        OrTemplate(Number(whole=True, minimum=100)), "The HTTP status of the call, or of the handshake."
+    ),
     "max_duration": Key(OrTemplate(Duration()), "The longest that the call may take."),
     "max_tokens": Key(_COUNT, "The largest estimated size of the result."),
 }
@@ -131,6 +134,7 @@ CHECK: Record = Record(
         **dict.fromkeys(("approx", "tolerance", "close_to", "delta"), "Use 'equals' together with 'within'."),
         **dict.fromkeys(("any_order", "ignore_order", "ordered"), "Use 'equals' together with 'unordered: true'."),
         "some": "Did you mean 'any'?",
+        **dict.fromkeys(("status", "status_code"), "Did you mean 'http_status'?"),
         "error": "Did you mean 'is_error'?",
     },
 )

@@ -166,6 +166,20 @@ class OrTemplate:
 
 
 @dataclass(frozen=True)
+class OrWord:
+    """One fixed word, or null, or else the inner shape."""
+
+    word: str | None
+    inner: Shape
+
+    def read(self, at: Origin, name: str, problems: list[Problem]) -> Any:
+        return self.word if at.value == self.word else self.inner.read(at, name, problems)
+
+    def schema(self) -> JsonObject:
+        return {"anyOf": [self.inner.schema(), {"enum": [self.word]}]}
+
+
+@dataclass(frozen=True)
 class ListOf:
     item: Shape
     item_name: str | None = None

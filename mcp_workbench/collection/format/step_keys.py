@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mcp_workbench.collection import model
 from mcp_workbench.collection.format.check_keys import CAPTURE, CHECK
 from mcp_workbench.collection.format.paging_keys import PAGING
+from mcp_workbench.collection.format.server_keys import HEADER_NAME
 from mcp_workbench.collection.format.shapes import (
     Anything,
     ByType,
@@ -18,10 +19,12 @@ from mcp_workbench.collection.format.shapes import (
     Named,
     Number,
     OrTemplate,
+    OrWord,
     Record,
     Text,
 )
 from mcp_workbench.collection.templates import NAME_PATTERN, split_command
+from mcp_workbench.collection.topics import TOPIC_PATTERN
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
@@ -42,6 +45,9 @@ STEPS = ListOf(Named("step", lambda: STEP), "a step")
 _ID = Text(r"[\w-]+", "Use letters, digits, _ and -. Put longer wording in 'name'.")
 _SOME_STEPS = ListOf(STEPS.item, "a step", may_be_empty=False)
 _OBJECT = OrTemplate(MapOf(Anything()))
+_TOPIC = Text(
+    TOPIC_PATTERN + r"|.*\{\{.*", "Write a resource's URI; tools, prompts or resources; or notifications/METHOD."
+)
 
 RETRY = Record(
     {
@@ -119,10 +125,29 @@ def _build_exec(values: JsonObject) -> model.Exec:
     return model.Exec(split_command(command) if isinstance(command, str) else command)
 
 
+def _build_completion(values: JsonObject) -> model.Completion:
+    if len(values.get("argument", ())) != 1:
+        raise WorkbenchError("'complete' needs one 'argument'", "Write argument: {NAME: what is typed so far}.")
+    return model.Completion(values["complete"], values["argument"], values.get("args", {}))
+
+
 EVERY_STEP = ("id", "name", "tags", "when", "loop", "delay", "ignore_errors", "allow_warnings")
 _NARROWED = ("select", "gjson")
 _JUDGED = ("expect", "capture", "snapshot", *_NARROWED)
-_CALL = ("server", *_JUDGED, "baseline", "timeout", "deadline", "retry", "answers", "fault", "allow_error")
+_SENT = ("headers", "meta")
+_CALL = (
+    "server",
+    *_SENT,
+    "cancel_after",
+    *_JUDGED,
+    "baseline",
+    "timeout",
+    "deadline",
+    "retry",
+    "answers",
+    "fault",
+    "allow_error",
+)
 _GROUP = ("server", "allow_destructive")
 
 ACTIONS = {
@@ -141,13 +166,38 @@ ACTIONS = {
     ),
     "list": ActionKind(
         Key(Choice(LIST_KINDS), "Reads every page of a list."),
-        ("server", *_JUDGED, "baseline", "timeout", "deadline", "retry"),
+        ("server", *_SENT, *_JUDGED, "baseline", "timeout", "deadline", "retry"),
         lambda values: model.Listing(values["list"]),
     ),
     "request": ActionKind(
-        Key(Text(), "Sends any method, such as completion/complete."),
+        Key(Text(), "Sends any method, such as ping."),
         ("params", *_CALL, "allow_destructive"),
         lambda values: model.RawRequest(values["request"], values.get("params", {})),
+    ),
+    "complete": ActionKind(
+        Key(Text(), "Asks for completions of an argument of this prompt, or of this resource template."),
+        ("argument", "args", *_CALL),
+        _build_completion,
+    ),
+    "subscribe": ActionKind(
+        Key(_TOPIC, "Subscribes to a resource's URI, or to the list of tools, prompts or resources."),
+        ("server", *_SENT, "expect", "timeout", "retry"),
+        lambda values: model.Subscribe(values["subscribe"]),
+    ),
+    "unsubscribe": ActionKind(
+        Key(_TOPIC, "Ends a subscription."),
+        ("server", "timeout"),
+        lambda values: model.Unsubscribe(values["unsubscribe"]),
+    ),
+    "notification": ActionKind(
+        Key(_TOPIC, "Takes the next notification about what was subscribed to, waiting up to 'timeout'."),
+        ("server", *_JUDGED, "timeout", "retry"),
+        lambda values: model.Notification(values["notification"]),
+    ),
+    "no_notification": ActionKind(
+        Key(_TOPIC, "Fails if a notification about this has come and was not taken, or comes during 'for'."),
+        ("server", "for"),
+        lambda values: model.NoNotification(values["no_notification"], values.get("for", 0.5)),
     ),
     "from": ActionKind(
         Key(_ID, "Calls nothing: checks and captures from the earlier step with this id."),
@@ -187,6 +237,8 @@ ACTIONS = {
 
 _ACTION_DETAILS = {
     "args": Key(_OBJECT, "The arguments."),
+    "argument": Key(MapOf(Text(may_be_blank=True)), "The argument to complete, and what is typed so far."),
+    "for": Key(Duration(), "How long to listen. Default: 500ms."),
     "params": Key(_OBJECT, "The request's parameters."),
     "with": Key(VARIABLES, "Variables for the included file."),
     "rescue": Key(STEPS, "Runs if the block failed; passing clears the failure."),
@@ -219,6 +271,13 @@ _MODIFIERS = {
     "allow_warnings": Key(ALLOWED_WARNINGS, "The codes of warnings that are not to be given for this step."),
     "precheck": PRECHECK,
     "answers": Key(_ANSWERS, "Replies to the server's questions."),
+    "headers": Key(
+        MapOf(OrWord(None, Text(may_be_blank=True)), HEADER_NAME), "HTTP headers for this step; null takes one away."
+    ),
+    "meta": Key(_OBJECT, "Entries for the request's _meta."),
+    "cancel_after": Key(
+        OrWord("progress", Duration(may_be_zero=False)), "Cancels the call after this long, or at its first progress."
+    ),
     "fault": Key(Choice(("lose_response", "disconnect")), "Delivers the first attempt and loses its answer."),
 }
 _ALLOWED = {kind: {kind, *EVERY_STEP, *action.companions} for kind, action in ACTIONS.items()}
@@ -264,15 +323,20 @@ STEP: Record = Record(
             {"required": [kind], "propertyNames": {"anyOf": [{"enum": sorted(allowed)}, {"pattern": "^x-"}]}}
             for kind, allowed in _ALLOWED.items()
         ],
+        "dependentRequired": {"complete": ["argument"]},
         "dependentSchemas": {"include": {"properties": {"include": {"not": {"type": "string", "pattern": r"\{\{"}}}}},
     },
     mistakes={
         **dict.fromkeys(("arguments", "input"), "Did you mean 'args'?"),
         **dict.fromkeys(("assert", "checks", "check"), "Did you mean 'expect'?"),
         **dict.fromkeys(("save", "extract"), "Did you mean 'capture'?"),
-        **dict.fromkeys(("equals", "contains", "matches", "is_error", "path"), "It belongs under 'expect'."),
+        **dict.fromkeys(
+            ("equals", "contains", "matches", "is_error", "http_status", "path"), "It belongs under 'expect'."
+        ),
         "retries": "Write retry: {retries: N}.",
         **dict.fromkeys(("cursor", "pages", "follow"), "Write paginate: {items: $.items, cursor: $.next_cursor}."),
+        **dict.fromkeys(("wait", "wait_for", "await"), "Did you mean 'notification', or 'sleep'?"),
+        "cancel": "Write cancel_after: 200ms, or cancel_after: progress, in the step to cancel.",
         "if": "Did you mean 'when'?",
         "call": "Did you mean 'tool'?",
     },

@@ -204,6 +204,13 @@ class _Evaluation:
                 is_error = self._observe(self.answer.is_error, "the call")
                 finding = f"it failed with {brief(values['text'])}" if is_error else "it succeeded"
                 return Verdict(is_error == operand, "answer with an error" if operand else "succeed", finding)
+            case "http_status":
+                if not values.get("http"):
+                    raise WorkbenchError("this step got no HTTP response", "The server must be reached at a 'url'.")
+                wanted = int(operand) if str(operand).isdecimal() else number_operand(operand, self.name)
+                status = self._observe(values["http"]["status"], "the call")
+                said = f": {brief(values['text'])}" if status >= 300 and values["text"] else ""
+                return Verdict(status == wanted, f"get HTTP {wanted}", f"it got {status}{said}")
             case "max_duration":
                 written = self.check.operators[self.name]  # Seconds, unless it is a template.
                 limit, took = written if is_number(written) else parse_duration(operand), values["duration_ms"] / 1000

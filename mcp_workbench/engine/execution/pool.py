@@ -127,7 +127,8 @@ class ServerPool:
             except WorkbenchError as error:
                 error.position = error.position or self.specs[key].origin.position()
                 raise
-            slot.settings = settings
+            port = self._options.running.get(key)
+            slot.settings = settings.at_port(port).without_program() if port else settings
         return slot.settings
 
     async def connection(self, key: str, scope: Scope, *, try_again: bool = False) -> Connection:

@@ -19,8 +19,11 @@ from mcp_workbench.client.precheck import (
 )
 from mcp_workbench.client.protocol.unhandled import sign_of_unhandled
 from mcp_workbench.client.requests import request
+from mcp_workbench.client.transport.http_exchange import HttpExchange
 from mcp_workbench.collection.model import (
     ONLY_REQUIRED,
+    Completion,
+    Listening,
     Listing,
     PromptGet,
     RawRequest,
@@ -33,17 +36,30 @@ from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
-from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result, make_values, result_fault
+from mcp_workbench.core.secrets import secrets_in_pairs
+from mcp_workbench.engine.answers import (
+    Answer,
+    answer_from_error,
+    answer_from_refusal,
+    answer_from_result,
+    completion_answer,
+    http_values,
+    make_values,
+    result_fault,
+)
 from mcp_workbench.engine.events import StepProgressed
+from mcp_workbench.engine.execution.cancelling import unless_cancelled
+from mcp_workbench.engine.execution.notifications import listen
 from mcp_workbench.engine.execution.paging import Pages, PagingError
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import TimeLimits
-from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError
+from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError, UnmetError
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
 from mcp_workbench.schema.coercion import LooseText, coerce
 from mcp_workbench.schema.validation import UnusableSchemaError
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, RpcError
+from mcp_workbench.servers.settings import require_sendable
 
 _READING_METHODS = ("ping", "server/discover", "completion/complete", "resources/read", "prompts/get", "tasks/get")
 _ANSWER_HINTS = {
@@ -69,6 +85,13 @@ class ServerCall:
             written = without_omitted(written, place.collection, place.scope)
         self._arguments = None if written is None else _as_mapping(place.scope.fill(written))
         self._answers = place.scope.fill(step.answers) if step.answers else {}
+        self._meta = _as_mapping(place.scope.fill_plain(step.meta)) if step.meta else None
+        self._headers: dict[str, str | None] = {}
+        if step.headers:
+            filled = place.scope.fill_plain(step.headers).items()
+            self._headers = {name: None if value is None else as_text(value).strip() for name, value in filled}
+            state.masker.add(list(secrets_in_pairs({name: value for name, value in self._headers.items() if value})))
+            require_sendable(self._headers)
         self._key = result.request.server = place.server or state.pool.default
         self._is_guarded = state.options.policy.safe and not place.allow_destructive
         self.tool: JsonObject | None = None
@@ -87,12 +110,16 @@ class ServerCall:
         state, result = self._state, self._result
         tap = state.pool.tap(self._key)
         stderr_start, self.raised = tap.stderr_count, []
-        call = Call(*self._limits, self._answerer(), self._report_progress)
+        call = Call(*self._limits, self._answerer(), self._report_progress, self._meta)
         try:
-            retrying = result.timing.attempts > 1
+            retrying = result.timing.attempts > 1 or self._step.expects_refusal
             connection = await state.pool.connection(self._key, self._place.server_scope, try_again=retrying)
             tap = state.pool.tap(self._key)  # A shared connection brings its own.
             stderr_start = tap.stderr_count
+            if connection.transport != "stdio":
+                call.http = HttpExchange(self._headers)
+            elif self._headers:
+                raise WorkbenchError("'headers' needs HTTP, and this server is on stdio", "Give the server a 'url'.")
             if isinstance(self._action, ToolCall):
                 await self._prepare_tool(connection, call.timeout)
                 method, params = "tools/call", {"name": self._target, "arguments": result.request.args}
@@ -103,8 +130,13 @@ class ServerCall:
             if answer.is_error:
                 self.raised = tap.raised_since(stderr_start)
             return answer
-        except NoAnswerError:
+        except NoAnswerError as error:
             state.pool.note_failure(self._key)
+            response = error.refusal or (call.http and call.http.response)
+            if response and response.is_refusal and self._step.expects_refusal:
+                state.pool.forget_failure(self._key)
+                self.finding = None
+                return answer_from_refusal(response)
             self.raised = tap.raised_since(stderr_start)
             raise
         finally:
@@ -124,7 +156,11 @@ class ServerCall:
             self.lost_outputs.append(answer.values["output"])
             await self._inject_fault(connection)
         self.finding = self._inspect(method, answer, call)
-        if self.tool and not (self.finding or answer.is_error) and self.tool.get("outputSchema") is not None:
+        if (
+            self.tool
+            and not (self.finding or answer.is_error or self._step.cancel_after)
+            and self.tool.get("outputSchema") is not None
+        ):
             self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
         if answer.is_error and self._step.expects_error and (sign := sign_of_unhandled(answer.values)):
             hint = "Have the server refuse this call with a message that says why."
@@ -169,6 +205,20 @@ class ServerCall:
                 # The protocol takes only text here.
                 self._result.request.args = {name: str(as_text(value)) for name, value in (arguments or {}).items()}
                 return "prompts/get", {"name": self._target, "arguments": self._result.request.args}
+            case action if isinstance(action, Listening):
+                return "", {}
+            case Completion(argument=argument):
+                name, typed = next(iter(self._place.scope.fill_plain(argument).items()))
+                is_template = "://" in self._target or "{" in self._target
+                ref = (
+                    {"type": "ref/resource", "uri": self._target}
+                    if is_template
+                    else {"type": "ref/prompt", "name": self._target}
+                )
+                known = {key: str(as_text(value)) for key, value in (arguments or {}).items()}
+                asked = {"ref": ref, "argument": {"name": name, "value": as_text(typed)}}
+                self._result.request.args = asked = asked | ({"context": {"arguments": known}} if known else {})
+                return "completion/complete", asked
             case Listing():
                 return LISTS[self._target].method, {}
         self._result.request.args = params = coerce(arguments, {})
@@ -195,6 +245,9 @@ class ServerCall:
         except (RpcError, NoAnswerError) as error:
             if isinstance(error, ConnectionLostError):
                 raise
+            if self._step.expects_refusal and not self._is_guarded:  # The list is refused as the call will be.
+                self._result.request.args = coerce(self._arguments, {})
+                return
             if self._is_guarded:
                 raise RefusedError(f"the tools could not be listed ({error.message})", self._safe_wording) from None
             message = f"the call was not prechecked, because the tools could not be listed: {error.message}"
@@ -205,12 +258,12 @@ class ServerCall:
         step = self._step
         self.tool = tool = tools.get(self._target)
         self._result.request.args = coerce(self._arguments, tool.get("inputSchema", {}) if tool else {})
-        precheck = not step.expects_error if step.precheck is None else step.precheck
+        precheck = not (step.expects_error or step.expects_refusal) if step.precheck is None else step.precheck
         if precheck and tool is None:
             raise unknown_tool(self._target, tools)
         if self._is_guarded and not is_read_only(tool):
             raise RefusedError(f"'{self._target}' is not marked readOnlyHint: true", self._safe_wording)
-        if step.precheck is None and not precheck:
+        if step.precheck is None and not precheck and not step.expects_refusal:
             return wrong_reasons_to_fail(self._target, tools, self._result.request.args)
         if tool and precheck == ONLY_REQUIRED:
             check_required(tool, self._result.request.args)
@@ -223,8 +276,17 @@ class ServerCall:
         try:
             if isinstance(self._action, Listing):
                 answer = await self._list(connection, call)
+            elif isinstance(self._action, Listening):
+                answer = await listen(self._action, self._target, self._state.pool.inbox(self._key, connection), call)
+            elif self._step.cancel_after:
+                answer = await self._cancel(connection, method, params, call)
             else:
-                answer = answer_from_result(method, await request(connection, method, params, call, self.tool))
+                result = await request(connection, method, params, call, self.tool)
+                answer = (
+                    completion_answer(result)
+                    if isinstance(self._action, Completion)
+                    else answer_from_result(method, result)
+                )
         except RpcError as error:
             answer = answer_from_error(error.error)
         except NoAnswerError as error:
@@ -240,7 +302,17 @@ class ServerCall:
         values = answer.values
         values["duration_ms"], values["questions"] = self._result.timing.duration_ms, _questions(call)
         values["progress"], values["logs"] = call.progress, call.logs
+        if call.http and call.http.response:
+            values["http"] = http_values(call.http.response)
         return answer
+
+    async def _cancel(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
+        asking = request(connection, method, params, call, self.tool)
+        if (result := await unless_cancelled(asking, self._step.cancel_after or 0, call)) is not None:
+            said = connection.tap.excerpt(answer_from_result(method, result).values["text"])
+            hint = "Make the call take longer, or 'cancel_after' shorter."
+            raise UnmetError(f"the call was answered before it could be cancelled: {said}", hint)
+        return Answer(make_values(None, "", None))
 
     async def _list(self, connection: Connection, call: Call) -> Answer:
         items: list[Json] = []

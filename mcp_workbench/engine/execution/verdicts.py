@@ -17,6 +17,10 @@ class UnansweredQuestionError(WorkbenchError):
     """The server asked something that the step has no answer for."""
 
 
+class UnmetError(WorkbenchError):
+    """The server did not do what the step itself is there to see, such as sending a notification."""
+
+
 class RefusedError(WorkbenchError):
     """`--safe` does not allow the step."""
 
@@ -35,6 +39,7 @@ _VERDICTS = (
     (RejectedArgumentsError, Status.FAILED, Cause.ARGUMENTS),
     (PrecheckError, Status.FAILED, Cause.MISSPELT_ARGUMENTS),
     (UnansweredQuestionError, Status.FAILED, Cause.QUESTION),
+    (UnmetError, Status.FAILED, Cause.BAD_ANSWER),
     (RefusedError, Status.ERROR, Cause.REFUSED),
     (TimedOutError, Status.ERROR, Cause.TIMEOUT),
     (OverdueError, Status.ERROR, Cause.TIMEOUT),

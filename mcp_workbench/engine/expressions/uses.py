@@ -11,7 +11,25 @@ from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.paths import parse_path
 from mcp_workbench.yamlio.source import Origin
 
-_TEMPLATED_KEYS = ("tool", "resource", "prompt", "request", "exec", "args", "params", "with", "answers")
+_TEMPLATED_KEYS = (
+    "tool",
+    "resource",
+    "prompt",
+    "request",
+    "exec",
+    "args",
+    "params",
+    "with",
+    "answers",
+    "headers",
+    "meta",
+    "complete",
+    "argument",
+    "subscribe",
+    "unsubscribe",
+    "notification",
+    "no_notification",
+)
 
 
 class Use(NamedTuple):

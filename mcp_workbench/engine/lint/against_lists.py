@@ -57,7 +57,12 @@ def may_be_wrong_on_purpose(step: Step) -> bool:
     """A precheck that is off for the whole file says nothing about one step."""
     if step.precheck:
         return False
-    return step.expects_error or step.allow_error == "any" or "precheck" in as_object(step.origin.value)
+    return (
+        step.expects_error
+        or step.expects_refusal
+        or step.allow_error == "any"
+        or "precheck" in as_object(step.origin.value)
+    )
 
 
 def _tool_problems(step: Step, call: ToolCall, tools: dict[str, JsonObject], scope: Scope | None) -> Iterator[Problem]:

@@ -32,6 +32,7 @@ from mcp_workbench.engine.expressions.scope import BUILT_INS, unknown_environmen
 from mcp_workbench.engine.expressions.uses import Use, action_uses, cel_uses, judging_uses, path_uses, template_uses
 from mcp_workbench.engine.lint.across_tests import advice_across_tests, suite_problems
 from mcp_workbench.engine.lint.checks import check_problems
+from mcp_workbench.engine.lint.deployed import http_problems, subscription_problems
 from mcp_workbench.engine.lint.given_values import text_comparisons, unused_in_with
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.yamlio.source import Origin
@@ -71,6 +72,7 @@ class _Linter:
         self.root, self.inputs, self.for_run, self.chosen = root, options.inputs, for_run, chosen
         self.has_replacement = options.servers.replacement is not None
         self.problems: list[Problem] = []
+        self.subscribed: dict[str, list[str]] = {}
         self.checked_servers: set[str] = set()
         self.started_by_tests: set[str] = set()
         self.root_known = _Known(root, set())
@@ -269,7 +271,11 @@ class _Linter:
                     "this step needs a server, and the file names none",
                     "Add 'server:', or give one with --server.",
                 )
-            self._server(known.server or next(iter(self.root.servers), ""), known)
+            key = known.server or next(iter(self.root.servers), "")
+            self._server(key, known)
+            if key in self.root.servers:
+                self.problems += subscription_problems(step, self.subscribed.setdefault(key, []))
+                self.problems += () if self.has_replacement else http_problems(step, self.root.servers[key])
         elif isinstance(action, Assign):
             for name, expression in action.expressions.items():
                 self.uses(cel_uses(expression, step.origin.child("set", name), self.problems), known, values=True)
@@ -385,7 +391,7 @@ class _Linter:
                 self.problems.append(at.problem(f"a step has no value '{use.keys[0]}'", hint))
         elif name in known.variables:
             # The other tools have no value but `output` for a variable to hide.
-            if use.in_cel and name in (("output",) if known.collection.dialect else VALUE_NAMES):
+            if use.in_cel and name != "http" and name in (("output",) if known.collection.dialect else VALUE_NAMES):
                 message = f"'{name}' here is your variable, not the answer's {name}"
                 self.problems.append(at.warning(WarningCode.HIDDEN_VALUE, message, "Rename the variable."))
         elif name not in BUILT_INS and not (values and name in VALUE_NAMES):
@@ -404,6 +410,8 @@ class _Linter:
 
     def _variable_advice(self, use: Use, known: _Known) -> str:
         name, collection = use.name, known.collection
+        if name == "$port":
+            return "It is known only in a server's settings. A step's answer has the address as http.url."
         if advice := advice_across_tests(collection, known.test, name, is_id=False):
             return advice
         for address, step in collection.walk():
