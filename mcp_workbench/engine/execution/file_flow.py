@@ -238,7 +238,9 @@ class FileFlow:
         state = replace(self._state, all_passed_so_far=False)
         place = self._top._replace(order=(test.number, test.attempts), test=test.number, attempt=test.attempts)
         if self._collection.isolation is not Isolation.TEST:
+            of_the_file = state.pool.subscriptions()
             yield state, place._replace(scope=self._scope.fork())
+            await state.pool.keep_subscriptions(of_the_file)
             return
         with TemporaryFolder() as temporary:
             scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
