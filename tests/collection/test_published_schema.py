@@ -44,7 +44,7 @@ VALUES = [
 ]
 STEPS = [{"tool": "a"}]
 ACTION_VALUES = {
-    "list": "tools",
+    **dict.fromkeys(("list", "subscribe", "unsubscribe", "notification", "no_notification"), "tools"),
     "set": {"a": "1"},
     "sleep": "1s",
     "block": STEPS,
@@ -87,7 +87,7 @@ def attempts(shape, seen):
 
 
 def step_of(kind):
-    return {kind: ACTION_VALUES.get(kind, "a")}
+    return {kind: ACTION_VALUES.get(kind, "a")} | ({"argument": {"a": "a"}} if kind == "complete" else {})
 
 
 def bases(record, name):
@@ -97,9 +97,10 @@ def bases(record, name):
 
 
 def loader_accepts(document):
-    """An included file is beyond any schema."""
+    """An included file, and the server that `process` names, are beyond any schema."""
     loaded = load(Path("t.yaml"), to_json(document))
-    return not [item for item in loaded.problems if item.severity == "error" and "does not exist" not in item.message]
+    errors = [item.message for item in loaded.problems if item.severity == "error"]
+    return all("does not exist" in message or "has no server" in message for message in errors)
 
 
 def disagreements(validator, documents):

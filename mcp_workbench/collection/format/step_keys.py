@@ -324,6 +324,7 @@ STEP: Record = Record(
             for kind, allowed in _ALLOWED.items()
         ],
         "dependentRequired": {"complete": ["argument"]},
+        "allOf": [{"properties": {"argument": {"minProperties": 1, "maxProperties": 1}}}],
         "dependentSchemas": {"include": {"properties": {"include": {"not": {"type": "string", "pattern": r"\{\{"}}}}},
     },
     mistakes={
