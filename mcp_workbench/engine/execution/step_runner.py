@@ -276,7 +276,7 @@ class StepRunner:
         self._answer, values = answer, answer.values
         is_answer = not isinstance(step.action, Sleep)
         result.reply = Reply(is_answer, values["output"], values["text"], values["result"], values["error"])
-        unexpected_error = answer.is_error and not step.accepts_error(values["error"])
+        unexpected_error = answer.is_error and not step.accepts_error(values["error"], values.get("http"))
         doubts = self._doubts
         if self._not_narrowed:  # Checks on the whole answer could pass wrongly.
             self._state.guess_secrets(step, values["output"])
