@@ -45,18 +45,29 @@ DAMAGED = [
 
 
 @pytest.mark.parametrize(("data", "expected"), DAMAGED)
-@pytest.mark.parametrize("read", [decode, lambda data, name: decode_export(data, name, print)], ids=["file", "export"])
-def test_damage_is_refused_with_its_place(read, data, expected):
+def test_damage_is_refused_with_its_place(data, expected):
     with pytest.raises(WorkbenchError) as raised:
-        read(data, "file")
+        decode(data, "file")
     at = raised.value.position
     assert f"{at.file}:{at.line}:{at.column}: {raised.value.message}" == expected
 
 
-def test_an_export_may_be_windows_1252():
-    lines = []
-    assert decode_export(b"title\n\x805 caf\xe9", "file", lines.append) == "title\n€5 café"
-    assert lines == [2]
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("mark", MARKS)
+@pytest.mark.parametrize("text", ["title\nMilk", "題名\n日本語のテキスト\n", *MISLEADING[3:]])
+def test_an_export_in_unicode_is_read_as_it_was_written(text, mark, encoding):
+    assert decode_export((MARKS[mark] + text).encode(encoding), "file") == (text, False)
+
+
+@pytest.mark.parametrize("text", ["title\n€5 café", "t\né", "title\n" + "x\n" * 200_000 + "é\n"], ids=len)
+def test_an_export_may_be_windows_1252(text):
+    assert decode_export(text.encode("cp1252"), "file") == (text, True)
+
+
+@pytest.mark.parametrize("data", [data for data, _ in DAMAGED[2:]] + [b"title\nab\x81\n"])
+def test_an_export_in_no_encoding_is_refused(data):
+    with pytest.raises(WorkbenchError, match="is not valid UTF-"):
+        decode_export(data, "file")
 
 
 def test_no_other_file_may_be_windows_1252():

@@ -20,7 +20,7 @@ _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r"\s*(?:\[\s*)?\{")
 _FENCED = re.compile(r"(\s*)```\w*([\r\n].*[\r\n])```\s*", re.DOTALL)
 _WINDOWS_1252 = "the file is not UTF-8, and is read as Windows-1252 (Western European)"
-_WINDOWS_1252_HINT = "If that is wrong, save it as 'CSV UTF-8'."
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]{1,3}")
 _ROWS_HINT = "Write a list with one mapping of variables for each row."
 
 
@@ -30,9 +30,10 @@ def read_data(path: Path, variables: Set[str]) -> Table:
     data = read_bytes(path)
     if data.startswith(_WORKBOOK_MARKS):
         raise WorkbenchError(f"{table.file} is a workbook, not text", "Save the sheet as CSV, and give that.")
-    text = decode_export(
-        data, table.file, lambda line: table.warn(line, _WINDOWS_1252, _WINDOWS_1252_HINT, WarningCode.DATA_ENCODING)
-    )
+    text, is_windows_1252 = decode_export(data, table.file)
+    if is_windows_1252 and (first := _NOT_ASCII.search(text)):
+        hint = f"That puts '{first[0]}' on this line. If it is wrong, save the file as 'CSV UTF-8'."
+        table.warn(text.count("\n", 0, first.start()) + 1, _WINDOWS_1252, hint, WarningCode.DATA_ENCODING)
     if fenced := _FENCED.fullmatch(text):  # Pasted from Markdown. The lines keep their numbers.
         text = fenced[1] + fenced[2]
     if suffix in (".yaml", ".yml"):

@@ -8,6 +8,7 @@ import pytest
 from support import calls, collection, run_options, scripted, workbench, write
 
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.data.files import read_data
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 
@@ -79,6 +80,13 @@ def test_a_guess_is_named(content, second, warning):
     assert (rows, problem[: len(warning)]) == ([ROWS[0], second], warning)
 
 
+def test_a_file_that_mixes_encodings_is_told_what_became_of_its_text():
+    (warning,) = read_data(write("rows.csv", CSV.encode() + b"\xff,1\n"), {"title", "zip_code"}).warnings
+    assert warning.code == "data-encoding"
+    assert warning.position.line == 2
+    assert "'Ã¨'" in warning.hint
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -90,7 +98,7 @@ def test_a_guess_is_named(content, second, warning):
         ("rows.csv", "title,title\na,b\n", "two columns are named 'title'"),
         ("rows.csv", "Zip Code,zipcode\na,b\n", "'Zip Code' and 'zipcode' both stand for the variable 'zip_code'"),
         ("rows.csv", "title\na\nb\n", "test.yaml:1:54: the variable 'zip_code' is not set"),
-        ("rows.csv", CSV.encode() + b"\xff,1\n", "rows.csv:4:1: the byte 0xff is not valid UTF-8"),
+        ("rows.csv", CSV.encode() + b"\x81,1\n", "rows.csv:4:1: the byte 0x81 is not valid UTF-8"),
         ("rows.xlsx", b"PK\x03\x04", "is a workbook"),
         ("rows.jsonl", '{"title": "a"}\n{"title": }', "rows.jsonl:2:11: invalid JSON"),
         ("rows.jsonl", '{"title": "a"}\n{"title": 1, "title": 2}', "rows.jsonl:2:1: the JSON that starts here"),
