@@ -1,12 +1,12 @@
 """MCP Workbench. `run`, `run_async` and the reports that they return are public; every module is internal."""
 
 __version__ = "0.1.0"
-__all__ = ["Report", "StepReport", "TestReport", "__version__", "run", "run_async"]
+__all__ = ["Report", "StepReport", "TestReport", "WarningReport", "__version__", "run", "run_async"]
 
 # Every command and every pytest session passes through here, so nothing is imported yet, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mcp_workbench.api import Report, StepReport, TestReport, run, run_async
+    from mcp_workbench.api import Report, StepReport, TestReport, WarningReport, run, run_async
 else:
 
     def __getattr__(name: str) -> object:

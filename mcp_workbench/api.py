@@ -12,10 +12,11 @@ from typing import Any, ClassVar, Literal, TypeAlias, TypedDict, Unpack
 from mcp_workbench.collection.format.server_keys import PROTOCOLS
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Terminal
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.files import environ_with
 from mcp_workbench.core.jsonvalue import parse_json, to_json
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.text import safe
 from mcp_workbench.engine import results
 from mcp_workbench.engine.options import (
     Inputs,
@@ -63,6 +64,22 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
+class WarningReport:
+    """One warning. Its `code` is stable, and docs/warnings.md lists them all."""
+
+    code: str
+    message: str
+    hint: str | None
+    file: str | None
+    line: int | None
+    column: int | None
+
+    def __str__(self) -> str:
+        place = f"{self.file}:{self.line}:{self.column}: " if self.file else ""
+        return safe(f"{place}{self.message} [{self.code}]" + (f"\n  hint: {self.hint}" if self.hint else ""))
+
+
+@dataclass(frozen=True)
 class StepReport:
     id: str | None
     name: str
@@ -75,6 +92,7 @@ class StepReport:
     duration_ms: float
     output: Any = field(repr=False)
     captures: Mapping[str, Any] = field(repr=False)
+    warnings: Sequence[WarningReport] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)
@@ -105,6 +123,8 @@ class Report:
     json: Mapping[str, Any] = field(repr=False)
     """What `workbench run -o json` prints."""
     tests: Sequence[TestReport] = field(default=(), repr=False)
+    warnings: Sequence[WarningReport] = field(default=(), repr=False)
+    """Those of the command, the files and the steps, each once."""
 
     @property
     def passed(self) -> bool:
@@ -151,7 +171,9 @@ async def run_async(path: PathName, *more_paths: PathName, **options: Unpack[Opt
     console.summarise(report, time.perf_counter() - started)
     steps = tuple(map(_step_report, report.steps))
     tests = tuple(map(_test_report, report.tests))
-    return Report(report.status.value, int(report.exit_code), steps, text.getvalue(), report_json(report), tests)
+    warnings = tuple(map(warning_report, report.all_warnings()))
+    document = report_json(report)
+    return Report(report.status.value, int(report.exit_code), steps, text.getvalue(), document, tests, warnings)
 
 
 def run_options(options: Options) -> RunOptions:
@@ -225,4 +247,10 @@ def _step_report(step: results.StepResult) -> StepReport:
         duration_ms=step.timing.duration_ms,
         output=step.reply.output,
         captures=step.captures or {},
+        warnings=tuple(map(warning_report, step.all_warnings())),
     )
+
+
+def warning_report(warning: Problem) -> WarningReport:
+    place = (at.file, at.line, at.column) if (at := warning.position) else (None, None, None)
+    return WarningReport(str(warning.code), warning.message, warning.hint, *place)

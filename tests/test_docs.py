@@ -10,6 +10,8 @@ import pytest
 from support import ROOT, WORKBENCH, run, workbench, write
 from support.driving import asynchronous, opened
 
+import mcp_workbench
+from mcp_workbench.engine.results import Report
 from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow
@@ -31,6 +33,14 @@ def blocks(language):
 def test_collections(text):
     result = run(text, False)
     assert (result.status, result.problems) == ("passed", [])
+    assert Report([result]).all_warnings() == []
+
+
+def test_no_example_warns():
+    shutil.copytree(ROOT / "collections", "collections")
+    report = mcp_workbench.run("collections")
+    assert report.passed, report.text
+    assert report.warnings == ()
 
 
 @pytest.mark.parametrize("text", blocks("console"))

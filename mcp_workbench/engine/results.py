@@ -168,6 +168,8 @@ class StepResult:
     """It only repeats why an earlier step could not run."""
     checks: Sequence[CheckResult] = ()
     warnings: Sequence[Problem] = ()
+    failed_on: Problem | None = None
+    """The warning that `--strict` made its message of. It is not among `warnings`, so that it is shown once."""
     captures: JsonObject | None = None
 
     timing: Timing = field(default_factory=Timing)
@@ -186,6 +188,9 @@ class StepResult:
     @property
     def location(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
+
+    def all_warnings(self) -> Sequence[Problem]:
+        return [self.failed_on, *self.warnings] if self.failed_on else self.warnings
 
     def conclude(self, status: Status, cause: Cause, message: str, hint: str | None = None) -> None:
         self.status, self.cause, self.message, self.hint = status, cause, message, hint
@@ -237,6 +242,9 @@ class TestResult:
     @property
     def location(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
+
+    def all_warnings(self) -> Sequence[Problem]:
+        return [self.failed_on, *self.warnings] if self.failed_on else self.warnings
 
     def conclude(self, status: Status, message: str | None) -> None:
         self.status, self.message = status, message
@@ -371,6 +379,12 @@ class Report:
     @property
     def steps(self) -> list[StepResult]:
         return [step for run in self.runs for step in run.steps]
+
+    def all_warnings(self) -> list[Problem]:
+        """Those of the command, its runs and their steps, each once."""
+        of_runs = [problem for run in self.runs for problem in run.problems if problem.severity == "warning"]
+        of_steps = [warning for step in self.steps for warning in step.all_warnings()]
+        return list(dict.fromkeys([*self.warnings, *of_runs, *of_steps]))
 
     @property
     def tests(self) -> list[TestResult]:

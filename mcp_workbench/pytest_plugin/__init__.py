@@ -5,10 +5,12 @@ from __future__ import annotations  # Before version 7, pytest did not export th
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 _SUFFIXES = (".mcp.yaml", ".mcp.yml")
+WARNINGS_SECTION = "workbench warnings"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,11 +19,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--workbench-var", action="append", default=[], metavar="NAME=VALUE", help="Set a variable; may be repeated.")
     add("--workbench-environment", metavar="NAME", help="Pick one of the collection's environments.")
     add("--workbench-env-file", metavar="FILE", help="Read environment variables from a file.")
+    add("--workbench-strict", action="store_true", help="Fail on warnings, such as a check that cannot fail.")
     add("--workbench-update-snapshots", action="store_true", help="Write the baselines instead of comparing with them.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "workbench: an MCP Workbench collection")
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """They are not raised as Python's warnings, which `-W error` would turn into failures."""
+    reports = (report for reports in terminalreporter.stats.values() for report in reports)
+    sections = (section for report in reports for section in getattr(report, "sections", ()))
+    titles = {f"Captured {WARNINGS_SECTION} {when}" for when in ("call", "teardown")}
+    if texts := dict.fromkeys(text for title, text in sections if title in titles):
+        terminalreporter.section(WARNINGS_SECTION, yellow=True)
+        terminalreporter.line("\n".join(texts))
 
 
 def _collect(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from mcp_workbench.core.drawing.terminal import Line, plain_text
 from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.cases import Case, all_cases
-from mcp_workbench.engine.results import RunResult, Status, StepResult
+from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
+from mcp_workbench.pytest_plugin import WARNINGS_SECTION
 from mcp_workbench.pytest_plugin.stepwise import StepwiseRun
 from mcp_workbench.reports import cases, details
 
@@ -34,6 +35,7 @@ def _flags(config: pytest.Config) -> api.Options:
         variables=variables,
         environment=flags.workbench_environment,
         env_file=flags.workbench_env_file,
+        strict=flags.workbench_strict,
         update_snapshots=flags.workbench_update_snapshots,
     )
 
@@ -63,12 +65,15 @@ _SESSION = pytest.StashKey[_Session]()
 
 class CollectionFile(pytest.File):
     collection: Collection | None = None
+    last_item: "_Item | None" = None
+    """It carries the warnings that belong to no test."""
     _run: StepwiseRun | None = None
 
     def collect(self) -> Iterator[pytest.Item]:
         """A file of steps is one item, because later steps use what earlier ones did. So is a broken file."""
         loaded = load(self.path)
         self.collection = collection = loaded.collection
+        self._problems = loaded.problems
         self.add_marker("workbench")
         try:
             self._options = api.run_options(_flags(self.config))
@@ -93,12 +98,15 @@ class CollectionFile(pytest.File):
             if self.collection.isolation is Isolation.SUITE:
                 options = options.with_servers(shared=session.shared, hears_shared=True)
             self._run = StepwiseRun(self.collection, options, session.masker)
+            self._run.result.problems += self._problems
         return self._run
 
     def teardown(self) -> None:
         run, self._run = self._run, None
         if run is not None:
             result = _Session.of(self.config).runner.run(run.finish())
+            if self.last_item:
+                self.last_item.note_warnings("teardown", map(api.warning_report, Report([result]).all_warnings()))
             # If nothing ran, each item has said why.
             if result.tests and (lines := _failures_outside_tests(result)):
                 pytest.fail(plain_text(lines), pytrace=False)
@@ -124,6 +132,11 @@ def without_extended(items: list[pytest.Item]) -> list[pytest.Item]:
 
 
 class _Item(pytest.Item):
+    def note_warnings(self, when: str, warnings: Iterable[api.WarningReport]) -> None:
+        """In sections of the report, which reach the summary from pytest-xdist's workers too."""
+        for warning in warnings:
+            self.add_report_section(when, WARNINGS_SECTION, str(warning))
+
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         """Never with a traceback, which `--showlocals` would fill with secrets."""
         return str(excinfo.value) if excinfo.type is pytest.fail.Exception else excinfo.exconly()
@@ -132,6 +145,7 @@ class _Item(pytest.Item):
 class FileItem(_Item):
     def runtest(self) -> None:
         report = api.run(self.path, **_flags(self.config))
+        self.note_warnings("call", report.warnings)
         if not report.passed:
             pytest.fail(report.text, pytrace=False)
         self.add_report_section("call", "workbench", report.text)
@@ -148,13 +162,11 @@ class CaseItem(_Item):
     def runtest(self) -> None:
         assert isinstance(self.parent, CollectionFile)
         session, run = _Session.of(self.config), self.parent.stepwise()
+        self.parent.last_item = self
         test = session.runner.run(run.run_test(self.name))
         if test is None:
             pytest.fail(plain_text(_problem_lines(run.result)), pytrace=False)
-        if warnings := [
-            line for step in test.steps for found in step.warnings for line in details.warning_lines(found)
-        ]:
-            self.add_report_section("call", "workbench", plain_text(warnings))
+        self.note_warnings("call", (api.warning_report(found) for step in test.steps for found in step.warnings))
         if test.went_wrong:
             lines = plain_text(cases.case_failure_lines(test, run.result))
             pytest.fail(f"{test.message}\n\n{lines}", pytrace=False)

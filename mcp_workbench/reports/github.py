@@ -28,6 +28,9 @@ _ICONS = {Status.PASSED: "✅", Status.FAILED: "❌", Status.ERROR: "❌", Statu
 def annotations(report: Report, workspace: Path) -> str:
     """Workflow commands, a line each. GitHub wants paths from the root of the checkout."""
     lines = dict.fromkeys(line for run in report.runs for line in _annotations(run, workspace))
+    lines |= dict.fromkeys(
+        _command("warning", _with_hint(warning), title="MCP Workbench") for warning in report.warnings
+    )
     return "".join(lines) + (_command("error", report.shortfall, title="Coverage") if report.shortfall else "")
 
 
@@ -51,6 +54,7 @@ def _annotations(run: RunResult, workspace: Path) -> Iterator[str]:
             "warning",
             _with_hint(warning),
             **place(step.file, warning.position.line if warning.position else step.line),
+            col=warning.position and warning.position.column,
             title=one_line(f"{run.title}: {full_name(step, run)}"),
         )
 
@@ -60,11 +64,11 @@ def _with_hint(problem: Problem) -> str:
 
 
 def _first_with_each_warning(steps: list[StepResult]) -> dict[Problem, StepResult]:
-    first: dict[str, tuple[Problem, StepResult]] = {}
+    first: dict[Problem, StepResult] = {}
     for step in steps:
         for warning in step.warnings:
-            first.setdefault(warning.message, (warning, step))
-    return dict(first.values())
+            first.setdefault(warning, step)
+    return first
 
 
 def _command(kind: str, message: str, **properties: object) -> str:
@@ -102,8 +106,7 @@ def job_summary(report: Report) -> str:
 
 
 def _warning_section(report: Report) -> list[str]:
-    of_runs = (problem for run in report.runs for problem in run.problems if problem.severity == "warning")
-    warned = list(dict.fromkeys([*report.warnings, *of_runs, *_first_with_each_warning(report.steps)]))
+    warned = report.all_warnings()
     items = [f"- {_code(plain_text(details.warning_lines(warning)), 800)}" for warning in warned[:_MAX_WARNINGS]]
     return ["", "### Warnings", "", *items, *_left_out(len(warned) - _MAX_WARNINGS, "warning")] if warned else []
 

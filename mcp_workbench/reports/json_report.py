@@ -150,7 +150,10 @@ def step_json(step: StepResult) -> JsonObject:
         entry |= {"test": step.test, "test_attempt": step.test_attempt}
     if step.warnings:
         entry["warnings"] = [warning.message for warning in step.warnings]
-        entry["problems"] = list(map(problem_json, step.warnings))
+    if warnings := step.all_warnings():
+        entry["problems"] = list(map(problem_json, warnings))
+    if step.failed_on:
+        entry["code"] = step.failed_on.code
     if _is_small(contents(step)):
         return entry
     return _bounded(entry | {"checks": list(map(_bounded, entry["checks"]))})
@@ -262,6 +265,8 @@ def _step_from_json(entry: JsonObject) -> StepResult:
     step.warnings = list(map(_problem_from_json, entry.get("problems", ()))) or [
         Problem(message, severity="warning") for message in entry.get("warnings", ())
     ]
+    if "code" in entry and step.warnings:
+        step.failed_on, *step.warnings = step.warnings
     step.checks = [
         CheckResult(
             *(check["operator"], Status(check["status"]), check["message"], check["path"], check["expected"]),

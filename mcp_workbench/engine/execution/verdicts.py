@@ -76,4 +76,5 @@ def fail_for_warnings(result: StepResult) -> None:
     first = warnings[0]
     hint = " ".join(filter(None, (f"Without --strict, this is the warning [{first.code}].", first.hint)))
     result.conclude(Status.FAILED, Cause.WARNING, first.message, hint)
+    result.failed_on = first
     result.warnings = [warning for warning in result.warnings if warning is not first]

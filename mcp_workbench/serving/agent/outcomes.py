@@ -3,7 +3,7 @@
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.results import CheckResult, RunResult, StepResult, TestResult
 from mcp_workbench.reports.cases import fixture_of
-from mcp_workbench.serving.agent.errors import reworded
+from mcp_workbench.serving.agent.errors import problem_text, reworded
 from mcp_workbench.serving.agent.sizes import shortened
 
 _MAX_PART = 1000
@@ -14,6 +14,7 @@ def step_brief(step: StepResult, *, with_output: bool = False) -> JsonObject:
         "message": step.message,
         "handled": step.handled,
         "warnings": [warning.message for warning in step.warnings],
+        "problems": [problem_text(warning) for warning in step.all_warnings()],
         "output": step.reply.output if with_output else None,
     }
     return {"step": step.name, "status": step.status.value, **_present(details)}

@@ -13,7 +13,7 @@ from mcp_workbench.engine.results import Cause
 from mcp_workbench.engine.servers import EVERY_QUESTION
 from mcp_workbench.reports.details import attachments
 from mcp_workbench.serving.agent import tool as declare
-from mcp_workbench.serving.agent.errors import AgentError
+from mcp_workbench.serving.agent.errors import AgentError, problem_text
 from mcp_workbench.serving.agent.sizes import MAX_PAYLOAD, page, shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, text, texts
 from mcp_workbench.serving.running import Progress
@@ -126,6 +126,7 @@ async def run_target_tool(
         "error": shortened(done.reply.error, 1000)[0],
         "attachments": shortened(attachments(done.reply.result), 1000)[0],
         "warnings": shortened([warning.message for warning in done.warnings], 1500)[0],
+        "problems": shortened([problem_text(warning) for warning in done.warnings], 1500)[0],
         "stderr": shortened(list(done.activity.stderr[-_STDERR_LINES:]), 2000)[0],
         "truncated": was_cut,
     }
