@@ -57,6 +57,9 @@ class FrameSeen(RunEvent):
 @dataclass(slots=True)
 class StepStarted(RunEvent):
     step: StepResult
+    timeout: float = 0.0
+    deadline: float = 0.0
+    """Of each attempt, in seconds. Zero for a step that calls nothing."""
 
 
 @dataclass(slots=True)

@@ -13,6 +13,7 @@ from mcp_workbench.core.jsonvalue import (
     Json,
     JsonObject,
     KeyPath,
+    as_list,
     as_object,
     as_text,
     has_type,
@@ -52,6 +53,8 @@ class Mode:
     label: str
     branch: JsonObject = field(default_factory=dict)
     options: list[Json] = field(default_factory=list)
+    titles: list[str] = field(default_factory=list)
+    """Of each option; empty where the schema gives none."""
 
 
 def _modes(schema: Json, root: Json) -> list[Mode]:
@@ -60,10 +63,11 @@ def _modes(schema: Json, root: Json) -> list[Mode]:
     if any("$ref" in branch for branch in branches):
         return escapes[::-1]
     modes: list[Mode] = []
+    own_title = refs.resolve(schema, root).get("title")
     for branch in branches:
         unconstrained = not refs.choices(branch) and refs.branch_type(branch) is None
         for option in ({**branch, **typed} for typed in _ANYTHING) if unconstrained else [branch]:
-            modes += _branch_modes(option, modes)
+            modes += _branch_modes(option, modes, own_title)
     objects = [mode for mode in modes if mode.kind == "object"]
     if len(objects) == 1 and objects[0].label != "map":  # A name is needed only to tell several apart.
         modes[modes.index(objects[0])] = Mode("object", "object", objects[0].branch)
@@ -71,14 +75,22 @@ def _modes(schema: Json, root: Json) -> list[Mode]:
     return [*sorted(modes, key=lambda mode: mode.kind == "null"), *escapes]
 
 
-def _branch_modes(branch: JsonObject, earlier: list[Mode]) -> list[Mode]:
+def _titles(branch: JsonObject, count: int, own_title: Json) -> list[str]:
+    """A title that the branch has from its field names the field, and not the value."""
+    titles = as_list(branch.get("enumNames")) or [branch.get("title") if branch.get("title") != own_title else ""]
+    return [title if isinstance(title, str) else "" for title in titles] if len(titles) == count else [""] * count
+
+
+def _branch_modes(branch: JsonObject, earlier: list[Mode], own_title: Json) -> list[Mode]:
     name = refs.branch_type(branch) or ""
     values = refs.choices(branch) or ([True, False] if name == "boolean" else None)
     if values and values != [None]:
+        titles = _titles(branch, len(values), own_title)
         if shared := next((mode for mode in earlier if mode.kind == "choice"), None):
             shared.options.extend(values)
+            shared.titles.extend(titles)
             return []
-        return [Mode("choice", "boolean" if name == "boolean" else "choice", branch, list(values))]
+        return [Mode("choice", "boolean" if name == "boolean" else "choice", branch, list(values), titles)]
     kind = _KINDS[name]
     if kind == "text":
         if any(mode.kind == "text" for mode in earlier) or branch.get("title") == "template":
@@ -114,6 +126,8 @@ class Field:
         """A list's items, or the members of an object that its schema does not name."""
         self.explicit = False
         """It is sent even though it is empty."""
+        self._default: Json = OMITTED
+        """What it was started at, without the user's doing."""
         self._members: dict[Mode, dict[str, Field]] = {}
         self._preselect()
 
@@ -132,15 +146,28 @@ class Field:
 
     @property
     def members(self) -> dict[str, "Field"]:
+        """A required one starts at its default."""
         if self.mode not in self._members:
-            needed = refs.required_names(self.mode.branch)
-            declared = as_object(self.mode.branch.get("properties")) if self.mode.kind == "object" else {}
-            self._members[self.mode] = {
-                name: Field(declared.get(name, {}), self.root, name, name in needed, self)
-                for name in dict.fromkeys([*declared, *(needed if self.mode.kind == "object" else ())])
-                if declared.get(name) is not False
-            }
+            for member in self._new_members().values():
+                if member.required and "default" in member.schema:
+                    member.load(member.schema["default"])
+                    member._default = member.schema["default"]
         return self._members[self.mode]
+
+    def _new_members(self) -> dict[str, "Field"]:
+        needed = refs.required_names(self.mode.branch)
+        declared = as_object(self.mode.branch.get("properties")) if self.mode.kind == "object" else {}
+        self._members[self.mode] = {
+            name: Field(declared.get(name, {}), self.root, name, name in needed, self)
+            for name in dict.fromkeys([*declared, *(needed if self.mode.kind == "object" else ())])
+            if declared.get(name) is not False
+        }
+        return self._members[self.mode]
+
+    @property
+    def _is_touched(self) -> bool:
+        """A default alone must not make the optional object around it be sent."""
+        return self.is_set and (self._default is OMITTED or not json_equal(self.value(), self._default))
 
     @property
     def takes_rows(self) -> bool:
@@ -169,7 +196,7 @@ class Field:
             return self.text != ""
         if self.mode.kind == "choice":
             return self.choice is not None and not (self.required and len(self.mode.options) == 1)
-        return bool(self.rows) or any(member.is_set for member in self._members.get(self.mode, {}).values())
+        return bool(self.rows) or any(member._is_touched for member in self._members.get(self.mode, {}).values())
 
     def add_row(self, name: str = "") -> "Field":
         if self.mode.kind == "list":
@@ -230,7 +257,7 @@ class Field:
             for item in value:
                 self.add_row().load(item)
         elif mode.kind == "object":
-            self._members.pop(mode, None)
+            self._new_members()
             for name, item in value.items():
                 (self.members.get(name) or self.add_row(name)).load(item)
             for member in self.members.values():
