@@ -14,7 +14,7 @@ from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
-from mcp_workbench.core.files import display_path
+from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.assertions.baseline_file import BaselineFile
@@ -38,8 +38,12 @@ def read_suite(paths: Sequence[Path], options: RunOptions) -> tuple[dict[Path, L
     """The files to run, and the warnings that belong to no one of them."""
     data = options.suite.data and os.path.abspath(options.suite.data)
     warnings: list[Problem] = []
+
+    def read(path: Path) -> str:
+        return options.suite.unsaved[path] if path in options.suite.unsaved else read_text(path)
+
     files = {
-        file: load(file, options.suite.unsaved.get(Path(os.path.abspath(file))))
+        file: load(file, read=read)
         for file in find_collections(paths, warn=warnings.append)
         if os.path.abspath(file) != data
     }

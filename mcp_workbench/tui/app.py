@@ -1,7 +1,7 @@
 """The app: four views, a drawer, and the messages between them."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,9 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 from textual.dom import DOMNode
+from textual.message import Message
 
+from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
@@ -22,7 +24,7 @@ from mcp_workbench.tui.actions import SCOPES, bindings
 from mcp_workbench.tui.base import BaseApp, Pane, in_background
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, TextDialog
 from mcp_workbench.tui.discovery import available_actions, help_lines
-from mcp_workbench.tui.panes.edit import EditView
+from mcp_workbench.tui.edit.view import EditView
 from mcp_workbench.tui.panes.explore import ExploreView
 from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, FormRequested, RunRequested
 from mcp_workbench.tui.panes.run import RunView
@@ -32,6 +34,7 @@ from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
 from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
 from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.live_server import LiveServer, State
+from mcp_workbench.workspace.outline import address_at_line
 from mcp_workbench.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -69,7 +72,7 @@ class WorkbenchApp(BaseApp):
         super().__init__(workspace)
         self.opening = opening or StartOptions()
         self.crash: Exception | None = None
-        self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(), RunView(), TrafficPane()
+        self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(workspace), RunView(), TrafficPane()
         self.contract: ContractView | None = None
         """Made when it is first needed, since it imports a good deal."""
         self.views: dict[str, ExploreView | EditView | RunView | ContractView] = {
@@ -106,7 +109,7 @@ class WorkbenchApp(BaseApp):
         self.explore.last_file = document.path if document else None
         workspace.refresh_servers()
         self.explore.servers.reload(workspace.add_target(opening.target) if opening.target else None)
-        await self.edit.go_to(document, ())
+        self.edit.go_to(document, ())
         self.action_show("run" if opening.run else "edit" if document else "explore")
         if opening.target:
             self.explore.servers.action_connect()
@@ -144,7 +147,10 @@ class WorkbenchApp(BaseApp):
             tab(labels[name], name == self.view, partial(self.action_show, name), key)
             for name, key in _VIEW_KEYS.items()
         ]
-        environment = self.workspace.options.inputs.environment
+        document = self._document_in_view()
+        environment = (
+            self.workspace.environment_for(document) if document else self.workspace.options.inputs.environment
+        )
         marks: list[Part] = [
             (text((f"env {environment}  " if environment else "", "cyan")), self.action_choose_environment),
             (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
@@ -169,6 +175,8 @@ class WorkbenchApp(BaseApp):
 
     def _server_changed(self, server: LiveServer) -> None:
         self.explore.server_changed(server)
+        if self.view == "edit":
+            self.edit.lists_changed()
         if self.contract and self.view == "contract":
             self.contract.reload()
         self.on_status_changed()
@@ -177,11 +185,10 @@ class WorkbenchApp(BaseApp):
         workspace = self.workspace
         while True:
             found = await asyncio.to_thread(workspace.discover) if self._looks % _LOOKS_BETWEEN_SEARCHES == 0 else None
-            self.edit.apply_pending()
-            if changed := workspace.sync_documents(found):
+            if changed := workspace.sync_documents(found, spared=self.edit.being_typed_in):
                 await self.on_document_changed(DocumentChanged(changed[0].path))
             elif any(document.is_dirty for document in workspace.documents.values()):
-                self.edit.preview.show_state()
+                self.edit.show_state()
             try:
                 workspace.drafts.flush()
             except WorkbenchError as error:
@@ -195,7 +202,7 @@ class WorkbenchApp(BaseApp):
         self.workspace.refresh_servers()
         self.explore.servers.reload(keep_quiet=self.explore.request.item is not None)
         self.explore.catch_up()
-        await self.edit.go_to(document, event.address)
+        self.edit.go_to(document, event.address)
         self.on_status_changed()
 
     async def on_form_requested(self, event: FormRequested) -> None:
@@ -205,9 +212,11 @@ class WorkbenchApp(BaseApp):
         else:
             self.show_notice(f"The server no longer lists {event.name}", is_error=True)
 
-    async def on_edit_requested(self, event: EditRequested) -> None:
-        await self.edit.go_to(self.workspace.document(event.path), event.address)
+    def on_edit_requested(self, event: EditRequested) -> None:
+        document = self.workspace.document(event.path)
+        address = address_at_line(document, event.line) if event.line else event.address
         self.action_show("edit")
+        self.edit.go_to(document, address, edit=bool(address))
 
     def on_run_requested(self, event: RunRequested) -> None:
         self.edit.apply_pending()
@@ -239,9 +248,11 @@ class WorkbenchApp(BaseApp):
         self.explore.last_report = self.runs.report
         if name == "explore" != self.view:
             self.explore.catch_up()
-        self.view = name
+        is_new, self.view = name != self.view, name
         for key, view in self.views.items():
             view.set_class(key != name, "hidden")
+        if name == "edit" and is_new:
+            self.edit.go_to()
         if not self.views[name].has_focus_within:
             self.views[name].enter()
         self.on_status_changed()
@@ -339,11 +350,34 @@ class WorkbenchApp(BaseApp):
         options = [
             (action.title, " · ".join(filter(None, (SCOPES[action.scope], action.key_label)))) for action, _ in offers
         ]
-        if (index := await self.ask(ChoiceDialog("Actions", options))) is not None:
+        places = list(self._places())
+        index = await self.ask(
+            ChoiceDialog("Actions", options + [(self.workspace.masker.text(name), kind) for name, kind, _ in places])
+        )
+        if index is not None and index >= len(offers):
+            self.post_message(places[index - len(offers)][2]())
+        elif index is not None:
             action, node = offers[index]
             if name := next((name for name, view in self.views.items() if view in node.ancestors_with_self), None):
                 self.action_show(name)
             self.call_later(self.run_action, action.name, node)
+
+    def _places(self) -> Iterator[tuple[str, str, Callable[[], Message]]]:
+        """What the palette finds besides actions: a name, a remark, and the request that opens it."""
+        for item in self.explore.browser.items:
+            yield (
+                item.name,
+                item.kind.removesuffix("s"),
+                partial(FormRequested, item.kind, self.workspace.masker.text(item.name)),
+            )
+        for path, document in self.workspace.documents.items():
+            collection, name = document.loaded.collection, document.name
+            yield name, f"file · {collection.name}" if collection else "file", partial(EditRequested, path)
+            for index, test in enumerate(collection.tests if collection else ()):
+                yield test.name, f"test · {name}", partial(EditRequested, path, ("tests", index))
+
+    def _document_in_view(self) -> Document | None:
+        return self.edit.steps.current[0] if self.view == "edit" and self.edit.steps.current else None
 
     def _use_theme(self, name: str) -> None:
         self.ansi_theme_dark = self.ansi_theme_light = terminal_palette(self._themes[name])
@@ -362,20 +396,23 @@ class WorkbenchApp(BaseApp):
 
     @in_background
     async def action_choose_environment(self) -> None:
-        collections = (document.loaded.collection for document in self.workspace.documents.values())
+        """The selected file's own; where no file is selected, those of all."""
+        selected = self._document_in_view()
+        documents = [selected] if selected else self.workspace.documents.values()
+        collections = (document.loaded.collection for document in documents)
         names = [
             None,
             *dict.fromkeys(name for collection in collections if collection for name in collection.environments),
         ]
         if (index := await self.ask(ChoiceDialog("Environment", [(name or "none", "") for name in names]))) is not None:
-            self.workspace.options = self.workspace.options.with_inputs(environment=names[index])
+            self.workspace.use_environment(names[index])
+            self.edit.go_to()
             self.on_status_changed()
 
     @in_background
     async def action_quit(self) -> None:  # type: ignore[override]
-        self.edit.apply_pending()
-        if self.edit.has_unfinished_form:
-            question = ConfirmDialog("Quit", "The step's form holds JSON that is not finished.", "Stay", "Drop it")
+        if not self.edit.apply_pending():
+            question = ConfirmDialog("Quit", "The step's form holds a value that is not finished.", "Stay", "Drop it")
             if await self.ask(question) != "Drop it":
                 return
         if unsaved := [document for document in self.workspace.documents.values() if document.is_dirty]:
@@ -394,5 +431,6 @@ class WorkbenchApp(BaseApp):
 
     async def finish_work(self) -> None:
         await self.runs.finish()
+        await self.edit.finish()
         if self.contract:
             await self.contract.finish()

@@ -15,7 +15,7 @@ _IN_FORMS = "↑↓ or Tab move between fields. ←→ turn a choice, and fold o
 def available_actions(screen: Screen[object]) -> Iterator[tuple[Action, DOMNode]]:
     """Those around the focus first. A form's apply only where the focus is."""
     near = screen.focused.ancestors_with_self if screen.focused else [screen.app]
-    far = [node for node in screen.query("*") if scope_of(node) not in (None, "form", "field")]
+    far = [node for node in screen.query("*") if scope_of(node) not in (None, "form", "field", "sheet")]
     offered: set[Action] = set()
     for node in (*near, *far):
         for action in ACTIONS:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,15 +14,18 @@ from mcp_workbench.collection.discovery import find_collections
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.collection.templates import has_template
-from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.errors import Problem, WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs, secrets_in_text
 from mcp_workbench.engine.analysis import parse_path
-from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.options import CoverageOptions, RunOptions, TestOptions
+from mcp_workbench.engine.selection import Selection
+from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.host_configs import known_configs, read_config
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.targets import demo_spec
+from mcp_workbench.workspace.editing.last_results import LastResults
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer, State
 from mcp_workbench.workspace.preferences import drafts, preferences
@@ -33,7 +36,7 @@ _MAX_FRAME_CHARACTERS = 200_000
 _MAX_CALLS = 100
 
 
-def _is_written_as(server: LiveServer, spec: ServerSpec) -> bool:
+def is_written_as(server: LiveServer, spec: ServerSpec) -> bool:
     """As saving one of its calls would write it. A template may stand for something else in each file."""
     with contextlib.suppress(WorkbenchError):
         if server.spec and not has_template(spec.settings):
@@ -57,7 +60,10 @@ class Workspace:
         self.drafts, self.preferences = drafts(), preferences()
         self.on_server_change: Callable[[LiveServer], None] = lambda server: None
         self.on_resource_updated: Callable[[LiveServer, str], None] = lambda server, uri: None
+        self.results = LastResults()
         self._given: list[LiveServer] = []
+        self._problems: dict[Path, tuple[object, object, list[Problem]]] = {}
+        self._given_environment = options.inputs.environment
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     @property
@@ -69,26 +75,85 @@ class Workspace:
         """The collections on disk. It reads no state, so it can run in a thread."""
         return find_collections([self.root], fragments=True) if self.root.is_dir() else []
 
-    def sync_documents(self, found: list[Path] | None = None) -> list[Document]:
+    def sync_documents(self, found: list[Path] | None = None, spared: Document | None = None) -> list[Document]:
         """Follow the disk, and return the documents that changed. One with unsaved edits is left alone."""
-        changed = [self.document(path) for path in found or () if path not in self.documents]
+        changed = [Document(path) for path in found or () if Path(os.path.abspath(path)) not in self.documents]
+        self._add(changed)
+        reread = []
         for path, document in list(self.documents.items()):
-            if not document.is_dirty and (document.changed_on_disk() or not document.exists):
+            if not document.is_dirty and document is not spared and (document.changed_on_disk() or not document.exists):
                 document.reload()
-                changed.append(document)
+                reread.append(document)
                 if not document.exists:
                     del self.documents[path]
-        return changed
+        self.reload_dependents(reread)
+        return changed + reread
+
+    def reload_dependents(self, changed: Sequence[Document]) -> None:
+        """Those that extend or include one of these files, which have changed on disk."""
+        paths = {document.path for document in changed}
+        for document in self.documents.values() if paths else ():
+            collection = document.loaded.collection
+            others = [*collection.lineage(), *collection.included()] if collection else []
+            if any(other is not collection and other.path in paths for other in others):
+                document.load_again()
+
+    def _add(self, documents: Sequence[Document]) -> None:
+        if documents:
+            every = self.documents | {document.path: document for document in documents}
+            self.documents = dict(sorted(every.items(), key=lambda pair: pair[0].parts))
 
     def document(self, path: Path) -> Document:
         path = Path(os.path.abspath(path))
         if path not in self.documents:
-            self.documents = dict(sorted({**self.documents, path: Document(path)}.items()))
+            self._add([Document(path)])
         return self.documents[path]
 
-    def run_options(self) -> RunOptions:
+    def use_environment(self, name: str | None) -> None:
+        self.options, self._given_environment = self.options.with_inputs(environment=name), None
+
+    def environment_for(self, document: Document) -> str | None:
+        """The chosen environment, if the file has one of that name."""
+        collection, name = document.loaded.collection, self.options.inputs.environment
+        return name if collection and name in collection.environments else None
+
+    def problems_of(self, document: Document) -> list[Problem]:
+        loaded, options, problems = self._problems.get(document.path, (None, None, []))
+        if loaded is not document.loaded or options is not self.options:
+            own = self.options.with_inputs(environment=self.environment_for(document))
+            problems = static_problems(document.loaded, own, self.masker)
+            self._problems[document.path] = document.loaded, self.options, problems
+        return problems
+
+    def errors_in(self, document: Document, address: KeyPath) -> list[Problem]:
+        """Those on the lines of a step or a test."""
+        errors = [problem for problem in self.problems_of(document) if problem.severity == "error"]
+        lines = document.layout.lines_of(address) if errors and document.data else range(0)
+        return [
+            error
+            for error in errors
+            if error.position and error.position.file == document.name and error.position.line - 1 in lines
+        ]
+
+    def written(self) -> dict[Path, str]:
+        """What the files hold now, for `results.record`."""
+        return {path: document.text for path, document in self.documents.items()}
+
+    def run_options(self, paths: Sequence[Path] = ()) -> RunOptions:
+        """An environment that was chosen for another file is left out. One from the command line must be there."""
         unsaved = {path: document.text for path, document in self.documents.items() if document.is_dirty}
-        return self.options.with_suite(unsaved=unsaved).with_servers(trace=True)
+        options = self.options.with_suite(unsaved=unsaved).with_servers(trace=True)
+        alone = self.documents.get(Path(os.path.abspath(paths[0]))) if len(paths) == 1 else None
+        if alone and self._given_environment is None:
+            return options.with_inputs(environment=self.environment_for(alone))
+        return options
+
+    def options_in_place(self, path: Path, addresses: Set[KeyPath] | None) -> RunOptions:
+        """For trying part of one file: once, and without the command line's filters and rows."""
+        options = self.run_options([path]).with_suite(data=None, shard=None, protocols=())
+        return replace(
+            options, selection=Selection(addresses=addresses), tests=TestOptions(), coverage=CoverageOptions()
+        )
 
     def export(self, variables: dict[str, str]) -> None:
         """Set environment variables for this sitting."""
@@ -172,7 +237,7 @@ class Workspace:
             collection = document.loaded.collection
             for key, spec in collection.servers.items() if collection else ():
                 is_listed = isinstance(spec.settings, str) and spec.settings in names
-                is_listed = is_listed or any(_is_written_as(other, spec) for other in (*self._given, *named))
+                is_listed = is_listed or any(is_written_as(other, spec) for other in (*self._given, *named))
                 if spec.settings and not is_listed and (spec.settings, spec.folder) not in seen:
                     seen.append((spec.settings, spec.folder))
                     server = self._server(

@@ -45,11 +45,16 @@ def set_value(text: str, path: KeyPath, value: Json, after: str | None = None) -
     return edit.text
 
 
-def insert_item(text: str, path: KeyPath, value: Json) -> str:
-    """The path ends in the index that the item will have."""
+def insert_item(text: str, path: KeyPath, value: Json, lines: list[str] | None = None) -> str:
+    """The path ends in the index that the item will have. `lines` are used if they give the value there."""
     edit = _Edit(text)
-    edit.insert(path, value)
+    edit.insert(path, value, lines)
     return edit.text
+
+
+def item_as_written(text: str, path: KeyPath) -> list[str] | None:
+    """Its lines and comments, for `insert_item`."""
+    return _Edit(text).written_lines(path)
 
 
 def delete(text: str, path: KeyPath) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import time
 from pathlib import Path
 
@@ -67,7 +68,7 @@ class Driver:
 
     async def until(self, condition):
         """The limit only turns a hang into a failure that shows the screen."""
-        give_up_at, pause = time.monotonic() + 40, 0.01
+        give_up_at, pause = time.monotonic() + 8, 0.01
         while time.monotonic() < give_up_at:
             if condition():
                 await self.pilot.pause()
@@ -75,10 +76,18 @@ class Driver:
             await asyncio.sleep(pause := min(pause * 1.5, 0.15))
         raise AssertionError(self.screen)
 
-    async def click(self, words, times=1):
-        await self.sees(words)
-        y, line = next((y, line) for y, line in enumerate(self.screen.splitlines()) if words in line)
-        await self.pilot.click(offset=(line.index(words), y), times=times)
+    async def click(self, words, times=1, index=0, shift=0, button=1):
+        """On the place where the words stand, counted in reading order. Under a dialog, only its own count."""
+
+        def places():
+            box = next((box.region for box in self.app.screen.query(".dialog")), self.app.screen.region)
+            lines = enumerate(self.screen.splitlines())
+            found = ((match.start(), y) for y, line in lines for match in re.finditer(re.escape(words), line))
+            return [(x + shift, y) for x, y in found if box.contains(x, y)]
+
+        await self.until(lambda: places()[index:])
+        await self.pilot.click(offset=places()[index], times=times, button=button)
+        await self.pilot.pause()
 
     async def sees(self, words):
         """On a busy machine a notice may have come and gone."""
@@ -174,8 +183,19 @@ class Driver:
         await self.until(lambda: self.runs.report is not before)
         return [step.status.value for step in self.runs.report.steps]
 
+    async def run_here(self, *keys):
+        """In the Edit view. Without keys, through its button."""
+        before = self.edit.report
+        await (self.press(*keys) if keys else self.click("[ Run ]"))
+        await self.until(lambda: self.edit.report is not before)
+        return [step.status.value for step in self.edit.report.steps]
+
+    @property
+    def sheet(self):
+        return self.edit.editor.sheet
+
     async def select_step(self, *address):
-        await self.edit.go_to(next(iter(self.app.workspace.documents.values())), ("steps", *address) if address else ())
+        self.edit.go_to(next(iter(self.app.workspace.documents.values())), ("steps", *address) if address else ())
         self.edit.enter()
         await self.pilot.pause()
 

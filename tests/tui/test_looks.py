@@ -210,7 +210,7 @@ async def test_running():
         await camera.shoot("passed", "PASSED")
         for name, words in {"failing": "sugar", "dead": "locked"}.items():
             await user.press("f3")
-            await user.edit.go_to(user.app.workspace.document(Path(f"{name}.yaml")), ())
+            user.edit.go_to(user.app.workspace.document(Path(f"{name}.yaml")), ())
             await user.run("f5")
             await camera.shoot(name, words)
 

@@ -108,9 +108,12 @@ class ChoiceDialog(Dialog[int]):
         label, remark = self._options[self._shown[index]]
         return text(" ", label.ljust(self._column), "  ", (remark, "dim"))
 
+    def ranks(self, query: str) -> list[tuple[int, int] | None]:
+        rank = fuzzy_rank(query)
+        return [rank(*option) for option in self._options]
+
     def on_input_changed(self, event: Input.Changed) -> None:
-        rank = fuzzy_rank(event.value)
-        ranked = ((rank(*option), index) for index, option in enumerate(self._options))
+        ranked = ((rank, index) for index, rank in enumerate(self.ranks(event.value)))
         self._shown = [index for _, index in sorted(pair for pair in ranked if pair[0] is not None)]
         self._rows.show(len(self._shown), 0 if event.value else self._current)
         self.on_rows_moved()
@@ -138,7 +141,10 @@ class InputDialog(Dialog[str]):
         self._input = Input(safe(value), suggester=SuggestFromList(suggestions), compact=True)
 
     def body(self) -> Iterable[Widget]:
-        return [self._input]
+        return [self._input, buttons("OK", "Cancel")]
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.answer(self._input.value.strip() or None if event.button.name == "OK" else None)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.answer(event.value.strip() or None)

@@ -18,8 +18,6 @@ class FormContext:
 
     variables: Callable[[], Sequence[str]] = list
     completions: Callable[[str, str], Awaitable[list[str]]] = _no_completions
-    is_sparse: bool = False
-    """Optional members are hidden until they are set or asked for."""
     omitted: str = "not sent"
     errors: dict[Field, str] = field(default_factory=dict)
     opened: dict[Field, bool] = field(default_factory=dict)

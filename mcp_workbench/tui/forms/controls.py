@@ -14,6 +14,8 @@ from textual.widgets import Input
 
 from mcp_workbench.core.text import safe
 
+_OPEN_TEMPLATE = re.compile(r"\{\{\s*([\w.$-]*)$")
+
 
 class Pressable(Widget, can_focus=True):
     """A line that Enter, Space or a click presses, and that the arrows turn."""
@@ -33,9 +35,24 @@ class Pressable(Widget, can_focus=True):
     class Erased(Message):
         pass
 
-    def __init__(self, draw: Callable[[], Text], classes: str, *, can_focus: bool = True) -> None:
+    class Typed(Message):
+        def __init__(self, control: "Pressable", character: str) -> None:
+            super().__init__()
+            self.typed_on, self.character = control, character
+
+    def __init__(
+        self, draw: Callable[[], Text], classes: str, *, can_focus: bool = True, takes_typing: bool = False
+    ) -> None:
         super().__init__(classes=classes)
-        self._draw, self.can_focus = draw, can_focus
+        self._draw, self.can_focus, self._takes_typing = draw, can_focus, takes_typing
+
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return self._takes_typing and character is not None and character.isprintable() and character != " "
+
+    def on_key(self, event: events.Key) -> None:
+        if event.character and self.check_consume_key(event.key, event.character):
+            event.stop()
+            self.post_message(self.Typed(self, event.character))
 
     def render(self) -> Text:
         return self._draw()
@@ -59,6 +76,15 @@ class LineInput(Input):
             super().__init__()
             self.pasted = pasted
 
+    def on_key(self, event: events.Key) -> None:
+        """Tab and Enter accept a variable. What a server proposes is taken only with the arrow."""
+        if event.key not in ("tab", "enter") or not isinstance(self.suggester, FieldSuggester):
+            return
+        if self.cursor_at_end and (completed := self.suggester.with_variable(self.value)):
+            event.stop()
+            event.prevent_default()
+            self.value, self.cursor_position = completed, len(completed)
+
     def on_paste(self, event: events.Paste) -> None:
         pasted = safe(event.text.replace("\r\n", "\n").replace("\r", "\n"))
         if "\n" in pasted.strip():
@@ -68,7 +94,7 @@ class LineInput(Input):
 
 
 class FieldSuggester(Suggester):
-    """An input's completions: of a variable after `{{`, and of anything else from the server. Right accepts."""
+    """An input's completions: of a variable after `{{`, and of anything else from the server."""
 
     def __init__(
         self,
@@ -79,11 +105,19 @@ class FieldSuggester(Suggester):
         super().__init__(use_cache=False, case_sensitive=True)
         self._variables, self._from_server, self._show = variables, from_server, show
 
+    def _names_for(self, value: str) -> list[str]:
+        opened = _OPEN_TEMPLATE.search(value)
+        return [name for name in self._variables() if opened and name.startswith(opened[1])]
+
+    def with_variable(self, value: str) -> str | None:
+        """The value with its open template completed."""
+        opened, names = _OPEN_TEMPLATE.search(value), self._names_for(value)
+        return f"{value[: opened.start(1)]}{names[0]}}}}}" if opened and names else None
+
     async def get_suggestion(self, value: str) -> str | None:
-        if opened := re.search(r"\{\{\s*([\w.$-]*)$", value):
-            names = [name for name in self._variables() if name.startswith(opened[1])]
-            self._show(names)
-            return f"{value[: opened.start(1)]}{names[0]}}}}}" if names else None
+        if _OPEN_TEMPLATE.search(value):
+            self._show(self._names_for(value))
+            return self.with_variable(value)
         options = [option for option in await self._from_server(value) if option.isprintable()]
         self._show(options)
         return next((option for option in options if option.startswith(value)), None)

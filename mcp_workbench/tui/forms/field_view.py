@@ -13,7 +13,7 @@ from textual.widgets import Input, Static, TextArea
 
 from mcp_workbench.core.jsonvalue import as_text, to_json
 from mcp_workbench.core.text import clip, listing, one_line, plural, safe
-from mcp_workbench.schema.form import OMITTED, OWN_ROOT, Field, Mode
+from mcp_workbench.schema.form import OMITTED, Field, Mode
 from mcp_workbench.schema.parameters import limits
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import in_background, shell
@@ -32,12 +32,9 @@ class FieldView(VerticalGroup):
     SCOPE = "field"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
-    def __init__(
-        self, model: Field, context: FormContext, label_width: int = 0, depth: int = 0, is_sparse: bool | None = None
-    ) -> None:
+    def __init__(self, model: Field, context: FormContext, label_width: int = 0, depth: int = 0) -> None:
         super().__init__(classes="" if depth > 1 else "flush")
         self.field, self._form, self._label_width, self._depth = model, context, label_width, depth
-        self._is_sparse = (context.is_sparse if is_sparse is None else is_sparse) and OWN_ROOT not in model.schema
         self._proposals: list[str] = []
         self._note = Static(classes="note")
         self._noted = Text()
@@ -51,7 +48,7 @@ class FieldView(VerticalGroup):
 
     def _shown_members(self) -> list[Field]:
         members = self.field.members.values()
-        if not self._is_sparse and len(members) <= _MAX_SHOWN_MEMBERS:
+        if len(members) <= _MAX_SHOWN_MEMBERS:
             return list(members)
         # One that is emptied stays until the form is left.
         wanted = [member for member in members if member.required or member.is_set]
@@ -78,7 +75,7 @@ class FieldView(VerticalGroup):
         if self.is_open:
             width = self._inner_label_width() if model.parent else self._label_width
             for child in (*self._shown_members(), *model.rows):
-                yield FieldView(child, self._form, width, self._depth + 1, self._is_sparse)
+                yield FieldView(child, self._form, width, self._depth + 1)
             if model.takes_rows or len(self._shown_members()) < len(model.members):
                 yield Pressable(
                     lambda: text(
@@ -86,6 +83,7 @@ class FieldView(VerticalGroup):
                         (f" to {clip(model.name, 30)}" if model.name else "", "dim"),
                     ),
                     "adder" if self._depth else "adder flush",
+                    takes_typing=model.mode.kind == "list",
                 )
 
     def _inner_label_width(self) -> int:
@@ -137,7 +135,7 @@ class FieldView(VerticalGroup):
                 classes="control",
             )
         if model.mode.kind not in ("text", "number", "template"):
-            return Pressable(self._summary, "control")
+            return Pressable(self._summary, "control", takes_typing=model.mode.kind == "list")
         proposals = FieldSuggester(
             self._form.variables, lambda typed: self._form.completions(model.name, typed), self._propose
         )
@@ -285,6 +283,15 @@ class FieldView(VerticalGroup):
         if (index := await shell(self).ask(ChoiceDialog(self.field.name, options, self.field.choice or 0))) is not None:
             self._choose(index)
 
+    async def on_pressable_typed(self, event: Pressable.Typed) -> None:
+        """Typing on a list's row starts an item."""
+        event.stop()
+        self._form.opened[self.field] = True
+        await self.rebuild(self.field.add_row())
+        if isinstance(control := self.screen.focused, Input):
+            control.select_on_focus = False
+            control.insert_text_at_cursor(event.character)
+
     async def on_pressable_erased(self, event: Pressable.Erased) -> None:
         event.stop()
         if self.field.mode.kind not in _HOLDERS:
@@ -346,11 +353,7 @@ class FieldView(VerticalGroup):
 
     async def action_remove(self) -> None:
         model = self.field
-        if (
-            model.parent
-            and isinstance(self.parent, FieldView)
-            and (model.is_row or (self.parent._is_sparse and not model.required))
-        ):
+        if model.parent and isinstance(self.parent, FieldView) and model.is_row:
             model.parent.rows = [row for row in model.parent.rows if row is not model]
             self._form.revealed.discard(model)
             model.clear()

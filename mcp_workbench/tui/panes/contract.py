@@ -41,7 +41,6 @@ from mcp_workbench.tui.widgets.strips import Bar, Part, tab
 from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.contract_review import Baseline, ContractReview
 from mcp_workbench.workspace.live_server import LiveServer, State
-from mcp_workbench.workspace.outline import address_at_line
 
 SECTIONS = ("Audit", "Cost", "Changes", "Coverage", "Probe")
 
@@ -189,8 +188,7 @@ class ContractView(Area):
     def action_open(self) -> None:
         entry = self.entry
         if entry and entry.step:
-            document = self.workspace.document(Path(entry.step.file))
-            self.post_message(EditRequested(document.path, address_at_line(document, entry.step.line)))
+            self.post_message(EditRequested(Path(entry.step.file), line=entry.step.line))
         elif entry and entry.item:
             self.post_message(FormRequested(*entry.item, escape(entry.arguments)))
 

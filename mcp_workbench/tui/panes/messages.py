@@ -11,8 +11,12 @@ from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 
 @dataclass
 class EditRequested(Message):
+    """Open a step at its failing check, or else at its first argument."""
+
     path: Path
     address: KeyPath = ()
+    line: int | None = None
+    """In place of the address: a line of the step."""
 
 
 @dataclass

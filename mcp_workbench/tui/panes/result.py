@@ -260,6 +260,9 @@ class ResultPane(Pane):
             call.expect({"path": path, "equals": wanted})
             self._pinned(f"The test will fail until {one_line(path, 60)} is {one_line(typed, 60)}")
 
+    def _taken_names(self) -> set[str]:
+        return set(self.workspace.captured())
+
     def action_pin_capture(self) -> None:
         assert self.call is not None
         call, path = self.call, self._path()
@@ -271,7 +274,7 @@ class ResultPane(Pane):
             self._rename_capture(call, name)
             return
         name = variable_name(
-            call.name, ("text",) if self.view == "Text" else self.values.current.path, set(self.workspace.captured())
+            call.name, ("text",) if self.view == "Text" else self.values.current.path, self._taken_names()
         )
         call.captures[name] = path
         if is_credential_name(name):
@@ -281,7 +284,7 @@ class ResultPane(Pane):
     @in_background
     async def _rename_capture(self, call: ExploredCall, name: str) -> None:
         if (typed := await shell(self).ask(InputDialog("The variable's name", name))) and typed != name:
-            renamed = unique_name(typed, set(self.workspace.captured()))
+            renamed = unique_name(typed, self._taken_names())
             call.captures[renamed] = call.captures.pop(name)
             self._pinned(f"Captured as {{{{{renamed}}}}}")
 

@@ -32,6 +32,7 @@ from mcp_workbench.tui.widgets.rows import Reader, Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part
 from mcp_workbench.tui.widgets.text import bar, highlighted, left_and_right, text
 from mcp_workbench.workspace.accepting_snapshots import accept_snapshot
+from mcp_workbench.workspace.editing.last_results import written_at
 from mcp_workbench.workspace.outline import addresses_for
 from mcp_workbench.workspace.row_details import JSON, row_lines
 from mcp_workbench.workspace.run_tree import Row, RunTree
@@ -89,7 +90,7 @@ class RunView(Area):
         async with self._turn:
             if request is not self.request:
                 return
-            options = self.workspace.run_options()
+            options, written = self.workspace.run_options(request.paths), self.workspace.written()
             if not self._is_from_the_command_line(request):
                 options = replace(options.with_suite(data=None, shard=None), selection=Selection())
             if request.addresses is not None:
@@ -103,6 +104,7 @@ class RunView(Area):
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
                 self._ticker.pause()
+            self.workspace.results.record(report, written)
             self._redraw()
         if self.keeps_history and report.runs:
             history.remember(await asyncio.to_thread(report_json, report))
@@ -272,13 +274,17 @@ class RunView(Area):
         self.rows.move_to(next((at for at in onward if self._is_failure(self._shown[at])), self.rows.cursor))
 
     def action_edit_step(self) -> None:
-        if row := self.row:
-            address = row.address
-            if "include" in address and row.step:
-                last = len(address) - address[::-1].index("include")
-                self.post_message(EditRequested(Path(row.step.file), ("steps", *address[last:])))
-            else:
-                self.post_message(EditRequested(row.path, address))
+        if (row := self.row) is None:
+            return
+        at = next((error.position for error in row.run.errors if error.position), None) if row.kind == "run" else None
+        if at and Path(at.file).is_file():
+            self.post_message(EditRequested(Path(at.file), line=at.line))
+        elif at:
+            self.post_message(EditRequested(row.path, line=at.line))
+        elif row.step and row.step.file != row.run.file:
+            self.post_message(EditRequested(Path(row.step.file), written_at(row.step)))
+        else:
+            self.post_message(EditRequested(row.path, row.address))
 
     def _run_again(self, path: Path, addresses: set[KeyPath], *, up_to: bool = False) -> None:
         self.post_message(RunRequested([path], addresses_for(self.workspace.document(path), addresses, up_to=up_to)))

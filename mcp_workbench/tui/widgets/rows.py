@@ -51,9 +51,9 @@ class Rows(_Canvas):
         """The user moved the cursor."""
 
     class Clicked(Message):
-        def __init__(self, times: int) -> None:
+        def __init__(self, times: int, x: int) -> None:
             super().__init__()
-            self.times = times
+            self.times, self.x = times, x
 
     def __init__(self, draw: Callable[[int, int], Text], id: str | None = None) -> None:
         super().__init__(id=id)
@@ -103,7 +103,7 @@ class Rows(_Canvas):
         offset = event.get_content_offset(self)
         if offset is not None and (index := offset.y + self.scroll_offset.y) < self.count and self.can_rest(index):
             self.move_to(index)
-            self.post_message(self.Clicked(event.chain))
+            self.post_message(self.Clicked(event.chain, offset.x))
 
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self._line_width
@@ -154,7 +154,7 @@ class Reader(_Canvas):
     def _reveal(self) -> None:
         if self.marked and self.size.height:
             height = min(len(self.marked), self.size.height)
-            self.scroll_to_region(Region(0, self.marked.start, 1, height), animate=False, immediate=True)
+            self.scroll_to_region(Region(0, self.marked.start, 1, height), animate=False, immediate=True, force=True)
 
     def on_resize(self) -> None:
         width = self.size.width - 1  # Room for the scrollbar, so that its coming changes nothing.

@@ -118,4 +118,5 @@ class ValueTree(Rows):
         line = text("  " * min(len(path), 20), (mark, "dim"), key, "  ", shown)
         if self.needle:
             line.highlight_words([self.needle], "reverse", case_sensitive=False)
-        return left_and_right(line, text((self._remark(path), "bold cyan")), width)
+        remark = self._remark(path)
+        return left_and_right(line, text((remark, "bold red" if remark.startswith("✗") else "bold cyan")), width)

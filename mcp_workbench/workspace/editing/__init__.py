@@ -1,0 +1,1 @@
+"""What the Edit view shows and does, without widgets."""
