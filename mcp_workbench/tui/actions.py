@@ -111,7 +111,7 @@ ACTIONS = [
     Action("result", "open_attachment", "o", "Open an image or a blob", "Open file"),
     Action("edit", "save", "ctrl+s", "Save the collection", "Save"),
     Action("edit", "save_all", "", "Save every collection"),
-    Action("edit", "run_step", "ctrl+r", "Run this here, with the set-up that it needs", "Run"),
+    Action("edit", "run_step", "ctrl+r", "Run this here, with the set-up that it needs", "Run here"),
     Action("edit", "run_up_to", "", "Run up to this step"),
     Action("edit", "undo", "ctrl+z,u", "Undo"),
     Action("edit", "redo", "ctrl+y,U", "Redo"),

@@ -242,7 +242,7 @@ class _Edit:
             gap = self.text[layout.line_end(node.children[0].end) : layout.extent(node.children[1])[0]]
             blank = [""] * (gap.count("\n") > 1)
         else:
-            blank = [""] * (path[:-1] == ("steps",))
+            blank = [""] * (path[:-1] in (("steps",), ("tests",)))
         start, end = layout.extent(neighbour)
         for item in filter(None, (lines, writer.item_lines(value, 0, str(path[-2]) if len(path) > 1 else ""))):
             block = self._indented(item, layout.column(neighbour.lead))

@@ -13,7 +13,10 @@ _PLAIN = re.compile(r"(?:[\w$/(]|\.[\w/]|--?\w)[^\x00-\x1f]*(?<![ :])")
 _FLOW_INDICATORS = re.compile(r"[\[\]{},?]")
 # Text to us, but not to the YAML 1.1 tools that may also read the file.
 _READ_DIFFERENTLY = re.compile(r"(?i:yes|no|on|off)|[-+]?[0-9][0-9_:.,TZ +-]*")
-_ALWAYS_BLOCK = frozenset({"steps", "block", "rescue", "always", "parallel", "expect", "servers", "environments"})
+_FIXTURES = ("before_all", "before_each", "after_each", "after_all")
+_ALWAYS_BLOCK = frozenset(
+    {"tests", "steps", "block", "rescue", "always", "parallel", "expect", "servers", "environments", *_FIXTURES}
+)
 
 
 def scalar(value: Json, *, in_flow: bool = False) -> str:

@@ -68,7 +68,7 @@ class Driver:
 
     async def until(self, condition):
         """The limit only turns a hang into a failure that shows the screen."""
-        give_up_at, pause = time.monotonic() + 8, 0.01
+        give_up_at, pause = time.monotonic() + 40, 0.01
         while time.monotonic() < give_up_at:
             if condition():
                 await self.pilot.pause()

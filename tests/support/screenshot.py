@@ -4,9 +4,34 @@ import asyncio
 import os
 import re
 import tempfile
+from pathlib import Path
 
-from support import ROOT
+from support import ROOT, write
 from support.driving import opened
+
+SUITE = """\
+name: Editing
+server: demo
+before_each:
+  - tool: list_notes
+tests:
+  - name: a note is kept
+    steps:
+      - tool: add_note
+        args: {title: Buy milk, tags: [shop]}
+        capture: {note: $.id}
+      - tool: get_note
+        args: {id: "{{note}}"}
+        expect:
+          - {path: $.title, equals: Buy oat milk}
+          - {path: $.id, equals: "{{note}}"}
+          - {path: $.tags, length: 1}
+  - name: tags are found
+    steps:
+      - tool: list_notes
+        loop: [shop, work]
+        args: {tag: "{{item}}"}
+"""
 
 
 async def main():
@@ -25,6 +50,14 @@ async def main():
         await user.save_step()
         await user.press("f6", "right")
         save(user, "contract.svg")
+    Path("tests.mcp.yaml").unlink(missing_ok=True)
+    for name in ("billing/invoices", "billing/refunds", "notes/export"):
+        write(f"{name}.yaml", f"name: {name.split('/')[1].title()}\nserver: demo\nsteps: [{{tool: list_notes}}]\n")
+    async with opened(file=write("notes/editing.yaml", SUITE), size=(120, 32)) as user:
+        await user.run("f4", "A")
+        await user.press("enter")
+        await user.sees("got ")
+        save(user, "edit.svg")
 
 
 def save(user, name):

@@ -95,8 +95,8 @@ async def test_a_test_is_built_from_an_empty_folder_by_mouse():
         await user.click("+ step")
         await pick("get_note")
         await user.type("{{")
-        await user.click("note_id  ")
-        assert await user.run_here() == ["passed", "passed"], user.screen
+        await user.click("note_id  ", index=-1)
+        assert await user.run_here() == ["passed", "passed"]
         await user.click("Checks")
         for path in ("$.title", "$.id", "$.tags"):
             await user.click("+ check")
@@ -106,9 +106,9 @@ async def test_a_test_is_built_from_an_empty_folder_by_mouse():
         await user.click("length")
         await user.click("▾ 3 ", shift=2)
         await user.type("{{")
-        await user.click("note_id  ")
+        await user.click("note_id  ", index=-1)
         for action, tool in (("Add set-up", "list_notes"), ("Add clean-up", "delete_note")):
-            await user.click("+ test ⋯", shift=7)
+            await user.click("+ test  ⋯", shift=8)
             await pick(action)
             await pick(tool)
         await user.type("{{")

@@ -191,6 +191,13 @@ async def test_editing():
         await camera.shoot_dialog("add-step", "tool", "a")
         await user.press("down", "down")
         await camera.shoot("step", "─ it can be ordered")
+        await user.press("enter", "{", "{")
+        await camera.shoot("variables-dropdown", "built in")
+        await user.press("ctrl+z", "pagedown", "pagedown", "pagedown")
+        await camera.shoot("flow", "Retry until")
+        await user.press("escape", "slash", *"menu")
+        await camera.shoot("filter", "1 found")
+        await user.press("escape")
         await user.press("home")
         await camera.shoot("broken-file", "soon")
         # Back at the top: where the preview of an unsaved step stands after a resize depends on a timer.
@@ -244,6 +251,8 @@ async def test_a_light_theme():
         await user.press("f3")
         await user.select_step(1)
         await camera.shoot("edit", "place_order")
+        await user.run_here("enter", "ctrl+r")
+        await camera.shoot("failing-check", "got ")
         await user.run("f5")
         await camera.shoot("run", "sugar")
 

@@ -28,8 +28,8 @@ class ButtonPane(Pane):
         self._top = parts
 
     def set_bottom(self, parts: Sequence[Part]) -> None:
-        """They stand a space apart."""
-        parts = [piece for part in parts if part[0] for piece in ((text(" "), None), part)][1:]
+        """They stand two spaces apart."""
+        parts = [piece for part in parts if part[0] for piece in ((text("  "), None), part)][1:]
         if [part for part, _ in parts] != [part for part, _ in self._bottom]:
             self.border_subtitle = text(*(part for part, _ in parts))
         self._bottom = parts

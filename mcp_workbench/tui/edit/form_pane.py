@@ -223,10 +223,8 @@ def _press(event: events.Key, sheet: Sheet) -> bool:
     match event.key:
         case "up" | "down":
             sheet.move_down(1 if event.key == "down" else -1)
-        case "tab" if sheet.dropdown:
-            sheet.accept_proposal()
         case "tab" | "shift+tab":
-            sheet.move_on(1 if event.key == "tab" else -1)
+            sheet.tab(1 if event.key == "tab" else -1)
         case "enter":
             sheet.press()
         case "space" if sheet.cell.press or (sheet.cell.is_choice and not sheet.has_unwritten_text):

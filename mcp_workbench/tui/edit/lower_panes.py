@@ -66,8 +66,8 @@ class StepResultPane(LowerPane, ResultPane):
     def _show_subtitle(self) -> None:
         is_answered = self.step is not None and self.step.reply.received
         match = f"match {self._match + 1:,} of {len(self._matches):,} " * bool(self._matches)
-        views = [(text((view, "blue" if view == self.view else "dim")), partial(self.set_view, view)) for view in VIEWS]
-        self.set_bottom([(text((match, "dim")), None), *views] if is_answered else [])
+        views = [(text((view, "bold blue" * (view == self.view))), partial(self.set_view, view)) for view in VIEWS]
+        self.set_bottom([(text(match), None), *views] if is_answered else [])
 
     def _remark(self, path: KeyPath) -> str:
         call, written = self.call, format_path(path, self.values.root_name)
@@ -127,7 +127,7 @@ class YamlPane(LowerPane):
         problems = self._problem_lines(document) if document else []
         self.problems.display = bool(problems)
         self.problems.say(problems)
-        self.set_title("", text((document.name if document else "", "dim")))
+        self.set_title("", text(document.name if document else ""))
         if document is None:
             self.yaml.say([])
             return

@@ -29,8 +29,9 @@ from mcp_workbench.workspace.editing.sheet import Sheet
 _DROPDOWN_LINES = 8
 _ROOMY = 15
 """From this height on there is a gap under the tabs."""
-_DESCRIBED = 30
-"""From this height on every row has its description under it."""
+_WIDEST_ROW = 84
+_DESCRIBED = 120
+"""From this width on every row has its description beside it."""
 
 
 class SheetView(Widget, can_focus=True):
@@ -51,9 +52,7 @@ class SheetView(Widget, can_focus=True):
         self._top = 0
         self._lines: list[Text] = []
         self._strips: dict[int, Strip] = {}
-        self._body: list[tuple[int, bool]] = []
-        """For each line of the rows, the row's index and whether the line is its description."""
-        self._drawn: dict[tuple[int, bool], Text] = {}
+        self._drawn: dict[int, Text] = {}
         self._drawn_for: tuple[object, ...] = ()
         self._styles_in_use: tuple[Style, Shades] | None = None
 
@@ -118,25 +117,20 @@ class SheetView(Widget, can_focus=True):
         drawn_for = (sheet.rows, width, height, sheet.column if sheet.row.is_grid else 0)
         if not self._drawn_for or drawn_for[0] is not self._drawn_for[0] or drawn_for[1:] != self._drawn_for[1:]:
             self._drawn, self._drawn_for = {}, drawn_for
-            self._body = [
-                (at, is_about)
-                for at, row in enumerate(sheet.rows)
-                for is_about in (False, True)[: 1 + (height >= _DESCRIBED and _is_described(row))]
-            ]
         head = [self._tabs(sheet, width), *[text()] * (height >= _ROOMY)]
         is_open = bool(sheet.dropdown) and self.has_focus
         foot = [] if is_open else self._note(sheet, width, 3 if height >= _ROOMY else 2 if height > 6 else 1)
         room = max(height - len(head) - len(foot), 1)
-        cursor = self._body.index((sheet.at, False)) if self._body else 0
+        cursor, total = sheet.at, len(sheet.rows)
         count = min(len(sheet.dropdown), _DROPDOWN_LINES, room - 1) * is_open
-        self._top = max(min(self._top, max(len(self._body), cursor + 1 + count) - room), 0)
+        self._top = max(min(self._top, max(total, cursor + 1 + count) - room), 0)
         if follows_cursor:
             self._top = max(min(self._top, cursor), cursor + 1 + count - room)
-        shown = self._body[self._top : self._top + room]
-        body = [self._line(sheet, *entry, width, y) for y, entry in enumerate(shown, len(head))]
+        shown = range(total)[self._top : self._top + room]
+        body = [self._line(sheet, at, width, y) for y, at in enumerate(shown, len(head))]
         body += [text()] * (room - len(body))
-        for y, arrow, is_cut in ((0, "↑", self._top > 0), (room - 1, "↓", self._top + room < len(self._body))):
-            if is_cut and shown[y] != (sheet.at, False):
+        for y, arrow, is_cut in ((0, "↑", self._top > 0), (room - 1, "↓", self._top + room < total)):
+            if is_cut and self._top + y != cursor:
                 body[y] = overlaid(body[y], text((arrow, "dim")), width - 1)
         lines = [*head, *body, *foot]
         if count and 0 <= cursor - self._top < room - count:
@@ -157,26 +151,29 @@ class SheetView(Widget, can_focus=True):
 
     def _spans(self, sheet: Sheet, row: Row, width: int) -> list[Span]:
         has_marks = sheet.tab_name in ("Checks", "Captures")
-        return spans(row, 2 * has_marks, width, sheet.column if sheet.row.is_grid else 0)
+        return spans(row, 2 * has_marks, _row_width(row, width), sheet.column if sheet.row.is_grid else 0)
 
-    def _line(self, sheet: Sheet, at: int, is_about: bool, width: int, y: int) -> Text:
+    def _line(self, sheet: Sheet, at: int, width: int, y: int) -> Text:
         row, masker = sheet.rows[at], shell(self).workspace.masker
-        places = self._spans(sheet, row, width)
+        places, own = self._spans(sheet, row, width), _row_width(row, width)
         cells = [(range(start, start + size + 1), "cell", (at, column, start)) for column, start, size in places]
-        self.targets[y] = [*(() if is_about else cells), (range(width), "cell", (at, -1, 0))]
-        if at == sheet.at and not is_about:
+        self.targets[y] = [*cells, (range(width), "cell", (at, -1, 0))]
+        if at == sheet.at and self.has_focus:
             shades = self._look[1]
-            line = draw_row(sheet, row, places, masker, shades if self.has_focus else None)
-            if self.has_focus:
-                line = left_and_right(line, text(("⋯" if row.commands is not list else " ", "blue")), width)
-                line.stylize_before(shades.row)
-                self.targets[y].insert(0, (range(width - MENU_WIDTH, width), "menu", ()))
+            menu = text(("⋯" if row.commands is not list else " ", "blue"))
+            line = left_and_right(draw_row(sheet, row, places, masker, shades), menu, own)
+            line.stylize_before(shades.row)
+            self.targets[y].insert(0, (range(own - MENU_WIDTH, own), "menu", ()))
+            return self._described(line, row, width)
+        if at not in self._drawn:
+            self._drawn[at] = self._described(draw_row(sheet, row, places, masker, None), row, width)
+        return self._drawn[at]
+
+    def _described(self, line: Text, row: Row, width: int) -> Text:
+        if (own := _row_width(row, width)) == width:
             return line
-        if (at, is_about) not in self._drawn:
-            indent = next((start for column, start, _ in places if column == row.main % len(row.cells)), 0)
-            about = text(" " * indent, (masker.text(row.about), "dim italic"))
-            self._drawn[at, is_about] = about if is_about else draw_row(sheet, row, places, masker, None)
-        return self._drawn[at, is_about]
+        words, style = (row.error, "red") if row.error else (row.verdict.message if row.verdict else row.about, "dim")
+        return overlaid(line, text((one_line(shell(self).workspace.masker.text(words)), style)), own + 2)
 
     def _drop_down(self, sheet: Sheet, lines: list[Text], top: int, count: int, width: int) -> None:
         entries = draw_dropdown(sheet.dropdown, sheet.chosen, count, width, self._look[1])
@@ -211,6 +208,5 @@ def _complaint(masked: Callable[[str], str], words: str, hint: str | None = None
     return text((f"✗ {one_line(masked(words), 400)}", "red"), (f"  {masked(hint)}" if hint else "", "dim"))
 
 
-def _is_described(row: Row) -> bool:
-    """A field is. Checks, captures and variables would only repeat each other."""
-    return bool(row.about) and (bool(row.kind) or (row.add is None and row.key != "add" and not row.is_grid))
+def _row_width(row: Row, width: int) -> int:
+    return _WIDEST_ROW if width >= _DESCRIBED and not row.is_grid else width

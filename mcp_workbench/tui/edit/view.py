@@ -171,10 +171,10 @@ class EditView(Area):
         run = partial(self.app.run_action, default_namespace=self)
         pieces: list[Piece] = []
         if self.editor.area:
-            pieces.append((text(("^J goes back", "dim")), None))
+            pieces.append((text("^J goes back"), None))
         if outcome := form.around.outcome if form else None:
             result = outcome.result
-            took = (f" {details.step_duration(result)}" * bool(result.timing.shown_ms), "dim")
+            took = f" {details.step_duration(result)}" * bool(result.timing.shown_ms)
             pieces.append((text(details.MARKS[result.status], took), None))
         if node and node.document and node.document.is_dirty:
             pieces.append((text(("changed on disk" * node.document.changed_on_disk(), "yellow")), None))
@@ -207,7 +207,7 @@ class EditView(Area):
             self.variables.show(form.around if form else None)
 
     def _lower_tabs(self, shown: LowerPane) -> Sequence[Piece]:
-        tabs = [(text((pane.NAME, "bold" if pane is shown else "not bold dim")), pane.enter) for pane in self._lower]
+        tabs = [(text((pane.NAME, "bold blue" if pane is shown else "not bold")), pane.enter) for pane in self._lower]
         return [piece for tab in tabs for piece in ((text("  "), None), tab)][1:]
 
     def on_form_pane_edited(self) -> None:

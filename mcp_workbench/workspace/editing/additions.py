@@ -28,7 +28,7 @@ _WORDS = {
     "include": "reuse import call file",
     "set": "variable assign compute",
     "exec": "shell command program run script",
-    "from": "check assert earlier",
+    "from": "earlier check assert",
     "before_each": "set up setup fixture prepare",
     "before_all": "set up setup fixture prepare",
     "after_each": "clean up cleanup tear down teardown fixture",
@@ -70,7 +70,7 @@ def step_offers(catalog: Catalog | None, intents: list[Offer]) -> list[Offer]:
 def intent_offers(part: Part) -> list[Offer]:
     """What people look for under Add although it is no kind of step."""
     on_a_step = [
-        Offer("this step", "Add a check", "On its answer.", "assert expect verify", intent="check"),
+        Offer("this step", "Add a check", "On its answer.", "check assert expect verify", intent="check"),
         Offer("this step", "Capture a value", "For later steps.", "variable extract save", intent="capture"),
         Offer("this step", "Repeat this step", "Once for each of some values.", "loop for each", intent="repeat"),
         Offer("this step", "Poll", "Repeat it until a condition holds.", "retry until wait polling", intent="poll"),
@@ -96,7 +96,7 @@ def rank(offer: Offer, query: str) -> tuple[int, int] | None:
     if title.startswith(query):
         return 1, len(title)
     if f" {query}" in f" {offer.words}":
-        return 2, 0
+        return 2, f" {offer.words}".index(f" {query}")
     if all(word in title for word in query.split()):
         return 3, len(title)
     return (4, 0) if query in f"{offer.group} {offer.remark}".lower() else None

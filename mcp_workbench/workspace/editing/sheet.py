@@ -197,7 +197,8 @@ class Sheet:
         elif not self.commit():
             onward = range(self.at + by, len(self.rows) if by > 0 else -1, by)
             at = next((at for at in onward if self.rows[at].stops), self.at)
-            is_alike = bool(self.rows) and len(self.rows[at].stops) == len(self.row.stops) > 1
+            target = self.rows[at] if self.rows else self.row
+            is_alike = (target.is_grid and self.row.is_grid) or len(target.stops) == len(self.row.stops) > 1
             self._enter(at, self.column if is_alike else None)
 
     def move_on(self, by: int, *, turns_tabs: bool = True) -> None:
@@ -212,6 +213,12 @@ class Sheet:
             self.turn_tab(by)
         else:
             self._enter(self.at, self.column)
+
+    def tab(self, by: int) -> None:
+        if self.dropdown and by > 0:
+            self.accept_proposal()
+        else:
+            self.move_on(by)
 
     def type(self, words: str) -> None:
         if self.cell.starts_typing and words.strip():

@@ -192,7 +192,7 @@ class Surroundings:
             if name != "env" and wanted not in known and self._document.loaded.collection:
                 meant = nearest(wanted, known)
                 return Preview(f"unknown; {meant}?" if meant else "unknown", is_wrong=True)
-        is_fresh_each_time = any(reference.name in ("$uuid", "$now", "$tmp") for reference in references)
+        is_fresh_each_time = any(name in BUILT_INS and name not in ("$dir", "$cwd") for name, _, _ in references)
         value = OMITTED if is_fresh_each_time or not has_template(text) else self._filled(text)
         return Preview("" if value is OMITTED else f"→ {summary(self._workspace.masker.value(value))}")
 
