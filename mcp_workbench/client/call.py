@@ -9,6 +9,7 @@ from mcp_workbench.client.transport.http_exchange import HttpExchange
 from mcp_workbench.collection.model import DEFAULT_DEADLINE, DEFAULT_TIMEOUT
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
+from mcp_workbench.core.wording import worded
 from mcp_workbench.servers.errors import NoAnswerError
 
 QUESTION_KINDS: dict[str, Literal["elicitation", "sampling"]] = {
@@ -61,9 +62,12 @@ class TimedOutError(NoAnswerError):
 
     def __init__(self, message: str, *, was_busy: bool) -> None:
         """A call that `was_busy` gave signs of life until its deadline."""
-        super().__init__(
-            message, f"It was cancelled. Raise '{'deadline' if was_busy else 'timeout'}' if it needs longer."
-        )
+        if was_busy:
+            in_a_step = "Make the call a step of a collection, and raise its 'deadline'"
+            fix = worded("Raise 'deadline'", call=in_a_step, orchestra="Raise 'timeout_ms'", ocarina="Raise 'timeout'")
+        else:
+            fix = worded("Raise 'timeout'", call="Raise --timeout")
+        super().__init__(message, f"It was cancelled. {fix} if it needs longer.")
         self.was_busy = was_busy
 
 

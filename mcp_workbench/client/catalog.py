@@ -14,6 +14,7 @@ from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.wording import worded
 from mcp_workbench.schema.references import dangling_references, subschemas
 from mcp_workbench.schema.validation import schema_problem
 from mcp_workbench.servers.errors import NoAnswerError, OAuthFailedError, RpcError, SignInNeededError, UnreachableError
@@ -159,7 +160,8 @@ async def read_list(
             page, cursor = result.get(listed.field), result.get("nextCursor")
             if not isinstance(page, list):
                 raise NoAnswerError(
-                    f"the answer to '{listed.method}' has no list named '{listed.field}'", "See --trace."
+                    f"the answer to '{listed.method}' has no list named '{listed.field}'",
+                    worded("See --trace.", agent=""),
                 )
             if on_page:
                 on_page(result)

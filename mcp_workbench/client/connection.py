@@ -27,6 +27,7 @@ from mcp_workbench.client.transport.http_diagnosis import with_challenge
 from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.core.wording import worded
 from mcp_workbench.servers.errors import (
     ConnectionLostError,
     HttpResponse,
@@ -252,7 +253,7 @@ class Connection:
             message += ": it never read its standard input"
         hint = (
             "Check that the command serves MCP on stdio, not HTTP. "
-            "If it is just slow to start, raise 'connect_timeout' or --timeout."
+            f"If it is just slow to start, raise 'connect_timeout'{worded(' or --timeout', agent='')}."
         )
         return NoAnswerError(f"the server gave {message}", hint, self.tap.stderr_since(stderr_start))
 

@@ -9,6 +9,7 @@ from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.connection import REPORTS_PROGRESS, Connection
 from mcp_workbench.client.protocol.error_codes import HEADER_MISMATCH
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, is_number, to_json
+from mcp_workbench.core.wording import worded
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
 
 MAX_INPUT_ROUNDS = 10
@@ -80,7 +81,7 @@ async def _with_input(
             await asyncio.sleep(min(0.05 * 2**round_number, 0.25))
     raise NoAnswerError(
         f"the server still asked for input after {MAX_INPUT_ROUNDS} rounds",
-        "It may be ignoring the answers; see --trace.",
+        f"It may be ignoring the answers{worded('; see --trace', agent='')}.",
     )
 
 

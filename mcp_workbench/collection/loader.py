@@ -27,12 +27,11 @@ from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import InvalidFileError, Problem, WorkbenchError, has_errors, in_file_order
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, is_number
+from mcp_workbench.core.wording import worded
 from mcp_workbench.yamlio.source import Origin, Source
 
 MAX_INCLUDE_DEPTH = 20
 MAX_INCLUDES = 2000
-
-_STARTER = "A collection has a 'server', and 'tests' or 'steps'. 'workbench inspect TARGET' prints steps to paste."
 
 
 @dataclass
@@ -165,12 +164,17 @@ class _Loader:
                 ]
 
 
+def _starter() -> str:
+    inspect = worded("'workbench inspect TARGET'", agent="inspect_target")
+    return f"A collection has a 'server', and 'tests' or 'steps'. {inspect} prints steps to paste."
+
+
 def _require_known_format(root: Origin) -> None:
     if root.value is None or root.value == {}:
-        raise InvalidFileError([root.problem("the file is empty", _STARTER)])
+        raise InvalidFileError([root.problem("the file is empty", _starter())])
     if not isinstance(root.value, dict):
         raise InvalidFileError(
-            [root.problem(f"the file holds {describe_type(root.value)}, not a collection", _STARTER)]
+            [root.problem(f"the file holds {describe_type(root.value)}, not a collection", _starter())]
         )
     if LOCK_KEY in root.value:
         hint = f"'workbench lock TARGET --check --out {root.source.name}' holds a server against it."

@@ -10,6 +10,7 @@ from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.text import suggest
+from mcp_workbench.core.wording import worded
 from mcp_workbench.servers.host_configs import parse_lenient_json
 from mcp_workbench.servers.targets import contract_target
 
@@ -51,7 +52,10 @@ def read_contracts(path: Path) -> dict[str, Catalog]:
             hint = (
                 f"If it is a host's config, run 'workbench servers import {name}' and use a server's name."
                 if is_config
-                else "'workbench lock TARGET' and 'workbench inspect TARGET -o json' write contracts."
+                else worded(
+                    "'workbench lock TARGET' and 'workbench inspect TARGET -o json' write contracts.",
+                    agent="The user can write one with 'workbench lock TARGET'.",
+                )
             )
             raise WorkbenchError(f"{name} is not a contract: it has no list of tools", hint)
         return {DEFAULT_SERVER: _catalog(document, name)}

@@ -21,7 +21,7 @@ class SafeWording(NamedTuple):
     """How a refusal under `safe` begins, and how it says that it can be lifted."""
 
     opening: str = "refused under --safe"
-    hint: str = "Add 'allow_destructive: true' to the step, or leave it out with --skip-tags."
+    hint: str | None = None
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
 from mcp_workbench.core.files import read_text
 from mcp_workbench.core.jsonvalue import JsonObject, describe_type, parse_json, to_json
+from mcp_workbench.core.wording import addressing
 from mcp_workbench.engine import events
 from mcp_workbench.engine.options import Asking
 from mcp_workbench.engine.results import Cause, StepResult
@@ -68,7 +69,8 @@ def command(
     asker = ask_on_terminal if sys.stdin.isatty() and document != "-" else None
     run_options = replace(shared.run_options(), asking=Asking(asker, frozenset(EVERY_QUESTION)))
     run = Run(collection, run_options, _show_activity, masker)
-    result = run_interruptibly(run.execute(), run.stop)
+    with addressing("call"):
+        result = run_interruptibly(run.execute(), run.stop)
     err.status("")
     for problem in result.errors:
         print_problem(problem)
@@ -140,10 +142,8 @@ def _print_outcome(step: StepResult, output: str) -> None:
 
 def _hint_for_the_command_line(step: StepResult) -> str | None:
     """The engine's hints speak of a step's keys."""
-    if any(question["answer"] is None for question in step.activity.questions):
+    if step.cause is Cause.QUESTION:
         return "Run this on a terminal to be asked, or script the reply in a collection with 'answers'."
     if step.cause is Cause.ARGUMENTS:
         return "'workbench inspect TARGET' shows what it takes; --no-precheck sends it anyway."
-    if step.cause is Cause.TIMEOUT:
-        return "It was cancelled. Raise --timeout if it needs longer."
     return None if step.reply.received else step.hint

@@ -19,6 +19,7 @@ from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import as_text, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, safe, suggest
+from mcp_workbench.core.wording import worded
 from mcp_workbench.servers.errors import NoAnswerError
 
 Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextManager[Connection]]
@@ -45,7 +46,9 @@ class AuditOptions:
         for name in (*(entry.partition(":")[0] for entry in self.ignore), *self.only):
             if name not in RULES:
                 hint = suggest(name, RULES) or ""
-                raise WorkbenchError(f"there is no rule '{name}'", f"{hint} 'workbench audit --rules' lists them.")
+                raise WorkbenchError(
+                    f"there is no rule '{name}'", worded(f"{hint} 'workbench audit --rules' lists them.", agent=hint)
+                )
 
     def checks(self, rule: Rule) -> bool:
         if rule is descriptions.token_budget:  # It has a flag of its own.

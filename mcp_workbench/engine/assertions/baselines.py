@@ -7,6 +7,7 @@ from mcp_workbench.core.diff import differences
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import listing
+from mcp_workbench.core.wording import update_flag
 from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.results import INLINE_BASELINE, CheckResult, Status
 
@@ -49,7 +50,7 @@ class InlineBaselines:
         elif changed:
             result.status = Status.FAILED
             result.message = f"the content differs from its baseline at {listing(changed, 4)}"
-            result.hint = "If the change is right, accept it with --update-snapshots."
+            result.hint = f"If the change is right, accept it with {update_flag()}."
         return result
 
     def keep(self, step: Step, collection: Collection, comparison: CheckResult) -> None:

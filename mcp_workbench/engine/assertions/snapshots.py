@@ -14,6 +14,7 @@ from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object, format_path, is_number
 from mcp_workbench.core.secrets import MASK, Masker
 from mcp_workbench.core.text import listing, plural
+from mcp_workbench.core.wording import update_flag
 from mcp_workbench.engine.assertions.answer_rest import UNSTRUCTURED
 from mcp_workbench.engine.assertions.baseline_file import AGAIN, BaselineFile, fits_masked
 from mcp_workbench.engine.assertions.ignoring import IGNORED, Ignoring
@@ -142,7 +143,7 @@ class Snapshots:
                 result.message, result.was_stored = f"the snapshot was {'updated' if stored else 'written'}", True
         elif not stored:
             result.status = Status.FAILED
-            result.message, result.hint = "there is no snapshot for this step yet", "Write it with --update-snapshots."
+            result.message, result.hint = "there is no snapshot for this step yet", f"Write it with {update_flag()}."
         elif changed:
             places = [format_path(change.path[1:], _root(change)) for change in changed]
             what = "output" if all(change.path[0] == "output" for change in changed) else "answer"
@@ -153,7 +154,7 @@ class Snapshots:
             result.hint = self._hint(step, changed)
         elif stored == Baseline("", None) and actual.rest:
             message = "the baseline holds nothing of this answer: the release that wrote it kept only text"
-            hint = "Write it again with --update-snapshots."
+            hint = f"Write it again with {update_flag()}."
             warnings.append(step.origin.child("snapshot").warning(WarningCode.EMPTY_BASELINE, message, hint))
 
     def _changes(self, baseline: Baseline, answer: Baseline) -> list[Difference]:
@@ -191,7 +192,7 @@ class Snapshots:
         ]
 
     def _hint(self, step: Step, changed: Sequence[Difference]) -> str:
-        hint = "If the change is right, accept it with --update-snapshots. "
+        hint = f"If the change is right, accept it with {update_flag()}. "
         if all(change.kind != "changed" and IGNORED in (change.expected, change.actual) for change in changed):
             hint += "An ignored value must still be there. If it may come and go, list it under 'optional'."
         else:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mcp_workbench.collection.dialects.wording import expect_an_error
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.programs import STDERR_TAIL
 from mcp_workbench.engine.results import Cause, StepResult
@@ -21,7 +22,7 @@ def lead_with_exception(result: StepResult, printed: Sequence[str], masker: Mask
         printed, message = sent, message.removesuffix(f": {text}")
     if printed and result.cause in (Cause.ERROR_ANSWER, Cause.CONNECTION):
         result.message = "\n".join([f"the server raised {printed[0]}", *printed[1:], message])
-        meant = ", or expect 'is_error: true' if it is meant" if is_answer else ""
+        meant = f", or {expect_an_error()} if it is meant" if is_answer else ""
         result.hint = f"Mend that in the server{meant}. --trace shows all that it wrote."
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from mcp_workbench.client.call import Answerer, Call, Question, TimedOutError, UnansweredError, sampling_answer
@@ -20,6 +21,7 @@ from mcp_workbench.client.precheck import (
 from mcp_workbench.client.protocol.unhandled import sign_of_unhandled
 from mcp_workbench.client.requests import request
 from mcp_workbench.client.transport.http_exchange import HttpExchange
+from mcp_workbench.collection.dialects.wording import CONVERT_FIRST
 from mcp_workbench.collection.model import (
     ONLY_REQUIRED,
     Completion,
@@ -37,6 +39,7 @@ from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_text, describe_type, to_json
 from mcp_workbench.core.secrets import secrets_in_pairs
+from mcp_workbench.core.wording import worded
 from mcp_workbench.engine.answers import (
     Answer,
     answer_from_error,
@@ -53,6 +56,7 @@ from mcp_workbench.engine.execution.notifications import listen
 from mcp_workbench.engine.execution.paging import Pages, PagingError
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import TimeLimits
+from mcp_workbench.engine.execution.unused_answers import unused_answers
 from mcp_workbench.engine.execution.verdicts import RefusedError, UnansweredQuestionError, UnmetError
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.results import StepResult
@@ -62,10 +66,7 @@ from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError, Rpc
 from mcp_workbench.servers.settings import require_sendable
 
 _READING_METHODS = ("ping", "server/discover", "completion/complete", "resources/read", "prompts/get", "tasks/get")
-_ANSWER_HINTS = {
-    "elicitation": "Script it in the step: answers: {elicitation: {action: accept, content: {…}}}.",
-    "sampling": "Script it in the step: answers: {sampling: TEXT}.",
-}
+_ANSWER_FORMS = {"elicitation": "{action: accept, content: {…}}", "sampling": "TEXT"}
 
 
 class ServerCall:
@@ -100,6 +101,11 @@ class ServerCall:
         """What `fault` threw away."""
         self.finding: str | None = None
         """A fault in the last answer that fails the step although no check asked about it."""
+        self.left_a_question = False
+        """Whether that fault is a question that the step does not answer."""
+        self._was_answered = False
+        self._most_asked: Counter[str] = Counter()
+        """By kind, the most questions of any attempt. Each attempt starts the script again."""
         self.raised: list[str] = []
         """If the last attempt went wrong, the exception that the server printed meanwhile, and its frames."""
         self.warnings: list[Problem] = []
@@ -142,12 +148,20 @@ class ServerCall:
         finally:
             result.activity.progress, result.activity.logs = call.progress, call.logs
             result.activity.questions = _questions(call)
+            if self._answers:
+                self._most_asked |= Counter(question.kind for question in call.questions)
             result.activity.stderr = tap.stderr_since(stderr_start)
             if call.left_out:
                 flood = f"the server flooded the step with notifications: the last {call.left_out:,} were not kept"
                 message = f"{flood}, and checks on 'logs' or 'progress' do not see them"
                 self._warn(WarningCode.FLOODED, message, "Have the server send fewer, or raise its 'log_level'.")
             self.warnings += state.pool.take_warnings(self._key)
+
+    def all_warnings(self) -> list[Problem]:
+        """Once the last attempt is over: any attempt or page may have been the one to use an answer."""
+        if not (self._answers and self._was_answered):
+            return self.warnings
+        return [*self.warnings, *unused_answers(self._step, self._answers, self._most_asked)]
 
     async def _ask(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
         result = self._result
@@ -293,7 +307,7 @@ class ServerCall:
             if self._state.secret_sources:
                 self._state.pool.tap(self._key).late_answers_hold_secrets = True
             if question := _unanswered(call):
-                raise UnansweredQuestionError(_quoted(question), _ANSWER_HINTS[question.kind]) from None
+                raise UnansweredQuestionError(_quoted(question), _answer_hint(question)) from None
             if isinstance(error, UnansweredError):
                 raise UnansweredQuestionError(error.message, error.hint) from None
             raise
@@ -328,13 +342,12 @@ class ServerCall:
         )
 
     def _inspect(self, method: str, answer: Answer, call: Call) -> str | None:
-        if question := _unanswered(call):
-            self._result.hint = _ANSWER_HINTS[question.kind]
+        question = _unanswered(call)
+        self.left_a_question = question is not None
+        if question:
+            self._result.hint = _answer_hint(question)
             return _quoted(question)
-        if self._answers:
-            for kind in self._answers.keys() - {question.kind for question in call.questions}:
-                message = f"the step has answers for {kind}, but the server asked nothing"
-                self._warn(WarningCode.UNUSED_ANSWERS, message, "Remove them, or find out why it no longer asks.")
+        self._was_answered = True
         result = answer.values["result"]
         if result is None or isinstance(self._action, Listing):
             return None
@@ -410,6 +423,12 @@ def _unanswered(call: Call) -> Question | None:
         if question.answer is None:
             return question
     return None
+
+
+def _answer_hint(question: Question) -> str:
+    foreign = f"{CONVERT_FIRST} script it"
+    fix = worded("Script it", orchestra=foreign, ocarina=foreign)
+    return f"{fix} in the step: answers: {{{question.kind}: {_ANSWER_FORMS[question.kind]}}}."
 
 
 def _quoted(question: Question) -> str:

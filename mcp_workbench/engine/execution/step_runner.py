@@ -11,7 +11,7 @@ from functools import partial
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.protocol.error_codes import MISSING_CAPABILITY, VISIT_NEEDED
 from mcp_workbench.client.transport.process import describe_exit
-from mcp_workbench.collection.dialects.wording import reworded
+from mcp_workbench.collection.dialects.wording import expect_an_error, in_words_of
 from mcp_workbench.collection.model import (
     Assign,
     Check,
@@ -88,6 +88,12 @@ class StepRunner:
         self.result = place.blank_result(step)
 
     async def run(self) -> StepResult:
+        if dialect := self._place.collection.dialect:
+            with in_words_of(dialect):
+                return await self._run()
+        return await self._run()
+
+    async def _run(self) -> StepResult:
         result, state = self.result, self._state
         result.timing.started_ms = (time.perf_counter() - state.started) * 1000
         state.emit(StepStarted(state.result, result))
@@ -109,7 +115,7 @@ class StepRunner:
             result.exit_code = ExitCode.INTERRUPTED
         finally:
             state.interruptible.discard(task)
-        if warnings := [*(self._call.warnings if self._call else ()), *self._new_doubts()]:
+        if warnings := [*(self._call.all_warnings() if self._call else ()), *self._new_doubts()]:
             result.warnings = self._place.warnings_for(self._step, warnings)
             if state.options.policy.strict:
                 fail_for_warnings(result)
@@ -304,7 +310,8 @@ class StepRunner:
             doubts.clear()
         failed = [check for check in result.checks if not check.passed]
         if finding:
-            result.conclude(Status.FAILED, Cause.BAD_ANSWER, finding, result.hint)
+            cause = Cause.QUESTION if self._call and self._call.left_a_question else Cause.BAD_ANSWER
+            result.conclude(Status.FAILED, cause, finding, result.hint)
         elif unexpected_error:
             result.conclude(Status.FAILED, Cause.ERROR_ANSWER, *self._describe_error(values))
         elif failed:
@@ -326,7 +333,7 @@ class StepRunner:
         ):
             hint = "If the server has a question to ask, script the reply with 'answers'."
         else:
-            hint = "If that is what should happen, expect 'is_error: true'."
+            hint = f"If that is what should happen, {expect_an_error()}."
         what = f"the server answered with error {error.get('code')}" if error else "the tool reported an error"
         return f"{what}: {values['text']}" if values["text"] else what, hint
 
@@ -338,7 +345,6 @@ class StepRunner:
     def _publish(self) -> None:
         step, place, result, scope = self._step, self._place, self.result, self._place.scope
         result.handled = result.went_wrong and place.ignore_errors and result.exit_code is not ExitCode.INTERRUPTED
-        result.hint = reworded(result.hint, place.collection.dialect)
         values = {**self._answer.values, "is_error": self._answer.is_error} if self._answer else None
         if result.status is Status.PASSED:
             scope.variables |= self._captures

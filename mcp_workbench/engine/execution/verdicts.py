@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from mcp_workbench.client.call import TimedOutError
 from mcp_workbench.client.precheck import PrecheckError, RejectedArgumentsError, UnknownToolError
+from mcp_workbench.collection.dialects.wording import CONVERT_FIRST
 from mcp_workbench.core.codes import NEVER_FAILING, WarningCode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
+from mcp_workbench.core.wording import worded
 from mcp_workbench.engine.execution.pool import StillUnreachableError
 from mcp_workbench.engine.expressions.scope import UnavailableError, UnknownNameError
 from mcp_workbench.engine.options import SafeWording
@@ -25,7 +27,11 @@ class RefusedError(WorkbenchError):
     """`--safe` does not allow the step."""
 
     def __init__(self, reason: str, wording: SafeWording) -> None:
-        super().__init__(f"{wording.opening}: {reason}", wording.hint)
+        usual = worded(
+            "Add 'allow_destructive: true' to the step, or leave it out with --skip-tags.",
+            orchestra=f"{CONVERT_FIRST} add 'allow_destructive: true' to the step.",
+        )
+        super().__init__(f"{wording.opening}: {reason}", wording.hint or usual)
 
 
 class OverdueError(WorkbenchError):

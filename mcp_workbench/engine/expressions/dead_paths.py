@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from mcp_workbench.collection.dialects.wording import length_operator
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, describe_type, format_path, leaves, type_name
 from mcp_workbench.core.text import listing
@@ -109,7 +110,7 @@ class _Walk:
         if not objects:
             hint = None
             if key in ("length", "size", "count") and isinstance(values[0], list | str):
-                hint = "In a filter write length(@.tags); elsewhere use the 'length' operator."
+                hint = f"In a filter write length(@.tags); elsewhere use {length_operator()}."
             elif isinstance(values[0], list):
                 hint = f"Write [*].{key} to look in its items."
             raise WorkbenchError(f"'.{key}' meets {describe_type(values[0])}, which has no keys", hint)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from mcp_workbench.collection.dialects.wording import length_operator
 from mcp_workbench.collection.model import VALUE_NAMES
 from mcp_workbench.collection.templates import parse_keys
 from mcp_workbench.core.errors import WorkbenchError
@@ -135,7 +136,7 @@ def dead_end(place: str, value: Json, key: str | int) -> NoMatchError:
         return NoMatchError(f"{place} has no item {key}: its length is {len(value)}")
     message = f"{place} is {describe_type(value)}, so it has no {key!r}"
     if key in ("length", "size", "count") and isinstance(value, list | str):
-        return NoMatchError(message, f"Use the 'length' operator on {place}.")
+        return NoMatchError(message, f"Use {length_operator()} on {place}.")
     if isinstance(value, list):
         return NoMatchError(
             message, f"Write {place}[{key}]." if str(key).isdigit() else f"Write {place}[0].{key} or {place}[*].{key}."

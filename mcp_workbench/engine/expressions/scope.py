@@ -11,6 +11,7 @@ from mcp_workbench.collection.templates import Reference, fill, unique_word
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, describe_type
 from mcp_workbench.core.text import suggest
+from mcp_workbench.core.wording import variable_flag, worded
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.paths import NoMatchError, descend, parse_path
 from mcp_workbench.engine.results import timestamp
@@ -42,11 +43,14 @@ class Absent:
         message = f"needs {name} from step '{self.step}', which {self.reason}"
         if self.selected:
             return UnavailableError(message)
-        return WorkbenchError(message, "Select that step too, or give the value with -e NAME=VALUE.")
+        return WorkbenchError(message, f"Select that step too, or give the value {variable_flag('NAME')}.")
 
 
 def unset_variable(name: str) -> UnknownNameError:
-    hint = f"Export {name}, or put it in a file given with --env-file."
+    hint = worded(
+        f"Export {name}, or put it in a file given with --env-file.",
+        agent=f"A collection sees {name} only if each of its servers is a registered target with that name in 'env'.",
+    )
     return UnknownNameError(f"the environment variable {name} is not set", hint)
 
 

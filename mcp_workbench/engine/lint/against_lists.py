@@ -12,6 +12,7 @@ from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object
 from mcp_workbench.core.text import suggest
+from mcp_workbench.core.wording import worded
 from mcp_workbench.engine.expressions.optional_arguments import without_omitted
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.schema.coercion import coerce
@@ -86,7 +87,8 @@ def _tool_problems(step: Step, call: ToolCall, tools: dict[str, JsonObject], sco
     is_sent = step.precheck == ONLY_REQUIRED and not missing_arguments(tool, arguments)
     for violation in () if is_sent and step.expects_error else violations:
         if not _is_under(violation.path, unknown) or violation.is_about_key:
-            hint = violation.hint or f"'workbench inspect {step.origin.source.name}' shows what it takes."
+            inspect = worded(f"'workbench inspect {step.origin.source.name}'", agent="inspect_target")
+            hint = violation.hint or f"{inspect} shows what it takes."
             message = f"for '{call.target}', {violation.describe('args')}"
             place = at.child(*violation.path)
             yield (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcp_workbench.collection.dialects.wording import length_operator
 from mcp_workbench.collection.model import Check, Step
 from mcp_workbench.collection.templates import has_template
 from mcp_workbench.core.codes import WarningCode
@@ -65,7 +66,7 @@ def _problems(check: Check) -> Iterator[Problem]:
     slip = next((word for word in (check.path or "").split(".")[1:] if word.isdigit() or word == "length"), None)
     if slip:
         hint = (
-            "For a list's size, use the 'length' operator."
+            f"For a list's size, use {length_operator()}."
             if slip == "length"
             else f"For an item of a list, write [{slip}]."
         )

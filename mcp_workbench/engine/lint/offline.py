@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mcp_workbench.collection.allowed_warnings import without_allowed
-from mcp_workbench.collection.dialects.wording import reworded
+from mcp_workbench.collection.dialects.wording import in_words_of
 from mcp_workbench.collection.model import (
     VALUE_NAMES,
     Assign,
@@ -25,6 +25,7 @@ from mcp_workbench.core.codes import ErrorCode, WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
 from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.text import listing, nearest, suggest
+from mcp_workbench.core.wording import variable_flag, worded
 from mcp_workbench.engine.assertions.operators import compile_pattern
 from mcp_workbench.engine.execution.case_scopes import names_set_by, waiting_for_set_up
 from mcp_workbench.engine.expressions.paths import parse_path
@@ -79,6 +80,10 @@ class _Linter:
         self.set_by_tests = names_set_by(root.tests)
 
     def file(self, collection: Collection, given: set[str], *, optional: bool, server: str | None = None) -> None:
+        with in_words_of(collection.dialect):
+            self._file(collection, given, optional=optional, server=server)
+
+    def _file(self, collection: Collection, given: set[str], *, optional: bool, server: str | None) -> None:
         known = _Known(
             collection, given | {param.name for param in collection.params}, optional=optional, server=server
         )
@@ -90,7 +95,10 @@ class _Linter:
                 self._gap(
                     collection.origin,
                     f"the collection has no {'tests' if 'tests' in written else 'steps'}",
-                    "Add some; 'workbench inspect' prints steps to paste."
+                    worded(
+                        "Add some; 'workbench inspect' prints steps to paste.",
+                        agent="Add some; inspect_target prints steps to paste.",
+                    )
                     + " If other files extend this one, run those." * bool(collection.fixtures),
                 )
         self._variables(collection, given, known)
@@ -124,13 +132,6 @@ class _Linter:
         if collection is self.root and not self.for_run:
             for key in (key for key in collection.servers if key not in self.started_by_tests):
                 self._server(key, known)
-        if collection.dialect:
-            self.problems[:] = [
-                replace(problem, hint=reworded(problem.hint, collection.dialect))
-                if problem.position and problem.position.file == collection.file
-                else problem
-                for problem in self.problems
-            ]
 
     def _with_fixtures(self, collection: Collection, known: _Known) -> None:
         fixtures = collection.fixtures
@@ -203,7 +204,7 @@ class _Linter:
                 and param.name not in given | collection.vars.keys() | from_environments
                 and (self.for_run or collection is not self.root)
             ):
-                hint = f"Give it with -e {param.name}=VALUE." if collection is self.root else "Give it under 'with'."
+                hint = f"Give it {variable_flag(param.name)}." if collection is self.root else "Give it under 'with'."
                 place = collection.origin_of("params") if collection.parent else at.child("params", index)
                 self.problems.append(place.problem(f"the parameter '{param.name}' is required", hint))
 
@@ -269,7 +270,10 @@ class _Linter:
                 self._gap(
                     step.origin,
                     "this step needs a server, and the file names none",
-                    "Add 'server:', or give one with --server.",
+                    worded(
+                        "Add 'server:', or give one with --server.",
+                        agent="Name a target in 'server', 'target' or a plan's 'targets'.",
+                    ),
                 )
             key = known.server or next(iter(self.root.servers), "")
             self._server(key, known)
@@ -431,5 +435,10 @@ class _Linter:
             return f"Did you mean '{similar}'?"
         if use.in_cel and use.at.value == name:
             return f"This is CEL, where text needs quotes of its own: \"'{name}'\"."
-        source = f"pass -e {name}=VALUE" if collection is self.root else "pass it under 'with'"
-        return f"Add it to 'vars', capture it in an earlier step, or {source}."
+        source = (
+            worded(f"pass -e {name}=VALUE", agent=f"give it {variable_flag(name)}")
+            if collection is self.root
+            else "pass it under 'with'"
+        )
+        first = worded("'vars', capture it", ocarina="'keys', set it with 'echo'")
+        return f"Add it to {first} in an earlier step, or {source}."

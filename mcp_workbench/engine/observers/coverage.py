@@ -32,7 +32,12 @@ def uses_in_run(run: RunResult, key: str | None = None) -> Iterator[Use]:
 def _has_succeeded(step: StepResult) -> bool:
     reply = step.reply
     is_error = reply.error is not None or as_object(reply.result).get("isError")
-    return reply.received and reply.result is not None and not is_error and step.cause is not Cause.BAD_ANSWER
+    return (
+        reply.received
+        and reply.result is not None
+        and not is_error
+        and step.cause not in (Cause.BAD_ANSWER, Cause.QUESTION)
+    )
 
 
 def _checked_steps(run: RunResult) -> set[int]:

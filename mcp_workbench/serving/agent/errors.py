@@ -1,6 +1,5 @@
 """What an agent is told when a tool cannot do as it asks."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -29,20 +28,6 @@ STATUSES = {
 }
 
 _MAX_PROBLEMS = 20
-# The engine's hints speak of the command line.
-_REWORDINGS = {
-    r"Export (\S+), or put it in a file given with --env-file\.": (
-        r"A collection sees \1 only if each of its servers is a registered target with that name in 'env'."
-    ),
-    r"with -e \S+=VALUE": "in run_collection's 'variables'",
-    r"pass -e \S+=VALUE": "give it in run_collection's 'variables'",
-    r"Add 'server:', or give one with --server\.": "Name a target in 'server', 'target' or a plan's 'targets'.",
-    r" 'workbench audit --rules' lists them\.": "",
-    r"--update-snapshots": "update_snapshots: true",
-    r"'workbench inspect[^']*'": "inspect_target",
-    r"Check -k, --tags and --skip-tags": "Check 'only', 'tags' and 'skip_tags'",
-    r" or --timeout\b|; see --trace| ?See --trace\.": "",
-}
 
 
 class AgentError(WorkbenchError):
@@ -54,16 +39,9 @@ class AgentError(WorkbenchError):
         self.causes = causes
 
 
-def reworded(hint: str | None) -> str | None:
-    for pattern, replacement in _REWORDINGS.items():
-        hint = hint and re.sub(pattern, replacement, hint)
-    return hint or None
-
-
 def problem_text(problem: Problem) -> str:
-    hint = reworded(problem.hint)
     code = f" [{problem.code}]" if problem.code and problem.severity == "warning" else ""
-    return f"{problem}{code}" + (f" ({hint})" if hint else "")
+    return f"{problem}{code}" + (f" ({problem.hint})" if problem.hint else "")
 
 
 def error_json(error: WorkbenchError, masker: Masker) -> JsonObject:
@@ -76,7 +54,7 @@ def error_json(error: WorkbenchError, masker: Masker) -> JsonObject:
     else:
         code = "TARGET_UNREACHABLE" if error.exit_code is ExitCode.UNREACHABLE else "INVALID_INPUT"
     details = {
-        "hint": reworded(first.hint),
+        "hint": first.hint,
         "problems": [problem_text(problem) for problem in more[:_MAX_PROBLEMS]],
         "stderr": masker.value(list(getattr(error, "stderr", ()))),
     }

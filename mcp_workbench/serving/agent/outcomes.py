@@ -3,7 +3,7 @@
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.results import CheckResult, RunResult, StepResult, TestResult
 from mcp_workbench.reports.cases import fixture_of
-from mcp_workbench.serving.agent.errors import problem_text, reworded
+from mcp_workbench.serving.agent.errors import problem_text
 from mcp_workbench.serving.agent.sizes import shortened
 
 _MAX_PART = 1000
@@ -32,7 +32,7 @@ def whose(step: StepResult, run: RunResult) -> JsonObject:
 def failure_json(step: StepResult) -> JsonObject:
     details = {
         "at": step.location,
-        "hint": reworded(step.hint),
+        "hint": step.hint,
         "checks": [_check(check) for check in step.checks if not check.passed],
         "args": step.request.args,
         "stderr": list(step.activity.stderr[-10:]),
@@ -42,7 +42,7 @@ def failure_json(step: StepResult) -> JsonObject:
 
 def _check(check: CheckResult) -> JsonObject:
     actual = {"actual": check.actual} if check.has_actual else {}
-    return {"message": check.message, "expected": check.expected, **actual, **_present({"hint": reworded(check.hint)})}
+    return {"message": check.message, "expected": check.expected, **actual, **_present({"hint": check.hint})}
 
 
 def _present(details: JsonObject) -> JsonObject:

@@ -10,6 +10,7 @@ from mcp_types import CallToolRequestParams, CallToolResult, InputRequiredResult
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
+from mcp_workbench.core.wording import addressing
 from mcp_workbench.serving.agent import contract_tools, plan_tools, run_tool, scenario_tool, target_tools
 from mcp_workbench.serving.agent.errors import AgentError, error_json
 from mcp_workbench.serving.agent.plans import Plans
@@ -40,7 +41,8 @@ def agent_server(
     async def call(tool: AgentTool, context: Context, params: CallToolRequestParams) -> Outcome:
         request = Request(bench, context, params, masker.fork())
         try:
-            result = await tool.handler(request, **_whole(params.arguments or {}, tool))
+            with addressing("agent"):
+                result = await tool.handler(request, **_whole(params.arguments or {}, tool))
         except WorkbenchError as error:
             return _failure(error, request.masker)
         except Exception as error:

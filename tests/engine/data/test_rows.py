@@ -81,7 +81,8 @@ def test_a_guess_is_named(content, second, warning):
 
 
 def test_a_file_that_mixes_encodings_is_told_what_became_of_its_text():
-    (warning,) = read_data(write("rows.csv", CSV.encode() + b"\xff,1\n"), {"title", "zip_code"}).warnings
+    Path("rows.csv").write_bytes(CSV.encode() + b"\xff,1\n")
+    (warning,) = read_data(Path("rows.csv"), {"title", "zip_code"}).warnings
     assert warning.code == "data-encoding"
     assert warning.position.line == 2
     assert "'Ã¨'" in warning.hint
