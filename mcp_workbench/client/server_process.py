@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
+from mcp_workbench.collection.format.server_keys import PORT
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
-from mcp_workbench.servers.settings import PORT, ServerSettings
+from mcp_workbench.servers.settings import ServerSettings
 
 _POLL_SECONDS = 0.02
 _KNOCK_SECONDS = 1.0
@@ -80,9 +81,9 @@ class ServerProcess:
                         if failure := await self.exit_within(_POLL_SECONDS):
                             raise _never_listened(failure, settings)
             except TimeoutError:
-                failure = self._silence(settings)
+                silence = self._silence(settings)
                 await self._stop()
-                raise failure from None
+                raise silence from None
             return settings
 
     async def exit_within(self, seconds: float) -> ConnectionLostError | None:

@@ -243,9 +243,6 @@ class TestResult:
     def location(self) -> str:
         return f"{self.file}:{self.line}" if self.line else self.file
 
-    def all_warnings(self) -> Sequence[Problem]:
-        return [self.failed_on, *self.warnings] if self.failed_on else self.warnings
-
     def conclude(self, status: Status, message: str | None) -> None:
         self.status, self.message = status, message
 

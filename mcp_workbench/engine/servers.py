@@ -78,7 +78,7 @@ def _following(role: ServerSpec, options: ServerOptions) -> ServerSpec:
     if options.replacement is None:
         return replace(role, overrides={**role.overrides, **of_program})
     own = as_object(role.settings)
-    kept = {key: own[key] for key in ("capabilities", "protocol", "log_level") if key in own}
+    kept: JsonObject = {key: own[key] for key in ("capabilities", "protocol", "log_level") if key in own}
     credentials = {key: own.get(key) for key in CREDENTIAL_KEYS}
     return replace(
         options.replacement, overrides={**options.replacement.overrides, **kept, **credentials, **of_program}

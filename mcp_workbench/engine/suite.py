@@ -48,7 +48,7 @@ def read_suite(paths: Sequence[Path], options: RunOptions) -> tuple[dict[Path, L
         if os.path.abspath(file) != data
     }
     collections = [loaded.collection for loaded in files.values() if loaded.collection]
-    server_file = options.servers.replacement and options.servers.replacement.home
+    server_file = options.servers.replacement.home if options.servers.replacement else None
     if server_file and (picked := options.inputs.environment) in server_file.environments:
         for collection in collections:  # It is enough that the server's file has the environment.
             collection.environments = {picked or "": {}} | collection.environments

@@ -165,7 +165,9 @@ class _Builder:
             if start.flow_style:
                 if value is None and follows_plain and isinstance(key, str):
                     self.warn_of_comma(key_event)
-                follows_plain = type(value_event) is yaml.ScalarEvent and value_event.value and not value_event.style
+                follows_plain = (
+                    type(value_event) is yaml.ScalarEvent and value_event.value != "" and not value_event.style
+                )
             if isinstance(key, Map) and start.flow_style:
                 self.report(start, _TEMPLATE_MESSAGE, _TEMPLATE_HINT)
                 template = "{{" + "".join(key) + "}}"
