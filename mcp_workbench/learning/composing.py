@@ -22,7 +22,7 @@ from mcp_workbench.learning.exploring.episodes import (
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.search import ArgumentSearch
 from mcp_workbench.learning.exploring.slots import GENERIC_WORDS
-from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
+from mcp_workbench.learning.exploring.tools import OPENING_VERBS, Role, Tool, nouns_of
 from mcp_workbench.learning.model import Shows
 from mcp_workbench.yamlio.editor import with_value
 
@@ -277,7 +277,8 @@ class Composer:
         if kind in self._refused or (tool.role is Role.DELETE and str(missing).isdecimal()):
             return None
         changed = PlannedCall(tool, with_value(call.args, path, missing))
-        calls, episode = needed_by([changed], [*recipe.calls[:-1], changed]), self._explorer.new_episode()
+        openings = [each for each in recipe.calls[:1] if each.tool.verb in OPENING_VERBS and not each.names]
+        calls, episode = needed_by([*openings, changed], [*recipe.calls[:-1], changed]), self._explorer.new_episode()
         if not await episode.make_all(calls[:-1]):
             return None
         outcome = await episode.attempt(changed)

@@ -45,6 +45,12 @@ def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[s
     return DraftTest(_title(scenario), draft, keys, [{"set": derived}] * bool(derived), new_tags)
 
 
+def opening_step(recipe: Recipe) -> JsonObject:
+    """For `before_all`. On data that lasts, it has been done already."""
+    observed = recipe.episode.observed(recipe.call, recipe.calls, recipe.episode.outcomes[recipe.call])
+    return Draft([observed], recipe.episode.known).steps(with_checks=False)[0] | {"allow_error": "any"}
+
+
 def finished(test: DraftTest, scenario: Scenario) -> LearnedTest:
     """If loosening left nothing to check of the reads after a write, they go, and the name no longer promises them."""
     data, count = test.written(), len(scenario.witnesses)

@@ -4,30 +4,28 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcp_workbench.authoring.drafting.replay import PASSES, DraftTest, Replayer
-from mcp_workbench.client.precheck import is_read_only, unknown_tool
+from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, as_object
+from mcp_workbench.core.jsonvalue import as_object
 from mcp_workbench.core.secrets import masked_problem
-from mcp_workbench.core.text import listing, one_line, suggest
+from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.learning.annotations import contradictions
 from mcp_workbench.learning.composing import Composer, Scenario
-from mcp_workbench.learning.drafts import draft_test, finished
+from mcp_workbench.learning.drafts import draft_test, finished, opening_step
 from mcp_workbench.learning.exploring.candidates import Knowledge
 from mcp_workbench.learning.exploring.episodes import Episode
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
-from mcp_workbench.learning.exploring.folders import Folders, folders_in_settings
-from mcp_workbench.learning.exploring.tools import Role, Tool, profiled
+from mcp_workbench.learning.exploring.folders import folders_of
+from mcp_workbench.learning.exploring.tools import Role, Tool
 from mcp_workbench.learning.model import (
     LearnedTest,
-    LearnedTool,
     LearnEvent,
     LearnOptions,
     LearnReport,
@@ -38,14 +36,12 @@ from mcp_workbench.learning.model import (
     TestVerified,
     ToolReached,
 )
+from mcp_workbench.learning.selection import choose_tools
 from mcp_workbench.learning.session import Session
 from mcp_workbench.learning.suite_file import SuiteFile
 from mcp_workbench.learning.unreached import explain
-from mcp_workbench.schema.references import dangling_references
-from mcp_workbench.schema.validation import schema_problem
 from mcp_workbench.servers.errors import NoAnswerError
 
-NOT_READ_ONLY = "it is not marked read-only"
 GRACE = 10.0
 """How long verifying may go on after `stop`, in seconds."""
 
@@ -165,18 +161,14 @@ class Learner:
         info, definitions = await self._session.start()
         self.report.server = self._tap.masker.value(info)
         self._file.name_after(self.report.server)
-        tools = self._choose(definitions)
+        tools, self.report.tools = choose_tools(definitions, self._options, self._file.hints, self._file.called)
+        self._wanted = [tool for tool in tools if tool.name not in self._file.called]
         if not self._wanted:
             return
-        folders = Folders(self._session.known)
         own_env = as_object(as_object(self._file.head.get("server")).get("env"))
-        for folder in folders_in_settings(self._session.settings, own_env):
-            folders.offer(folder)
-        folders.is_confined |= any(
-            self._session.known["$tmp"] in word
-            for word in (*self._session.settings.argv, *self._session.settings.env.values())
-        )
-        knowledge = Knowledge(folders, self._file.hints, frozenset(self._options.allow))
+        folders = folders_of(self._session.settings, own_env, self._session.known)
+        makeable = frozenset(tool.subject for tool in tools if tool.role is Role.CREATE)
+        knowledge = Knowledge(folders, self._file.hints, frozenset(self._options.allow), makeable)
         self._explorer = explorer = Explorer(tools, knowledge, self._new_episode, self._options.seed, self._reached)
         try:
             await self._within_bounds(Phase.EXPLORING, lambda: explorer.explore(self._wanted))
@@ -203,42 +195,13 @@ class Learner:
         names = [self._tap.masker.text(call.tool.name) for call in recipe.calls]
         self._listener(ToolReached(names[-1], names[:-1]))
 
-    def _choose(self, definitions: dict[str, JsonObject]) -> list[Tool]:
-        options, hints = self._options, self._file.hints
-        for name in (*options.allow, *hints.tools):
-            if name not in definitions:
-                raise unknown_tool(name, definitions)
-        denied = [*options.deny, *hints.deny]
-        for pattern in denied:  # A slip here would let through the very tool that it was meant to stop.
-            if "*" not in pattern and pattern not in definitions:
-                raise WorkbenchError(
-                    f"the server has no tool '{pattern}' to deny", suggest(pattern, definitions, "Its tools")
-                )
-        tools = []
-        for tool in profiled(definitions):
-            record, schema = LearnedTool(tool.name, Reach.SKIPPED), tool.definition.get("inputSchema")
-            if any(tool.name == pattern or fnmatchcase(tool.name, pattern) for pattern in denied):
-                record.reason = "it is denied"
-            elif not (options.allow_writes or is_read_only(tool.definition) or tool.name in options.allow):
-                record.reason, record.hint = NOT_READ_ONLY, "Add --allow-writes, on data that you can lose."
-            elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
-                record.reason, record.hint = "its inputSchema is unusable", "'workbench audit' says why."
-            else:
-                record.reach = Reach.UNREACHED
-                tools.append(tool)
-            if tool.name in self._file.called:
-                record = LearnedTool(tool.name, Reach.COVERED)
-            self.report.tools.append(record)
-        self._wanted = [tool for tool in tools if tool.name not in self._file.called]
-        if not self._wanted and not any(record.reach is Reach.COVERED for record in self.report.tools):
-            raise _nothing_to_learn(self.report.tools)
-        return tools
-
     async def _compose(self, explorer: Explorer) -> None:
         recipes = [explorer.recipes[tool] for tool in self._wanted if tool in explorer.recipes]
         has_written = any(not is_read_only(tool.definition) for tool in explorer.recipes)
         if has_written and self._session.settings.argv:  # What the search left in it would hide what a test makes.
             await self._session.start()
+            for recipe in explorer.once:
+                await self._new_episode().make(recipe.call)
         composer = Composer(explorer)
         for recipe in sorted(recipes, key=lambda recipe: recipe.call.tool.role is Role.READ):
             if scenario := await composer.scenario(recipe):
@@ -257,6 +220,7 @@ class Learner:
     async def _verify(self, explorer: Explorer) -> None:
         folders = {name: value for name, value in self._session.known.items() if name.startswith("folder")}
         self._file.name_folders(folders)
+        self._file.begin_with([opening_step(recipe) for recipe in explorer.once])
         tests: dict[DraftTest, Scenario] = {}
         for tool in (tool for tool in self._wanted if tool in explorer.recipes):
             recipe = explorer.recipes[tool]
@@ -302,6 +266,8 @@ class Learner:
                 continue
             if tool in self._tested:
                 record.reach = Reach.TESTED
+            elif any(recipe.call.tool is tool for recipe in explorer.once):
+                record.reach, record.reason = Reach.SET_UP, "it succeeds only once on a server"
             elif tool in explorer.recipes:
                 record.reach = Reach.UNVERIFIED
                 reasons = (
@@ -310,18 +276,3 @@ class Learner:
                 record.reason = next(reasons, None)
             else:
                 explain(record, tool, explorer.failures.get(tool), self._options, self._tap.masker)
-
-
-def _nothing_to_learn(tools: Sequence[LearnedTool]) -> WorkbenchError:
-    if not tools:
-        return WorkbenchError(
-            "the server lists no tools, so there is nothing to learn", "'workbench inspect' shows what it has."
-        )
-    if unmarked := [one_line(tool.name) for tool in tools if tool.reason == NOT_READ_ONLY]:
-        return WorkbenchError(
-            f"no tool that may be called is marked read-only: {listing(unmarked, 6)}",
-            "Add --allow-writes, on data that you can lose, or name the harmless ones with --allow TOOL.",
-        )
-    return WorkbenchError(
-        "every tool is denied, or has an inputSchema that is unusable", "'workbench audit' checks the schemas."
-    )

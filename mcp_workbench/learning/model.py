@@ -46,6 +46,8 @@ class Reach(StrEnum):
     TESTED = "tested"
     UNVERIFIED = "unverified"
     """A call succeeded, but no test of it passed its replays."""
+    SET_UP = "set-up"
+    """It is called in `before_all`, and has no test."""
     UNREACHED = "unreached"
     SKIPPED = "skipped"
     COVERED = "covered"

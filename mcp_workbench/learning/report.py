@@ -47,6 +47,8 @@ def report_lines(report: LearnReport, masker: Masker) -> list[Line]:
         lines.append([Styled(f"      {test.reason}")])
     for tool in report.tools:
         lines += _trouble_lines(tool) if tool.reach is Reach.UNREACHED else []
+    if names := listing(one_line(tool.name) for tool in report.tools if tool.reach is Reach.SET_UP):
+        lines.append([Styled("  - ", "dim"), Styled(names), Styled("  in before_all: it succeeds only once", "dim")])
     skipped = [tool for tool in report.tools if tool.reach is Reach.SKIPPED]
     for reason, hint in dict.fromkeys((tool.reason, tool.hint) for tool in skipped):
         names = listing(one_line(tool.name) for tool in skipped if (tool.reason, tool.hint) == (reason, hint))

@@ -107,6 +107,10 @@ class SuiteFile:
             self.head["server"] = _with_template(self.head["server"], Path(folder), f"{{{{{name}}}}}")
             self.head["vars"] = {name: escape(folder), **self.head.get("vars", {})}
 
+    def begin_with(self, steps: Sequence[JsonObject]) -> None:
+        if steps and self._existing is None:
+            self.head["before_all"] = list(steps)
+
     def text(self, tests: Sequence[JsonObject], secrets: Sequence[str] = ()) -> str:
         """`secrets` are the captures to mask. An existing file has them masked by their names alone."""
         if self._existing is not None:

@@ -1,7 +1,7 @@
 """Saying why a tool was not reached, and what would help."""
 
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.core.text import one_line
+from mcp_workbench.core.text import listing, one_line
 from mcp_workbench.learning.exploring.arguments import OMITTED
 from mcp_workbench.learning.exploring.candidates import HINTED, Nested
 from mcp_workbench.learning.exploring.search import SearchResult
@@ -23,7 +23,10 @@ def explain(
         record.reason = "it might change or delete what learn did not make"
         record.hint = f"If that can be lost, add --allow {tool.name}."
         if arguments.unfilled:
-            record.hint = f"{_hint_for(tool, arguments.unfilled)} Or add --allow {tool.name}."
+            names = listing(dict.fromkeys(slot.name for slot in arguments.unfilled))
+            record.reason = f"learn made nothing that fits {names}, and must not change what was there before"
+            members = _members(arguments.unfilled)
+            record.hint = f"Name what may be changed, in a --hints file: values: {{{members}}}. Or add --allow TOOL."
         return
     record.last_args = masker.value(result.outcome.args)
     record.reason = one_line(masker.text(result.outcome.failure or ""), 400)
@@ -48,6 +51,10 @@ def explain(
 
 
 def _hint_for(tool: Tool, slots: list[Slot]) -> str:
+    hint = f"tools: {{{scalar(tool.name, in_flow=True)}: {{{_members(slots)}}}}}"
+    return f"Give a value that works, in a --hints file: {hint}"
+
+
+def _members(slots: list[Slot]) -> str:
     names = list(dict.fromkeys(slot.keys[0] for slot in slots))[:3]
-    members = ", ".join(f"{scalar(name, in_flow=True)}: …" for name in names)
-    return f"Give a value that works, in a --hints file: tools: {{{scalar(tool.name, in_flow=True)}: {{{members}}}}}"
+    return ", ".join(f"{scalar(name, in_flow=True)}: …" for name in names)

@@ -16,6 +16,7 @@ from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.selection import Selection
 from mcp_workbench.learning.hints import Hints, read_hints
 from mcp_workbench.learning.learner import Learner
 from mcp_workbench.learning.model import LearnOptions, Phase, Progressed, ToolReached
@@ -205,6 +206,14 @@ def test_files_go_where_the_server_allows(where, written):
     assert report.tests[0].data["steps"][0]["args"]["path"] == f"{written}memo_{{{{tag}}}}.memo"
     assert failing() == []
     assert "{{" in where or Path(where, "own.memo").read_text() == "Mine"
+
+
+@pytest.mark.parametrize("gate", ["once", "always"])
+def test_each_test_passes_alone_on_a_server_that_must_be_opened_first(gate):
+    report = learn(tracker("--gate", gate))
+    assert {name: reach(report)[name] for name in USUAL} == dict.fromkeys(USUAL, "tested")
+    for test in report.tests:
+        assert failing(selection=Selection(tests={test.name})) == []
 
 
 def test_the_same_seed_gives_the_same_file():

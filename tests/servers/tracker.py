@@ -1,11 +1,12 @@
 """A small issue tracker on stdio, for `learn`. It needs only the standard library, and so starts at once.
 
-    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--bug NAME]
+    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--gate once|always] [--bug NAME]
 
 --state  keeps the data in a file, which then outlasts the process
 --prose  answers in sentences, tells of failures without isError, and has no annotations
 --files  has tools for the files in that folder, and no others
 --odd    has tools that crash, lie or need a password, beside a few of the usual
+--gate   refuses everything until init_session, which may be called once, or always
 --bug    plants one of BUGS
 """
 
@@ -26,7 +27,7 @@ def flag(name):
 
 STATE, LOG, FOLDER, BUG, PROSE = flag("--state"), flag("--log"), flag("--files"), flag("--bug"), "--prose" in sys.argv
 TEXT, NUMBER, TEXTS = {"type": "string"}, {"type": "integer"}, {"type": "array", "items": {"type": "string"}}
-TOOLS = {}
+GATE, TOOLS, opened = flag("--gate"), {}, []
 data = {
     "projects": ["OLD"],
     "issues": [{"id": 1, "project": "OLD", "title": "Precious", "labels": [], "status": "open", "comments": []}],
@@ -165,6 +166,14 @@ def wait_long():
     time.sleep(60)
 
 
+@tool(when=GATE is not None)
+def init_session():
+    if opened and GATE == "once":
+        raise RefusedError("that has been done")
+    opened.append(True)
+    return "Ready."
+
+
 def inside(path):
     if not os.path.realpath(path).startswith(os.path.realpath(FOLDER) + os.sep):
         raise RefusedError(f"{path} is outside the allowed folder {FOLDER}")
@@ -200,6 +209,8 @@ def call(name, arguments):
         with open(LOG, "a") as log:
             print(json.dumps({"method": "tools/call", "params": {"name": name, "arguments": arguments}}), file=log)
     try:
+        if GATE and not opened and name != "init_session":
+            raise RefusedError("you may not do that yet")
         value, failed = TOOLS[name][0](**arguments), False
     except RefusedError as error:
         value, failed = f"Error: {error}", not PROSE

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from mcp_workbench.authoring.drafting.bodies import body_of
@@ -28,6 +29,7 @@ MAX_ITEMS = 500
 
 _UNIQUE = re.compile(UNIQUE_WORD, re.IGNORECASE)
 _FOREIGN = rf"(?i:[\w.-]{{0,80}}{UNIQUE_WORD}(?:[\w.-]*\w)?)"
+_STEM = re.compile(r"(?<!\\)[A-Za-z0-9_-]+$")  # After a backslash, a letter is part of a JSON escape.
 _DAY = r"\d{4}-\d\d-\d\d"
 
 
@@ -173,8 +175,12 @@ class Sample:
     @cached_property
     def own_words(self) -> list[str]:
         """The names that this test made up, as the answer shows them."""
-        own = "|".join(sorted(self._own_words, key=len, reverse=True)) or "(?!)"
-        return list(dict.fromkeys(re.findall(rf"(?i)(?:(?<!\\)[a-z0-9_-]){{0,60}}(?:{own})", as_text(self.body.value))))
+        own, text = "|".join(sorted(self._own_words, key=len, reverse=True)) or "(?!)", as_text(self.body.value)
+        words = []
+        for found in islice(re.finditer(own, text, re.IGNORECASE), MAX_ITEMS):
+            stem = _STEM.search(text, max(0, found.start() - 60), found.start())
+            words.append(f"{stem[0] if stem else ''}{found[0]}")
+        return list(dict.fromkeys(words))
 
     @cached_property
     def steady(self) -> str:

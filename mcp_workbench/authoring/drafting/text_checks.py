@@ -122,7 +122,7 @@ def describe_text(
     is_listing = any(sample.is_foreign(text) for sample, text in zip(samples, texts, strict=True))
     if len({len(own) for own in lines}) > 1 or (is_listing and len(lines[0]) > 1) or _is_shuffled(lines, samples):
         return TextChecks(None, _some_lines(lines, samples, before, counts=False))
-    if len(lines[0]) > _MAX_LINES and before is not None and (changed := _some_lines(lines, samples, before, counts)):
+    if len(lines[0]) > 2 and before is not None and (changed := _some_lines(lines, samples, before, counts)):
         return TextChecks(None, changed)
     others = {len(re.findall(UNIQUE_WORD, sample.marked(text))) for sample, text in zip(samples, texts, strict=True)}
     if max(others) > 1 and samples[0].is_mine(texts[0]):  # A listing on one line.

@@ -94,6 +94,7 @@ class ArgumentBuilder:
             is_meant = bool(best.live and best.live.is_ours) and best.score > GOOD_FIT + 1.5 and not slot.is_end
             is_meant &= (slot.is_id and not slot.names_what_is_made) or (role is not Role.CREATE and slot.is_lookup)
             is_meant &= _NOT_BY_DEFAULT.isdisjoint(slot.words) and (slot.is_id or self._tool.verb in ("search", "find"))
+            is_meant |= role is Role.READ and slot.is_path and slot.is_folder  # Its default may be the user's project.
             is_size = role is Role.READ and slot.words in _PAGE_SIZES
             if best.score >= HINTED or is_meant or is_size or (slot.name in self._waits and len(slot.path) == 1):
                 wanted.append(slot)

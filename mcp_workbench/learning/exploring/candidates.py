@@ -15,7 +15,7 @@ from mcp_workbench.learning.exploring.episodes import TAG, Episode, MissingValue
 from mcp_workbench.learning.exploring.folders import Folders
 from mcp_workbench.learning.exploring.pool import LiveValue, fit
 from mcp_workbench.learning.exploring.slots import GENERIC_WORDS, NAME_WORDS, Slot
-from mcp_workbench.learning.exploring.tools import STARTING_VERBS, Role, Tool, word_set, words_of
+from mcp_workbench.learning.exploring.tools import DELETING_VERBS, OVERWRITING_VERBS, Role, Tool, word_set, words_of
 from mcp_workbench.learning.exploring.usual_values import extensions_for, only_values, table_of, usual_texts
 from mcp_workbench.learning.hints import Hints
 from mcp_workbench.probe.safe_values import addresses_for, names_real_host, with_safe_values
@@ -27,6 +27,7 @@ HINTED = 100.0
 _MAX_CANDIDATES = 12
 _LONGEST_STEM = 13
 _POSITIONS = word_set("index idx position pos offset row col column")
+_KINDS = word_set("type kind mode action operation format style unit method")
 _LIMITS = word_set("limit max top")
 _CONSENT = word_set("confirm confirmed confirmation yes sure")
 
@@ -52,28 +53,37 @@ class Knowledge:
     hints: Hints
     unguarded: frozenset[str] = frozenset()
     """The tools that the user lets change what was there before."""
+    makeable: frozenset[str] = frozenset()
+    """What the server has tools for making."""
     existing: set[tuple[str, str]] = field(default_factory=set)
     shown: set[str] = field(default_factory=set)
     """The made-up names that some read has shown, which are the ones worth looking for."""
-    is_empty: bool = False
-    """Nothing was there before the first write."""
+    empty: set[str] = field(default_factory=set)
+    """The nouns of the lists, if all of them were empty before the first write."""
     accepted: defaultdict[tuple[str, str], list[Json]] = field(default_factory=lambda: defaultdict(list))
     """Plain values that worked, by tool and parameter. Under the tool "", by parameter alone."""
     extensions: defaultdict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
     """Those that an error asked for, by tool and parameter."""
 
-    def may_borrow(self, tool: Tool, *, as_last_resort: bool) -> bool:
-        """Whether it may name what was there before. Reading is harmless, and so is making something new there."""
-        makes_its_own = as_last_resort and tool.role is Role.CREATE and tool.verb in STARTING_VERBS
-        return tool.role is Role.READ or makes_its_own or tool.name in self.unguarded
+    def may_borrow(self, slot: Slot, *, as_last_resort: bool) -> bool:
+        """Whether it may name what was there before.
+
+        Reading is harmless. So is making something new that refers to it, if no tool makes its like.
+        """
+        tool = slot.tool
+        if tool.role is Role.READ or tool.name in self.unguarded:
+            return True
+        only_adds = tool.role is Role.CREATE and tool.verb not in OVERWRITING_VERBS and not slot.is_path
+        return as_last_resort and only_adds and bool(slot.nouns) and self.makeable.isdisjoint(slot.nouns)
 
 
 class Candidates:
     """The source of values for the slots of one tool, in one episode."""
 
-    def __init__(self, knowledge: Knowledge, episode: Episode, pool: Sequence[LiveValue], *, may_borrow: bool) -> None:
-        """A tool that `may_borrow` may name things that were there before."""
-        self._knowledge, self._episode, self._pool, self._may_borrow = knowledge, episode, pool, may_borrow
+    def __init__(
+        self, knowledge: Knowledge, episode: Episode, pool: Sequence[LiveValue], *, as_last_resort: bool
+    ) -> None:
+        self._knowledge, self._episode, self._pool, self._as_last_resort = knowledge, episode, pool, as_last_resort
         self._folders, self._validators = knowledge.folders, Validators()
         self._taken = {name for call in episode.calls for name in call.names}
 
@@ -112,20 +122,20 @@ class Candidates:
 
     def _is_guarded(self, slot: Slot) -> bool:
         """Whether a guess might name something of the user's that the tool then changes."""
-        is_name = slot.words[-1] in NAME_WORDS or slot.is_lookup or bool(slot.nouns & frozenset(slot.tool.nouns))
-        has_own_place = any(
-            live.is_ours and live.is_path and live.words == words_of(name)
-            for live in self._pool
-            for name in slot.tool.parameters
-        )
-        is_risky = slot.is_id or (
-            is_name and slot.words[-1] not in ("type", "kind", "style", "format") and not has_own_place
-        )
-        return (
-            is_risky
-            and not self._may_borrow
-            and not slot.is_choice
-            and not (slot.names_what_is_made and not slot.is_id)
+        if self._may_borrow(slot) or slot.is_choice or slot.is_id:
+            return slot.is_id and not (slot.is_choice or self._may_borrow(slot))
+        last = slot.words[-1]
+        is_name = last in NAME_WORDS or last == "index" or slot.is_lookup or bool(slot.nouns & set(slot.tool.nouns))
+        return is_name and last not in _KINDS and not slot.names_what_is_made and not self._has_own_place(slot.tool)
+
+    def _may_borrow(self, slot: Slot) -> bool:
+        return self._knowledge.may_borrow(slot, as_last_resort=self._as_last_resort)
+
+    def _has_own_place(self, tool: Tool) -> bool:
+        """Whether it works inside a file, or another thing, that we made."""
+        names = {words_of(name) for name in tool.parameters}
+        return any(
+            live.is_ours and (live.is_path or live.words[-1] == "id") and live.words in names for live in self._pool
         )
 
     def _shown(self, planned: Json) -> str:
@@ -151,6 +161,9 @@ class Candidates:
             texts = [text for _, text in leaves(value) if isinstance(text, str)]
             is_safe = with_safe_values(value, slot.schema, slot.tool.schema, slot.name) == value
             is_foreign = any(re.search(f"(?i){UNIQUE_WORD}", text) for text in texts)
+            # A tool with an `action` may delete, whatever its name.
+            is_drastic = isinstance(value, str) and not DELETING_VERBS.isdisjoint(words_of(value)[:1])
+            is_safe &= not is_drastic or slot.tool.role in (Role.READ, Role.DELETE) or self._has_own_place(slot.tool)
             if value is not None and is_safe and not is_foreign and all(map(self._folders.allows, texts)):
                 yield Candidate(escape(value), score - rank * 0.05)
 
@@ -201,7 +214,7 @@ class Candidates:
         for place, live in enumerate(self._pool):  # The earlier a value, the shorter the test.
             planned, text = live.planned, str(live.value)
             is_plain = isinstance(planned, str) and not made_up_names(planned)
-            if not (live.is_ours or self._may_borrow or (is_plain and not self._is_guarded(slot))):
+            if not (live.is_ours or self._may_borrow(slot) or (is_plain and not self._is_guarded(slot))):
                 continue
             if not isinstance(live.value, kind):
                 if not (isinstance(planned, Returned) and text.isdecimal()) or (kind is str and not slot.is_id):
@@ -213,15 +226,18 @@ class Candidates:
                 yield Candidate(planned, score + is_findable - place * 0.001, live)
 
     def _numbers(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
-        is_position = slot.words[-1] in _POSITIONS
+        is_position = slot.words[-1] in _POSITIONS and not slot.name.endswith("s")
         is_reference = slot.is_id or slot.words[-1] == "index" or bool(slot.nouns & frozenset(slot.tool.nouns))
         if is_reference or any(live.words[-1:] == ("id",) and slot.nouns & live.about for live in self._pool):
             yield from (each for each in self._live(slot, int) if each.score > 3 or slot.is_id)
-        if slot.is_id and self._is_guarded(slot):
+        is_ordinal = slot.words[-1] == "index" or (slot.nouns == {slot.tool.subject} <= self._knowledge.makeable)
+        if (slot.is_id or is_ordinal) and self._is_guarded(slot):
             return
         least = example({key: value for key, value in option.items() if key not in ("default", "examples")})
         if not _LIMITS.isdisjoint(slot.words) or slot.words[-2:] in (("page", "size"), ("per", "page")):
             usual = [min(option["maximum"], 500) if is_number(option.get("maximum")) else 100, least]
+        elif not {"end", "last"}.isdisjoint(slot.words):
+            usual = [1, 2, 0, least]
         elif is_position or slot.is_id or slot.words[-1] in ("page", "level", "start", "line"):
             usual = [0, 1, 2, least] if is_position else [1, 0, 2, least]
         else:  # Two numbers that differ tell a sum from a product.
@@ -254,7 +270,7 @@ class Candidates:
         yield from (each._replace(score=min(each.score, 7)) if is_free else each for each in self._live(slot, str))
         usual = usual_texts(slot)
         spelled = [text for text in spelled_values(slot.description) if text not in tool.parameters]
-        is_kind = slot.words[-1] in ("type", "kind", "mode", "action", "operation", "format", "style", "unit", "method")
+        is_kind = slot.words[-1] in _KINDS
         if is_kind and not spelled:
             spelled = [text for text in spelled_values(tool.description) if text not in tool.parameters]
         if not self._is_guarded(slot):
@@ -298,7 +314,7 @@ class Candidates:
             if each.live and each.live.is_path:
                 extension = os.path.splitext(str(each.live.value))[1]
                 suits = not extension if slot.is_folder else extension in asked if asked else bool(extension)
-                is_of_same_kind |= suits and bool(each.live.about.intersection(tool.nouns[-1:]))
+                is_of_same_kind |= suits and tool.subject in each.live.about
                 yield each._replace(score=(7 if suits else 3) + each.score / 5)
         is_made = slot.wants_new or (tool.role is Role.CREATE and is_of_same_kind and not slot.is_end)
         is_input = tool.role in (Role.READ, Role.DELETE) or (
@@ -319,9 +335,9 @@ class Candidates:
                     yield Candidate(f"{name}{extension}", score + 0.1)
             if tool.role is Role.READ or (slot.is_folder and tool.role is not Role.DELETE and bool(slot.nouns)):
                 yield Candidate(folder, (6.5 if slot.is_folder else 4) - rank * 0.3)
-            if self._may_borrow and not slot.is_folder:
+            if self._may_borrow(slot) and not slot.is_folder:
                 files = [file for file in folders.files_in(folder) if not re.search(f"(?i){UNIQUE_WORD}", file)]
                 files.sort(key=lambda file: os.path.splitext(file)[1] not in likely[:1])
                 yield from (Candidate(f"{folder}/{file}", 5.5 - at * 0.6) for at, file in enumerate(files[:3]))
-        if is_relative and (has_folder or folders.is_confined) and tool.role is not Role.DELETE:
+        if is_relative and (has_folder or folders.is_confined) and self._may_borrow(slot):
             yield Candidate(".", 3)

@@ -12,15 +12,24 @@ from mcp_workbench.learning.exploring.episodes import Episode, PlannedCall, need
 from mcp_workbench.learning.exploring.pool import GOOD_FIT, LiveValue, fit, live_values
 from mcp_workbench.learning.exploring.search import ArgumentSearch, SearchResult
 from mcp_workbench.learning.exploring.slots import Slot
-from mcp_workbench.learning.exploring.tools import STARTING_VERBS, Role, Tool, nouns_of, singular
+from mcp_workbench.learning.exploring.tools import (
+    ENDING_VERBS,
+    OPENING_VERBS,
+    STARTING_VERBS,
+    Role,
+    Tool,
+    nouns_of,
+    singular,
+)
 
 _ROUNDS = 5
-_TRIES = (14, 25, 30, 20, 20)
+_TRIES = (12, 20, 25, 12, 12)
+_TRIES_ALONE = 4
 _MAX_SET_UP = 9
 _MAX_VARIATIONS = 3
 
 
-@dataclass
+@dataclass(eq=False)
 class Recipe:
     """How to make a tool succeed."""
 
@@ -53,6 +62,8 @@ class Explorer:
         self.recipes: dict[Tool, Recipe] = {}
         self.untouched: dict[Tool, Recipe] = {}
         """The reads that succeeded before anything was written."""
+        self.once: list[Recipe] = []
+        """The openings that succeed only once on a server. Every other recipe may count on them."""
         self.failures: dict[Tool, SearchResult] = {}
         self._random, self._on_reached = random.Random(seed), on_reached
         self._stands_alone: set[Tool] = set()
@@ -79,17 +90,17 @@ class Explorer:
             if recipe := await self._search(tool, self.new_episode(), 6):
                 self.untouched[tool] = recipe
                 self._note_what_exists(recipe)
-        answers = [recipe.episode.sample(recipe.episode.outcomes[recipe.call]) for recipe in self.untouched.values()]
-        lists = [
-            recipe.call.tool.verb in ("list", "read") and not recipe.call.names for recipe in self.untouched.values()
-        ]
-        self.knowledge.is_empty = any(lists) and all(
-            _shows_nothing(sample.body.value) for sample, is_list in zip(answers, lists, strict=True) if is_list
-        )
+        lists = [each for tool, each in self.untouched.items() if tool.verb in ("list", "read") and not each.call.names]
+        if all(_shows_nothing(each.episode.sample(each.episode.outcomes[each.call]).body.value) for each in lists):
+            self.knowledge.empty = {noun for each in lists for noun in each.call.tool.nouns}
         # A tool that works on "the current one" must fail here, so those that may start something come last.
         writes = [tool for tool in self.tools if tool.role in (Role.CREATE, Role.CHANGE)]
-        for tool in sorted(writes, key=lambda tool: (tool.verb in STARTING_VERBS, tool.role is Role.CREATE)):
+        for tool in sorted(writes, key=_starting_order):
             await self._search(tool, self.new_episode(), 10 if tool.verb in STARTING_VERBS else 4)
+        for tool, recipe in list(self.recipes.items()):
+            if tool.verb in OPENING_VERBS and not recipe.call.names and not await self._succeeds(recipe.calls):
+                self.once.append(self.recipes.pop(tool))
+                self._settled.add(tool)
         # One that failed for an argument's sake gave no sign of needing anything else.
         self._stands_alone = set(self.recipes) | {
             tool for tool, failure in self.failures.items() if any(slot.is_required for slot in failure.blamed)
@@ -133,7 +144,7 @@ class Explorer:
         if set_up:
             recipe.calls, recipe.episode = await self.shrunk(rich, episode, [result.call], self._succeeds)
         # A deletion that names nothing that exists may succeed, and shows nothing.
-        if set_up and (is_better or tool.role is not Role.DELETE or not result.call.names):
+        if (set_up or self.once) and (is_better or tool.role is not Role.DELETE or not result.call.names):
             self._settled.add(tool)
         if is_first:
             self._on_reached(recipe)
@@ -173,7 +184,12 @@ class Explorer:
         return calls, episode
 
     async def _try_after_others(self, tool: Tool, number: int) -> None:
-        set_up, is_last_resort = self._set_up_for(tool, number), number >= 2
+        await self._try_after(tool, self._set_up_for(tool, number, 3 if number else 2), number, _TRIES[number])
+        if number == 0 and tool not in self.recipes:  # What was meant to help may be in the way.
+            await self._try_after(tool, self._set_up_for(tool, number, 0), number, _TRIES_ALONE)
+
+    async def _try_after(self, tool: Tool, set_up: list[PlannedCall], number: int, tries: int) -> None:
+        is_last_resort = number >= 2
         key = (tool, tuple(set_up), is_last_resort)
         is_done = tool in self.recipes and tool.role is not Role.DELETE and number > 0
         if key in self._tried or is_done or (not set_up and tool in self.recipes):
@@ -182,7 +198,7 @@ class Explorer:
         episode = self.new_episode()
         for call in set_up:
             await episode.make(call)
-        await self._search(tool, episode, _TRIES[number], as_last_resort=is_last_resort)
+        await self._search(tool, episode, tries, as_last_resort=is_last_resort)
 
     async def variants(self, tool: Tool) -> AsyncIterator[list[PlannedCall]]:
         """Other sequences that end in the tool, now that all that can go before it is known."""
@@ -197,7 +213,8 @@ class Explorer:
                 for call in search.variations(result.arguments)[:_MAX_VARIATIONS]:
                     yield [*set_up, call]
 
-    def _set_up_for(self, tool: Tool, number: int, fillers: int = 2) -> list[PlannedCall]:
+    def _set_up_for(self, tool: Tool, number: int, fillers: int) -> list[PlannedCall]:
+        """The recipes that give what it names, and so many `fillers`, which write what it may need unnamed."""
         others = [
             recipe for other, recipe in self.recipes.items() if other is not tool and other.role is not Role.DELETE
         ]
@@ -205,6 +222,8 @@ class Explorer:
         failure = self.failures.get(tool)
         error = (failure.outcome.failure or "") if failure and failure.outcome else ""
         chosen = list(self._providers(tool, others, number))
+        if tool not in self._stands_alone and not chosen:  # It failed alone, and names nothing that it lacks.
+            chosen = [each for each in others if each.call.tool.verb in OPENING_VERBS and len(each.calls) == 1][:2]
         chosen += [recipe for recipe in others if re.search(rf"\b{re.escape(recipe.call.tool.name)}\b", error)]
         roles = (Role.CREATE,) if number == 0 else (Role.CREATE, Role.CHANGE)
         writers = [recipe for recipe in others if recipe.call.tool.role in roles]
@@ -212,7 +231,10 @@ class Explorer:
         writers.sort(key=lambda recipe: -relevance(tool, recipe, error))
         if number >= 3:
             writers = self._random.sample(writers[:8], len(writers[:8]))
-        chosen += writers[: fillers if number == 0 else 3]
+        included = {call for recipe in chosen for call in recipe.calls}
+        kinds = {(each.call.tool.role, each.call.tool.subject): each for each in reversed(writers)}
+        writers = [each for each in writers if each in kinds.values() or number >= 2]
+        chosen += [each for each in writers if each.call not in included][:fillers]
         calls: dict[PlannedCall, None] = {}
         for recipe in chosen:
             if len({*calls, *recipe.calls}) <= _MAX_SET_UP:
@@ -232,9 +254,14 @@ class Explorer:
                 usable = (
                     live
                     for live in recipe.gives
-                    if live.is_ours or self.knowledge.may_borrow(tool, as_last_resort=number >= 2)
+                    if live.is_ours or self.knowledge.may_borrow(slot, as_last_resort=number >= 2)
                 )
-                score = max((fit(slot, live) for live in usable), default=0) - 0.15 * len(recipe.calls) - is_read
+                score = (
+                    max((fit(slot, live) for live in usable), default=0)
+                    - 0.15 * len(recipe.calls)
+                    - is_read
+                    - 2 * (recipe.call.tool.verb in ENDING_VERBS)
+                )
                 if score > (GOOD_FIT - 2 if slot.is_required else GOOD_FIT + 1 - min(number, 1)):
                     scored.append((score, recipe))
             scored.sort(key=lambda pair: -pair[0])
@@ -251,6 +278,10 @@ class Explorer:
         ]
 
 
+def _starting_order(tool: Tool) -> tuple[bool, bool, bool]:
+    return tool.verb in OPENING_VERBS, tool.verb in STARTING_VERBS, tool.role is Role.CREATE
+
+
 def relevance(tool: Tool, recipe: Recipe, error: str = "") -> float:
     """How likely it is that what the recipe writes matters to the tool."""
     other = recipe.call.tool
@@ -260,14 +291,21 @@ def relevance(tool: Tool, recipe: Recipe, error: str = "") -> float:
     content = sum(isinstance(value, str) for _, value in leaves(recipe.call.args)) * bool(
         new_names(recipe.call, recipe.calls)
     )
+    # One that makes footnotes has no need of other footnotes.
+    own = set(tool.nouns) - ({tool.subject} if tool.role is Role.CREATE else set())
+    is_undone = other.verb in ENDING_VERBS and f"un{other.verb}" not in tool.nouns and tool.verb != "restore"
     return (
-        3 * len(nouns.intersection(tool.nouns))
-        + 1.5 * len(nouns & nouns_of(error[:300]))
-        + len(nouns & (tool.topics | parameters))
+        3 * (other.subject in own)
+        + 0.5 * len(nouns & own)
+        + 2.5 * (other.subject in parameters and other.subject != tool.subject)
+        + 2 * (other.subject in nouns_of(error[:300]))
+        + (other.subject in tool.topics)
         + 0.3 * min(shared, 2)
         + 0.4 * min(content, 7)
         + (other.role is Role.CREATE)
         - 0.3 * len(recipe.calls)
+        - 0.2 * len(other.nouns)
+        - 4 * is_undone
     )
 
 

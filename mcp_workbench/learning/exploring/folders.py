@@ -19,7 +19,7 @@ _LAUNCHER_FLAGS = ("--directory", "--project", "--prefix", "--from", "--with", "
 _CODE_MARKERS = ("package.json", "pyproject.toml", "__main__.py")
 
 
-def folders_in_settings(settings: ServerSettings, own_env: Mapping[str, str]) -> Iterator[Path]:
+def _in_settings(settings: ServerSettings, own_env: Mapping[str, str]) -> Iterator[Path]:
     """Those that the server was started on."""
     for index, (previous, argument) in enumerate(pairwise(settings.argv)):
         path = (settings.cwd or Path()) / os.path.expanduser(argument.rpartition("=")[2])
@@ -96,3 +96,12 @@ class Folders:
         if not re.match(r"[/\\]|[A-Za-z]:[/\\]", text):
             return True
         return any(Path(text).is_relative_to(self.resolve(folder)) for folder in (SCRATCH, *self.offered))
+
+
+def folders_of(settings: ServerSettings, own_env: Mapping[str, str], known: dict[str, str]) -> Folders:
+    """`own_env` are the variables that the server's own settings add. `known` gains a name for each folder outside."""
+    folders = Folders(known)
+    for folder in _in_settings(settings, own_env):
+        folders.offer(folder)
+    folders.is_confined |= any(known["$tmp"] in word for word in (*settings.argv, *settings.env.values()))
+    return folders

@@ -41,7 +41,11 @@ def live_values(episode: Episode, existing: Set[tuple[str, str]]) -> list[LiveVa
     for call in episode.calls:
         own = list(_sent(episode, call))
         values += own
-        for value in _returned(episode, call, existing):
+        ours = [
+            live.planned for live in values if live.is_ours and (live.is_path or isinstance(live.planned, Returned))
+        ]
+        is_about_ours = any(planned in ours for _, planned in leaves(call.args))
+        for value in _returned(episode, call, existing, is_about_ours):
             same = next((other for other in values if other.value == value.value), None)
             is_repeat = same is not None and (isinstance(value.value, str) or same.words[-1:] == value.words[-1:])
             if same and is_repeat and (isinstance(value.value, str) or same.about & value.about):
@@ -73,9 +77,10 @@ def _sent(episode: Episode, call: PlannedCall) -> Iterator[LiveValue]:
                 yield LiveValue(episode.filled(name), name, (*sorted(stem), "name"), about | stem, call, True)
 
 
-def _returned(episode: Episode, call: PlannedCall, existing: Set[tuple[str, str]]) -> Iterator[LiveValue]:
+def _returned(
+    episode: Episode, call: PlannedCall, existing: Set[tuple[str, str]], is_about_ours: bool
+) -> Iterator[LiveValue]:
     tool = call.tool
-    is_about_ours = bool(call.names or call.sources)
     for found in episode.found_in(call):
         words = tuple(map(singular, found.words)) or ("id",)
         keys = [key for key in found.locator.path if isinstance(key, str)]
@@ -85,11 +90,8 @@ def _returned(episode: Episode, call: PlannedCall, existing: Set[tuple[str, str]
         was_there = (words[-1], str(found.value)) in existing
         nouns = frozenset(words) - GENERIC_WORDS
         if tool.role is Role.READ:  # Of an item that is ours, only its own id is: not that of its author.
-            is_ours = (found.is_mine and (not nouns or bool(nouns & about) or bool(found.locator.regex))) or (
-                is_about_ours
-                and not was_there
-                and any(isinstance(value, Returned) or "/" in str(value) for value in call.args.values())
-            )
+            is_its_own = not nouns or bool(nouns & about) or bool(found.locator.regex)
+            is_ours = (found.is_mine and is_its_own) or (is_about_ours and not was_there)
         else:
             is_made = tool.role is Role.CREATE and len(keys) <= 2 and (not nouns or bool(nouns & about))
             is_ours = is_made or not was_there

@@ -53,8 +53,7 @@ class ArgumentSearch:
     def __init__(self, tool: Tool, episode: Episode, knowledge: Knowledge, *, as_last_resort: bool = False) -> None:
         self._tool, self._episode, self._knowledge = tool, episode, knowledge
         pool = live_values(episode, knowledge.existing)
-        may_borrow = knowledge.may_borrow(tool, as_last_resort=as_last_resort)
-        self._source = Candidates(knowledge, episode, pool, may_borrow=may_borrow)
+        self._source = Candidates(knowledge, episode, pool, as_last_resort=as_last_resort)
         self._builder = ArgumentBuilder(tool, self._source)
         self._order = itertools.count()
         self._queue = [_Guess(0, next(self._order), {})]
@@ -133,7 +132,8 @@ class ArgumentSearch:
         is_drastic = tool.verb == "reset" or (tool.role is Role.CHANGE and tool.is_marked("destructiveHint"))
         names_a_place = any(slot.is_path and each is not OMITTED for slot, each in arguments.chosen.items())
         is_sweeping = (tool.role is Role.DELETE or (is_drastic and not names_a_place)) and not arguments.names_ours
-        return not is_sweeping or knowledge.is_empty or tool.name in knowledge.unguarded
+        is_harmless = bool(knowledge.empty) and knowledge.empty.issuperset(set(tool.nouns) - {"everything", "data"})
+        return not is_sweeping or is_harmless or tool.name in knowledge.unguarded
 
     def _blamed(self, arguments: Arguments, message: str) -> list[Slot]:
         """Those whose value the message repeats, and those that it names."""

@@ -17,7 +17,7 @@ CONTENT_WORDS = word_set(
     "title text content body message description comment summary note value detail subject label tag reason author"
 )
 _FOLDER_WORDS = word_set("dir directory folder repo repository root cwd workspace project vault tree")
-_LOOKUP_WORDS = word_set("query q search find old pattern keyword term match needle filter contain substring")
+_LOOKUP_WORDS = word_set("query q search find old pattern keyword term match needle filter contain substring anchor")
 _NEW_WORDS = word_set("new destination dest output out replacement replace")
 _ENDS = word_set("from to source target src parent child depend dependency other blocker")
 
@@ -61,7 +61,8 @@ class Slot:
     @cached_property
     def description(self) -> str:
         """An item has that of its list."""
-        schema, root, said = self.tool.schema, self.tool.schema, ""
+        schema: Json = self.tool.schema
+        root, said = schema, ""
         for key in self.path:
             holder = next((option for option in branches(schema, root) if branch_type(option) != "null"), {})
             members = holder.get("properties")

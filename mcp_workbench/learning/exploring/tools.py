@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property, lru_cache
+from itertools import pairwise, takewhile
 
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
@@ -27,20 +28,26 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-STARTING_VERBS = word_set("create new make init initialize open start login begin register connect")
+OPENING_VERBS = word_set("init initialize setup open start login signin authenticate begin connect")
+"""Other tools may need them to have been called, although nothing passes between them."""
+STARTING_VERBS = OPENING_VERBS | word_set("create new make register")
 """They may be the first call of all."""
+ENDING_VERBS = word_set("protect lock encrypt disable archive close cancel stop logout rename move")
+"""After them, other tools may no longer work on the thing."""
+OVERWRITING_VERBS = word_set("write put save store import upload append insert")
+DELETING_VERBS = word_set("delete remove clear drop purge wipe destroy erase truncate forget prune kill discard rm")
 _VERBS = {
-    Role.CREATE: STARTING_VERBS
-    | word_set("add insert write put post save store append import upload remember log record submit plan book place"),
-    Role.CHANGE: word_set(
-        "update set edit modify change rename move replace patch mark complete close assign toggle apply format copy"
-        " merge sort reset approve archive link tag manage run execute export convert send cancel stop restore"
+    Role.CREATE: STARTING_VERBS | OVERWRITING_VERBS | word_set("add post remember log record submit plan book place"),
+    Role.CHANGE: ENDING_VERBS
+    | word_set(
+        "update set edit modify change replace patch mark complete assign toggle apply format copy"
+        " merge sort reset approve link tag manage run execute export convert send restore"
     ),
     Role.READ: word_set(
         "get list read search find show describe view fetch lookup count check inspect recall retrieve extract"
         " browse peek summarize status info stats"
     ),
-    Role.DELETE: word_set("delete remove clear drop purge wipe destroy erase truncate forget prune kill discard rm"),
+    Role.DELETE: DELETING_VERBS,
 }
 _FILLER = word_set("a an the of to in on for by with and or from as at is it its all this that be if are into")
 
@@ -72,6 +79,8 @@ class Tool:
     role: Role
     nouns: tuple[str, ...]
     """The rest of its name."""
+    subject: str
+    """What it acts on: `comment` in `add_comment_to_issue`."""
 
     @property
     def name(self) -> str:
@@ -117,11 +126,14 @@ def _profile(definition: JsonObject, prefixes: set[str]) -> Tool:
     deleting = [word for word in words if word in _VERBS[Role.DELETE]]
     # In `tag_list` and `log_search` the first word is a noun.
     last = words[-1:] if words[:1] and words[0] in ("tag", "log", "link", "record", "book", "plan", "post") else []
-    verb = _first_verb([*deleting, *last, *words])
+    joined = [second for first, second in pairwise(words) if first in ("and", "or") and second not in _VERBS[Role.READ]]
+    verb = _first_verb([*deleting, *joined, *last, *words])
     verb = verb or _first_verb(words_of(as_text(definition.get("description") or ""))[:1]) or ""
-    role = _role_of(verb)
+    role, marks = _role_of(verb), as_object(definition.get("annotations"))
     if is_read_only(definition):
         role = Role.READ
-    elif role is None or (role is Role.READ and as_object(definition.get("annotations")).get("readOnlyHint") is False):
+    elif role is None or (role is Role.READ and (marks.get("readOnlyHint") is False or marks.get("destructiveHint"))):
         role = Role.CHANGE
-    return Tool(definition, verb, role, tuple(word for word in words if word != verb and word not in _FILLER))
+    nouns = tuple(word for word in words if word != verb and word not in _FILLER)
+    leading = [word for word in takewhile(lambda word: word not in _FILLER, words) if word in nouns]
+    return Tool(definition, verb, role, nouns, "".join((leading or nouns)[-1:]))

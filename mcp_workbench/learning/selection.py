@@ -1,0 +1,65 @@
+"""Which tools may be called."""
+
+from collections.abc import Mapping, Sequence, Set
+from fnmatch import fnmatchcase
+
+from mcp_workbench.client.precheck import is_read_only, unknown_tool
+from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.text import listing, one_line, suggest
+from mcp_workbench.learning.exploring.tools import Tool, profiled
+from mcp_workbench.learning.hints import Hints
+from mcp_workbench.learning.model import LearnedTool, LearnOptions, Reach
+from mcp_workbench.schema.references import dangling_references
+from mcp_workbench.schema.validation import schema_problem
+
+NOT_READ_ONLY = "it is not marked read-only"
+
+
+def choose_tools(
+    definitions: Mapping[str, JsonObject], options: LearnOptions, hints: Hints, covered: Set[str]
+) -> tuple[list[Tool], list[LearnedTool]]:
+    """Those that may be called, and a record for every tool. `covered` are those that the file calls already."""
+    denied = [*options.deny, *hints.deny]
+    _require_known(definitions, [*options.allow, *hints.tools], denied)
+    tools, records = [], []
+    for tool in profiled(definitions):
+        record, schema = LearnedTool(tool.name, Reach.SKIPPED), tool.definition.get("inputSchema")
+        if any(tool.name == pattern or fnmatchcase(tool.name, pattern) for pattern in denied):
+            record.reason = "it is denied"
+        elif not (options.allow_writes or is_read_only(tool.definition) or tool.name in options.allow):
+            record.reason, record.hint = NOT_READ_ONLY, "Add --allow-writes, on data that you can lose."
+        elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
+            record.reason, record.hint = "its inputSchema is unusable", "'workbench audit' says why."
+        else:
+            record.reach = Reach.UNREACHED
+            tools.append(tool)
+        records.append(LearnedTool(tool.name, Reach.COVERED) if tool.name in covered else record)
+    if all(record.reach is Reach.SKIPPED for record in records):
+        raise _nothing_to_learn(records)
+    return tools, records
+
+
+def _require_known(definitions: Mapping[str, JsonObject], named: Sequence[str], denied: Sequence[str]) -> None:
+    for name in named:
+        if name not in definitions:
+            raise unknown_tool(name, definitions)
+    for pattern in denied:  # A slip here would let through the very tool that it was meant to stop.
+        if "*" not in pattern and pattern not in definitions:
+            hint = suggest(pattern, definitions, "Its tools")
+            raise WorkbenchError(f"the server has no tool '{pattern}' to deny", hint)
+
+
+def _nothing_to_learn(tools: Sequence[LearnedTool]) -> WorkbenchError:
+    if not tools:
+        return WorkbenchError(
+            "the server lists no tools, so there is nothing to learn", "'workbench inspect' shows what it has."
+        )
+    if unmarked := [one_line(tool.name) for tool in tools if tool.reason == NOT_READ_ONLY]:
+        return WorkbenchError(
+            f"no tool that may be called is marked read-only: {listing(unmarked, 6)}",
+            "Add --allow-writes, on data that you can lose, or name the harmless ones with --allow TOOL.",
+        )
+    return WorkbenchError(
+        "every tool is denied, or has an inputSchema that is unusable", "'workbench audit' checks the schemas."
+    )
