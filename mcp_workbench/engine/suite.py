@@ -191,7 +191,8 @@ class Suite:
         result.mask(self._masker)
         return result
 
-    async def execute(self) -> Report:
+    async def execute(self, planned: Sequence[Run | RunResult] | None = None) -> Report:
+        """`planned` is what `plan` gave, for a caller that has asked already."""
         options = self._options
         tracer = None
         if any(map(options.inputs.environ.get, _TRACE_ENDPOINTS)):
@@ -199,7 +200,7 @@ class Suite:
 
             tracer = start_tracing(options.inputs.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []
-        planned = self.plan()
+        planned = self.plan() if planned is None else planned
         waiting = iter(planned)
         known_secrets: list[tuple[RunResult, int]] = []
 

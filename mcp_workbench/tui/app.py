@@ -18,17 +18,18 @@ from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
-from mcp_workbench.core.text import listing
+from mcp_workbench.core.text import clip, listing
 from mcp_workbench.engine.watch import what_to_watch
 from mcp_workbench.tui.actions import SCOPES, bindings
 from mcp_workbench.tui.base import BaseApp, Pane, in_background
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, TextDialog
 from mcp_workbench.tui.discovery import available_actions, help_lines
 from mcp_workbench.tui.edit.view import EditView
+from mcp_workbench.tui.jumping import JumpScreen
 from mcp_workbench.tui.panes.explore import ExploreView
 from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, FormRequested, RunRequested
-from mcp_workbench.tui.panes.run import RunView
 from mcp_workbench.tui.panes.traffic import TrafficPane
+from mcp_workbench.tui.run.view import RunView
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
 from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
@@ -109,6 +110,7 @@ class WorkbenchApp(BaseApp):
         self.explore.last_file = document.path if document else None
         workspace.refresh_servers()
         self.explore.servers.reload(workspace.add_target(opening.target) if opening.target else None)
+        self.explore.show_welcome()
         self.edit.go_to(document, ())
         self.action_show("run" if opening.run else "edit" if document else "explore")
         if opening.target:
@@ -152,7 +154,10 @@ class WorkbenchApp(BaseApp):
             self.workspace.environment_for(document) if document else self.workspace.options.inputs.environment
         )
         marks: list[Part] = [
-            (text((f"env {environment}  " if environment else "", "cyan")), self.action_choose_environment),
+            (
+                text((f"env {clip(environment or 'none', 14)} ▾  ", "cyan" if environment else "dim")),
+                self.action_choose_environment,
+            ),
             (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
             (text(("watching  " * bool(self._watcher), "cyan")), self.action_toggle_watch),
             (self.runs.verdict() if self.view != "run" else text(), lambda: self.action_show("run")),
@@ -202,6 +207,7 @@ class WorkbenchApp(BaseApp):
         self.workspace.refresh_servers()
         self.explore.servers.reload(keep_quiet=self.explore.request.item is not None)
         self.explore.catch_up()
+        self.explore.show_welcome()
         self.edit.go_to(document, event.address)
         self.on_status_changed()
 
@@ -237,8 +243,8 @@ class WorkbenchApp(BaseApp):
             self.action_show("contract")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """F6 has priority over a text area's own, and would so reach past a dialog too."""
-        return parameters != ("contract",) or len(self.screen_stack) == 1
+        """F6 and F7 have priority over a text area's own, and would so reach past a dialog too."""
+        return (parameters != ("contract",) and action != "jump") or len(self.screen_stack) == 1
 
     def action_show(self, name: str) -> None:
         if name not in self.views:
@@ -268,7 +274,13 @@ class WorkbenchApp(BaseApp):
             self.post_message(RunRequested([path]))
 
     def _panes(self) -> list[Pane]:
-        return [*self.views[self.view].query(Pane), *([] if self.traffic.has_class("hidden") else [self.traffic])]
+        panes = [pane for pane in self.views[self.view].query(Pane) if pane not in self.explore.absent_panes]
+        return panes if self.traffic.has_class("hidden") else [*panes, self.traffic]
+
+    @in_background
+    async def action_jump(self) -> None:
+        if pane := await self.ask(JumpScreen([pane for pane in self._panes() if pane.region])):
+            pane.enter()
 
     def action_next_pane(self) -> None:
         panes = self._panes()

@@ -54,7 +54,8 @@ class BaseApp(App[None]):
             gc.collect()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+        is_pointing = isinstance(event, events.MouseEvent) and self.typeahead.is_behind
+        if (is_pointing or isinstance(event, events.Key | events.Paste)) and not event.is_forwarded:
             self.typeahead.waiting.put_nowait(event)
         else:
             await super().on_event(event)

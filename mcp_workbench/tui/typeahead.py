@@ -1,7 +1,7 @@
 """Delivers keys one at a time, each after the one before has had its effect.
 
 Textual hands a key to whatever has the focus when it arrives. Typed fast, `/name⏎` and Ctrl+R would reach the list that
-`/` is about to leave, and call the wrong tool.
+`/` is about to leave, and call the wrong tool. A click waits its turn behind them.
 """
 
 import asyncio
@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 
 from textual.app import App
 from textual.dom import DOMNode
-from textual.events import Event
+from textual.events import Event, MouseMove
 
 _LONGEST_WAIT = 1.5
 _POLL = 0.002
@@ -25,6 +25,11 @@ class Typeahead:
         """Work that a key has started, and that is about to change the screen."""
         self._app, self._deliver = app, deliver
         self._give_up_at = 0.0
+        self._is_delivering = False
+
+    @property
+    def is_behind(self) -> bool:
+        return self._is_delivering or not self.waiting.empty()
 
     @property
     def idle_seconds(self) -> float:
@@ -33,10 +38,12 @@ class Typeahead:
     async def run(self) -> None:
         while True:
             event = await self.waiting.get()
-            path = self._path()
+            path, self._is_delivering = self._path(), True
             await self._deliver(event)
-            self._give_up_at = time.monotonic() + _LONGEST_WAIT
-            await self._settle(path)
+            if not isinstance(event, MouseMove):
+                self._give_up_at = time.monotonic() + _LONGEST_WAIT
+                await self._settle(path)
+            self._is_delivering = False
             self.waiting.task_done()
 
     def _path(self) -> list[DOMNode]:

@@ -3,6 +3,7 @@
 import re
 import shlex
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from mcp_workbench.collection.loader import from_data
 from mcp_workbench.collection.model import Collection, Defaults
 from mcp_workbench.core.codes import ErrorCode
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, as_text, is_number, to_json
+from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import Asking, Policy, RunOptions, ServerOptions
 from mcp_workbench.engine.results import StepResult
@@ -122,3 +124,15 @@ class ExploredCall:
             *([] if self.precheck else ["--no-precheck"]),
         ]
         return shlex.join(server.tap.masker.value(words))
+
+
+def shared_values(calls: Sequence[ExploredCall], server: LiveServer, name: str) -> list[str]:
+    """What earlier calls gave an argument that several of the server's tools take: the latest first, and no secret."""
+    tools = server.catalog.named("tools") if server.catalog else ()
+    if sum(name in as_object(as_object(tool.get("inputSchema")).get("properties")) for _, tool in tools) < 2:
+        return []
+    given = (call.arguments.get(name) for call in reversed(calls) if call.server is server and call.kind == "tools")
+    values = dict.fromkeys(as_text(value) for value in given if isinstance(value, str) or is_number(value))
+    return [
+        value for value in values if value and not is_credential_name(name) and server.tap.masker.text(value) == value
+    ]

@@ -172,12 +172,14 @@ class Workspace:
         surplus = [old for old in self.calls[: -_MAX_CALLS + 1] if not old.captures]
         self.calls = [old for old in self.calls if old not in surplus] + [call]
 
-    def note_frame(self, server: str, frame: Frame) -> None:
+    def note_frame(self, server: str, frame: Frame) -> Frame:
+        """Gives the frame as it is kept."""
         if len(frame.text) > _MAX_FRAME_CHARACTERS:
             cut = self.masker.text(frame.text[: _MAX_FRAME_CHARACTERS + 5000])[:_MAX_FRAME_CHARACTERS]
             frame = frame._replace(text=f"{cut}… [cut from {len(frame.text):,} characters]", message=None)
         self.traffic.append((server, frame))
         self.frames_seen += 1
+        return frame
 
     def add_target(self, collection: Collection) -> LiveServer:
         """A TARGET from the command line. One that names a listed server is that server."""

@@ -96,7 +96,8 @@ class StepRunner:
     async def _run(self) -> StepResult:
         result, state = self.result, self._state
         result.timing.started_ms = (time.perf_counter() - state.started) * 1000
-        state.emit(StepStarted(state.result, result))
+        limits = self._limits if isinstance(self._step.action, Outward) else ()
+        state.emit(StepStarted(state.result, result, *limits))
         task = asyncio.current_task()
         assert task is not None
         if not self._place.cleaning_up:

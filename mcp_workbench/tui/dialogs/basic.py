@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import ClassVar, Generic, TypeVar
 
+from rich.cells import cell_len
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
@@ -15,7 +17,7 @@ from textual.widgets import Button, Input, Static
 
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.tui.widgets.rows import Reader, Rows
-from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.tui.widgets.text import padded, text
 
 Answer = TypeVar("Answer")
 
@@ -37,9 +39,14 @@ def fuzzy_rank(query: str) -> Callable[[str, str], tuple[int, int] | None]:
 
 
 class Dialog(ModalScreen[Answer], Generic[Answer]):
-    """A titled box. Esc leaves it without an answer."""
+    """A titled box. Esc leaves it without an answer, and Ctrl+S confirms it."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "leave", show=False),
+        Binding("ctrl+s", "confirm", show=False),
+    ]
+    HOLDS_INPUT = True
+    """Then a stray click outside must not throw that away."""
 
     def __init__(self, title: str, keys: str = "Esc closes") -> None:
         super().__init__()
@@ -60,6 +67,16 @@ class Dialog(ModalScreen[Answer], Generic[Answer]):
     def action_leave(self) -> None:
         self.answer(None)
 
+    async def action_confirm(self) -> None:
+        if isinstance(self.focused, Button):
+            self.focused.press()
+        elif isinstance(self.focused, Input):
+            await self.focused.action_submit()
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self and not self.HOLDS_INPUT:
+            self.action_leave()
+
 
 def buttons(*labels: str) -> Horizontal:
     """The first is the main one. Each has its label as its name."""
@@ -75,6 +92,7 @@ def buttons(*labels: str) -> Horizontal:
 class ChoiceDialog(Dialog[int]):
     """A dialog that gives the index of an option. Each is a label and a remark; typing filters them."""
 
+    HOLDS_INPUT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "step(-1)", show=False),
         Binding("down", "step(1)", show=False),
@@ -93,7 +111,7 @@ class ChoiceDialog(Dialog[int]):
         self._options = [(one_line(label, 100), one_line(remark)) for label, remark in options]
         self._shown = list(range(len(options)))
         self._current, self._preview = current, preview
-        self._column = min(max((len(label) for label, _ in self._options), default=0), 54)
+        self._column = min(max((cell_len(label) for label, _ in self._options), default=0), 54)
         self._rows = Rows(self._draw)
         self._rows.can_focus = False
 
@@ -106,7 +124,7 @@ class ChoiceDialog(Dialog[int]):
 
     def _draw(self, index: int, width: int) -> Text:
         label, remark = self._options[self._shown[index]]
-        return text(" ", label.ljust(self._column), "  ", (remark, "dim"))
+        return text(" ", padded(label, self._column), "  ", (remark, "dim"))
 
     def ranks(self, query: str) -> list[tuple[int, int] | None]:
         rank = fuzzy_rank(query)
@@ -153,6 +171,7 @@ class InputDialog(Dialog[str]):
 class ConfirmDialog(Dialog[str]):
     """A dialog that gives the label of the button that was pressed."""
 
+    HOLDS_INPUT = False
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left", "app.focus_previous", show=False),
         Binding("right", "app.focus_next", show=False),
@@ -172,6 +191,7 @@ class ConfirmDialog(Dialog[str]):
 class TextDialog(Dialog[None]):
     """A dialog that shows a text to scroll through."""
 
+    HOLDS_INPUT = False
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f1,q,enter", "leave", show=False)]
 
     def __init__(self, title: str, lay_out: Callable[[int], Sequence[Text | str]], language: str | None = None) -> None:

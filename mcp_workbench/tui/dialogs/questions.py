@@ -26,11 +26,11 @@ class QuestionDialog(Dialog[JsonObject]):
     It gives the protocol's result.
     """
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+r", "accept", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s,ctrl+r", "accept", show=False)]
 
     def __init__(self, server: str, question: Question) -> None:
         self._is_form = question.kind == "elicitation"
-        super().__init__(f"{server} asks" if self._is_form else f"{server} asks a model", "^R answers · Esc cancels")
+        super().__init__(f"{server} asks" if self._is_form else f"{server} asks a model", "^S answers · Esc cancels")
         self._question = question
         self._url = as_text(question.params.get("url") or "") if question.params.get("mode") == "url" else None
         self._form, self._reply = (

@@ -17,8 +17,8 @@ from mcp_workbench.core.text import safe
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import in_background, shell
+from mcp_workbench.tui.borders import ButtonPane
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog
-from mcp_workbench.tui.edit.borders import ButtonPane
 from mcp_workbench.tui.edit.sheet_view import SheetView
 from mcp_workbench.tui.panes.messages import StatusChanged
 from mcp_workbench.workspace.editing.cells import Request

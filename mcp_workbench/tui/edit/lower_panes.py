@@ -17,7 +17,7 @@ from mcp_workbench.core.text import safe
 from mcp_workbench.engine.results import Cause, Status, StepResult
 from mcp_workbench.reports import details
 from mcp_workbench.schema.form import OMITTED
-from mcp_workbench.tui.edit.borders import ButtonPane
+from mcp_workbench.tui.borders import ButtonPane
 from mcp_workbench.tui.panes.result import VIEWS, ResultPane
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import highlighted, left_and_right, text

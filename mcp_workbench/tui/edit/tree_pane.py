@@ -16,7 +16,7 @@ from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.results import Status
 from mcp_workbench.reports.details import MARKS
-from mcp_workbench.tui.edit.borders import ButtonPane
+from mcp_workbench.tui.borders import ButtonPane
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace.editing.tree import Node, SuiteTree

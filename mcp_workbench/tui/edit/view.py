@@ -23,7 +23,7 @@ from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports import details
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Area, in_background, shell
-from mcp_workbench.tui.edit.borders import button
+from mcp_workbench.tui.borders import button
 from mcp_workbench.tui.edit.form_pane import FormPane
 from mcp_workbench.tui.edit.lower_panes import LowerPane, StepResultPane, VariablesPane, YamlPane
 from mcp_workbench.tui.edit.steps_pane import StepsPane

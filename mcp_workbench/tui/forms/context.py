@@ -19,6 +19,9 @@ class FormContext:
     variables: Callable[[], Sequence[str]] = list
     completions: Callable[[str, str], Awaitable[list[str]]] = _no_completions
     omitted: str = "not sent"
+    fills_templates: bool = False
+    describes_all: bool = False
+    """There is room for every field's description, and not only for that of the focused one."""
     errors: dict[Field, str] = field(default_factory=dict)
     opened: dict[Field, bool] = field(default_factory=dict)
     revealed: set[Field] = field(default_factory=set)

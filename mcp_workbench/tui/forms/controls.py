@@ -78,9 +78,12 @@ class LineInput(Input):
 
     def on_key(self, event: events.Key) -> None:
         """Tab and Enter accept a variable. What a server proposes is taken only with the arrow."""
-        if event.key not in ("tab", "enter") or not isinstance(self.suggester, FieldSuggester):
+        if not isinstance(self.suggester, FieldSuggester) or not self.cursor_at_end:
             return
-        if self.cursor_at_end and (completed := self.suggester.with_variable(self.value)):
+        completed = self.suggester.with_variable(self.value) if event.key in ("tab", "enter") else None
+        if event.key == "right" and not self.value:
+            completed = self.suggester.opening_proposal
+        if completed:
             event.stop()
             event.prevent_default()
             self.value, self.cursor_position = completed, len(completed)
@@ -104,6 +107,8 @@ class FieldSuggester(Suggester):
     ) -> None:
         super().__init__(use_cache=False, case_sensitive=True)
         self._variables, self._from_server, self._show = variables, from_server, show
+        self.opening_proposal = ""
+        """For the empty input, in which Textual proposes nothing."""
 
     def _names_for(self, value: str) -> list[str]:
         opened = _OPEN_TEMPLATE.search(value)
@@ -120,4 +125,6 @@ class FieldSuggester(Suggester):
             return self.with_variable(value)
         options = [option for option in await self._from_server(value) if option.isprintable()]
         self._show(options)
+        if not value:
+            self.opening_proposal = next(iter(options), "")
         return next((option for option in options if option.startswith(value)), None)

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
+from rich.cells import cell_len
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -20,7 +21,8 @@ from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog
 from mcp_workbench.tui.forms.context import FieldEdited, FormContext
 from mcp_workbench.tui.forms.controls import FieldSuggester, LineInput, Pressable
-from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.tui.widgets.text import shortened, text
+from mcp_workbench.workspace.literal_braces import as_literal, has_braces
 
 _HOLDERS = ("object", "list")
 _MAX_SHOWN_MEMBERS = 80
@@ -68,7 +70,7 @@ class FieldView(VerticalGroup):
             or sum(mode.kind == "object" for mode in model.modes) > 1
         ):
             self.control = self._make_control()
-            chip = Pressable(lambda: text(f" {clip(model.mode.label, 10)} ▾"), "chip", can_focus=False)
+            chip = Pressable(self._chip_text, "chip", can_focus=False)
             yield HorizontalGroup(self._make_label(), self.control, chip)
             self._note.styles.padding = (0, 0, 0, self._label_width or 9)
         yield self._note
@@ -86,10 +88,13 @@ class FieldView(VerticalGroup):
                     takes_typing=model.mode.kind == "list",
                 )
 
+    def _chip_text(self) -> Text:
+        return text("" if self.screen.has_class("narrow") else f" {clip(self.field.mode.label, 10)}", " ▾")
+
     def _inner_label_width(self) -> int:
         """Wide enough for the names, and where they are short, lined up with the fields around."""
         model = self.field
-        names = [len(child.name) + 3 for child in (*self._shown_members(), *model.rows)]
+        names = [cell_len(child.name) + 3 for child in (*self._shown_members(), *model.rows)]
         has_keys = bool(model.rows) and model.mode.kind == "object"
         return min(max(*names, self._label_width - 2 if model.parent else 0, 14 if has_keys else 5), 24)
 
@@ -104,7 +109,11 @@ class FieldView(VerticalGroup):
         elif parent and model.is_row:
             label = Static(text((f"{parent.rows.index(model) + 1}.", "dim")), classes="label")
         else:
-            name = clip(model.name or as_text(model.schema.get("x-label", "variant")), (self._label_width or 9) - 2)
+            name = shortened(
+                one_line(model.name or as_text(model.schema.get("x-label", "variant"))),
+                parent.members if parent else (),
+                (self._label_width or 9) - 2,
+            )
             label = Static(
                 text((name, "bold" if model.required else ""), ("*" if model.required and parent else "", "red")),
                 classes="label",
@@ -135,7 +144,12 @@ class FieldView(VerticalGroup):
                 classes="control",
             )
         if model.mode.kind not in ("text", "number", "template"):
-            return Pressable(self._summary, "control", takes_typing=model.mode.kind == "list")
+            return Pressable(
+                self._summary,
+                "control",
+                takes_typing=model.mode.kind == "list"
+                or (model.mode.kind == "null" and model.modes[0].kind in ("text", "number")),
+            )
         proposals = FieldSuggester(
             self._form.variables, lambda typed: self._form.completions(model.name, typed), self._propose
         )
@@ -158,7 +172,7 @@ class FieldView(VerticalGroup):
             chosen = (
                 (self._placeholder(), "dim")
                 if model.choice is None
-                else one_line(as_text(model.mode.options[model.choice])) or '""'
+                else one_line(model.mode.titles[model.choice] or as_text(model.mode.options[model.choice])) or '""'
             )
             return text(("‹ ", "dim"), chosen, (" ›", "dim"))
         if model.parent is None:
@@ -181,23 +195,10 @@ class FieldView(VerticalGroup):
         lines += [text((f"! {one_line(warning)}", "yellow"))] if (warning := model.warning) else []
         if has_focus and self._proposals:
             lines.append(text((f"→ {one_line(listing(self._proposals, 8))}", "cyan")))
-        elif (
-            has_focus
-            and model.parent
-            and (
-                about := " · ".join(
-                    filter(
-                        None,
-                        (
-                            model.name * (len(model.name) > self._label_width - 2),
-                            one_line(model.description, 400),
-                            *limits(model.mode.branch),
-                        ),
-                    )
-                )
-            )
-        ):
-            lines.append(text((clip(about, 500), "dim")))
+        if model.parent and ((has_focus and not self._proposals) or self._form.describes_all):
+            name = model.name * (has_focus and cell_len(model.name) > self._label_width - 2)
+            about = filter(None, (name, one_line(model.description, 400), *limits(model.mode.branch)))
+            lines += [text((clip(words, 500), "dim"))] if (words := " · ".join(about)) else []
         if (note := Text("\n").join(lines)) != self._noted:
             self._noted, self._note.display = note, bool(lines)
             self._note.update(note)
@@ -279,15 +280,18 @@ class FieldView(VerticalGroup):
 
     @in_background
     async def _pick(self) -> None:
-        options = [(as_text(option) or '""', "") for option in self.field.mode.options]
+        values, titles = (as_text(option) or '""' for option in self.field.mode.options), self.field.mode.titles
+        options = [(title, value) if title else (value, "") for title, value in zip(titles, values, strict=True)]
         if (index := await shell(self).ask(ChoiceDialog(self.field.name, options, self.field.choice or 0))) is not None:
             self._choose(index)
 
     async def on_pressable_typed(self, event: Pressable.Typed) -> None:
-        """Typing on a list's row starts an item."""
+        """Typing on a list's row starts an item, and on null a value."""
         event.stop()
         self._form.opened[self.field] = True
-        await self.rebuild(self.field.add_row())
+        if is_null := self.field.mode.kind == "null":
+            self.field.clear()
+        await self.rebuild(None if is_null else self.field.add_row())
         if isinstance(control := self.screen.focused, Input):
             control.select_on_focus = False
             control.insert_text_at_cursor(event.character)
@@ -368,6 +372,10 @@ class FieldView(VerticalGroup):
         self._form.opened[self.field] = True
         await self.rebuild()
 
+    async def _take_as_text(self) -> None:
+        self.field.type(as_literal(self.field))
+        await self.rebuild()
+
     async def _empty(self) -> None:
         model = self.field
         mode = model.mode
@@ -398,6 +406,8 @@ class FieldView(VerticalGroup):
             )
         if empty := {"text": '""', "lines": '""', "list": "[]", "object": "{}"}.get(model.mode.kind):
             entries.append(("empty", f"send {empty}", self._empty))
+        if self._form.fills_templates and has_braces(model):
+            entries.append(("send as text", "its braces are no template", self._take_as_text))
         if row := self._view_of(lambda candidate: candidate.is_row):
             entries.append(("move the item up", "^↑", lambda: row.action_move_row(-1)))
             entries.append(("move the item down", "^↓", lambda: row.action_move_row(1)))

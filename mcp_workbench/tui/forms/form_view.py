@@ -15,6 +15,7 @@ from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.forms.context import FieldEdited, FormContext
 from mcp_workbench.tui.forms.field_view import FieldView
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.literal_braces import as_literal, template_fault
 
 
 class FormView(VerticalGroup):
@@ -56,6 +57,7 @@ class FormView(VerticalGroup):
         self.root = Field({"type": "object", **schema})
         self.root.load(value)
         self.context, self._validates = context or FormContext(), validates
+        self.context.describes_all = self.screen.has_class("wide")
         self._touched, self._shows_all_errors = set(), False
         await self._mount_view(raw)
 
@@ -71,6 +73,9 @@ class FormView(VerticalGroup):
 
     def on_resize(self) -> None:
         self.post_message(self.Resized())
+        if self.context.describes_all != (is_wide := self.screen.has_class("wide")):
+            self.context.describes_all = is_wide
+            self._update_errors()
 
     def enter(self) -> bool:
         """Focus the first field, if there is one."""
@@ -106,6 +111,18 @@ class FormView(VerticalGroup):
         self._update_errors()
         return self._error_texts()
 
+    def template_faults(self) -> dict[Field, str]:
+        fields = (field for _, field in self.root.walk()) if self.context.fills_templates else ()
+        return {field: fault for field in fields if (fault := template_fault(field))}
+
+    async def take_as_text(self) -> None:
+        """Escape the braces that open no template."""
+        for field in self.template_faults():
+            field.type(as_literal(field, keep_templates=True))
+        await self._mount_view(None if self.raw is None else inert_json(self.root.value()))
+        self.post_message(self.Edited())
+        self.enter()
+
     def _error_texts(self) -> list[str]:
         return [one_line(f"{field.name} {error}") for field, error in self.context.errors.items()]
 
@@ -123,7 +140,8 @@ class FormView(VerticalGroup):
         }
         if not self._shows_all_errors and self.raw is None:
             shown.pop(self.root, None)
-        self.context.errors = shown | self.root.faults()
+        braces = {field: f"{fault}; ^T sends it as text" for field, fault in self.template_faults().items()}
+        self.context.errors = shown | braces | self.root.faults()
         if self.raw is not None:
             self._raw_note.update(
                 text(("\n".join(f"✗ {line}" for line in ([complaint] if complaint else self._error_texts())), "red"))

@@ -18,7 +18,7 @@ from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.dialogs.basic import fuzzy_rank
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import left_and_right, text
+from mcp_workbench.tui.widgets.text import left_and_right, shortened, text
 from mcp_workbench.workspace.live_server import LiveServer, State
 
 if TYPE_CHECKING:
@@ -108,8 +108,10 @@ class BrowserPane(Pane):
                 if catalog
                 else []
             )
+        if server is not self._server:
+            with self.filter.prevent(Input.Changed):
+                self.filter.value = ""
         self._server, self._catalog = server, catalog
-        self.set_title(server.name)
         self._apply_filter(self.item)
 
     def select(self, item: Item) -> None:
@@ -146,6 +148,8 @@ class BrowserPane(Pane):
             else _EMPTY[self._server.state if self._server else State.IDLE]
         )
         self.rows.show(len(self._shown), next(same, 0), empty)
+        count = f"{len(self._shown):,} of {len(self.items):,}" if query and self.items else ""
+        self.set_title(self._server.name if self._server else "", text(count))
 
     def _draw(self, index: int, width: int) -> Text:
         item = self._shown[index]
@@ -173,6 +177,7 @@ class BrowserPane(Pane):
         room = max(width - right.cell_len - bool(right) - 2, 2)
         if item.kind in ("resources", "templates") and len(shown) > room:  # URIs differ at their ends.
             shown = "…" + shown[1 - room :]
+        shown = shortened(shown, (other.name for other in self.items), room)
         return left_and_right(text(("○" if is_untested else " ", "dim"), " ", shown), right, width)
 
     def _is_known_invalid(self, item: Item) -> bool:

@@ -23,7 +23,8 @@ from mcp_workbench.engine.run import Run
 from mcp_workbench.reports.details import MARKS
 from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.tui.actions import bindings
-from mcp_workbench.tui.base import Area, in_background, shell
+from mcp_workbench.tui.base import Area, Pane, in_background, shell
+from mcp_workbench.tui.borders import button
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.save_step import SaveStepDialog
@@ -33,6 +34,7 @@ from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
 from mcp_workbench.tui.panes.request import RequestPane
 from mcp_workbench.tui.panes.result import ResultPane
 from mcp_workbench.tui.panes.servers import ServersPane
+from mcp_workbench.tui.panes.welcome import WelcomePane
 from mcp_workbench.tui.saving import export_secrets, save_document
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer, State
@@ -56,6 +58,8 @@ class ExploreView(Area):
         super().__init__(id="explore")
         self.servers, self.browser = ServersPane(), BrowserPane()
         self.request, self.result = RequestPane(), ResultPane()
+        self.welcome = WelcomePane(self.servers)
+        self._is_new = True
         self.running: Run | None = None
         self.last_file: Path | None = None
         self._awaited: LiveServer | None = None
@@ -67,7 +71,33 @@ class ExploreView(Area):
 
     def compose(self) -> ComposeResult:
         yield Vertical(self.servers, self.browser, classes="side")
-        yield Container(self.request, self.result, classes="main")
+        yield Container(self.welcome, self.request, self.result, classes="main")
+
+    def show_welcome(self) -> None:
+        """Until a server has been connected."""
+        if any(server.state is State.CONNECTED for server in self.workspace.servers):
+            if self.welcome.has_focus_within:
+                self.servers.enter()
+            self._is_new = False
+        self.welcome.set_class(not self._is_new, "hidden")
+        self.result.set_class(self._is_new, "hidden")
+        if self._is_new:
+            self.welcome.reload()
+
+    @property
+    def absent_panes(self) -> list[Pane]:
+        return [self.result] if self._is_new else [self.welcome]
+
+    def _show_buttons(self) -> None:
+        if self.running:
+            self.request.set_buttons(button("Cancel", self.running.stop, "red"))
+        else:
+            self.request.set_buttons(
+                button("Send", self.action_send) if self.request.item else self.servers.main_button()
+            )
+
+    def on_request_pane_shown(self) -> None:
+        self._show_buttons()
 
     def enter(self) -> None:
         (self.request if self.request.item else self.browser if self.browser.items else self.servers).enter()
@@ -106,6 +136,7 @@ class ExploreView(Area):
 
     def server_changed(self, server: LiveServer) -> None:
         self.servers.reload()
+        self.show_welcome()
         if server is not self.servers.server:
             return
         self._browse(server)
@@ -167,6 +198,11 @@ class ExploreView(Area):
             raise WorkbenchError("there is nothing to send yet", "Connect with Enter, then find a tool with /.")
         if self.running:
             raise WorkbenchError("a call is still running", "Esc cancels it.")
+        if faults := self.request.form.template_faults():
+            question = ConfirmDialog("Not a template", "\n".join(faults.values()), "Send it as text", "Go back")
+            if await shell(self).ask(question) != "Send it as text":
+                return
+            await self.request.form.take_as_text()
         call = ExploredCall(item.server, item.kind, item.name, self.request.form.value())
         if errors := self.request.form.reveal_errors():
             question = ConfirmDialog("The schema rejects this", "\n".join(errors[:6]), "Go back", "Send anyway")
@@ -247,6 +283,7 @@ class ExploreView(Area):
         options = workspace.options.with_inputs(variables=workspace.options.inputs.variables | workspace.captured())
         self.running = run = call.prepare(options, ask, listen)
         self.result.wait()
+        self._show_buttons()
         shell(self).clear_notifications()
         shell(self).let_keys_through()
         try:
@@ -254,6 +291,7 @@ class ExploreView(Area):
         finally:
             self.running = None
             self.result.stop_waiting()
+            self._show_buttons()
             for dialog in dialogs:  # The server may have answered, or died, with a question still open.
                 dialog.cancel()
         call.record(run)

@@ -32,6 +32,8 @@ class FormRequested(Message):
 class RunRequested(Message):
     paths: Sequence[Path]
     addresses: set[KeyPath] | None = None
+    tests: set[str] | None = None
+    """By name."""
 
 
 @dataclass

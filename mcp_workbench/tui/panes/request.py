@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
+from textual.message import Message
 
 from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.core.errors import WorkbenchError
@@ -15,13 +16,14 @@ from mcp_workbench.core.text import clip, one_line
 from mcp_workbench.engine.variables import BUILT_INS
 from mcp_workbench.inspection.overview import badges
 from mcp_workbench.schema.form import OMITTED
-from mcp_workbench.tui.base import Pane
+from mcp_workbench.tui.borders import ToolPane
 from mcp_workbench.tui.forms.context import FormContext
 from mcp_workbench.tui.forms.form_view import FormView
 from mcp_workbench.tui.panes.browser import Item
 from mcp_workbench.tui.panes.servers import server_lines
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.text import markdown, text, wrapped
+from mcp_workbench.workspace.explored_calls import shared_values
 from mcp_workbench.workspace.live_server import LiveServer
 
 if TYPE_CHECKING:
@@ -31,8 +33,11 @@ _MAX_DESCRIPTION = 8000
 _BORDERS_AND_SLACK = 4
 
 
-class RequestPane(Pane):
+class RequestPane(ToolPane):
     """The pane that describes an item, and has the form for calling it."""
+
+    class Shown(Message):
+        """It has turned to another item, or to a server."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,6 +62,7 @@ class RequestPane(Pane):
         self.styles.max_height = None
         self.set_title(server.name)
         self.about.say(server_lines(server))
+        self.post_message(self.Shown())
 
     async def show_item(self, item: Item, value: Json = OMITTED) -> None:
         """With `value`, or else with the item's draft."""
@@ -70,12 +76,15 @@ class RequestPane(Pane):
                 schema = {"additionalProperties": False, **schema}
             draft = as_object(self.workspace.drafts.get(item.key)) if value is OMITTED else {"value": value}
             context = FormContext(
-                lambda: self._variables(item), lambda name, typed: self._completions(item, name, typed)
+                lambda: self._variables(item),
+                lambda name, typed: self._completions(item, name, typed),
+                fills_templates=True,
             )
             await self.form.show(schema, draft.get("value", OMITTED), context, raw=draft.get("raw"))
             self.item, self._room = item, 0
             self.about.scroll_home(animate=False, immediate=True)
             self.describe()
+            self.post_message(self.Shown())
             if value is not OMITTED:
                 self.on_form_view_edited()
             if had_focus:
@@ -132,7 +141,9 @@ class RequestPane(Pane):
 
     async def _completions(self, item: Item, name: str, typed: str) -> list[str]:
         others = {key: value for key, value in as_object(self.form.root.value()).items() if key != name and value}
-        return await item.server.completions(item.kind, item.name, name, typed, others)
+        earlier = shared_values(self.workspace.calls, item.server, name) if item.kind == "tools" else []
+        offered = await item.server.completions(item.kind, item.name, name, typed, others)
+        return [*(value for value in earlier if value.startswith(typed) and value != typed), *offered]
 
     def on_form_view_edited(self) -> None:
         if self.item is None:

@@ -28,17 +28,18 @@ from mcp_workbench.tui.base import Pane, in_background, shell
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, InputDialog
 from mcp_workbench.tui.panes.messages import StatusChanged
 from mcp_workbench.tui.saving import ask_for_path
+from mcp_workbench.tui.widgets.content import content_lines, prose_lines
 from mcp_workbench.tui.widgets.rows import Reader
 from mcp_workbench.tui.widgets.strips import Bar, Part, tab
-from mcp_workbench.tui.widgets.text import bar, hard_wrapped, markdown, text
+from mcp_workbench.tui.widgets.text import bar, hard_wrapped, text
 from mcp_workbench.tui.widgets.value_tree import ValueTree, matching_paths
 from mcp_workbench.workspace.attachments import Attachment, attachments_in, open_with_system
 from mcp_workbench.workspace.explored_calls import ExploredCall
+from mcp_workbench.workspace.previews import ContentBlock, content_blocks
 from mcp_workbench.yamlio.writer import flow
 
 VIEWS = ("Tree", "Text", "Raw")
 
-_MAX_MARKDOWN = 30_000
 _SLOW_SIZE = 100_000
 
 
@@ -64,6 +65,7 @@ class ResultPane(Pane):
         self._progress: JsonObject = {}
         self._bytes = self._tokens = 0
         self._attachments: list[Attachment] = []
+        self._blocks: list[ContentBlock] = []
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self.notes, self.values, self.reader, self._search)
@@ -98,11 +100,14 @@ class ResultPane(Pane):
         answer = step.reply.error or step.reply.result
         self._tokens, self._bytes = estimate_tokens(answer), len(to_json(answer, compact=True).encode())
         self._attachments = attachments_in(call.values.get("result"))
+        self._blocks = content_blocks(step.reply.result)
         notes = self._note_lines(step)
         self.notes.display = bool(notes)
         self.notes.say(notes)
         self.set_class(not step.reply.received, "unanswered")
-        is_prose = isinstance(step.reply.output, str) and bool(step.reply.text) and step.reply.error is None
+        is_prose = (
+            isinstance(step.reply.output, str) and bool(step.reply.text or self._is_mixed) and step.reply.error is None
+        )
         self.set_view("Text" if is_prose else "Raw" if step.reply.output == "" else "Tree")
 
     def _note_lines(self, step: StepResult) -> list[Line]:
@@ -114,7 +119,8 @@ class ResultPane(Pane):
             ]
         lines += quoted_lines("stderr", step.activity.stderr[-8:]) if step.went_wrong else []
         lines += [line for warning in step.warnings for line in details.warning_lines(warning)]
-        return lines + [[Styled(one_line(words), "cyan")] for words in details.attachments(step.reply.result)[:4]]
+        labels = [] if isinstance(step.reply.output, str) else [block.label for block in self._blocks if block.label]
+        return lines + [[Styled(one_line(label), "cyan"), Styled(" under Text", "dim")] for label in labels[:4]]
 
     def set_view(self, view: str) -> None:
         step, had_focus = self.step, self.has_focus_within
@@ -124,7 +130,7 @@ class ResultPane(Pane):
             self.values.show(0, empty="" if step else None)
             self.reader.say([])
         elif view == "Text":
-            is_data = not isinstance(step.reply.output, str)
+            is_data = not (isinstance(step.reply.output, str) or self._is_mixed)
             self.reader.show(
                 lambda width: self._text_lines(step, width),
                 "json" if is_data else None,
@@ -143,14 +149,18 @@ class ResultPane(Pane):
     def enter(self) -> None:
         (self.reader if self.view == "Text" else self.values).focus()
 
-    @staticmethod
-    def _text_lines(step: StepResult, width: int) -> Sequence[Text | str]:
+    def _text_lines(self, step: StepResult, width: int) -> Sequence[Text | str]:
+        if self._is_mixed:
+            background = self.background_colors[1].rgb
+            return content_lines(self._blocks, width, max(self.size.height - 3, 6), background)
         if not isinstance(step.reply.output, str):
             return hard_wrapped(to_json(step.reply.output, indent=2), width)
-        is_markdown = len(step.reply.text) <= _MAX_MARKDOWN and any(
-            mark in f"\n{step.reply.text}" for mark in ("\n#", "**", "```", "\n- ", "](", "\n|")
-        )
-        return markdown(step.reply.text, width) if is_markdown else hard_wrapped(step.reply.text, width)
+        return prose_lines(step.reply.text, width)
+
+    @property
+    def _is_mixed(self) -> bool:
+        """There is more in it than text."""
+        return any(block.label for block in self._blocks)
 
     def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         step = self.step

@@ -19,12 +19,14 @@ from mcp_workbench.inspection.overview import server_title
 from mcp_workbench.servers.directory import masked_address
 from mcp_workbench.servers.saved import DEMO, remove_server
 from mcp_workbench.tui.actions import bindings
-from mcp_workbench.tui.base import Pane, in_background, shell
+from mcp_workbench.tui.base import in_background, shell
+from mcp_workbench.tui.borders import ToolPane, button
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.server import ServerDialog
 from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.messages import EditRequested
 from mcp_workbench.tui.widgets.rows import Rows
+from mcp_workbench.tui.widgets.strips import Part
 from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace.live_server import LiveServer, State
 
@@ -82,7 +84,7 @@ def server_lines(server: LiveServer) -> list[Line]:
     return [*lines, [], [Styled(next_key, "cyan")]]
 
 
-class ServersPane(Pane):
+class ServersPane(ToolPane):
     """The list of known servers, with their states."""
 
     SCOPE = "servers"
@@ -110,7 +112,8 @@ class ServersPane(Pane):
         self._servers = list(self.workspace.servers)
         self.styles.height = min(len(self._servers), _MAX_HEIGHT) + 2
         self.rows.show(len(self._servers), self._servers.index(select) if select in self._servers else 0)
-        self.set_title("Servers", text("a adds"))
+        self.set_title("Servers")
+        self.set_buttons(button("Add", self.action_add))
         if self.server is not select and not keep_quiet:
             self.on_rows_moved()
 
@@ -139,6 +142,19 @@ class ServersPane(Pane):
     def on_rows_clicked(self, event: Rows.Clicked) -> None:
         if event.times > 1:
             self.action_connect()
+
+    def main_button(self) -> Part:
+        """What there is to do with the selected server."""
+        if self.server.needs_sign_in:
+            return button("Sign in", self.action_sign_in)
+        if self.server.state in (State.IDLE, State.FAILED):
+            return button("Connect", self.action_connect)
+        return button("Disconnect" if self.server.state is State.CONNECTED else "Cancel", self.action_disconnect)
+
+    def connect_demo(self) -> None:
+        self.reload(next(server for server in self.workspace.servers if server.name == DEMO))
+        self.enter()
+        self.action_connect()
 
     def action_connect(self) -> None:
         if self.server.state is State.FAILED and self.server.needs_sign_in:
@@ -196,6 +212,7 @@ class ServersPane(Pane):
     @in_background
     async def _enter_server(self, dialog: ServerDialog, replaced: LiveServer | None = None) -> None:
         if name := await shell(self).ask(dialog):
+            self.enter()
             if replaced:
                 await replaced.disconnect()
             self.workspace.refresh_servers()

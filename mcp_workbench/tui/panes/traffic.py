@@ -10,13 +10,13 @@ from textual.binding import BindingType
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import as_object, as_text, to_json
-from mcp_workbench.core.text import clip, one_line, plural
+from mcp_workbench.core.text import one_line, plural
 from mcp_workbench.reports.trace import FRAME_MARKS, masked_frame_text
 from mcp_workbench.tui.actions import bindings
 from mcp_workbench.tui.base import Pane, shell
 from mcp_workbench.tui.dialogs.basic import TextDialog
 from mcp_workbench.tui.widgets.rows import Rows
-from mcp_workbench.tui.widgets.text import hard_wrapped, left_and_right, text, wrapped
+from mcp_workbench.tui.widgets.text import hard_wrapped, left_and_right, padded, shortened, text, wrapped
 
 _SUMMARISED = 20_000
 
@@ -56,7 +56,7 @@ class TrafficPane(Pane):
         message, masker = frame.message, self.workspace.masker
         head = text(
             (time.strftime("%H:%M:%S ", time.localtime(frame.time)), "dim"),
-            (clip(server, 10).ljust(11), "dim"),
+            (padded(shortened(server, (), 10), 11), "dim"),
             FRAME_MARKS[frame.kind],
             " ",
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -45,6 +46,32 @@ def left_and_right(left: Text, right: Text, width: int) -> Text:
     left = left.copy()
     left.truncate(max(width - right.cell_len - bool(right), 1), overflow="ellipsis", pad=True)
     return text(left, " " * bool(right), right)
+
+
+def _first_difference(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))
+
+
+def shortened(name: str, others: Iterable[str], width: int) -> str:
+    """Cut to fit. Where others begin alike, the cut spares the part that tells them apart."""
+    if cell_len(name) <= width:
+        return name
+    head = set_cell_size(name, width - 1).rstrip()
+    alike = (_first_difference(name, other) for other in others if other != name and other.startswith(head))
+    if (differs_at := max(alike, default=None)) is None or width < 8:
+        return head + "…"
+    head = set_cell_size(name, width // 3).rstrip() + "…"
+    room = width - cell_len(head)
+    tail = set_cell_size(name[::-1], room).rstrip()[::-1]
+    if len(name) - len(tail) <= differs_at:
+        return head + tail
+    return head + set_cell_size(name[differs_at - 1 :], room - 1).rstrip() + "…"
+
+
+def padded(words: str, width: int) -> str:
+    """By cells, of which a wide character takes two."""
+    return words + " " * (width - cell_len(words))
 
 
 def wrapped(lines: Iterable[Line | Text], width: int) -> list[Text]:

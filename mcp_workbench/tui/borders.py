@@ -2,8 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
+from rich.text import Text
 from textual import events
 
+from mcp_workbench.core.text import one_line
 from mcp_workbench.tui.base import Pane
 from mcp_workbench.tui.widgets.strips import Part
 from mcp_workbench.tui.widgets.text import text
@@ -45,3 +47,24 @@ class ButtonPane(Pane):
                     await outcome
                 return
             start += part.cell_len
+
+
+class ToolPane(ButtonPane):
+    """A pane with a plain title and buttons. Its subtitle gives way to them."""
+
+    _subtitle = text()
+    _buttons: Sequence[Part] = ()
+
+    def set_title(self, title: str, subtitle: Text | None = None) -> None:
+        self.set_top([(text(one_line(self.masked(title), 80)), None)])
+        self._subtitle = subtitle or text()
+        self.on_resize()
+
+    def set_buttons(self, *buttons: Part) -> None:
+        self._buttons = buttons
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        subtitle, taken = self._subtitle.copy(), sum(part.cell_len + 1 for part, _ in self._buttons)
+        subtitle.truncate(max(self.outer_size.width - 2 * _CORNER - taken, 1), overflow="ellipsis")
+        self.set_bottom([(subtitle, None), *self._buttons])

@@ -1,0 +1,40 @@
+"""The overlay that labels each pane with the key that goes to it."""
+
+from collections.abc import Sequence
+
+from textual import events
+from textual.app import ComposeResult
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from mcp_workbench.tui.base import Pane
+from mcp_workbench.tui.widgets.text import text
+
+
+class JumpScreen(ModalScreen[Pane | None]):
+    """Gives the pane whose number is pressed, or that is clicked. Any other key leaves."""
+
+    def __init__(self, panes: Sequence[Pane]) -> None:
+        super().__init__()
+        self._panes = {str(number): pane for number, pane in enumerate(panes[:9], 1)}
+
+    def compose(self) -> ComposeResult:
+        for key, pane in self._panes.items():
+            label = Static(text(f" {key} "), classes="jump")
+            label.styles.offset = pane.region.offset
+            yield label
+        hint = Static(text("Press a pane's number to go to it. Esc stays."), id="jump-hint")
+        hint.can_focus = True  # Keys are held back until a new screen has the focus.
+        yield hint
+
+    def on_mount(self) -> None:
+        self.query_one("#jump-hint").focus()
+
+    def on_key(self, event: events.Key) -> None:
+        event.stop()
+        if self.is_active:
+            self.dismiss(self._panes.get(event.key))
+
+    def on_click(self, event: events.Click) -> None:
+        if self.is_active:
+            self.dismiss(next((pane for pane in self._panes.values() if event.screen_offset in pane.region), None))

@@ -1,0 +1,1 @@
+"""What the run view shows, without widgets."""
