@@ -35,7 +35,6 @@ class Source:
     """The text that it is a piece of, if it is not a value of its own."""
     start: int = 0
     root: str = "$"
-    variable: str = ""
 
 
 class Use(NamedTuple):

@@ -118,7 +118,10 @@ class VolatileValues:
                     written[key] = ".*" if is_unwritable else format_path((key,))[1:]
             varies = self._varies(path, value) and bool(path or not isinstance(value, str))
             if isinstance(value, str) and not varies:
-                patterns |= dict.fromkeys(self._patterns(value))
+                found = list(self._patterns(value))
+                # A pattern with only the start of a text to hold on to would blank every other text, and every key.
+                varies = bool(path) and any(pattern.startswith("^") for pattern in found)
+                patterns |= dict.fromkeys(() if varies else found)
             if varies and not path:
                 return False
             by_shape[tuple(written.get(key, "[*]") for key in path)].append((path, None if value is None else varies))

@@ -1,5 +1,6 @@
 """Keeping a collection, its snapshots and the mock's recording up to date while a client talks to a server."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from mcp_workbench.authoring.file_header import collection_header, environment_r
 from mcp_workbench.authoring.naming import title_for
 from mcp_workbench.client.catalog import LISTS
 from mcp_workbench.collection.model import Collection
-from mcp_workbench.collection.side_files import WHOLE_ANSWERS, Baseline, baseline_path, recording_path
+from mcp_workbench.collection.side_files import WHOLE_ANSWERS, baseline_path, recording_path
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
@@ -40,11 +41,15 @@ class Recorder:
     ) -> None:
         self.path = path
         self.traffic = Traffic(self._add, self._relist, self._remove_twins)
-        self._with_results = with_results
+        self._options, self._with_results = options, with_results
         self._secrets = TrafficSecrets(masker, options.inputs.environ)
         self._head = _head(path, target, options, self._secrets)
         self._steps = RecordedSteps(
-            self.traffic, self._secrets, set(self._head.get("vars", ())), with_results=with_results
+            self.traffic,
+            self._secrets,
+            Path(os.path.abspath(path)).parent,
+            set(self._head.get("vars", ())),
+            with_results=with_results,
         )
         self._recording = GrowingFile(recording_path(path), RECORDING_END)
         self._baselines = GrowingFile(baseline_path(path), "\n  }\n}\n")
@@ -54,14 +59,13 @@ class Recorder:
         """Each step's text in the three files, where it is the piece after the head's."""
         self._with_baseline: set[int] = set()
         self._first_baseline: int | None = None
-        self._variables_read: set[str] = set()
         self._head_made_from: object = None
         self._is_contract_stale = True
         self._older_secrets = masker.fork()
 
     @property
     def call_count(self) -> int:
-        return len(self._steps.steps)
+        return len(self._steps.recorded)
 
     @property
     def variables(self) -> list[str]:
@@ -73,7 +77,24 @@ class Recorder:
             file.close()
 
     def _add(self, call: RecordedCall) -> None:
-        self._write(self._steps.add(call))
+        used_folder, changed = self._steps.uses_folder, self._steps.record(call)
+        self._is_contract_stale |= self._steps.uses_folder != used_folder
+        self._write(changed)
+
+    async def replay(self) -> str | None:
+        """Make the calls again, on fresh servers, and loosen what varies. Returns why that failed, if it did."""
+        from mcp_workbench.authoring.drafting.replay import DraftTest, Replayer
+
+        environ = {**self._options.inputs.environ, **{name: value for value, name in self._secrets.variables.items()}}
+        options = self._options.with_inputs(environ=environ, environment=None)
+        options = options.with_servers(overrides={}, protocol=None, replacement=None)
+        test, path = DraftTest("the recording", self._steps), Path(os.path.abspath(self.path))
+        await Replayer(self._head_data(), path, options, self._secrets.masker).verify([test])
+        if not test.is_verified:
+            return test.failure
+        self._write(set(range(self.call_count)))
+        self._remove_twins()
+        return None
 
     def _relist(self) -> None:
         self._is_contract_stale = True
@@ -85,12 +106,13 @@ class Recorder:
         if has_new_secrets:
             changed, self._is_contract_stale = changed | self._holding_new_secrets(), True
         if self._is_contract_stale:
-            self._recording.put(0, recording_start(self._contract_text()))
+            folder = self._steps.known["$dir"] if self._steps.uses_folder else None
+            self._recording.put(0, recording_start(self._contract_text(), folder))
             self._is_contract_stale = False
         if not self._texts_by_step:
             self._collection.put(0, "")
         for index in sorted(changed):
-            self._put(self._steps.steps[index])
+            self._put(self._steps.recorded[index])
         self._put_head()
         # The collection goes last: whenever we are killed, the other two hold all that it needs.
         self._recording.save()
@@ -110,7 +132,6 @@ class Recorder:
     def _put(self, step: RecordedStep) -> None:
         index = step.index
         self._texts_by_step[index : index + 1] = [texts := self._texts(step)]
-        self._variables_read |= step.variables
         self._collection.put(index + 1, "\n" * bool(index) + texts[0])
         self._recording.put(index + 1, ",\n" * bool(index) + texts[2])
         (self._with_baseline.add if texts[1] else self._with_baseline.discard)(index)
@@ -124,18 +145,18 @@ class Recorder:
 
     def _put_head(self) -> None:
         steps = self._steps
-        made_from = len(self._variables_read), len(steps.secret_captures), steps.needs_backslash
+        made_from = len(steps.variables_read), len(steps.secrets), steps.needs_backslash
         roots = self.traffic.roots and [self._secrets.masked_contract(uri) for uri in self.traffic.roots]
         if self._head_made_from != (made_from, roots):
             self._head_made_from = made_from, roots
-            self._collection.put(0, self._head_text() + "\nsteps:\n")
+            self._collection.put(0, to_yaml(self._head_data()) + "\nsteps:\n")
 
     def _texts(self, step: RecordedStep) -> tuple[str, str, str]:
-        written, masked = self._steps.written(step), self._secrets.masked
+        (written, snapshot), masked = self._steps.written(step), self._secrets.masked
         yaml = "\n".join("\n".join(item_lines(keys, 2, "steps")) + "\n" for keys in written)
         baseline = ""
-        if written[0].get("snapshot"):
-            members = to_json(Baseline(step.output, step.rest).masked(self._secrets.masker).entries(step.id), indent=2)
+        if snapshot:
+            members = to_json(snapshot.masked(self._secrets.masker).entries(step.id), indent=2)
             baseline = "\n".join(f"  {line}" for line in members.split("\n")[1:-1])
         call = step.call
         if not self._with_results:
@@ -162,10 +183,10 @@ class Recorder:
         return to_json(self._secrets.masked_contract(contract), indent=2)
 
     def _secret_names(self) -> list[str]:
-        read = sorted(f"env.{variable}" for variable in self._variables_read)
-        return list(dict.fromkeys([*self._head.get("secrets", ()), *read, *self._steps.secret_captures]))
+        read = sorted(f"env.{variable}" for variable in self._steps.variables_read)
+        return list(dict.fromkeys([*self._head.get("secrets", ()), *read, *self._steps.secrets]))
 
-    def _head_text(self) -> str:
+    def _head_data(self) -> JsonObject:
         head = {**self._head, "secrets": self._secret_names()}
         if self._steps.needs_backslash:
             head["vars"] = {**head.get("vars", {}), BACKSLASH: "\\"}
@@ -173,7 +194,7 @@ class Recorder:
             folders = [urlsplit(uri).path for uri in self.traffic.roots if uri.startswith("file:")]
             roots = escape(self._secrets.masked_contract(list(map(url2pathname, folders))))
             head["server"] = {**_as_mapping(head["server"]), "roots": roots}
-        return to_yaml({key: value for key, value in head.items() if value})
+        return {key: value for key, value in head.items() if value}
 
 
 def _as_mapping(server: Json) -> JsonObject:

@@ -1,5 +1,7 @@
 """What a recorder saw, as `NAME.recording.json` keeps it for the mock."""
 
+import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -63,9 +65,10 @@ class Recording:
     calls: list[RecordedCall]
 
 
-def recording_start(contract_json: str) -> str:
-    """The calls follow, one to a line, and then `RECORDING_END`."""
-    return f'{{"format": {STORED_FORMAT},\n"contract": {contract_json},\n"calls": [\n'
+def recording_start(contract_json: str, folder: str | None = None) -> str:
+    """The calls follow, one to a line, and then `RECORDING_END`. `folder` is the file's, if the calls mention it."""
+    place = f'"folder": {to_json(folder)},\n' if folder else ""
+    return f'{{"format": {STORED_FORMAT},\n{place}"contract": {contract_json},\n"calls": [\n'
 
 
 def read_recording(path: Path) -> Recording:
@@ -80,8 +83,24 @@ def read_recording(path: Path) -> Recording:
     content = read_stored(stored)
     if not isinstance(content.get("contract"), dict) or not isinstance(content.get("calls"), list):
         raise WorkbenchError(f"{name} is not a recording: it lacks 'contract' or 'calls'", "Record it again.")
+    if isinstance(folder := content.get("folder"), str) and folder:  # The steps say `{{$dir}}`, wherever that is now.
+        old, new = (
+            re.compile(rf"{re.escape(folder)}(?![^\W_])([\\/][^\s\"']*)?"),
+            os.path.dirname(os.path.abspath(stored)),
+        )
+        content["calls"] = _moved(content["calls"], old, new)
     calls = [_call(entry, f"call {number} of {name}") for number, entry in enumerate(content["calls"], 1)]
     return Recording(Catalog.from_json(content["contract"]), calls)
+
+
+def _moved(value: Json, old: re.Pattern[str], folder: str) -> Json:
+    if isinstance(value, dict):
+        return {_moved(key, old, folder): _moved(item, old, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_moved(item, old, folder) for item in value]
+    if not isinstance(value, str):
+        return value
+    return old.sub(lambda found: folder + (found[1] or "").replace("\\", "/"), value)
 
 
 def _call(entry: Json, where: str) -> RecordedCall:

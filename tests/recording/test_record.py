@@ -65,7 +65,8 @@ def assert_the_notebook_was_recorded():
     assert steps["get_note"]["args"] == steps["review_note"]["args"] == {"id": "{{note_id}}"}
     assert steps["read"]["resource"] == "notes://note/{{note_id}}"
     assert steps["get_export_2"]["args"] == {"job_id": "{{job_id}}"}
-    assert steps["get_note_2"]["expect"] == [{"is_error": True}]
+    refusal = "Error executing tool get_note: There is no note {{note_id}}."
+    assert steps["get_note_2"]["expect"] == [{"is_error": True}, {"equals": refusal}]
     assert steps["summarize_note"]["answers"] == {"sampling": "Buy \\{{milk}}."}
     assert steps["clear_notes"]["answers"] == {"elicitation": {"action": "accept", "content": {"confirm": True}}}
 

@@ -68,7 +68,7 @@ def checks_for(samples: Sequence[Sample], before: Sample | None = None) -> list[
     if failure_in(first.answer) is not None:
         return _failure_checks(samples)
     if any(sample.body.is_prose or type(sample.body.value) is not type(first.body.value) for sample in samples):
-        checks = _prose_checks(samples, before and before.answer.values["text"])
+        checks = _prose_checks(samples, before.answer.values["text"] if before else None)
         if checks and first.body.mirror and before is None and not any(s.body.mirror is None for s in samples):
             checks.append({"path": format_path((first.body.mirror,)), "equals": "{{text}}"})
     else:
@@ -247,10 +247,10 @@ class _Describer:
                 rule = rule.removeprefix('"" + ').replace(' + "" in', " in")
                 is_plain = inner.value is NOTHING and "$" not in rule and "\\" not in rule
                 found.checks += [{"path": format_path(path), "rule": rule}] * is_plain
-            elif inner.is_exact or not (rule := _count_rule(key, keyed)):
+            elif inner.is_exact or not (count := _count_rule(key, keyed)):
                 found.checks += inner.checks
             elif self._before is None:
-                found.checks.append({"path": format_path(path), "rule": rule})
+                found.checks.append({"path": format_path(path), "rule": count})
         lost = [key for key in olds if key not in keyed[0] and "\ue000" not in key and self._is_writable(key)]
         lost = [key for key in lost if not self._first.is_foreign(key) and not any(key in own for own in keyed)]
         found.checks += [_at((*path, key), {"exists": False}) for key in lost[:3] if not found.is_exact]
@@ -274,7 +274,7 @@ class _Describer:
         items = {index: self.value((*path, index), [own[index] for own in values], NOTHING, counts) for index in places}
         if is_short and all(item.is_exact for item in items.values()):
             whole = [item.value for item in items.values()]
-            if is_shuffled or (len(values) == 1 and self._is_reordered_echo(values[0])):
+            if is_shuffled or (len(values) == 1 and self._may_be_a_set(path, values[0])):
                 return _Expected(checks=[_at(path, {"equals": whole, "unordered": True})])
             return _Expected(whole, True)
         checks = [_at(path, {"length": size})]
@@ -299,9 +299,14 @@ class _Describer:
             sample.steady_part(item, counts=not isinstance(item, dict | list | str) or sample.is_mine(item))
         )
 
-    def _is_reordered_echo(self, items: list[Json]) -> bool:
-        """A list that was sent and came back in another order, which is not a sorted one, is likely to be a set."""
-        if len(items) < 2 or not all(isinstance(item, str) for item in items) or items == sorted(items):
+    def _may_be_a_set(self, path: KeyPath, items: list[Json]) -> bool:
+        """One answer cannot show that an order holds. It is left open for a list that was sent under this name, and
+        for one that came back in another order that is not a sorted one."""
+        if len(items) < 2 or not all(isinstance(item, str) for item in items):
+            return False
+        if path and f"{to_json(sorted(items))} {''.join(key_words(path)[-1:])}=" in self._first.sent:
+            return True
+        if items == sorted(items):
             return False
         return to_json(sorted(items)) + " sorted" in self._first.sent and to_json(items) not in self._first.sent
 

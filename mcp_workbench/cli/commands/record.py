@@ -27,17 +27,22 @@ from mcp_workbench.recording.recorder import Recorder, recorded_files
 @click.argument("file", metavar="OUT.yaml", type=click.Path(path_type=Path, dir_okay=False, readable=False))
 @options.target_argument
 @click.option("--no-result", is_flag=True, help="Keep the calls, and leave their results out.")
+@click.option(
+    "--replay", is_flag=True, help="When the client has gone, make its calls again, writes too, to see what varies."
+)
 @options.force_option("Replace the files if they exist, once the first call is complete.")
 @options.adjustment_options
 @options.trace_option
 @options.variable_options
-def command(file: Path, target: str | None, no_result: bool, force: bool, **flags: Any) -> ExitCode:
+def command(file: Path, target: str | None, no_result: bool, replay: bool, force: bool, **flags: Any) -> ExitCode:
     """Pass a client's messages on to TARGET, and write its calls as a collection.
 
     Have the client start this command in place of the server. Beside OUT.yaml it writes OUT.snap.json, with the
     snapshots, and OUT.recording.json, from which 'workbench mock OUT.yaml' answers.
     """
     shared = options.SharedFlags.take(flags)
+    if replay and no_result:
+        raise click.UsageError("--replay compares results, and --no-result leaves them out: give only one of them.")
     _check_output(file, force=force)
     run_options, collection = shared.run_options(), shared.required_target(target)
     faults: dict[str, Exception] = {}
@@ -59,7 +64,19 @@ def command(file: Path, target: str | None, no_result: bool, force: bool, **flag
         finally:
             if not faults:
                 _summarise(recorder, run_options)
-    return ExitCode.INVALID if faults else ExitCode.PASSED
+    if faults:
+        return ExitCode.INVALID
+    return _replay(recorder) if replay and recorder.call_count else ExitCode.PASSED
+
+
+def _replay(recorder: Recorder) -> ExitCode:
+    err.print("Replaying the calls on fresh servers…")
+    if failure := run_interruptibly(recorder.replay()):
+        message = f"the recording was left as it is, since its replay failed: {failure}"
+        report_error(WorkbenchError(message, "A replay needs the server in the state that the recording began with."))
+        return ExitCode.FAILED
+    err.print("They pass, and what varies is now left open.")
+    return ExitCode.PASSED
 
 
 def _check_output(file: Path, *, force: bool) -> None:
