@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
-from mcp_workbench.cli.output import err, masker
+from mcp_workbench.cli.output import err, masker, print_problem
 from mcp_workbench.client.catalog import Catalog, CatalogProblem, read_catalog
 from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Finding, Frame, Tap
@@ -33,7 +33,10 @@ def default_server_settings(collection: Collection, options: RunOptions) -> Iter
     """The default server with its templates filled. `{{$tmp}}` lasts as long as the block."""
     with TemporaryFolder() as temporary:
         scope = opening_scope(collection, options.inputs, masker, temporary)
-        yield settle_server(default_server(collection, options.servers), scope, masker)
+        settings = settle_server(default_server(collection, options.servers), scope, masker)
+        for warning in settings.warnings:
+            print_problem(warning)
+        yield settings
 
 
 @contextlib.contextmanager

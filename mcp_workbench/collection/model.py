@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 from mcp_workbench.core.durations import format_duration
+from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object
 from mcp_workbench.yamlio.source import Origin
 
@@ -36,6 +37,8 @@ class ServerSpec:
     is_inherited: bool = False
     home: "Collection | None" = field(default=None, repr=False, compare=False)
     """For a TARGET that names a file: that file, whose variables it may use in another file's run."""
+    warnings: Sequence[Problem] = field(default=(), repr=False, compare=False)
+    """From reading a host's config."""
 
     @property
     def target(self) -> str:

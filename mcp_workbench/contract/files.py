@@ -11,7 +11,7 @@ from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, as_object, describe_type, is_number, to_json
 from mcp_workbench.core.text import suggest
 from mcp_workbench.core.wording import worded
-from mcp_workbench.servers.host_configs import parse_lenient_json
+from mcp_workbench.servers.configs.parsing import parse_lenient_json
 from mcp_workbench.servers.targets import contract_target
 
 LOCK_VERSION = 1
@@ -50,7 +50,7 @@ def read_contracts(path: Path) -> dict[str, Catalog]:
         if not any(isinstance(document.get(listed.field), list) for listed in LISTS.values()):
             is_config = bool(document.keys() & {"mcpServers", "servers", "mcp"})
             hint = (
-                f"If it is a host's config, run 'workbench servers import {name}' and use a server's name."
+                f"If it is a host's config, name one of its servers, as in {name}#NAME, where a live server will do."
                 if is_config
                 else worded(
                     "'workbench lock TARGET' and 'workbench inspect TARGET -o json' write contracts.",

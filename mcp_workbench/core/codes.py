@@ -56,6 +56,7 @@ class WarningCode(StrEnum):
     FLOODED = "flooded"
     RECONNECTED = "reconnected"
     SERVER_EXITED = "server-exited"
+    UNFILLED_VARIABLE = "unfilled-variable"
 
     # In the command as a whole.
     NOTHING_TESTED = "nothing-tested"

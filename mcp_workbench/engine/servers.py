@@ -112,7 +112,7 @@ def settle_server(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSetti
     if target and spec.target != spec.settings and scope.environment:
         target += ["-E", scope.environment]
     settings = ServerSettings.from_mapping(keys, resolved.folder, scope.environ)
-    return replace(settings, target=target, written_program=written_program(resolved))
+    return replace(settings, target=target, written_program=written_program(resolved), warnings=resolved.warnings)
 
 
 def _resolved(spec: ServerSpec, scope: Scope, masker: Masker) -> ServerSpec:

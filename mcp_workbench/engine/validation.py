@@ -79,7 +79,7 @@ def _missing_here(spec: ServerSpec, scope: Scope, masker: Masker) -> list[Proble
                 WarningCode.MISSING_HERE, f"the folder {settings.cwd} does not exist", "It starts at the file's folder."
             )
         ]
-    return []
+    return [replace(warning, position=spec.origin.position()) for warning in settings.warnings]
 
 
 async def live_problems(

@@ -11,7 +11,7 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.settings import literal_secrets
-from mcp_workbench.servers.targets import demo_spec, project_servers
+from mcp_workbench.servers.targets import demo_spec, listed_servers
 
 
 @dataclass
@@ -56,11 +56,11 @@ def named_servers(folder: Path) -> list[NamedServer]:
             server.problem = str(error.problems[0])
         servers.append(server)
     try:
-        listed = project_servers(folder)
+        listed = listed_servers(folder)
     except WorkbenchError as error:
         return [*servers, NamedServer(".mcp.json", "project", problem=str(error.problems[0]))]
     taken = {server.name for server in servers}
     for name, entry in ((name, entry) for name, entry in listed.items() if name not in taken):
-        spec = ServerSpec(entry.settings, entry.folder) if entry.settings else None
+        spec = entry.spec() if entry.settings else None
         servers.append(NamedServer(name, display_path(entry.config), spec, None if spec else entry.notes[0]))
     return servers

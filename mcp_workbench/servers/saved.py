@@ -12,7 +12,8 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.folders import changing_stored, config_folder, read_stored
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.core.text import suggest
-from mcp_workbench.servers.host_configs import HostServer, read_config
+from mcp_workbench.servers.configs.model import HostServer
+from mcp_workbench.servers.host_configs import read_config
 
 DEMO = "demo"
 
@@ -36,11 +37,7 @@ class SavedServer:
         hint = f"Import it again, or drop it with 'workbench servers remove {self.name}'."
         for server in read_config(config, environ) if config.exists() else ():
             if (server.name, server.project) == (reference.get("name"), reference.get("project")):
-                if server.settings is None:
-                    raise WorkbenchError(
-                        f"the server '{self.name}' in {config} cannot be used: {server.notes[0]}", hint
-                    )
-                return ServerSpec(server.settings, server.folder)
+                return server.spec(hint)
         raise WorkbenchError(f"the server '{self.name}' was imported from {config}, where it no longer is", hint)
 
 

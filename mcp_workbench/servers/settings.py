@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mcp_workbench.collection.format.server_keys import AUTH_SECRETS, PORT
 from mcp_workbench.core.durations import parse_duration
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.core.sizes import parse_size
@@ -72,6 +72,7 @@ class ServerSettings:
     """The same for the servers of a file that name one process."""
     target: Sequence[str] = field(default=(), compare=False)
     """The arguments that name it on a command line, if they are known."""
+    warnings: Sequence[Problem] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_mapping(cls, keys: JsonObject, folder: Path, environ: Mapping[str, str]) -> "ServerSettings":

@@ -1,4 +1,4 @@
-"""What a TARGET stands for: the demo, a saved name, a name in `.mcp.json`, a URL or a command line."""
+"""What a TARGET stands for: the demo, a saved name, a host's entry, a URL or a command line."""
 
 import contextlib
 import os
@@ -13,17 +13,29 @@ from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerSpec
-from mcp_workbench.collection.templates import escape, has_template, split_command
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.collection.templates import escape, split_command
+from mcp_workbench.core.errors import WorkbenchError, has_errors
+from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import nearest, suggest
+from mcp_workbench.servers.configs.model import HostServer
+from mcp_workbench.servers.configs.parsing import parsed_config
+from mcp_workbench.servers.configs.places import project_config
 from mcp_workbench.servers.errors import UnreachableError
-from mcp_workbench.servers.host_configs import HostServer, project_config, read_config
+from mcp_workbench.servers.host_configs import (
+    applies_here,
+    claude_code_servers,
+    describes_servers,
+    precedence,
+    read_config,
+)
 from mcp_workbench.servers.saved import DEMO, saved_servers
 
 _CONTRACT_SUFFIXES = (".lock", ".json")
+_CONFIG_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 
 _COLLECTION_TARGET = re.compile(r"(.+\.ya?ml)(?:#(.+))?", re.IGNORECASE)
+_BARE_NAME = re.compile(r"[\w.@-]+")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):\d+(/\S*)?")
 
@@ -38,7 +50,10 @@ def target_collection(text: str) -> Collection:
     named = _COLLECTION_TARGET.fullmatch(text)
     if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])):
         return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
-    collection = load(Path(named[1])).valid()
+    loaded = load(Path(named[1]))
+    if has_errors(loaded.problems) and config_target(text):
+        return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
+    collection = loaded.valid()
     key = named[2] or next(iter(collection.servers), "")
     if key not in collection.servers:
         what = f"has no server '{key}'" if key else "names no server"
@@ -52,7 +67,7 @@ def server_names() -> list[str]:
     names = [DEMO]
     with contextlib.suppress(WorkbenchError):
         names += saved_servers()
-        names += project_servers(Path.cwd())
+        names += listed_servers(Path.cwd())
     return sorted(set(names))
 
 
@@ -66,25 +81,28 @@ def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.en
     saved = saved_servers()
     if target in saved:
         return saved[target].spec(environ)
-    if contract_target(target, folder):
+    if config := config_target(target, folder):
+        return _server_in(*config, environ).spec()
+    if target.lower().endswith((".mcpb", ".dxt")) and os.path.isfile(folder / target):
+        raise WorkbenchError(f"{target} is a packed bundle", "It is a zip file: unpack it, and name its manifest.json.")
+    if stored := contract_target(target, folder):
+        if stored[0].suffix.lower() == ".json":
+            parsed_config(stored[0])  # It may be a config that is missing or broken.
         hint = f"Name the live server, or a stand-in for it: 'workbench mock {target}' in quotes."
         raise WorkbenchError(f"{target} names a file of data, and this needs a server that answers", hint)
     settings = parse_target(target)
     try:
-        listed = project_servers(folder, environ)
+        # Claude Code's own file may be large, so it is read only for what could be a name.
+        listed = (listed_servers if _BARE_NAME.fullmatch(target) else _project_servers)(folder, environ)
     except WorkbenchError:
         if settings.get("args"):
             return ServerSpec(settings, folder)  # Plainly a command line, whatever the broken config holds.
         raise
-    if server := listed.get(target):
-        if server.settings is None:
-            raise WorkbenchError(f"the server '{target}' in {server.config} cannot be used: {server.notes[0]}")
-        return ServerSpec(server.settings, server.folder)
-    if (
-        re.fullmatch(r"[\w.@-]+", target)
-        and not has_template(target)
-        and not shutil.which(target, path=environ.get("PATH"))
-    ):
+    is_unknown = _BARE_NAME.fullmatch(target) and not shutil.which(target, path=environ.get("PATH"))
+    # A program comes before the user scope, so that a file means the same on each machine.
+    if (server := listed.get(target)) and (is_unknown or not server.is_user_wide):
+        return server.spec()
+    if is_unknown:
         if similar := nearest(target, [DEMO, *saved, *listed]):
             hint = f"Did you mean '{similar}'?"
         elif (folder / target).is_file():
@@ -95,9 +113,47 @@ def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.en
     return ServerSpec(settings, folder)
 
 
-def project_servers(folder: Path, environ: Mapping[str, str] = os.environ) -> dict[str, HostServer]:
+def listed_servers(folder: Path, environ: Mapping[str, str] = os.environ) -> dict[str, HostServer]:
+    """Claude Code's, by name: those of its local scope, then of `.mcp.json`, then of its user scope."""
+    listed: dict[str, HostServer] = {}
+    servers = [*_project_servers(folder, environ).values(), *claude_code_servers(Path.cwd(), environ)]
+    for server in sorted(servers, key=precedence):
+        listed.setdefault(server.name, server)
+    return listed
+
+
+def _project_servers(folder: Path, environ: Mapping[str, str]) -> dict[str, HostServer]:
     configs = dict.fromkeys(filter(None, map(project_config, (Path.cwd(), folder))))
     return {server.name: server for config in configs for server in read_config(config, environ)}
+
+
+def config_target(target: str, folder: Path = Path()) -> tuple[Path, str | None] | None:
+    """The file and the entry that `FILE` or `FILE#NAME` names, if the file says how to reach servers."""
+    for file, name in _file_readings(target):
+        path = folder / os.path.expanduser(file)
+        if file.lower().endswith(_CONFIG_SUFFIXES) and os.path.isfile(path) and describes_servers(path):
+            return path, name
+    return None
+
+
+def _file_readings(target: str) -> list[tuple[str, str | None]]:
+    file, _, key = target.rpartition("#")
+    return [] if "://" in target else [(target, None), (file, key)]
+
+
+def _server_in(path: Path, name: str | None, environ: Mapping[str, str]) -> HostServer:
+    here = [server for server in read_config(path, environ) if applies_here(server, Path.cwd())]
+    servers = {server.name: server for server in sorted(here, key=precedence)[::-1]}
+    usable = [server for server in here if server.settings is not None] or here
+    if name in servers:
+        return servers[name]
+    if name or not usable:
+        what = f"has no server '{name}'" if name else "holds no server for this folder"
+        raise WorkbenchError(f"{display_path(path)} {what}", suggest(name or "", servers) if servers else None)
+    if len({server.name for server in usable}) > 1 and not usable[0].is_one_of_several_ways:
+        hint = f"Name one, as in {display_path(path)}#{usable[0].name}. It has: {', '.join(sorted(servers))}."
+        raise WorkbenchError(f"{display_path(path)} holds several servers", hint)
+    return servers[usable[0].name]
 
 
 def parse_target(text: str) -> JsonObject:
@@ -123,12 +179,9 @@ def command_settings(words: list[str]) -> JsonObject:
 
 def contract_target(target: str, folder: Path = Path()) -> tuple[Path, str | None] | None:
     """The file and the server that `FILE` or `FILE#SERVER` names, or None for any other TARGET."""
-    if "://" in target:
-        return None
-    name, _, key = target.rpartition("#")
-    for file, server in ((target, None), (name, key)):
+    for file, server in _file_readings(target):
         path = folder / file
         exists = os.path.isfile(path)
         if (file.lower().endswith(_CONTRACT_SUFFIXES) and (exists or " " not in file)) or (exists and is_lock(path)):
-            return path, server
+            return None if config_target(target, folder) else (path, server)
     return None

@@ -191,6 +191,8 @@ class LiveServer:
             collection, options.with_inputs(environment=environment).inputs, self.tap.masker, self._temporary
         )
         self.settings = settle_server(self.spec, scope, self.tap.masker)
+        for warning in self.settings.warnings:
+            self.tap.publish("warning", warning.message)
         return self.settings
 
     async def _live(self, options: RunOptions) -> None:

@@ -16,7 +16,8 @@ from mcp_workbench.collection.format.server_keys import (
 )
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
-from mcp_workbench.servers.host_configs import parse_lenient_json, servers_in
+from mcp_workbench.servers.configs.parsing import parse_lenient_json
+from mcp_workbench.servers.host_configs import servers_in
 from mcp_workbench.servers.targets import parse_target
 
 _TRANSPORT_TITLES = {"stdio": "stdio", "http": "Streamable HTTP", "sse": "HTTP+SSE"}

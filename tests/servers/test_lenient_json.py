@@ -3,7 +3,7 @@
 import pytest
 
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.servers.host_configs import parse_lenient_json
+from mcp_workbench.servers.configs.parsing import parse_lenient_json
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """`workbench servers`"""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,18 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.text import plural
+from mcp_workbench.servers.configs.model import HostServer
 from mcp_workbench.servers.directory import masked_address, named_servers
-from mcp_workbench.servers.host_configs import HostServer, known_configs, read_config
-from mcp_workbench.servers.saved import import_entry, own_entry, remove_server, save_server, saved_servers, servers_file
+from mcp_workbench.servers.host_configs import applies_here, found_servers, precedence, read_config
+from mcp_workbench.servers.saved import (
+    NameTakenError,
+    import_entry,
+    own_entry,
+    remove_server,
+    save_server,
+    saved_servers,
+    servers_file,
+)
 from mcp_workbench.servers.settings import literal_secrets
 from mcp_workbench.servers.targets import command_settings, parse_target
 
@@ -31,7 +41,7 @@ def command() -> None:
 @options.output_option("json")
 @options.debug_option
 def list_servers(output: str) -> None:
-    """List the saved servers and those in .mcp.json."""
+    """List the saved servers and those that Claude Code has here."""
     servers = named_servers(Path.cwd())
     if output == "json":
         names = ("name", "source", "transport", "address", "problem")
@@ -98,27 +108,30 @@ def remove(name: str) -> None:
 @_force_option
 @options.debug_option
 def import_servers(files: Sequence[Path], force: bool) -> ExitCode:
-    """Save the servers in the configs of Claude Desktop, Claude Code, Cursor and VS Code.
+    """Save the servers in the configs of Claude, Codex, Gemini, VS Code, Cursor and other hosts.
 
     Without a FILE, the usual places are read. A saved server refers back to its config: no value is copied.
     """
-    code, found = ExitCode.PASSED, 0
-    imported: set[str] = set()
-    for file in files or known_configs():
+    codes: list[ExitCode] = []
+    servers = [] if files else found_servers(lambda error: codes.append(report_error(error)))
+    for file in files:
         try:
-            servers = read_config(file)
+            listed = read_config(file)
         except WorkbenchError as error:
-            code = report_error(error)
+            codes.append(report_error(error))
             continue
-        if servers or files:
-            out.print(Styled(display_path(file), "bold"), "" if servers else "  holds no servers")
-        found += len(servers)
-        for server in servers:
+        servers += sorted(listed, key=precedence)
+        if not listed:
+            out.print(Styled(display_path(file), "bold"), "  holds no servers")
+    imported: set[str] = set()
+    for config, of_config in itertools.groupby(servers, lambda server: server.config):
+        out.print(Styled(display_path(config), "bold"))
+        for server in of_config:
             _import(server, imported, force)
-    if not found and code is ExitCode.PASSED:
-        raise WorkbenchError("no servers were found", "Name a JSON file that has 'mcpServers' or 'servers'.")
-    out.print(f"Imported {plural(len(imported), 'server')}, skipped {found - len(imported)}.")
-    return code
+    if not servers and not codes:
+        raise WorkbenchError("no servers were found", "Name a host's config, such as one that has 'mcpServers'.")
+    out.print(f"Imported {plural(len(imported), 'server')}, skipped {len(servers) - len(imported)}.")
+    return codes[-1] if codes else ExitCode.PASSED
 
 
 def _import(server: HostServer, imported: set[str], force: bool) -> None:
@@ -126,13 +139,18 @@ def _import(server: HostServer, imported: set[str], force: bool) -> None:
     try:
         if server.settings is None:
             raise WorkbenchError(server.notes[0])
+        if not applies_here(server, Path.cwd()):
+            raise WorkbenchError(f"it belongs to the project in {server.project}; import it from there")
+        if server.name in imported:
+            raise WorkbenchError("one of that name comes before it")
         if saved and saved.entry == entry:
             raise WorkbenchError("it is already imported")
-        save_server(server.name, entry, replace=force and server.name not in imported)
+        save_server(server.name, entry, replace=force)
     except WorkbenchError as error:
-        remedy = "; --force replaces it" if saved and saved.entry != entry and server.settings and not force else ""
+        remedy = "; --force replaces it" if isinstance(error, NameTakenError) else ""
         out.print(Styled("  - ", "yellow"), f"{server.name}  ", Styled(f"skipped: {error.message}{remedy}", "yellow"))
         return
     imported.add(server.name)
     out.print(Styled("  + ", "green"), f"{server.name}  ", Styled(masked_address(server.settings), "dim"))
-    out.print_lines([[Styled("      warning: ", "yellow"), Styled(note)] for note in dict.fromkeys(server.notes)])
+    notes = [*server.notes, *(f"{text} is sent as it is written" for text in server.unfilled)]
+    out.print_lines([[Styled("      warning: ", "yellow"), Styled(note)] for note in dict.fromkeys(notes)])

@@ -127,6 +127,7 @@ class ServerPool:
             except WorkbenchError as error:
                 error.position = error.position or self.specs[key].origin.position()
                 raise
+            slot.warnings += settings.warnings
             port = self._options.running.get(key)
             slot.settings = settings.at_port(port).without_program() if port else settings
         return slot.settings

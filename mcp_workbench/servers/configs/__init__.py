@@ -1,0 +1,1 @@
+"""The parts of reading hosts' configs. `host_configs` puts them together."""
