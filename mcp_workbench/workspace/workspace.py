@@ -22,7 +22,7 @@ from mcp_workbench.engine.options import CoverageOptions, RunOptions, TestOption
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.validation import static_problems
 from mcp_workbench.servers.directory import masked_address
-from mcp_workbench.servers.host_configs import known_configs, read_config
+from mcp_workbench.servers.host_configs import found_servers
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.targets import demo_spec
 from mcp_workbench.workspace.editing.last_results import LastResults
@@ -265,21 +265,12 @@ class Workspace:
             yield server
 
     def _host_servers(self) -> Iterator[LiveServer]:
-        for config in known_configs():
-            try:
-                entries = read_config(config, self.options.inputs.environ)
-            except WorkbenchError as error:
-                self.problems.append(error)
-                continue
-            for entry in entries:
-                if entry.settings and (entry.project is None or Path.cwd().is_relative_to(entry.project)):
-                    server = self._server(
-                        entry.name,
-                        "project" if config.name == ".mcp.json" else "found",
-                        ServerSpec(entry.settings, entry.folder),
-                    )
-                    server.config = config
-                    yield server
+        for entry in found_servers(self.problems.append, self.options.inputs.environ):
+            if entry.settings:
+                source = "project" if entry.config.name == ".mcp.json" else "found"
+                server = self._server(entry.name, source, entry.spec())
+                server.config = entry.config
+                yield server
 
     async def close(self) -> None:
         for remembered in (self.drafts, self.preferences):
