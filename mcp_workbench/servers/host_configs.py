@@ -85,10 +85,12 @@ def _roots(config: JsonObject) -> Iterator[tuple[str | None, str, JsonObject]]:
 
 def describes_servers(path: Path) -> bool:
     """As opposed to what a server lists, which is JSON too."""
+    if path.suffix.lower() in (".toml", ".jsonc"):
+        return True
     try:
         config = _followed(as_object(parsed_config(path)), path)
     except WorkbenchError:
-        return path.suffix.lower() in (".toml", ".jsonc")
+        return False
     if path.suffix.lower() in (".yaml", ".yml"):  # A collection has `servers` too.
         return "extensions" in config
     has_entry = any(is_entry(entry) for _, _, entries in _roots(config) for entry in entries.values())

@@ -209,6 +209,7 @@ def test_gooses_yaml_is_a_target_though_it_is_no_collection():
         ("c.json", as_json("mcpServers", {"command": "x", "disabled": True}), "it is disabled"),
         ("c.json", as_json("servers", {"command": "${config:python}"}), "only its host can fill"),
         ("c.json", as_json("servers", {"command": "x", "args": "-v"}), "args"),
+        ("c.toml", "", "holds no server"),
         ("b.mcpb", "PK", "packed bundle"),
     ],
 )
