@@ -1,5 +1,6 @@
 """The flags that several commands share, so that each means the same everywhere."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
     from mcp_workbench.engine.options import RunOptions
+    from mcp_workbench.hosts.model import Host
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -118,6 +120,16 @@ def report_dir_option(files: str) -> Callable[[Function], Function]:
     return click.option("-R", "--report-dir", type=folder, metavar="DIR", help=f"Also write {files} here.")
 
 
+def host_option(help: str) -> Callable[[Function], Function]:
+    return repeatable("--host", "hosts", metavar="NAME|all|FILE", help=help, shell_complete=complete_host)
+
+
+def complete_host(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    from mcp_workbench.hosts.loading import EVERY_HOST, built_in_hosts
+
+    return [name for name in (*built_in_hosts(), EVERY_HOST) if name.startswith(incomplete)]
+
+
 def seed_option(what: str, default: int = 0) -> Callable[[Function], Function]:
     help = f"The same seed gives the same {what}. Default: {default}."
     return click.option("--seed", type=int, default=default, metavar="N", help=help)
@@ -183,6 +195,9 @@ selection_options = _all(
     ),
 )
 safe_option = click.option("--safe", is_flag=True, help="Refuse programs, and tools that are not marked read-only.")
+server_name_option = click.option(
+    "--server-name", metavar="NAME", help="The name under which a host's users add the server. Default: its own."
+)
 allow_remote_option = click.option("--allow-remote", is_flag=True, help="Allow a host that is not loopback.")
 variable_options = _all(
     repeatable("-e", "--var", "variables", metavar="NAME=VALUE", help="Set a variable; NAME:=JSON for other types."),
@@ -195,6 +210,18 @@ target_options = _all(adjustment_options, protocol_option, timeout_option, trace
 def names_in(values: Iterable[str]) -> list[str]:
     """A flag that takes names may be repeated, and each of its values may be a list with commas."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
+
+
+def chosen_hosts(values: Sequence[str], server_name: str | None = None) -> "list[Host]":
+    """What `host_option` chooses. An empty name is kept, so that `--host "$UNSET"` does not pass unchecked."""
+    if not values:
+        if server_name is not None:
+            raise WorkbenchError("--server-name matters only to a host", "Add --host, as in --host all.")
+        return []
+    from mcp_workbench.hosts.loading import choose_hosts
+
+    words = ([value] if os.path.isfile(value) else names_in([value]) or [value] for value in values)
+    return choose_hosts(word for each in words for word in each)
 
 
 def selection(flags: dict[str, Any]) -> Selection:

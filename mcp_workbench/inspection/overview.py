@@ -34,7 +34,7 @@ def overview_lines(catalog: Catalog, width: int, *, schemas: bool) -> list[Line]
     identity, problems = catalog.identity, catalog.problems()
     lines = [[Styled(server_title(catalog), "bold"), Styled(f"  protocol {identity.protocol}", "dim")]]
     lines.append([Styled(f"capabilities: {', '.join(identity.capabilities) or 'none'}", "dim")])
-    lines += _wrapped(as_text(identity.instructions or ""), width, "dim")
+    lines += wrapped(as_text(identity.instructions or ""), width, "dim")
     for kind, heading in HEADINGS.items():
         whole_list = [problem.message for problem in problems if problem.list == kind and problem.name is None]
         if catalog.items[kind] or whole_list or kind == "tools":
@@ -55,15 +55,18 @@ def _problems(messages: list[str]) -> list[Line]:
 
 
 def _item_lines(kind: str, name: str, item: JsonObject, width: int, schemas: bool) -> list[Line]:
-    lines = _wrapped(as_text(item.get("description") or item.get("title") or ""), width)
-    listed = list(parameters(input_schema(kind, name, item)))
-    column = min(max((2 * parameter.depth + len(parameter.name) for parameter in listed), default=0), 28) + 2
-    for parameter in listed:
-        lines += _parameter_lines(parameter, column, width)
+    lines = wrapped(as_text(item.get("description") or item.get("title") or ""), width)
+    lines += parameter_lines(input_schema(kind, name, item), width)
     for key in ("inputSchema", "outputSchema") if schemas else ():
         if key in item:
             lines += [[Styled(line, "dim")] for line in f"{key}: {to_json(item[key], indent=2)}".split("\n")]
     return [*lines, [], *([Styled(line, "green")] for line in item_lines(starter_step(kind, name, item), 0, "steps"))]
+
+
+def parameter_lines(schema: JsonObject, width: int) -> list[Line]:
+    listed = list(parameters(schema))
+    column = min(max((2 * parameter.depth + len(parameter.name) for parameter in listed), default=0), 28) + 2
+    return [line for parameter in listed for line in _parameter_lines(parameter, column, width)]
 
 
 def _parameter_lines(parameter: Parameter, column: int, width: int) -> list[Line]:
@@ -73,9 +76,9 @@ def _parameter_lines(parameter: Parameter, column: int, width: int) -> list[Line
         "bold" if parameter.required else "",
     )
     head = [name, Styled(one_line(parameter.type), "yellow"), Styled(f"  {one_line(notes)}".rstrip(), "dim")]
-    return [head, *indented(_wrapped(parameter.description, width - column - 2, "dim"), column + 2)]
+    return [head, *indented(wrapped(parameter.description, width - column - 2, "dim"), column + 2)]
 
 
-def _wrapped(text: str, width: int, style: str = "") -> list[Line]:
+def wrapped(text: str, width: int, style: str = "") -> list[Line]:
     paragraphs = (line for line in textwrap.dedent(text).strip().splitlines() if line.strip())
     return [[Styled(line, style)] for paragraph in paragraphs for line in textwrap.wrap(paragraph, max(width, 30))]

@@ -20,6 +20,7 @@ from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit
+from mcp_workbench.contract.audit.reports.hosts import host_rule_lines, host_rules_json
 from mcp_workbench.contract.audit.reports.markdown import audit_markdown
 from mcp_workbench.contract.audit.reports.sarif import audit_sarif
 from mcp_workbench.contract.audit.reports.text import audit_json, audit_lines, rule_lines
@@ -29,6 +30,8 @@ from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.servers import opened
+from mcp_workbench.hosts.loading import known_hosts
+from mcp_workbench.hosts.model import Host
 
 _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNORECASE)
 
@@ -44,7 +47,9 @@ _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNOREC
     help="The findings that lead to exit code 1. Default: error.",
 )
 @click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Fail above this context cost.")
-@click.option("--rules", "list_rules", is_flag=True, help="List the rules.")
+@options.host_option("Say whether the server works in this host.")
+@options.server_name_option
+@click.option("--rules", "list_rules", is_flag=True, help="List the rules; with --host, only that host's.")
 @options.verbose_option("List every finding, and every tool's cost.")
 @options.output_option("json", "markdown", "sarif")
 @options.target_options
@@ -54,6 +59,8 @@ def command(
     only: Sequence[str],
     fail_on: Severity,
     max_tokens: int | None,
+    hosts: Sequence[str],
+    server_name: str | None,
     list_rules: bool,
     verbose: bool,
     output: str,
@@ -63,11 +70,12 @@ def command(
 
     TARGET may also be a lock, or what 'inspect -o json' printed.
     """
+    chosen = options.chosen_hosts(hosts, server_name)
     if list_rules:
-        _print_rules(output)
+        _print_rules(output, chosen)
         return ExitCode.PASSED
     shared = options.SharedFlags.take(flags)
-    wanted = AuditOptions(options.names_in(ignore), options.names_in(only), max_tokens, fail_on)
+    wanted = AuditOptions(options.names_in(ignore), options.names_in(only), max_tokens, fail_on, chosen, server_name)
     if stored := shared.stored_contract(target):
         audit = audit_catalog(read_contract(*stored), masker, wanted)
     else:
@@ -85,14 +93,16 @@ def command(
     return code
 
 
-def _print_rules(output: str) -> None:
+def _print_rules(output: str, chosen: Sequence[Host]) -> None:
+    rules, hosts = [] if chosen else list(RULES.values()), chosen or list(known_hosts().values())
     if output == "json":
         keys = ("id", "severity", "summary", "fix", "live")
-        print_json(
-            {"format": STORED_FORMAT, "rules": [{key: getattr(rule, key) for key in keys} for rule in RULES.values()]}
-        )
+        listed = [{key: getattr(rule, key) for key in keys} for rule in rules]
+        print_json({"format": STORED_FORMAT, "rules": listed, "hosts": host_rules_json(hosts)})
     else:
-        out.print_lines(rule_lines(list(RULES.values()), min(out.width, 140)))
+        width = min(out.width, 140)
+        lines = host_rule_lines(hosts, width)
+        out.print_lines([*rule_lines(rules, width), *lines] if rules else lines[1:])
 
 
 async def _audit_live(collection: Collection, shared: options.SharedFlags, wanted: AuditOptions) -> Audit:

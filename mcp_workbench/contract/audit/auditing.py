@@ -1,17 +1,19 @@
 """Running the rules over a contract or a server."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import TypeAlias
 
 from mcp_workbench.client.catalog import NOUNS, Catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.hosts import HOST_RULES, host_verdict, merged_findings, rules_of
 from mcp_workbench.contract.audit.observing import Observations, observe, observe_again
-from mcp_workbench.contract.audit.rule import AuditedServer, Defect, ParameterMessage, Rule, Severity
+from mcp_workbench.contract.audit.rule import SEVERITIES, AuditedServer, Defect, ParameterMessage, Rule, Severity
 from mcp_workbench.contract.audit.rules import behaviour, descriptions, hidden, names, safety, schemas
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
@@ -20,6 +22,7 @@ from mcp_workbench.core.jsonvalue import as_text, format_path
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, safe, suggest
 from mcp_workbench.core.wording import worded
+from mcp_workbench.hosts.model import Host
 from mcp_workbench.servers.errors import NoAnswerError
 
 Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextManager[Connection]]
@@ -41,14 +44,21 @@ class AuditOptions:
     only: Sequence[str] = ()
     max_tokens: int | None = None
     fail_on: Severity = "error"
+    hosts: Sequence[Host] = ()
+    server_name: str | None = None
+    """The name under which the hosts' users add the server. By default, its own."""
 
     def __post_init__(self) -> None:
         for name in (*(entry.partition(":")[0] for entry in self.ignore), *self.only):
-            if name not in RULES:
-                hint = suggest(name, RULES) or ""
+            if name not in RULES | HOST_RULES:
+                hint = suggest(name, HOST_RULES if name.startswith("host") else RULES) or ""
                 raise WorkbenchError(
                     f"there is no rule '{name}'", worded(f"{hint} 'workbench audit --rules' lists them.", agent=hint)
                 )
+        for name in self.only:
+            if name in HOST_RULES and HOST_RULES[name] not in rules_of(self.hosts):
+                hint = "Add --host; 'workbench audit --rules' shows which hosts have it."
+                raise WorkbenchError(f"no chosen host has the rule '{name}'", hint)
 
     def checks(self, rule: Rule) -> bool:
         if rule is descriptions.token_budget:  # It has a flag of its own.
@@ -60,6 +70,9 @@ class AuditOptions:
         patterns = (pattern.replace("[", "[[]") or "*" for rule, _, pattern in entries if rule == finding.rule)
         return any(fnmatchcase(finding.name or "", pattern) for pattern in patterns)
 
+    def kept(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in findings if not self.ignores(finding)]
+
 
 _DEFAULTS = AuditOptions()
 
@@ -69,13 +82,20 @@ def audit_catalog(
 ) -> Audit:
     """Give it the catalog unmasked. It takes some milliseconds a tool."""
     subject = AuditedServer(catalog, observed or Observations(), masker, options.max_tokens)
-    wanted = [rule for rule in RULES.values() if options.checks(rule)]
+    wanted = [rule for rule in (*RULES.values(), *rules_of(options.hosts)) if options.checks(rule)]
     rules = [rule for rule in wanted if observed or not rule.live]
     if not rules:
         needs = "a running server" if wanted else "--max-tokens"
         raise WorkbenchError(f"nothing can be checked without {needs}", "Give that, or choose another rule.")
     found = dict.fromkeys(_finding(rule, fault, masker) for rule in rules for fault in rule.check(subject))
-    findings = sorted((item for item in found if not options.ignores(item)), key=lambda item: item.severity)
+    verdicts = [
+        host_verdict(host, subject, options.server_name, partial(_finding, masker=masker)) for host in options.hosts
+    ]
+    # Notes stay with their host, and a verdict is the same under `only`.
+    for finding in merged_findings(verdicts, "error", "warning"):
+        if options.checks(HOST_RULES[finding.rule]):
+            found[finding] = None
+    findings = sorted(options.kept(found), key=lambda item: SEVERITIES.index(item.severity))
     notes = [
         f"Only some of the {kind} were checked: {_shown(why, masker, 200)}" for kind, why in catalog.incomplete.items()
     ]
@@ -94,6 +114,8 @@ def audit_catalog(
         max_tokens=options.max_tokens,
         fail_on=options.fail_on,
         notes=notes,
+        hosts=[replace(verdict, findings=options.kept(verdict.findings)) for verdict in verdicts],
+        server_name=options.server_name and masker.text(options.server_name),
     )
 
 

@@ -1,11 +1,13 @@
 """What an audit found. All of it is masked, and its invisible characters are spelt out."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from mcp_workbench.contract.audit.rule import ParameterMessage, Rule, Severity
 from mcp_workbench.contract.cost import Cost
+from mcp_workbench.hosts.model import Host, HostRule, Verdict, verdict_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,30 @@ class Finding:
     path: str
     """The JSONPath of the evidence in `inspect -o json`."""
     common: ParameterMessage | None = None
+    hosts: tuple[HostRule, ...] = ()
+    """The hosts' rules that it breaks."""
+
+
+@dataclass(frozen=True)
+class HostVerdict:
+    """What one host makes of the server."""
+
+    host: Host
+    findings: list[Finding]
+    """With its notes."""
+    tool_count: int
+    """How many tools reach its model."""
+    tokens: int
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(finding.severity for finding in self.findings)
+
+    @property
+    def tools(self) -> list[str]:
+        """Those with an error or a warning, the former first."""
+        ranked = (found for level in ("error", "warning") for found in self.findings if found.severity == level)
+        return list(dict.fromkeys(finding.name for finding in ranked if finding.name is not None))
 
 
 class Group(NamedTuple):
@@ -59,6 +85,9 @@ class Audit:
     fail_on: Severity = "error"
     notes: list[str] = field(default_factory=list)
     """What could not be checked."""
+    hosts: list[HostVerdict] = field(default_factory=list)
+    server_name: str | None = None
+    """The name that hosts were taken to know the server by, if it is not its own."""
 
     @property
     def totals(self) -> Counter[str]:
@@ -66,12 +95,12 @@ class Audit:
 
     @property
     def passed(self) -> bool:
-        return not (self.findings if self.fail_on == "warning" else self.totals["error"])
+        return not (self.totals["error"] or self.totals[self.fail_on])
 
-    def groups(self) -> list[Group]:
+    def groups(self, findings: Iterable[Finding] | None = None) -> list[Group]:
         rules = {rule.id: rule for rule in self.rules}
         groups: dict[tuple[str, str], Group] = {}
-        for finding in self.findings:
+        for finding in self.findings if findings is None else findings:
             empty = Group(rules[finding.rule], finding.severity, [])
             groups.setdefault((finding.rule, finding.severity), empty).findings.append(finding)
         return list(groups.values())

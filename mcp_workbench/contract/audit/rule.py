@@ -9,8 +9,13 @@ from mcp_workbench.contract.audit.observing import Observations
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line
+from mcp_workbench.schema.walking import Subschema, walk
 
-Severity: TypeAlias = Literal["error", "warning"]
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+"""The worst comes first. A note never fails an audit."""
+SCHEMA_KEYS = ("inputSchema", "outputSchema")
 
 
 class Item(NamedTuple):
@@ -28,6 +33,12 @@ SERVER = Item("server", None, {})
 
 def whole_list(kind: str) -> Item:
     return Item(kind, None, {}, (LISTS[kind].field,))
+
+
+def schemas_in(tool: Item, *keys: str) -> Iterator[Subschema]:
+    for key in keys or SCHEMA_KEYS:
+        if isinstance(tool.data.get(key), dict):
+            yield from walk(Subschema(tool.data[key], (key,)))
 
 
 class ParameterMessage(NamedTuple):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from mcp_workbench import __version__
 from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
+from mcp_workbench.contract.audit.reports import hosts
 from mcp_workbench.contract.audit.reports import text as wording
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.markdown import code, escape, fenced, table
@@ -22,6 +23,8 @@ def audit_markdown(audit: Audit, target: Sequence[str] = ("TARGET",)) -> str:
         f"**{verdict}:** {wording.totals_text(audit)}. The server has {escape(wording.contents_text(audit))}.",
         *map(escape, audit.notes),
     ]
+    if audit.hosts:
+        blocks.append(hosts.table_markdown(audit.hosts))
     if groups := audit.groups():
         rows = ([code(rule.id), severity, f"{len(found):,}", escape(rule.summary)] for rule, severity, found in groups)
         blocks.append(table(["Rule", "Severity", "Findings", "Meaning"], rows, right=[2]))
@@ -35,13 +38,15 @@ def audit_markdown(audit: Audit, target: Sequence[str] = ("TARGET",)) -> str:
 
 def _group_blocks(group: Group, audit: Audit, target: Sequence[str]) -> list[str]:
     rule = group.rule
-    flags = ["--only", rule.id, *(["--trace"] if rule.live else [])]
+    flags = ["--only", rule.id, *(["--trace"] if rule.live else []), *hosts.host_flags(audit, group.findings)]
     if rule.id == "token-budget":
         flags += ["--max-tokens", str(audit.max_tokens)]
     return [
         f"## {code(rule.id)} ({group.severity})",
         "\n".join(map(_bullet, group.repeats())),
+        *(f"**In {escape(names)}:** {escape(text)}" for names, text in hosts.consequences(group.findings).items()),
         f"**Fix:** {escape(rule.fix)}",
+        *(f"**Conflict:** {escape(text)}" for text in hosts.conflicts(group.findings)),
         "**Reproduce:**",
         _command("audit", flags, target),
     ]

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from mcp_workbench import __version__
 from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.reports import hosts
 from mcp_workbench.contract.audit.reports.text import cost_json, subject_text
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.core.drawing.markdown import escape
@@ -26,11 +27,12 @@ def audit_sarif(audit: Audit, file: Path | None = None) -> JsonObject:
     source = _Source(file, audit.server)
     ids = [rule.id for rule in audit.rules]
     notes = [{"level": "note", "message": {"text": _inert(note)}} for note in audit.notes]
+    verdicts = {"hosts": list(map(hosts.summary_json, audit.hosts))} if audit.hosts else {}
     run = {
         "tool": {"driver": {"name": "MCP Workbench", "version": __version__, "rules": list(map(_rule, audit.rules))}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
         "results": [_result(finding, ids.index(finding.rule), source) for finding in audit.findings],
-        "properties": {"server": audit.server, "cost": cost_json(audit.cost)},
+        "properties": {"server": audit.server, "cost": cost_json(audit.cost), **verdicts},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
@@ -82,6 +84,8 @@ def _rule(rule: Rule) -> JsonObject:
 
 def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
     message = f"{subject_text(finding)}: {finding.message}"
+    message += "".join(f". In {names}: {text}" for names, text in hosts.consequences([finding]).items())
+    concerned = {"hosts": list(dict.fromkeys(rule.host for rule in finding.hosts))} if finding.hosts else {}
     identity = "\n".join((finding.rule, finding.where, finding.message))
     line = source.line_of(finding.name)
     region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": source.width_of(line) + 1}
@@ -93,7 +97,7 @@ def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
         "message": {"text": _inert(message), "markdown": _without_placeholders(escape(message))},
         "locations": [{"physicalLocation": place, "logicalLocations": [{"fullyQualifiedName": finding.where}]}],
         "partialFingerprints": {"finding/v1": hashlib.sha256(identity.encode()).hexdigest()[:32]},
-        "properties": {"path": finding.path},
+        "properties": {"path": finding.path, **concerned},
     }
 
 

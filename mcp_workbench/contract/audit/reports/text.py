@@ -4,7 +4,9 @@ import textwrap
 from collections.abc import Sequence
 
 from mcp_workbench.client.catalog import NOUNS
-from mcp_workbench.contract.audit.findings import Audit, Finding, Group
+from mcp_workbench.contract.audit.findings import Audit, Finding, Group, HostVerdict
+from mcp_workbench.contract.audit.hosts import merged_findings
+from mcp_workbench.contract.audit.reports import hosts
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
@@ -12,7 +14,7 @@ from mcp_workbench.core.invisible import escape_invisible
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import format_size, listing, one_line, plural, safe
 
-COLOURS = {"error": "red", "warning": "yellow"}
+COLOURS = hosts.LEVEL_STYLES
 
 _SHOWN_REPEATS = 6
 _SHOWN_NAMES = 6
@@ -31,13 +33,18 @@ def audit_json(audit: Audit) -> JsonObject:
         "findings": list(map(finding_json, audit.findings)),
         "cost": cost_json(audit.cost),
         "notes": audit.notes,
+        "hosts": list(map(_verdict_json, audit.hosts)),
     }
+
+
+def _verdict_json(verdict: HostVerdict) -> JsonObject:
+    return {**hosts.summary_json(verdict), "findings": list(map(finding_json, verdict.findings))}
 
 
 def finding_json(finding: Finding) -> JsonObject:
-    return {
-        key: getattr(finding, key) for key in ("rule", "severity", "where", "message", "fix", "kind", "name", "path")
-    }
+    keys = ("rule", "severity", "where", "message", "fix", "kind", "name", "path")
+    broken = {"hosts": list(map(hosts.rule_json, finding.hosts))} if finding.hosts else {}
+    return {key: getattr(finding, key) for key in keys} | broken
 
 
 def cost_json(cost: Cost) -> JsonObject:
@@ -47,9 +54,16 @@ def cost_json(cost: Cost) -> JsonObject:
 
 def audit_lines(audit: Audit, width: int, *, all_findings: bool = False, all_tools: bool = False) -> list[Line]:
     lines = [[Styled(audit.server, "bold"), Styled(f"  {contents_text(audit)}", "dim")], []]
-    for group in audit.groups():
+    checked = {rule.id for rule in audit.rules}
+    harmless = [note for note in merged_findings(audit.hosts, "note") if note.rule in checked]
+    for group in audit.groups([*audit.findings, *harmless] if all_findings else None):
         lines += [*group_lines(group, width, everything=all_findings), []]
     lines += [*cost_lines(audit.cost, width, limit=None if all_tools else _SHOWN_TOOLS), []]
+    if audit.hosts:
+        lines += hosts.table_lines(audit.hosts, width)
+        if harmless and not all_findings:
+            lines += _wrapped("A host's note is a harmless rewrite. -v lists them.", width, "dim")
+        lines.append([])
     lines += [line for note in audit.notes for line in _wrapped(note, width, "dim")]
     verdict = Styled("PASSED", "bold green") if audit.passed else Styled("FAILED", "bold red")
     return [*lines, [verdict, Styled(f"  {totals_text(audit)}")]]
@@ -64,7 +78,11 @@ def group_lines(group: Group, width: int, *, everything: bool = False) -> list[L
         body += _repeat_lines(findings, width - 2, everything)
     if left_out := sum(map(len, repeats[len(shown) :])):
         body.append([Styled(f"… and {left_out:,} more, which -v shows", "dim")])
+    for names, consequence in hosts.consequences(group.findings).items():
+        body += _labelled(f"in {names}: ", consequence, width - 2, "magenta")
     body += _labelled("fix: ", group.rule.fix, width - 2, "green")
+    for conflict in hosts.conflicts(group.findings):
+        body += _labelled("conflict: ", conflict, width - 2, "yellow")
     return [[*head, Styled(count, "dim")], *indented(body, 2)]
 
 

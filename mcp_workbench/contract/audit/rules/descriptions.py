@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from mcp_workbench.contract.audit.rule import SERVER, AuditedServer, Defect, Item, ParameterMessage, rule
+from mcp_workbench.contract.audit.rule import SERVER, AuditedServer, Defect, Item, ParameterMessage, rule, schemas_in
 from mcp_workbench.contract.audit.rules.names import words
-from mcp_workbench.contract.audit.walking import schemas_in
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, estimate_tokens
 from mcp_workbench.core.text import listing

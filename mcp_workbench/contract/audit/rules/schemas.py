@@ -6,12 +6,20 @@ import warnings
 from collections.abc import Iterator
 
 from mcp_workbench.client.catalog import header_problem
-from mcp_workbench.contract.audit.rule import AuditedServer, Defect, Item, ParameterMessage, rule
-from mcp_workbench.contract.audit.walking import SCHEMA_KEYS, Subschema, schemas_in
+from mcp_workbench.contract.audit.rule import (
+    SCHEMA_KEYS,
+    AuditedServer,
+    Defect,
+    Item,
+    ParameterMessage,
+    rule,
+    schemas_in,
+)
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, describe_type
 from mcp_workbench.core.text import nearest, one_line
 from mcp_workbench.schema.references import branches, follow, required_names, resolve, subschemas
 from mcp_workbench.schema.validation import SchemaValidator, UnusableSchemaError, schema_problem
+from mcp_workbench.schema.walking import Subschema
 
 # Python rejects much that JSON Schema's patterns allow, but these faults are faults in both.
 _UNBALANCED = ("missing ), unterminated subpattern", "unbalanced parenthesis", "unterminated character set")

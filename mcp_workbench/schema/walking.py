@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcp_workbench.contract.audit.rule import Item
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_object
-
-SCHEMA_KEYS = ("inputSchema", "outputSchema")
 
 _ABOUT_THE_SAME_VALUE = ("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas", "dependencies")
 _ABOUT_ITEMS = ("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains")
@@ -31,13 +28,7 @@ class Subschema(NamedTuple):
         return f"'{self.name}'" if self.path[0] == "inputSchema" else f"the output's '{self.name}'"
 
 
-def schemas_in(tool: Item, *keys: str) -> Iterator[Subschema]:
-    for key in keys or SCHEMA_KEYS:
-        if isinstance(tool.data.get(key), dict):
-            yield from _walk(Subschema(tool.data[key], (key,)))
-
-
-def _walk(part: Subschema) -> Iterator[Subschema]:
+def walk(part: Subschema) -> Iterator[Subschema]:
     yield part
     for keyword, value in part.schema.items():
         for keys, child in _children(keyword, value):
@@ -45,12 +36,12 @@ def _walk(part: Subschema) -> Iterator[Subschema]:
                 continue
             path = (*part.path, keyword, *keys)
             if keyword in _ABOUT_THE_SAME_VALUE:
-                yield from _walk(Subschema(child, path, part.name, (*part.around, part.schema)))
+                yield from walk(Subschema(child, path, part.name, (*part.around, part.schema)))
             elif keyword in _ABOUT_ITEMS:
-                yield from _walk(Subschema(child, path, f"{part.name}[]"))
+                yield from walk(Subschema(child, path, f"{part.name}[]"))
             elif keyword in (*_NAMED, *_ABOUT_OTHER_MEMBERS):
                 name = keys[0] if keyword in _NAMED else "*"
-                yield from _walk(Subschema(child, path, f"{part.name}.{name}" if part.name else str(name)))
+                yield from walk(Subschema(child, path, f"{part.name}.{name}" if part.name else str(name)))
 
 
 def _children(keyword: str, value: Json) -> list[tuple[KeyPath, Json]]:
