@@ -9,8 +9,9 @@ from typing import Any
 
 import pytest
 
+from mcp_workbench.pytest_plugin.sections import WARNINGS_SECTION
+
 _SUFFIXES = (".mcp.yaml", ".mcp.yml")
-WARNINGS_SECTION = "workbench warnings"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -19,7 +19,7 @@ from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.cases import Case, all_cases
 from mcp_workbench.engine.results import Report, RunResult, Status, StepResult
-from mcp_workbench.pytest_plugin import WARNINGS_SECTION
+from mcp_workbench.pytest_plugin.sections import WARNINGS_SECTION
 from mcp_workbench.pytest_plugin.stepwise import StepwiseRun
 from mcp_workbench.reports import cases, details
 

@@ -40,7 +40,7 @@ def test_bash_completes_commands_flags_and_saved_servers():
     path = f"{Path(WORKBENCH).parent}{os.pathsep}{os.environ['PATH']}"
     result = subprocess.run(["bash", "-c", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
     assert result.stdout.splitlines() == [
-        "mock mcp mine mirror",
+        "mutate mock mcp mine mirror",
         "mine mirror",
         "demo",
         "--headless --header",

@@ -194,7 +194,7 @@ def test_a_violation_reaches_the_console_the_trace_and_every_report_without_a_se
     done = workbench("run", "test.yaml", "--trace", "-R", "out")
     reports = [path.read_text() for path in (*Path("out").iterdir(), Path("summary.md"))]
     assert done.returncode == 0
-    assert f"::warning file=test.yaml,line=1,title=test%3A reply::{NULL_FLAG_WARNING}" in done.stdout
+    assert f"::warning file=test.yaml,line=1,col=9,title=test%3A reply::{NULL_FLAG_WARNING}" in done.stdout
     for text in (done.stdout, done.stderr, *reports):
         assert NULL_FLAG_WARNING in text
         assert "hushhush" not in text

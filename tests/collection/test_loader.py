@@ -114,7 +114,7 @@ def test_a_mistake_is_reported_once_with_its_place_and_its_fix(text, place, mess
 @pytest.mark.parametrize(
     ("server", "message"),
     [
-        ({}, "exactly one of 'command' and 'url'"),
+        ({}, "needs 'command' or 'url'"),
         ({"url": "localhost:80"}, "must start with http"),
         ({"command": "x", "headers": {}}, "does not apply"),
         ({"command": "x", "transport": "sse"}, "does not fit"),

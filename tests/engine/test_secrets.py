@@ -25,10 +25,11 @@ SECRET = "hunter2-XYZZY"
 def everything_written(*flags):
     result = workbench("run", "test.yaml", "-v", "-r", "--trace", "-R", "out", *flags)
     files = [*Path("out").iterdir(), *Path(os.environ["WORKBENCH_HOME"]).rglob("*.json")]
-    assert (result.returncode, len(files)) == (1, 4), result.all
-    texts = [result.stdout, result.stderr, *(path.read_text() for path in files)]
+    assert (result.returncode, len(files)) == (1, 5), result.all
+    (names_of_failures,) = (path for path in files if path.name == "last-failed.json")
+    texts = [result.stdout, result.stderr, *(path.read_text() for path in files if path != names_of_failures)]
     assert all("***" in text for text in texts)
-    return "".join(texts)
+    return "".join(texts) + names_of_failures.read_text()
 
 
 ECHOING = "steps: [{tool: env, expect: {path: $.%s, equals: nope}}]"

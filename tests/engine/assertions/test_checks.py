@@ -45,7 +45,14 @@ FAILURES = {
 def test_the_failures_below_cover_every_operator():
     from mcp_workbench.collection.format.check_keys import OPERATORS
 
-    assert FAILURES.keys() == OPERATORS.keys()
+    assert {*FAILURES, "http_status"} == OPERATORS.keys()
+
+
+def test_http_status_fails_with_its_message_and_exit_code(http_server):
+    collection("steps: [{tool: echo, expect: {http_status: 401}}]", {"url": http_server()})
+    result = workbench("run", "test.yaml")
+    assert result.returncode == 1
+    assert "test.yaml:1: expected the call to get HTTP 401, but it got 200" in result.stdout
 
 
 @pytest.mark.parametrize(("check", "message"), FAILURES.values(), ids=FAILURES)

@@ -7,7 +7,8 @@ from mcp_workbench.client.call import TimedOutError
 from mcp_workbench.core.wording import addressing
 from mcp_workbench.engine.results import Cause
 
-ASKS = "tool: ask, args: {method: elicitation/create, params: {message: 'Sure?'}}"
+QUESTION = "{method: elicitation/create, params: {message: 'Sure?', requestedSchema: {type: object, properties: {}}}}"
+ASKS = f"tool: ask, args: {{questions: [{QUESTION}]}}"
 NO = "{action: decline}"
 
 

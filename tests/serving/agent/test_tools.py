@@ -105,7 +105,7 @@ def test_errors_say_what_to_do(agent):
         error = agent.error(name, target="dead", **more)
         assert (error["code"], error["stderr"]) == ("TARGET_UNREACHABLE", ["need KEY"])
     assert "'target'" in agent.error("inspect_target", targt="s")["message"]
-    assert "exactly one" in agent.error("register_target", name="x")["message"]
+    assert "needs 'command' or 'url'" in agent.error("register_target", name="x")["message"]
     assert agent.error("run_collection", yaml="steps:\n  - tol: x")["message"].startswith("inline.yaml:2:")
     assert "no step is selected" in agent.error("run_collection", yaml="steps: [{sleep: 1ms}]", only=["x"])["message"]
     assert agent.refusal("build_report", run_ids=["x"]) == ("RUN_NOT_FOUND", 404)

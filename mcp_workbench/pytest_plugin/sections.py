@@ -1,0 +1,3 @@
+"""The names of what the plugin adds to pytest's reports."""
+
+WARNINGS_SECTION = "workbench warnings"
