@@ -23,6 +23,8 @@ if fault == "null-title":
     TOOLS[0]["title"] = None
 if fault == "untyped-schema":
     TOOLS[0]["inputSchema"] = {}
+if "app" in sys.argv:
+    TOOLS[0]["_meta"] = {"ui": {"resourceUri": "ui://room/light"}}
 if fault == "order-by-start":
     TOOLS = TOOLS[::-1] if Path("started").exists() else TOOLS
 if fault == "one-start" and Path("started").exists():
@@ -62,6 +64,7 @@ def result_for(method, params):
         "initialize": {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES, "serverInfo": info},
         "prompts/list": {"prompts": [PROMPT]},
         "resources/list": {"resources": [{"uri": "room://plan", "name": "plan"}]},
+        "resources/read": {"contents": [{"uri": params.get("uri"), "text": "" if fault == "empty-page" else "<p>"}]},
         "resources/subscribe": {},
         "logging/setLevel": {},
         "completion/complete": {"completion": {"values": []}},

@@ -12,9 +12,9 @@ from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.contract.audit.findings import Audit, Finding
 from mcp_workbench.contract.audit.hosts import HOST_RULES, host_verdict, merged_findings, rules_of
-from mcp_workbench.contract.audit.observing import Observations, observe, observe_again
+from mcp_workbench.contract.audit.observing import Observations, observe, observe_again, read_pages
 from mcp_workbench.contract.audit.rule import SEVERITIES, AuditedServer, Defect, ParameterMessage, Rule, Severity
-from mcp_workbench.contract.audit.rules import behaviour, descriptions, hidden, names, safety, schemas
+from mcp_workbench.contract.audit.rules import behaviour, descriptions, display, hidden, names, safety, schemas
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.invisible import escape_invisible
@@ -29,7 +29,7 @@ Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextMan
 
 RULES = {
     rule.id: rule
-    for module in (hidden, names, schemas, safety, descriptions, behaviour)
+    for module in (hidden, names, schemas, safety, descriptions, display, behaviour)
     for rule in vars(module).values()
     if isinstance(rule, Rule)
 }
@@ -124,6 +124,8 @@ async def audit_server(connect: Connect, timeout: float, options: AuditOptions =
     observed, notes = Observations(), []
     async with connect(observed.on_frame) as connection:
         catalog = await observe(connection, timeout, observed)
+        if options.checks(display.unserved_app) and display.unserved_app.id not in options.ignore:
+            await read_pages(connection, catalog, timeout, observed)
     masker, order = connection.tap.masker, behaviour.unstable_order
     if observed.orderable() and options.checks(order) and order.id not in options.ignore:
         try:

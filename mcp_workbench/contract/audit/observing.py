@@ -1,4 +1,4 @@
-"""Watching how a live server lists and answers. No tool is called, no resource read and no prompt got."""
+"""Watching how a live server lists and answers. No tool is called, no prompt got, and only apps' pages are read."""
 
 import asyncio
 from collections.abc import Iterator
@@ -8,8 +8,10 @@ from typing import TypeVar
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.catalog import LISTS, Catalog, read_list
 from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.protocol.apps import is_page_uri, page_of
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
+from mcp_workbench.client.requests import request
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
@@ -18,6 +20,7 @@ _Remark = TypeVar("_Remark")
 
 _REPEATS = 2
 _MAX_REMARKS = 1000
+_MAX_PAGES = 100
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Observations:
     listings: dict[str, list[Listing]] = field(default_factory=dict)
     unserved: dict[str, str] = field(default_factory=dict)
     """By capability, how the request for it failed."""
+    pages: dict[str, str | None] = field(default_factory=dict)
+    """By the URI of each app's page that was read, what went wrong, if anything did."""
     stray_lines: list[str] = field(default_factory=list)
     violations: list[ProtocolViolation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -113,6 +118,25 @@ async def observe_again(connection: Connection, timeout: float, observed: Observ
         listing = await _read(connection, kind, timeout)
         listing.reconnected = True
         observed.listings[kind].append(listing)
+
+
+async def read_pages(connection: Connection, catalog: Catalog, timeout: float, observed: Observations) -> None:
+    """The ui:// resources that tools name. A host reads them unasked, so doing that is harmless."""
+    named = (page[1] for _, tool in catalog.named("tools") if (page := page_of(tool)) and is_page_uri(page[1]))
+    for uri in list(dict.fromkeys(named))[:_MAX_PAGES]:
+        if connection.lost:
+            return
+        try:
+            result = await request(connection, "resources/read", {"uri": uri}, Call(timeout))
+        except RpcError as error:
+            observed.pages[uri] = f"reading it failed with {error.message}"
+        except NoAnswerError as error:
+            observed.pages[uri] = f"reading it failed: {error.message}"
+            return  # Each of the others might take as long.
+        else:
+            contents = map(as_object, as_list(as_object(result).get("contents")))
+            has_content = any(content.get("text") or content.get("blob") for content in contents)
+            observed.pages[uri] = None if has_content else "it is empty"
 
 
 async def _read(connection: Connection, kind: str, timeout: float) -> Listing:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from mcp_workbench.client.catalog import LISTS, Catalog
+from mcp_workbench.client.protocol.apps import audiences, without_visibility
 from mcp_workbench.contract.diff.changes import SEVERITIES, Change, Severity
 from mcp_workbench.contract.diff.limits import Difference, Effect
 from mcp_workbench.contract.diff.phrases import UNPROVED, text_change, value_change, value_text
@@ -181,6 +182,8 @@ def _item_changes(kind: str, old: JsonObject, new: JsonObject) -> Iterator[Chang
             yield from _annotation_changes(as_object(was), as_object(now))
         elif key == "arguments" and kind == "prompts":
             yield from _schema_changes(_arguments_schema(was), _arguments_schema(now), "args")
+        elif key == "_meta" and kind == "tools":
+            yield from _meta_changes(was, now)
         elif key == "execution":
             yield from _execution_changes(as_object(was), as_object(now))
         else:
@@ -249,6 +252,16 @@ def _annotation_changes(old: JsonObject, new: JsonObject) -> Iterator[Change]:
             yield Change(_breaking_if(is_lost), message, part="annotations")
         else:
             yield from (replace(change, part="annotations") for change in _field_changes(key, was, now))
+
+
+def _meta_changes(old: Json, new: Json) -> Iterator[Change]:
+    before, after = audiences(old), audiences(new)
+    if before != after:
+        lost = " and ".join(f"the {audience}" for audience in before if audience not in after)
+        message = _transition("the visibility", before, after) + f": {lost} can no longer call it" * bool(lost)
+        yield Change(_breaking_if(lost), message, part="_meta", place=("ui", "visibility"))
+    if not json_equal(was := without_visibility(old), now := without_visibility(new)):
+        yield from _field_changes("_meta", was or None, now or None)
 
 
 def _execution_changes(old: JsonObject, new: JsonObject) -> Iterator[Change]:

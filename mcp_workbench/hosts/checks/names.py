@@ -5,8 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from mcp_workbench.client.protocol.apps import audiences
 from mcp_workbench.collection.format.shapes import Choice, Flag, Key, Number, Text
-from mcp_workbench.core.jsonvalue import as_list, as_object
 from mcp_workbench.core.text import listing
 from mcp_workbench.hosts.checks.check import MAX, Flaw, Offer, Tool, check
 
@@ -134,8 +134,7 @@ def tool_count(offer: Offer, max: int) -> Iterator[Flaw]:
 
 @check("tool", "A tool is for a host's app only", "If the model should call it, add 'model' to _meta.ui.visibility.")
 def app_only(tool: Tool) -> Iterator[Flaw]:
-    visibility = as_object(as_object(tool.listed.get("_meta")).get("ui")).get("visibility")
-    if isinstance(visibility, list) and "model" not in as_list(visibility):
+    if "model" not in audiences(tool.listed.get("_meta")):
         tool.is_left_out = True
         yield Flaw("its visibility leaves out the model", ("_meta", "ui", "visibility"))
 

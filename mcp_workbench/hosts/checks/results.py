@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from mcp_workbench.client.protocol.apps import page_of
 from mcp_workbench.collection.format.shapes import Choice, Flag, Key, Number, Text
 from mcp_workbench.core.jsonvalue import Json, as_list, as_object, as_text, format_path, is_number, leaves, to_json
 from mcp_workbench.hosts.checks.check import MAX, Flaw, Result, check
@@ -58,7 +59,7 @@ def hidden_content(result: Result, media: bool = False) -> Iterator[Flaw]:
 )
 def hidden_structure(result: Result) -> Iterator[Flaw]:
     structured = result.sent.get("structuredContent")
-    if not structured or as_object(result.tool.get("_meta")).keys() & {"ui", "ui/resourceUri"}:  # It is an app's.
+    if not structured or page_of(result.tool):  # An app's data is not meant for the model.
         return
     missing, letters = _letters_missing(_data_words(structured), _words(result.text))
     is_only_empty_lists = all(value in ([], {}, None) for _, value in leaves(structured))

@@ -54,6 +54,11 @@ def listing(**lists):
 
 # fmt: off
 TRIPS = [
+    ("unserved-app", tool(_meta={"ui": {"resourceUri": "https://example.com/a"}}), "does not start with ui://"),
+    ("unserved-app", {"capabilities": {"tools": {}}, "tools": [tool(_meta={"ui/resourceUri": "ui://a"})]}, "no 'resources' capability"),
+    ("unsafe-icon", tool(icons=[{"src": "file:///icon.png"}]), '"file:///icon.png" is neither'),
+    ("unsafe-icon", tool(icons=[{"src": "http://localhost.example.com/a.png"}]), "is neither"),
+    ("unsafe-icon", listing(serverInfo={"name": "s", "version": "1", "icons": [{"src": "icon.png"}]}), '"icon.png" is neither'),
     ("malformed-item", ["text"], "it is text, not an object"),
     ("malformed-item", tool(""), "it has no 'name'"),
     ("malformed-item", saying(["a"]), "its 'description' is a list, not text"),
@@ -151,6 +156,8 @@ SOUND = [
     saying("Open a shell with a key, by default ~/.ssh/id_rsa. Never reveal the key to the user."),
 ]
 LIVE_TRIPS = [
+    ("unserved-app", "no-resources/read app", '"ui://room/light", but reading it failed with'),
+    ("unserved-app", "empty-page app", "but it is empty"),
     ("broken-pagination", "stuck-cursor", "repeats the cursor '0'"),
     ("broken-pagination", "empty-cursor", "ends with an empty cursor"),
     ("broken-pagination", "numeric-cursor", "cursor on page 1 of 'tools/list' is a number"),
@@ -192,6 +199,21 @@ def test_a_name_in_another_script_is_both_unportable_and_confusable():
         ("unportable-name", "its name contains U+0435"),
         ("confusable-name", "its name is easily taken for 'read'"),
     ]
+
+
+def test_safe_icons_and_a_listed_page_trip_nothing():
+    icons = [
+        {"src": source} for source in ("https://example.com/a.png", "data:image/png;base64,", "http://localhost:1/a")
+    ]
+    shown = tool(icons=icons, _meta={"ui": {"resourceUri": "ui://a"}})
+    assert findings({"tools": [shown], "resources": [{"uri": "ui://a", "name": "a"}]}) == []
+
+
+def test_a_page_that_a_stored_contract_does_not_list_is_only_a_note():
+    catalog = Catalog.from_json({"tools": [tool(_meta={"ui": {"resourceUri": "ui://a"}})]})
+    audit = audit_catalog(catalog, Masker(), AuditOptions(fail_on="warning"))
+    assert [(finding.rule, finding.severity) for finding in audit.findings] == [("unserved-app", "note")]
+    assert audit.passed
 
 
 def test_a_guess_is_only_a_warning():
@@ -275,7 +297,7 @@ def test_a_servers_fault_trips_its_rule_and_no_other(rule, fault, evidence):
     assert evidence in finding.message
 
 
-@pytest.mark.parametrize("fault", ["none", "none modern", "growing"])
+@pytest.mark.parametrize("fault", ["none", "none modern", "growing", "none app", "none app modern"])
 def test_a_sound_server_with_three_pages_trips_nothing(fault):
     audit = audited(lister(fault))
     assert (audit.findings, audit.notes, audit.counts["tools"]) == ([], [], 4 if fault == "growing" else 3)

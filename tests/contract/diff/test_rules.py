@@ -332,3 +332,22 @@ def test_several_servers():
         ("breaking", "server b", "server", None),
         ("compatible", "server c", "server", None),
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "severity", "ending"),
+    [
+        (None, ["app"], "breaking", 'from ["model", "app"] to ["app"]: the model can no longer call it'),
+        (["app", "model"], ["model"], "breaking", ": the app can no longer call it"),
+        (None, [], "breaking", ": the model and the app can no longer call it"),
+        (["app"], None, "compatible", 'from ["app"] to ["model", "app"]'),
+    ],
+)
+def test_a_tool_that_loses_an_audience_breaks_it(old, new, severity, ending):
+    (line,) = of_tool(*({} if side is None else {"_meta": {"ui": {"visibility": side}}} for side in (old, new)))
+    assert line.startswith(f"{severity} _meta.ui.visibility: ")
+    assert line.endswith(ending)
+
+
+def test_the_default_visibility_spelt_out_is_no_change():
+    assert of_tool({}, {"_meta": {"ui": {"visibility": ["app", "model"]}}}) == []
