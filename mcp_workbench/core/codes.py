@@ -48,6 +48,8 @@ class WarningCode(StrEnum):
     UNUSED_ANSWERS = "unused-answers"
     WRONG_FORMAT = "wrong-format"
     NOT_CHECKED = "not-checked"
+    HOST_LIMIT = "host-limit"
+    HIDDEN_FROM_MODEL = "hidden-from-model"
 
     # In a server.
     PROTOCOL_VIOLATION = "protocol-violation"

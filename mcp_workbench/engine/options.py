@@ -14,6 +14,7 @@ from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.interception import Interceptor
 from mcp_workbench.engine.selection import Selection
+from mcp_workbench.hosts.model import Host
 from mcp_workbench.servers.settings import ServerSettings
 
 
@@ -68,6 +69,8 @@ class Policy:
     safe_wording: SafeWording = field(default_factory=SafeWording)
     strict: bool = False
     """Warnings fail the run."""
+    hosts: Sequence[Host] = ()
+    """Each tool's result is held against these."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ x-conflicts:
     openai-strict wants "additionalProperties": false on every object, which Gemini's 'parameters' was reported to refuse
     in 2025 (zed-industries/zed#45552). Google's SDK now has the field, so most accept it.
   - &numbers >-
-    Gemini wants bounds in place of an enum of numbers, but Codex hides bounds from its model. All accept an integer with
+    If the values are numbers, Gemini wants bounds instead, but Codex hides bounds from its model. All accept an integer with
     bounds whose description names the values.
 
 hosts:
@@ -61,6 +61,12 @@ hosts:
         then: merged
         effect: altered
         sees: the branches are merged, and only a sentence in the description says which parameters go together
+      - check: root-type
+        effect: refused
+        sees: the whole list fails with 'expected "object"'
+        evidence: quoted
+        date: 2026-12
+        source: code.claude.com/docs/en/mcp, by which it is built on the TypeScript SDK; see typescript-sdk
       - {<<: *claude-code-docs, check: description-length, max: 2048, effect: altered, sees: "the model gets only the start, though /mcp shows it all"}
       - {<<: *claude-code-docs, check: instructions-length, max: 2048, effect: altered, sees: the model gets only the start}
       - check: boolean-schema
@@ -171,6 +177,12 @@ hosts:
         keywords: [allOf, anyOf, oneOf]
         effect: refused
         sees: every request fails with "input_schema does not support oneOf, allOf, or anyOf at the top level"
+      - check: root-type
+        effect: refused
+        sees: every request fails with HTTP 400
+        evidence: source
+        date: 2026-12
+        source: anthropics/anthropic-sdk-python at 052d9dd, types/tool_param.py
 
   codex:
     title: Codex
@@ -225,6 +237,12 @@ hosts:
         evidence: source
         date: 2026-08
         source: openai/openai-python, for assistants and functions; many clients' code quotes the error for tools
+      - check: root-type
+        effect: refused
+        sees: every request fails with "Invalid schema for function"
+        evidence: reports
+        date: 2025-07
+        source: vercel/ai#7005, from two users
       - check: root-properties
         effect: refused
         sees: every request fails with "object schema missing properties", unless the client adds them
@@ -302,6 +320,7 @@ hosts:
       - {<<: *gemini-cli, check: name-prefix, template: "mcp_{server}_{tool}", also: "_.:-", effect: harmless, sees: calls still reach the tool}
       - {<<: *gemini-cli, check: name-length, max: 63, cut: middle, effect: altered, sees: "the middle of the name is lost, and the tool may need approval"}
       - {<<: *gemini-cli, check: name-collision, effect: risky, sees: the model cannot tell the two apart}
+      - {<<: *genai, check: tool-count, max: 512, effect: refused, sees: every request fails with INVALID_ARGUMENT}
       - check: cyclic-reference
         effect: risky
         sees: a request may fail with "This error was probably caused by cyclic schema references"

@@ -80,6 +80,9 @@ class Host:
     file: str = ""
     """The file that `--host` named, if the host came from one."""
 
+    def has(self, check: str) -> bool:
+        return any(rule.check == check and rule.level != "note" for rule in self.rules)
+
 
 def verdict_of(levels: Iterable[str]) -> Verdict:
     found = set(levels)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mcp_workbench.core.codes import NEVER_FAILING
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.hosts.model import Host
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.probe.faults import Fault
 
@@ -24,6 +26,10 @@ class ProbeOptions:
     """Tools to call although they are not marked read-only."""
     only: Sequence[str] = ()
     allow_remote: bool = False
+    hosts: Sequence[Host] = ()
+    """Each result is held against these."""
+    strict: bool = False
+    """Warnings fail the probe."""
 
 
 @dataclass
@@ -79,4 +85,6 @@ class ProbeReport:
             return ExitCode.FAILED
         if self.ended_by == "lost-server":
             return ExitCode.UNREACHABLE
+        if self.options.strict and any(warning.code not in NEVER_FAILING for warning in self.warnings):
+            return ExitCode.FAILED
         return ExitCode.PASSED if self.calls else ExitCode.INVALID

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import repeat
 
@@ -14,10 +14,11 @@ from mcp_workbench.client.tap import Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, to_json
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import masked_problem
-from mcp_workbench.core.text import listing
+from mcp_workbench.core.text import clip, listing
+from mcp_workbench.hosts.answers import result_warnings
 from mcp_workbench.probe.cases import Case, CaseGenerator, round_robin
 from mcp_workbench.probe.faults import Fault, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
@@ -35,6 +36,7 @@ _RANDOM_CASES = 600
 _RANDOM_CASES_EACH = (5, 30)
 _MAX_ALIKE = 5
 _MAX_LEAD_UP = 200
+_LONGEST_MODEL_ARGUMENTS = 2000
 # Each of these costs a restart, and a hang its timeout too: how many a tool may cause, and how many a shrinking.
 _TOLERATED = {FaultKind.CRASH: 6, FaultKind.HANG: 3}
 _SHRINKING = {FaultKind.CRASH: 12, FaultKind.HANG: 3}
@@ -54,6 +56,8 @@ class _Tool:
     costly_places: set[KeyPath] = field(default_factory=set)
     """Where a change took a whole timeout. The empty place stands for the random cases."""
     is_given_up: bool = False
+    host_checks: set[str] = field(default_factory=set)
+    """Those that have warned of its results."""
 
     def has_shown(self, fault: Fault, place: KeyPath) -> bool:
         """Crashes, hangs and bare errors look alike whatever their cause, so another parameter is another bug."""
@@ -211,9 +215,22 @@ class Probe:
         self._tell(f"{doing} {tool.record.name}")
         await self._subject.connection()
         tool.record.calls[case.kind] += 1
+        started = time.monotonic()
         outcome = await self._subject.call(tool.definition, case)
+        if self._options.hosts and outcome.answer and not outcome.fault:
+            self._hold_against_hosts(tool, case, outcome.answer.values["result"], time.monotonic() - started)
         tool.record.succeeded += outcome.succeeded
         return outcome
+
+    def _hold_against_hosts(self, tool: _Tool, case: Case, result: Json, seconds: float) -> None:
+        arguments = to_json(self._tap.masker.value(case.args))
+        if len(arguments) > _LONGEST_MODEL_ARGUMENTS:  # A result that repeats them is large through our doing.
+            return
+        for check, warning in result_warnings(self._options.hosts, tool.definition, result, seconds).items():
+            if check not in tool.host_checks:
+                tool.host_checks.add(check)
+                message = f"with {clip(arguments, 200)}, {warning.message}"
+                self.report.warnings.append(replace(warning, message=message))
 
     async def _follow_up(self, tool: _Tool, finding: Finding) -> None:
         """The finding is in the report from the start, so that a limit or an interruption does not lose it."""

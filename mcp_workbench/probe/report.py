@@ -104,6 +104,7 @@ def report_lines(report: ProbeReport, masker: Masker) -> list[Line]:
     totals = (
         f"{plural(len(report.findings), 'finding')} in {plural(report.calls, 'call')} to {plural(len(called), 'tool')}"
     )
+    totals += f", and {plural(len(report.warnings), 'warning')}" * bool(report.warnings)
     restarts = f", with {plural(report.restarts, 'restart')}," if report.restarts else ""
     summary = [Styled(f"  {totals}"), Styled(f"{restarts} in {format_duration(report.seconds)}", "dim")]
     ending = [[Styled(_ENDINGS[report.ended_by], "yellow")]] if report.ended_by in _ENDINGS else []

@@ -42,6 +42,8 @@ _DEFAULTS = ProbeOptions()
     default=f"{_DEFAULTS.max_time:g}s",
     help=f"Stop after this long. Default: {_DEFAULTS.max_time:g}s.",
 )
+@options.host_option("Warn of results that this host cuts, hides or refuses.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @options.out_option("Write the findings as a collection.", callback=refuse_standard_output)
 @options.force_option("Replace the --out file if it exists.")
 @options.output_option("json")
@@ -57,6 +59,7 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
         require_new(out_file, force=force)
     collection, run_options = shared.required_target(target), shared.run_options()
     flags |= {key: options.names_in(flags[key]) for key in ("allow", "only")}
+    flags["hosts"] = options.chosen_hosts(flags["hosts"])
     report = _probe(collection, run_options, ProbeOptions(**flags, timeout=shared.timeout or _DEFAULTS.timeout))
     for warning in report.warnings:
         print_problem(warning)

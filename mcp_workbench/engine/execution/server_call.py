@@ -110,6 +110,8 @@ class ServerCall:
         """If the last attempt went wrong, the exception that the server printed meanwhile, and its frames."""
         self.warnings: list[Problem] = []
         """Of every attempt."""
+        self._host_checks: set[str] = set()
+        """Those that have warned. Other attempts and pages would only repeat them with other figures."""
         result.request.args = self._arguments
 
     async def attempt(self) -> Answer:
@@ -176,10 +178,20 @@ class ServerCall:
             and self.tool.get("outputSchema") is not None
         ):
             self.finding = await self._output_fault(connection, answer.values["result"], call.timeout)
+        if self._state.options.policy.hosts and method == "tools/call" and not self.finding:
+            self._hold_against_hosts(params, answer)
         if answer.is_error and self._step.expects_error and (sign := sign_of_unhandled(answer.values)):
             hint = "Have the server refuse this call with a message that says why."
             self._warn(WarningCode.WRONG_ERROR, f"the error looks like an unhandled exception: {sign}", hint)
         return answer
+
+    def _hold_against_hosts(self, params: JsonObject, answer: Answer) -> None:
+        from mcp_workbench.hosts.answers import result_warnings
+
+        tool, seconds = self.tool or {"name": params.get("name")}, answer.values["duration_ms"] / 1000
+        found = result_warnings(self._state.options.policy.hosts, tool, answer.values["result"], seconds)
+        self.warnings += [warning for check, warning in found.items() if check not in self._host_checks]
+        self._host_checks |= found.keys()
 
     async def _ask_for_pages(self, connection: Connection, method: str, params: JsonObject, call: Call) -> Answer:
         """A page that is an error, or is malformed, is the answer."""
@@ -361,7 +373,8 @@ class ServerCall:
                 with contextlib.suppress(RpcError, NoAnswerError):
                     if latest := (await known_tools(connection, timeout, refresh=True)).get(self._target):
                         return output_fault(latest, result, self._state.validators)
-            if not fault:
+            # A host that enforces formats gives this warning itself, with its name.
+            if not fault and not any(host.has("output-format") for host in self._state.options.policy.hosts):
                 structured = result["structuredContent"]
                 self.warnings += format_warnings(self.tool, "outputSchema", structured, self._state.validators)
             return fault

@@ -77,6 +77,8 @@ class Flaw(NamedTuple):
     """Whatever its rule's effect."""
     tool: Tool | None = None
     """For a check of the whole list."""
+    limit: str = ""
+    """For a check of a result: the host's own figure, kept apart so that hosts can share the message."""
 
 
 Subject: TypeAlias = Literal["tool", "list", "result"]

@@ -84,9 +84,9 @@ def result_size(
         return
     if raised_by and is_number(own := as_object(result.tool.get("_meta")).get(raised_by)) and own > 0:
         max, of = int(min(own, ceiling)), "characters"
-    size = len(result.text) if of == "characters" else math.ceil(len(result.text.encode(errors="replace")) / 4)
-    if size > max:
-        yield Flaw(f"has {'about ' * (of == 'tokens')}{size:,} {of}, over {max:,}")
+    characters, tokens = len(result.text), math.ceil(len(result.text.encode(errors="replace")) / 4)
+    if (characters if of == "characters" else tokens) > max:
+        yield Flaw(f"has {characters:,} characters (about {tokens:,} tokens)", limit=f"{max:,} {of}")
 
 
 @check(
@@ -97,7 +97,7 @@ def result_size(
 )
 def call_time(result: Result, max: int) -> Iterator[Flaw]:
     if result.seconds > max:
-        yield Flaw(f"took over {max:,} s")
+        yield Flaw(f"took {result.seconds:,.1f} s", limit=f"{max:,} s")
 
 
 @check(
@@ -109,4 +109,4 @@ def output_format(result: Result) -> Iterator[Flaw]:
     schema, structured = result.tool.get("outputSchema"), result.sent.get("structuredContent")
     if schema and result.sent.get("isError") is not True and (misfit := FormatChecker(schema).first_misfit(structured)):
         example = FORMATS[misfit.format].example
-        yield Flaw(f"has {format_path(misfit.path)} in another format than '{misfit.format}', such as {example}")
+        yield Flaw(f"has text at {format_path(misfit.path)} that is not a '{misfit.format}' like {example}")
