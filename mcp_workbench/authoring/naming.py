@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from mcp_workbench.authoring.suggestions import name_words
+from mcp_workbench.authoring.volatility import key_words
 from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.collection.model import VALUE_NAMES
 from mcp_workbench.core.jsonvalue import KeyPath
@@ -29,10 +29,10 @@ def unique_name(wanted: str, taken: set[str], numbers: dict[str, int] | None = N
 
 def variable_name(tool: str, path: KeyPath, taken: set[str], numbers: dict[str, int] | None = None) -> str:
     """`$.id` of `add_note` becomes `note_id`."""
-    words = name_words(path)
+    words = key_words(path)
     if words in ([], ["id"], ["name"], ["result"], ["text"]):
         keys = [key for key in path if isinstance(key, str)]
-        owner = name_words(tuple(keys[:-1]) or (tool,))[-1:]
+        owner = key_words(tuple(keys[:-1]) or (tool,))[-1:]
         words = [*(re.sub("ies$", "y", word).removesuffix("s") for word in owner), *words]
     return unique_name("_".join(words), taken, numbers)
 

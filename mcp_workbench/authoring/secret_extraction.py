@@ -10,6 +10,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, leaves
 from mcp_workbench.core.secrets import is_credential_name, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 
 _NOT_DATA = ("capture", "set", "secrets", "expect", "params")
+_CALLS = ("steps", "tests")
 
 
 class LiteralSecret(NamedTuple):
@@ -53,7 +54,7 @@ def literal_secrets_in(data: Json, environ: Mapping[str, str], declared: Contain
         places = tuple(
             path
             for path, text in texts
-            if text == secret or (secret in text and (len(secret) >= 8 or (is_distinctive and path[0] != "steps")))
+            if text == secret or (secret in text and (len(secret) >= 8 or (is_distinctive and path[0] not in _CALLS)))
         )
         secrets.append(LiteralSecret(secret, variable, places))
     return secrets
@@ -61,7 +62,7 @@ def literal_secrets_in(data: Json, environ: Mapping[str, str], declared: Contain
 
 def _secrets_at(path: KeyPath, text: str, previous: str) -> Iterator[tuple[str, str]]:
     name = path[-1] if path else ""
-    if any(key in _NOT_DATA for key in path[:3]):
+    if any(key in _NOT_DATA for key in (path[2:5] if path[:1] == ("tests",) else path[:3])):
         return
     in_server = bool(path) and path[0] in ("server", "servers")
     if isinstance(name, str) and "auth" in path[:-1] and in_server:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import lru_cache
 
-from mcp_workbench.authoring.suggestions import name_words
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, is_number, leaves
 from mcp_workbench.core.secrets import MASK, Masker
+from mcp_workbench.core.text import words_in_name
 
 ID_WORDS = frozenset({"id", "ids", "uid", "uuid", "guid", "handle"})
 
@@ -38,13 +38,13 @@ _YEAR = 365 * 24 * 3600
 
 
 def key_words(path: KeyPath) -> list[str]:
-    """`name_words`, for the many values of a large result, which share a few keys. The list must not be changed."""
+    """The words of the last key. The many values of a large result share the list, so it must not be changed."""
     return _words_of(next((key for key in reversed(path) if isinstance(key, str)), ""))
 
 
 @lru_cache(maxsize=4096)
 def _words_of(key: str) -> list[str]:
-    return name_words((key,))
+    return words_in_name(key)
 
 
 def is_generated(text: str) -> bool:

@@ -20,6 +20,10 @@ def saved():
     return data_of(Path("tests.mcp.yaml").read_text())
 
 
+def last_steps():
+    return [test["steps"][-1] for test in saved()["tests"]]
+
+
 async def send_json(user, tool, arguments):
     await user.open(tool)
     if user.explore.request.form.raw is None:
@@ -48,10 +52,13 @@ async def test_from_an_empty_folder_to_a_passing_collection_on_the_demo(size):
         assert (await user.send()).reply.output["title"] == "Milk"
         await user.save_step()
         assert "F1 Help" in user.screen.splitlines()[-1]
-    first, second = saved()["steps"]
+    assert [test["name"] for test in saved()["tests"]] == ["add_note", "get_note"]
+    first, second = saved()["tests"][1]["steps"]
     assert (first["capture"], first["expect"][0]) == ({"note_id": "$.id"}, {"path": "$.title", "equals": "Milk"})
     assert second["args"] == {"id": "{{note_id}}"}
-    assert not {"$.id", "$.created_at"} & {check["path"] for check in second["expect"]}
+    checks = {check.pop("path"): check for check in second["expect"]}
+    assert checks["$.id"] == {"equals": "{{note_id}}"}
+    assert list(checks["$.created_at"]) == ["matches"]
     result = workbench("run", "--headless", "tests.mcp.yaml")
     assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.all
 
@@ -82,12 +89,12 @@ async def test_from_an_empty_folder_to_a_passing_collection_on_server_memory():
         await user.sees("query = {{entity_name}}, from $.entities[0].name")
         await user.leave_dialog("enter")
         await user.sees("Saved to")
-    assert [(step["tool"], step.get("capture")) for step in saved()["steps"]] == [
+    assert [(step["tool"], step.get("capture")) for step in saved()["tests"][0]["steps"]] == [
         ("create_entities", {"entity_name": "$.entities[0].name"}),
         ("search_nodes", None),
     ]
     result = workbench("run", "--headless", "tests.mcp.yaml")
-    assert (result.returncode, "2 passed" in result.stdout) == (0, True), result.all
+    assert (result.returncode, "1 passed" in result.stdout) == (0, True), result.all
 
 
 @asynchronous
@@ -110,7 +117,7 @@ async def test_questions_are_answered_through_dialogs_and_saved_with_the_step():
         assert (await user.answered(before)).reply.output == {"deleted": 2}
         await user.save_step()
         assert await user.run("f5") == ["passed", "passed"]
-    assert [step["answers"] for step in saved()["steps"]] == [
+    assert [step["answers"] for step in last_steps()] == [
         {"sampling": "Hi"},
         {"elicitation": {"action": "accept", "content": {"confirm": True}}},
     ]
@@ -285,7 +292,9 @@ async def test_keys_typed_all_at_once_land_where_they_were_aimed():
         )
         await user.sees("Saved tests.mcp.yaml")
         assert user.app.clipboard == ""
-    assert [step.get("name", step.get("sleep")) for step in saved()["steps"]] == ["fast", "2ms"]
+    (test,) = saved()["tests"]
+    assert test["name"] == "fast"
+    assert [step.get("tool", step.get("sleep")) for step in test["steps"]] == ["typed", "2ms"]
 
 
 @asynchronous
@@ -298,7 +307,7 @@ async def test_secrets_get_names_of_their_own_and_stay_out_of_drafts_and_history
         await send_json(user, "reply", {"text": '{"token": "issued-123"}'})
         await user.press("ctrl+l", "v")
         await user.save_step()
-    assert [step["args"].get("password") for step in saved()["steps"]] == [
+    assert [step["args"].get("password") for step in last_steps()] == [
         "{{env.PASSWORD}}",
         "{{env.PASSWORD_2}}",
         None,
@@ -319,7 +328,7 @@ async def test_saving_leaves_out_a_dropped_check_and_names_the_calls_that_a_run_
         await user.sees("a run will not do it first: count")
         await user.leave_dialog("enter")
         await user.sees("Saved to")
-    assert saved()["steps"][0]["expect"] == [{"path": "$.b", "equals": 2}]
+    assert last_steps()[0]["expect"] == [{"path": "$.b", "equals": 2}]
 
 
 HOSTILE = "see [/tmp] and [b [@click=app.quit]x[/] \x1b]0;title\x07 \x9b31m &#27;[31m <path>"

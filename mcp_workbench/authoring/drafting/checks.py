@@ -88,6 +88,11 @@ def checks_for(samples: Sequence[Sample], before: Sample | None = None) -> list[
     return checks + _block_checks(samples) + _question_checks(samples) or [{"type": type_name(first.body.value)}]
 
 
+def checks_at(sample: Sample, path: KeyPath, value: Json) -> list[JsonObject]:
+    """For one value of an answer, the most telling first."""
+    return _Describer([sample], None).value(path, [value], NOTHING, True).as_checks(path)
+
+
 def _prose_checks(samples: Sequence[Sample], before: str | None) -> list[JsonObject]:
     texts = [sample.answer.values["text"] for sample in samples]
     counts = not any(sample.is_shared for sample in samples)

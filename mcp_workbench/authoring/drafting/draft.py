@@ -62,6 +62,7 @@ class Draft:
         self._answers: list[Answer] = []
         self._sent: list[Json] = []
         self._observations = [_Observation(self._answers, self.known, self._sent)]
+        self._repeats: dict[int, list[Answer]] = {}
         self._taken = {*taken, *self.known, *(name for call in calls for name in call.named.values())}
         self._numbers: dict[str, int] = {}
         self._converted: dict[str, tuple[str, str]] = {}
@@ -128,6 +129,11 @@ class Draft:
         """Take in the answers of a replay, or of its first calls. `sent` are the arguments that it sent."""
         self._observations.append(_Observation(answers, known, sent))
 
+    def observe_repeat(self, index: int, answer: Answer) -> None:
+        """Take in what one call answered when it alone was made again. On the same server, sameness proves little."""
+        if answer.values["output"] != self._answers[index].values["output"]:
+            self._repeats.setdefault(index, []).append(answer)
+
     def replayed_answers(self, index: int) -> list[Answer]:
         return [seen.answers[index] for seen in self._observations[1:] if index < len(seen.answers)]
 
@@ -161,11 +167,9 @@ class Draft:
         if not call.is_checked:
             return []
         failed = failure_in(call.answer) is not None
-        samples = [
-            self._sample(seen, index, seen.answers[index])
-            for seen in self._observations
-            if index < len(seen.answers) and (failure_in(seen.answers[index]) is not None) == failed
-        ]
+        answers = [(seen, seen.answers[index]) for seen in self._observations if index < len(seen.answers)]
+        answers += [(self._observations[0], answer) for answer in self._repeats.get(index, ())]
+        samples = [self._sample(seen, index, own) for seen, own in answers if (failure_in(own) is not None) == failed]
         before = self._sample(self._observations[0], index, call.before) if call.before and not failed else None
         return checks_for(samples, before)
 

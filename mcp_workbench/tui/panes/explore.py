@@ -27,7 +27,6 @@ from mcp_workbench.tui.base import Area, Pane, in_background, shell
 from mcp_workbench.tui.borders import button
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
-from mcp_workbench.tui.dialogs.save_step import SaveStepDialog
 from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.browser import BrowserPane, Item
 from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
@@ -38,7 +37,6 @@ from mcp_workbench.tui.panes.welcome import WelcomePane
 from mcp_workbench.tui.saving import export_secrets, save_document
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer, State
-from mcp_workbench.workspace.saving_calls import ProposedStep
 
 if TYPE_CHECKING:
     from mcp_workbench.workspace.contract_review import ContractReview
@@ -49,7 +47,7 @@ _MAX_UPDATES = 100
 
 
 class ExploreView(Area):
-    """The view in which servers are browsed and called, and calls are saved as steps."""
+    """The view in which servers are browsed and called, and calls are saved as tests."""
 
     SCOPE = "explore"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
@@ -341,7 +339,8 @@ class ExploreView(Area):
 
     def _default_file(self, call: ExploredCall) -> Path:
         own = call.server.collection.path if call.server.collection else None
-        return next(reversed(call.saved_as), None) or own or self.last_file or self.workspace.folder / DEFAULT_FILE
+        last = next((place.path for place in reversed(call.saved_as)), None)
+        return last or own or self.last_file or self.workspace.folder / DEFAULT_FILE
 
     @in_background
     async def action_save_step(self) -> None:
@@ -353,10 +352,13 @@ class ExploreView(Area):
             raise WorkbenchError(
                 f"{shown.name} has not been sent", f"^R sends it. To save {call.name}, go to its result first."
             )
-        earlier = workspace.calls[: workspace.calls.index(call)] if call in workspace.calls else []
-        proposal = ProposedStep(call, earlier, workspace.options.inputs.environ)
+        from mcp_workbench.tui.dialogs.save_test import SaveTestDialog
+        from mcp_workbench.workspace.proposed_test import proposed_test
+        from mcp_workbench.workspace.saving_calls import Saving
+
+        proposal = await proposed_test(call, workspace)
         files = [document.name for document in workspace.documents.values()]
-        path = await app.ask(SaveStepDialog(proposal, display_path(self._default_file(call)), files))
+        path = await app.ask(SaveTestDialog(proposal, display_path(self._default_file(call)), files))
         if path is None:
             return
         workspace.sync_documents()
@@ -365,20 +367,17 @@ class ExploreView(Area):
             raise WorkbenchError(
                 f"{document.name} is an {dialect} file, which is not edited", "Convert it in the Edit view (F3)."
             )
-        document.edit(proposal.text(document))
-        proposal.commit(document)
-        reminder = export_secrets(app, proposal.secrets)
+        saving = Saving(proposal, document)
+        saving.apply()
+        reminder = export_secrets(app, saving.secrets)
         self.last_file = document.path
-        if proposal.secrets and (item := self._item_of(call)):  # Or the draft would keep them.
+        if saving.secrets and (item := self._item_of(call)):  # Or the draft would keep them.
             call.arguments = proposal.without_secrets(call.arguments)
             await self.request.show_item(item, call.arguments)
         try:
             if await save_document(app, document, offer_secrets=False):
-                app.show_notice(f"Saved to {document.name}. F5 runs it; F3 edits it.{reminder}")
+                test = f", {'in' if saving.joins_a_test else 'as'} the test '{saving.test}'" if saving.test else ""
+                app.show_notice(f"Saved to {document.name}{test}. F5 runs it; F3 edits it.{reminder}")
         finally:
-            ids = [
-                step.get("id") if isinstance(step, dict) else None for step in (document.data or {}).get("steps") or ()
-            ]
-            step_id = call.saved_as.get(document.path)
-            self.post_message(DocumentChanged(document.path, ("steps", ids.index(step_id)) if step_id in ids else ()))
+            self.post_message(DocumentChanged(document.path, saving.address))
             self.post_message(StatusChanged())

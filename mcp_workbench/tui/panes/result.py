@@ -10,8 +10,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
+from mcp_workbench.authoring.drafting.pins import check_for
 from mcp_workbench.authoring.naming import unique_name, variable_name
-from mcp_workbench.authoring.suggestions import check_for
 from mcp_workbench.core.drawing.problems import hint_lines, quoted_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.durations import format_duration
