@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, report_error
@@ -15,9 +16,11 @@ from mcp_workbench.core.files import write_atomically
 from mcp_workbench.core.folders import data_folder
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
-from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.tui.app import StartOptions, WorkbenchApp
 from mcp_workbench.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mcp_workbench.reports.console import Verbosity
 
 
 class _Screen(io.TextIOWrapper):
@@ -74,9 +77,16 @@ def _rescue_edits(workspace: Workspace) -> None:
 
 
 def run_on_screen(
-    paths: Sequence[Path], options: RunOptions, watch_paths: Sequence[Path] | None, verbosity: Verbosity, *, keep: bool
+    paths: Sequence[Path],
+    options: RunOptions,
+    watch_paths: Sequence[Path] | None,
+    verbosity: "Verbosity",
+    *,
+    keep: bool,
 ) -> Report:
     """The report of the last run that was made before the user left."""
+    from mcp_workbench.reports.console import ConsoleReporter
+
     file = paths[0] if paths[0].is_file() else None
     app = show(paths[0], options, StartOptions(file, run=paths, watch=watch_paths, keeps_history=keep))
     report = app.runs.report or Report([RunResult("workbench run", "command line", interrupted=True)])

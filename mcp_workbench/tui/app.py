@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,23 +13,22 @@ from textual.binding import BindingType
 from textual.containers import Container
 from textual.dom import DOMNode
 from textual.message import Message
+from textual.screen import Screen
 
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
+from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.text import clip, listing
-from mcp_workbench.engine.watch import what_to_watch
 from mcp_workbench.tui.actions import SCOPES, bindings
 from mcp_workbench.tui.base import BaseApp, Pane, in_background
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, TextDialog
 from mcp_workbench.tui.discovery import available_actions, help_lines
-from mcp_workbench.tui.edit.view import EditView
 from mcp_workbench.tui.jumping import JumpScreen
 from mcp_workbench.tui.panes.explore import ExploreView
 from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, FormRequested, RunRequested
 from mcp_workbench.tui.panes.traffic import TrafficPane
-from mcp_workbench.tui.run.view import RunView
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.themes import DEFAULT_THEME, all_themes, terminal_palette
 from mcp_workbench.tui.widgets.strips import Bar, KeyBar, Part, tab
@@ -39,7 +38,9 @@ from mcp_workbench.workspace.outline import address_at_line
 from mcp_workbench.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from mcp_workbench.tui.edit.view import EditView
     from mcp_workbench.tui.panes.contract import ContractView
+    from mcp_workbench.tui.run.view import RunView
 
 _VIEW_KEYS = {"explore": "F2", "edit": "F3", "run": "F4", "contract": "F6"}
 _DISK_SECONDS = 1.0
@@ -58,6 +59,12 @@ class StartOptions:
     keeps_history: bool = True
 
 
+class _MainScreen(Screen[object]):
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        if not self.stack_updates:
+            event.refresh_styles = False  # Each widget was styled a moment ago, as it was mounted.
+
+
 class WorkbenchApp(BaseApp):
     """The terminal interface. It holds the views, and carries the messages between them."""
 
@@ -73,14 +80,11 @@ class WorkbenchApp(BaseApp):
         super().__init__(workspace)
         self.opening = opening or StartOptions()
         self.crash: Exception | None = None
-        self.explore, self.edit, self.runs, self.traffic = ExploreView(), EditView(workspace), RunView(), TrafficPane()
-        self.contract: ContractView | None = None
-        """Made when it is first needed, since it imports a good deal."""
-        self.views: dict[str, ExploreView | EditView | RunView | ContractView] = {
-            "explore": self.explore,
-            "edit": self.edit,
-            "run": self.runs,
-        }
+        self.explore, self.traffic = ExploreView(), TrafficPane()
+        self.views: dict[str, ExploreView | EditView | RunView | ContractView] = {"explore": self.explore}
+        """Those that are mounted. The others are imported and made when they are first needed."""
+        self._mounting = asyncio.Lock()
+        self._edit_opens_at: tuple[Document | None, KeyPath | None] = None, ()
         self.view = "explore"
         self.is_zoomed = False
         self._bars = Bar(self._top_parts, id="top"), KeyBar()
@@ -92,12 +96,51 @@ class WorkbenchApp(BaseApp):
             self.register_theme(theme)
         remembered = workspace.preferences.get("theme")
         self._use_theme(remembered if isinstance(remembered, str) and remembered in self._themes else DEFAULT_THEME)
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_for = self.theme
+
+    @cached_property
+    def edit(self) -> "EditView":
+        from mcp_workbench.tui.edit.view import EditView
+
+        return EditView(self.workspace)
+
+    @cached_property
+    def runs(self) -> "RunView":
+        from mcp_workbench.tui.run.view import RunView
+
+        return RunView(self.opening.run, keeps_history=self.opening.keeps_history)
+
+    @cached_property
+    def contract(self) -> "ContractView":
+        from mcp_workbench.tui.panes.contract import ContractView
+
+        return ContractView(self.explore.catch_up)
+
+    async def _mount_views(self, *names: str) -> None:
+        async with self._mounting:
+            for name in (name for name in names if name not in self.views):
+                view = self.edit if name == "edit" else self.runs if name == "run" else self.contract
+                await self.screen_stack[0].query_one("#body").mount(view.add_class("hidden"), before=self.traffic)
+                self.views[name] = view
+                self._all_panes += view.query(Pane)
+                if name == "edit":
+                    self.edit.go_to(*self._edit_opens_at)
+
+    def get_default_screen(self) -> Screen[object]:
+        """With its width's class from the start. Given later, that would style every widget again."""
+        fitting = [name for width, name in self.HORIZONTAL_BREAKPOINTS if self.size.width >= width]
+        return _MainScreen(id="_default", classes=fitting[-1])
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual asks for this twice for each theme, also for the first, and each time parses all styles again."""
+        if self._styled_for != self.theme:
+            self._styled_for = self.theme
+            super().refresh_css(animate=False)
 
     def compose(self) -> ComposeResult:
-        for hidden in (self.edit, self.runs, self.traffic):
-            hidden.add_class("hidden")
         yield self._bars[0]
-        yield Container(*self.views.values(), self.traffic, id="body")
+        yield Container(self.explore, self.traffic.add_class("hidden"), id="body")
         yield self._bars[1]
 
     async def on_mount(self) -> None:  # type: ignore[override]
@@ -105,14 +148,13 @@ class WorkbenchApp(BaseApp):
         asyncio.get_running_loop().set_task_factory(None)
         workspace, opening, self._all_panes = self.workspace, self.opening, list(self.query(Pane))
         workspace.on_server_change, workspace.on_resource_updated = self._server_changed, self.explore.resource_updated
-        self.runs.keeps_history, self.runs.given_paths = opening.keeps_history, opening.run
         document = workspace.document(opening.file) if opening.file else None
         self.explore.last_file = document.path if document else None
         workspace.refresh_servers()
         self.explore.servers.reload(workspace.add_target(opening.target) if opening.target else None)
         self.explore.show_welcome()
-        self.edit.go_to(document, ())
-        self.action_show("run" if opening.run else "edit" if document else "explore")
+        self._edit_opens_at = document, ()
+        await self._open("run" if opening.run else "edit" if document else "explore")
         if opening.target:
             self.explore.servers.action_connect()
         if opening.run:
@@ -153,6 +195,7 @@ class WorkbenchApp(BaseApp):
         environment = (
             self.workspace.environment_for(document) if document else self.workspace.options.inputs.environment
         )
+        shows_verdict = "run" in self.views and self.view != "run"
         marks: list[Part] = [
             (
                 text((f"env {clip(environment or 'none', 14)} ▾  ", "cyan" if environment else "dim")),
@@ -160,7 +203,7 @@ class WorkbenchApp(BaseApp):
             ),
             (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
             (text(("watching  " * bool(self._watcher), "cyan")), self.action_toggle_watch),
-            (self.runs.verdict() if self.view != "run" else text(), lambda: self.action_show("run")),
+            (self.runs.verdict() if shows_verdict else text(), lambda: self.action_show("run")),
         ]
         return [(text(("MCP Workbench  " if width >= 100 else "Workbench ", "bold magenta")), None), *tabs], marks
 
@@ -182,7 +225,7 @@ class WorkbenchApp(BaseApp):
         self.explore.server_changed(server)
         if self.view == "edit":
             self.edit.lists_changed()
-        if self.contract and self.view == "contract":
+        if self.view == "contract":
             self.contract.reload()
         self.on_status_changed()
 
@@ -190,9 +233,10 @@ class WorkbenchApp(BaseApp):
         workspace = self.workspace
         while True:
             found = await asyncio.to_thread(workspace.discover) if self._looks % _LOOKS_BETWEEN_SEARCHES == 0 else None
-            if changed := workspace.sync_documents(found, spared=self.edit.being_typed_in):
+            spared = self.edit.being_typed_in if "edit" in self.views else None
+            if changed := workspace.sync_documents(found, spared=spared):
                 await self.on_document_changed(DocumentChanged(changed[0].path))
-            elif any(document.is_dirty for document in workspace.documents.values()):
+            elif "edit" in self.views and any(document.is_dirty for document in workspace.documents.values()):
                 self.edit.show_state()
             try:
                 workspace.drafts.flush()
@@ -208,7 +252,10 @@ class WorkbenchApp(BaseApp):
         self.explore.servers.reload(keep_quiet=self.explore.request.item is not None)
         self.explore.catch_up()
         self.explore.show_welcome()
-        self.edit.go_to(document, event.address)
+        if "edit" in self.views:
+            self.edit.go_to(document, event.address)
+        elif document:
+            self._edit_opens_at = document, event.address
         self.on_status_changed()
 
     async def on_form_requested(self, event: FormRequested) -> None:
@@ -218,29 +265,24 @@ class WorkbenchApp(BaseApp):
         else:
             self.show_notice(f"The server no longer lists {event.name}", is_error=True)
 
-    def on_edit_requested(self, event: EditRequested) -> None:
+    async def on_edit_requested(self, event: EditRequested) -> None:
         document = self.workspace.document(event.path)
         address = address_at_line(document, event.line) if event.line else event.address
-        self.action_show("edit")
+        await self._open("edit")
         self.edit.go_to(document, address, edit=bool(address))
 
-    def on_run_requested(self, event: RunRequested) -> None:
-        self.edit.apply_pending()
-        self.action_show("run")
+    async def on_run_requested(self, event: RunRequested) -> None:
+        await self._open("run")
         self.attempt(self.runs.run(event))
         if self._watcher or (self.opening.watch is not None and self.runs.report is None):
             self._watch(event)
 
-    async def _mount_contract(self, *, show: bool = False) -> None:
-        from mcp_workbench.tui.panes.contract import ContractView
+    async def _open(self, name: str) -> None:
+        await self._mount_views(name)
+        self.action_show(name)
 
-        if self.contract is None:
-            self.contract = ContractView(self.explore.catch_up).add_class("hidden")
-            await self.screen_stack[0].query_one("#body").mount(self.contract, before=self.traffic)
-            self.views["contract"] = self.contract
-            self._all_panes += self.contract.query(Pane)
-        if show and "contract" in self.views:
-            self.action_show("contract")
+    def _apply_pending(self) -> bool:
+        return "edit" not in self.views or self.edit.apply_pending()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """F6 and F7 have priority over a text area's own, and would so reach past a dialog too."""
@@ -248,10 +290,10 @@ class WorkbenchApp(BaseApp):
 
     def action_show(self, name: str) -> None:
         if name not in self.views:
-            self.attempt(self._mount_contract(show=True), holds_keys=True)
+            self.attempt(self._open(name), holds_keys=True)
             return
-        self.edit.apply_pending()
-        self.explore.last_report = self.runs.report
+        self._apply_pending()
+        self.explore.last_report = self.runs.report if "run" in self.views else None
         if name == "explore" != self.view:
             self.explore.catch_up()
         is_new, self.view = name != self.view, name
@@ -263,9 +305,15 @@ class WorkbenchApp(BaseApp):
             self.views[name].enter()
         self.on_status_changed()
 
-    def action_run_collection(self) -> None:
-        last = self.runs.request
-        path = self.edit.path if self.view == "edit" else self.explore.last_file or self.edit.path
+    async def _path_in_view(self) -> Path | None:
+        if self.view != "edit" and self.explore.last_file:
+            return self.explore.last_file
+        await self._mount_views("edit")
+        return self.edit.path
+
+    @in_background
+    async def action_run_collection(self) -> None:
+        last, path = self.runs.request, await self._path_in_view()
         if last and (self.view == "run" or path is None):
             self.post_message(RunRequested(last.paths))
         elif path is None:
@@ -312,17 +360,21 @@ class WorkbenchApp(BaseApp):
         elif had_focus:
             self.views[self.view].enter()
 
-    def action_toggle_watch(self) -> None:
+    @in_background
+    async def action_toggle_watch(self) -> None:
         if self._watcher:
             self._watcher.cancel()
             self._watcher = None
         else:
-            path = self.explore.last_file or self.edit.path
+            await self._mount_views("run")
+            path = await self._path_in_view()
             self._watch(self.runs.request or (RunRequested([path]) if path else None))
         self.show_notice("Watching for changes" if self._watcher else "No longer watching")
         self.on_status_changed()
 
     def _watch(self, request: RunRequested | None = None) -> None:
+        from mcp_workbench.engine.watch import what_to_watch
+
         async def watch() -> None:
             workspace, named = self.workspace, self.opening.watch or ()
             watched = what_to_watch(request.paths if request else (), workspace.options, named)
@@ -357,7 +409,7 @@ class WorkbenchApp(BaseApp):
 
     @in_background
     async def action_command_palette(self) -> None:
-        await self._mount_contract()
+        await self._mount_views(*_VIEW_KEYS)
         offers = list(available_actions(self.screen))
         options = [
             (action.title, " · ".join(filter(None, (SCOPES[action.scope], action.key_label)))) for action, _ in offers
@@ -418,12 +470,13 @@ class WorkbenchApp(BaseApp):
         ]
         if (index := await self.ask(ChoiceDialog("Environment", [(name or "none", "") for name in names]))) is not None:
             self.workspace.use_environment(names[index])
-            self.edit.go_to()
+            if self.view == "edit":
+                self.edit.go_to()
             self.on_status_changed()
 
     @in_background
     async def action_quit(self) -> None:  # type: ignore[override]
-        if not self.edit.apply_pending():
+        if not self._apply_pending():
             question = ConfirmDialog("Quit", "The step's form holds a value that is not finished.", "Stay", "Drop it")
             if await self.ask(question) != "Drop it":
                 return
@@ -442,7 +495,6 @@ class WorkbenchApp(BaseApp):
         self.exit()
 
     async def finish_work(self) -> None:
-        await self.runs.finish()
-        await self.edit.finish()
-        if self.contract:
-            await self.contract.finish()
+        for view in list(self.views.values()):
+            if not isinstance(view, ExploreView):
+                await view.finish()

@@ -170,3 +170,31 @@ async def test_images_are_previewed_between_the_texts_around_them():
         assert lines[2].spans[0].style == "#ff0000 on #ff0000"
         assert lines[12] == "below"
         assert "No preview" in str(lines[13])
+
+
+@asynchronous
+async def test_a_view_is_mounted_when_it_is_first_needed():
+    collection("steps: [{tool: echo}]")
+    async with opened() as user:
+        await user.sees("Run them all")
+        assert list(user.app.views) == ["explore"]
+        assert await user.run("f5") == ["passed"]
+        await user.press("f3")
+        await user.sees("echo")
+
+
+@asynchronous
+async def test_typing_lays_nothing_out_again_and_a_long_text_scrolls(monkeypatch):
+    async with offering((80, 24), t={"properties": {"a": TEXT}}) as user:
+        await user.open("t")
+        await user.type("start")
+        layouts = []
+        with monkeypatch.context() as patch:
+            patch.setattr(user.app.screen._compositor, "reflow", lambda *given: layouts.append(given))
+            await user.type("ing")
+        assert layouts == []
+        await user.paste("-" * 90)
+        await user.type("end")
+        await user.sees("--end")
+        await user.press("home")
+        await user.sees("starting--")

@@ -10,6 +10,7 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.output import wants_screen
 from mcp_workbench.collection.discovery import SUFFIXES
+from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import read_bytes
 from mcp_workbench.core.text import nearest
@@ -40,6 +41,7 @@ def command(what: str | None, **flags: Any) -> None:
     if not wants_screen():
         hint = "In scripts and CI, use 'workbench run', 'inspect' or 'call'; 'workbench --help' lists them."
         raise WorkbenchError("the interface needs a terminal", hint)
+    import_to_last("mcp_workbench.cli.screen")
     from mcp_workbench.cli.screen import show
     from mcp_workbench.tui.app import StartOptions
 

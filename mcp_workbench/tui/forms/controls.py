@@ -7,7 +7,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.suggester import Suggester
 from textual.widget import Widget
 from textual.widgets import Input
@@ -45,6 +47,7 @@ class Pressable(Widget, can_focus=True):
     ) -> None:
         super().__init__(classes=classes)
         self._draw, self.can_focus, self._takes_typing = draw, can_focus, takes_typing
+        self._drawn = Text()
 
     def check_consume_key(self, key: str, character: str | None) -> bool:
         return self._takes_typing and character is not None and character.isprintable() and character != " "
@@ -55,7 +58,12 @@ class Pressable(Widget, can_focus=True):
             self.post_message(self.Typed(self, event.character))
 
     def render(self) -> Text:
-        return self._draw()
+        self._drawn = self._draw()
+        return self._drawn.copy()
+
+    def catch_up(self) -> None:
+        if self._draw() != self._drawn:
+            self.refresh()
 
     def action_press(self, turn: int) -> None:
         self.post_message(self.Pressed(self, turn))
@@ -70,6 +78,9 @@ class Pressable(Widget, can_focus=True):
 
 class LineInput(Input):
     """An `Input` that hands a paste of several lines on, where Textual's would keep only the first."""
+
+    # Textual's lays out and draws the whole screen again whenever the text's length changes.
+    virtual_size = Reactive(Size(0, 0))
 
     class PastedLines(Message):
         def __init__(self, pasted: str) -> None:

@@ -203,7 +203,7 @@ class FieldView(VerticalGroup):
             self._noted, self._note.display = note, bool(lines)
             self._note.update(note)
         if isinstance(self.control, Pressable):
-            self.control.refresh()
+            self.control.catch_up()
         elif isinstance(self.control, Input):
             self.control.placeholder = safe(self._placeholder())
 

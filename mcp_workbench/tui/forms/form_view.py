@@ -146,7 +146,7 @@ class FormView(VerticalGroup):
             self._raw_note.update(
                 text(("\n".join(f"✗ {line}" for line in ([complaint] if complaint else self._error_texts())), "red"))
             )
-        for view in self.query(FieldView):
+        for view in self.walk_children(FieldView):
             view.update_note()
 
     def on_field_edited(self, event: FieldEdited) -> None:

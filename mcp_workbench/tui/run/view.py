@@ -54,15 +54,14 @@ class RunView(Area):
     SCOPE = "run"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
 
-    def __init__(self) -> None:
+    def __init__(self, given_paths: Sequence[Path], *, keeps_history: bool) -> None:
         super().__init__(id="run")
         self.steps, self.details = RunTreePane(), RunDetailsPane()
         self.report: Report | None = None
         """Of the last run that was made here."""
         self.request: RunRequested | None = None
         self.suite: Suite | None = None
-        self.keeps_history = True
-        self.given_paths: Sequence[Path] = ()
+        self.keeps_history, self.given_paths = keeps_history, given_paths
         self.seconds = 0.0
         self._header = Bar(self._header_parts, id="run-header")
         self._shown_report: Report | None = None
