@@ -203,7 +203,7 @@ class WorkbenchApp(BaseApp):
             ),
             (text(("zoomed  " * self.is_zoomed, "cyan")), self.action_zoom),
             (text(("watching  " * bool(self._watcher), "cyan")), self.action_toggle_watch),
-            (self.runs.verdict() if shows_verdict else text(), lambda: self.action_show("run")),
+            (self.runs.summary(width >= 100) if shows_verdict else text(), lambda: self.action_show("run")),
         ]
         return [(text(("MCP Workbench  " if width >= 100 else "Workbench ", "bold magenta")), None), *tabs], marks
 

@@ -17,12 +17,18 @@ class JumpScreen(ModalScreen[Pane | None]):
     def __init__(self, panes: Sequence[Pane]) -> None:
         super().__init__()
         self._panes = {str(number): pane for number, pane in enumerate(panes[:9], 1)}
+        self._labels = {pane: Static(text(f" {key} "), classes="jump") for key, pane in self._panes.items()}
+        self._place_labels()
+
+    def _place_labels(self) -> None:
+        for pane, label in self._labels.items():
+            label.styles.offset = pane.region.offset
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._place_labels)
 
     def compose(self) -> ComposeResult:
-        for key, pane in self._panes.items():
-            label = Static(text(f" {key} "), classes="jump")
-            label.styles.offset = pane.region.offset
-            yield label
+        yield from self._labels.values()
         hint = Static(text("Press a pane's number to go to it. Esc stays."), id="jump-hint")
         hint.can_focus = True  # Keys are held back until a new screen has the focus.
         yield hint

@@ -116,7 +116,7 @@ class RequestPane(ToolPane):
         """A short form leaves its room to the result. It does not shrink again, so that the result stays put."""
         if self.item:
             self._room = max(self._room, len(self.about.lines) + self.form.size.height + _BORDERS_AND_SLACK)
-            self.styles.max_height = self._room
+            self.styles.max_height = None if self.screen.has_class("wide") else self._room
 
     def _describe(self, item: Item, width: int) -> Sequence[Text]:
         problems = wrapped([text(("✗ " + self.masked(problem), "red")) for problem in item.problems], width)

@@ -59,8 +59,12 @@ class WelcomePane(Pane):
         else:
             self._offers.append(_Offer("Start one", "in Edit", partial(self.app.run_action, "show('edit')")))
         self.rows.show(len(self._offers))
-        self.styles.max_height = len(self._offers) + 2
+        self.on_resize()
         self.set_title("Start here", text("click one, or ^L and Enter"))
+
+    def on_resize(self) -> None:
+        """It leaves its spare room to the pane below. On a wide screen that stands beside it."""
+        self.styles.max_height = None if self.screen.has_class("wide") else len(self._offers) + 2
 
     def _offer_of(self, document: Document) -> _Offer:
         collection, remark = document.loaded.collection, "cannot be read"

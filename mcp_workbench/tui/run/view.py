@@ -31,7 +31,7 @@ from mcp_workbench.tui.base import Area, in_background, shell
 from mcp_workbench.tui.borders import button
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog
 from mcp_workbench.tui.panes.messages import EditRequested, RunRequested, StatusChanged
-from mcp_workbench.tui.run.drawing import share_bar
+from mcp_workbench.tui.run.drawing import counts_text, share_bar
 from mcp_workbench.tui.run.panes import RunDetailsPane, RunTreePane
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.strips import Bar, Part
@@ -150,6 +150,8 @@ class RunView(Area):
     def _tick(self) -> None:
         if self.display:
             self._redraw()
+        else:
+            self.post_message(StatusChanged())
 
     def _redraw(self, wanted: Row | None = None) -> None:
         empty = "Nothing has run yet.\n\nF5 runs the collection, A runs them all, and h opens a past run."
@@ -184,6 +186,11 @@ class RunView(Area):
         if code is ExitCode.INTERRUPTED:
             return text(("- STOPPED", "bold yellow"))
         return text(("✓ PASSED", "bold green") if code is ExitCode.PASSED else ("✗ FAILED", "bold red"))
+
+    def summary(self, with_counts: bool) -> Text:
+        """For the top line, while another view is shown."""
+        counts = counts_text(self.model.top) if with_counts else text()
+        return text(self.verdict(), "  " * bool(counts), counts)
 
     def _header_parts(self, width: int) -> tuple[Sequence[Part], Sequence[Part]]:
         top = self.model.top

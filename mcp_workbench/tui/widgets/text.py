@@ -1,6 +1,7 @@
 """The only ways in which text reaches a widget. Nothing is markup, and no escape code gets through."""
 
 import io
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from pygments.lexer import Lexer
 
 _MAX_WRAPPED = 4000
+_CARET = re.compile(r"( {6}│ ) *\^")
 _TOKEN_STYLES = {
     "Token.Name.Tag": "blue",
     "Token.Literal.String": "green",
@@ -75,21 +77,34 @@ def padded(words: str, width: int) -> str:
 
 
 def wrapped(lines: Iterable[Line | Text], width: int) -> list[Text]:
-    """Continuation lines keep the indentation, and the bar of a quotation."""
+    """Continuation lines keep the indentation and the bar of a quotation, and hang under a verdict's words."""
+    wholes = [
+        line if isinstance(line, Text) else text(*(Styled(clip(part.text, _MAX_WRAPPED), part.style) for part in line))
+        for line in lines
+    ]
+    for at in range(1, len(wholes)):
+        if caret := _CARET.fullmatch(wholes[at].plain):
+            wholes[at - 1 : at + 1] = _around_caret(wholes[at - 1], wholes[at], len(caret[1]), width)
     result: list[Text] = []
-    for line in lines:
-        whole = (
-            line
-            if isinstance(line, Text)
-            else text(*(Styled(clip(part.text, _MAX_WRAPPED), part.style) for part in line))
-        )
-        for piece in whole.split("\n", allow_blank=True):
-            indent = min(len(piece) - len(piece.plain.lstrip(" │")), width // 2)
-            if piece.cell_len <= width:
-                result.append(piece)
-            else:
-                result += [text(piece[:indent], part) for part in piece[indent:].wrap(_CONSOLE, max(width - indent, 4))]
+    for piece in (piece for whole in wholes for piece in whole.split("\n", allow_blank=True)):
+        if piece.cell_len <= width:
+            result.append(piece)
+            continue
+        indent = min(len(piece) - len(piece.plain.lstrip(" │")), width // 2)
+        hang = 2 * piece.plain.startswith(("✓ ", "✗ ", "! "), indent)
+        first, *rest = piece[indent + hang :].wrap(_CONSOLE, max(width - indent - hang, 4))
+        result += [text(piece[: indent + hang], first), *(text(piece[:indent], " " * hang, part) for part in rest)]
     return result
+
+
+def _around_caret(source: Text, caret: Text, gutter: int, width: int) -> list[Text]:
+    """A quoted line of a file is cut around the place that is meant. Wrapped, the caret would point elsewhere."""
+    source = source.copy()
+    if source.cell_len > width and (surplus := len(caret) - gutter - max(width - gutter, 3) * 2 // 3) > 1:
+        source = text(source[:gutter], ("…", "dim"), source[gutter + surplus :])
+        caret = text(caret[:gutter], caret[gutter + surplus - 1 :])
+    source.truncate(width, overflow="ellipsis")
+    return [source, caret]
 
 
 def hard_wrapped(source: str, width: int) -> list[str]:
