@@ -271,7 +271,7 @@ async def test_a_result_can_be_searched_copied_and_saved():
 @asynchronous
 async def test_the_mouse_alone_makes_a_call():
     async with exploring() as user:
-        await user.click("env", times=2)
+        await user.click("○ env", times=2)
         await user.until(lambda: user.explore.request.has_focus_within)
         await user.click("^R Send")
         await user.answered(None)

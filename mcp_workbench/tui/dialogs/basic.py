@@ -74,7 +74,7 @@ class Dialog(ModalScreen[Answer], Generic[Answer]):
             await self.focused.action_submit()
 
     def on_click(self, event: events.Click) -> None:
-        if event.widget is self and not self.HOLDS_INPUT:
+        if not self.HOLDS_INPUT and event.screen_offset not in self.query_one(".dialog").region:
             self.action_leave()
 
 
