@@ -11,7 +11,7 @@ from mcp_workbench.client.protocol.error_codes import CONNECTION_CLOSED, INTERNA
 from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.trace_context import with_trace_context
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object, is_number
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
 
 PROBE = "server/discover"
@@ -46,7 +46,6 @@ class PendingRequest:
     """Held until the caller wakes, so that they go to its step and not to another that runs beside it."""
     written_until: int = 0
     """On stdio, where the request ends in all that was written to the server."""
-    progress: Json = None
 
     def wake(self) -> None:
         if not self.settled.done():
@@ -102,6 +101,7 @@ class Router:
             message["params"] = params
         settled = asyncio.get_running_loop().create_future()
         self.pending[request_id] = pending = PendingRequest(method, params, on_log, settled, time.perf_counter())
+        self.checks.conduct.note_request(request_id, method, params)
         try:
             self._send(message, headers)
             await settled
@@ -122,6 +122,7 @@ class Router:
 
     def _abandon(self, request_id: int, pending: PendingRequest) -> None:
         self.abandoned.add(request_id)
+        self.checks.conduct.note_given_up(request_id, may_be_running=pending.may_be_running)
         is_task = "task" in pending.params  # That has 'tasks/cancel'.
         if pending.may_be_running and pending.method not in _NEVER_CANCELLED and not is_task:
             self.notify(CANCELLED, {"requestId": request_id, "reason": "caller cancelled"})
@@ -152,16 +153,17 @@ class Router:
             # Old servers refuse the probe without an id. Any other such error may be about a notification.
             request_id = reply_to or next((key for key, item in self.pending.items() if item.method == PROBE), None)
         pending = self.pending.get(request_id or 0)
-        if pending and pending.reply is None:
+        if request_id and pending and pending.reply is None:
             latency = time.perf_counter() - pending.started
-            violations = self.checks.of_reply(message, pending.method)
+            violations = self.checks.of_reply(message, request_id, pending.method, pending.params)
             pending.reply = message
             pending.violations += violations
             pending.wake()
             self.tap.publish("received", text, message, pending.method, latency, violations)
             return request_id
-        if request_id in self.abandoned:
+        if request_id and request_id in self.abandoned:
             self.abandoned.discard(request_id)
+            self.checks.conduct.of_reply(request_id, message.get("result"), None)
             self.tap.publish("received", text, message)
             return request_id if reply_to in (None, request_id) else None
         if message.get("id") is None:
@@ -180,14 +182,12 @@ class Router:
     def take_call(self, text: str, message: JsonObject, reply_to: int | None) -> None:
         """A notification, or a request of the server's own."""
         method, params = message["method"], as_object(message.get("params"))
-        violations, about = self.checks.of_call(message), None
+        violations, about = self.checks.of_call(message, reply_to), None
         if method == "notifications/progress":
             about = self.pending.get(own_id(params.get("progressToken")) or 0)
-            if about and not violations:
-                violations = self._progress_violations(about, params)
         self.tap.publish("received", text, message, method, violations=violations)
         if about:
-            about.violations = about.violations or list(violations)
+            about.violations += [] if any(seen.method == method for seen in about.violations) else violations
         else:
             self.tap.remember_violations(violations)
         if method == "notifications/message" and (owner := self.pending.get(reply_to or 0)) and owner.on_log:
@@ -200,13 +200,6 @@ class Router:
             task = asyncio.create_task(self._answer(message["id"], method, dict(params)))
             self._answering.add(task)
             self._answering_by_id[str(message["id"])] = task
-
-    def _progress_violations(self, about: PendingRequest, params: JsonObject) -> list[ProtocolViolation]:
-        sent = as_object(about.params.get("_meta")).get("progressToken")
-        violations = self.checks.of_progress(params, sent, about.progress)
-        if params.get("progressToken") == sent and is_number(params.get("progress")):
-            about.progress = params["progress"]
-        return violations
 
     def _notice(self, method: str, params: JsonObject) -> None:
         if method == CANCELLED:

@@ -28,6 +28,7 @@ class Session:
         exchanges: HttpExchanges | None = None,
     ) -> None:
         self.router = Router(tap, lambda *outgoing: self.transport.send(*outgoing), on_request, on_notification)
+        self.router.checks.conduct.is_ordered = transport != "http"
         self.transport: Transport = _new_transport(settings, transport, self.router, exchanges or HttpExchanges())
         self._url = settings.url
         self._ready = asyncio.Event()

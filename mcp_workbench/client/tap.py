@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from mcp_workbench.client.library_logs import mask_logs
+from mcp_workbench.client.protocol.broken_text import damage_in
 from mcp_workbench.client.protocol.violations import ProtocolViolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, leaves
 from mcp_workbench.core.secrets import Masker, possible_secrets
 from mcp_workbench.core.text import clip, one_line, plural
 
@@ -44,7 +45,7 @@ Finding: TypeAlias = ProtocolViolation | str
 
 def as_warning(finding: Finding) -> Problem:
     if isinstance(finding, ProtocolViolation):
-        return Problem.warning(WarningCode.PROTOCOL_VIOLATION, finding.message, finding.hint)
+        return Problem.warning(finding.code, finding.message, finding.hint)
     return Problem.warning(WarningCode.SERVER_TROUBLE, finding, "--trace shows what the server sent.")
 
 
@@ -58,6 +59,8 @@ class Tap:
         self.stderr_count = 0
         self.late_answers_hold_secrets = False
         """Nobody captures from an answer that comes after its call was given up, so any word may be the secret."""
+        self.sent_damage: set[str] = set()
+        """The kinds of broken text that the server was sent, and may give back in any later answer."""
         self._stderr: deque[str] = deque(maxlen=_TRACEBACK_LINES)
         self._findings: dict[Finding, None] = {}
         self._left_out = 0
@@ -73,6 +76,9 @@ class Tap:
     ) -> None:
         if self.late_answers_hold_secrets and kind == "received" and message and method is None:
             self.masker.add(list(possible_secrets(message.get("result"))))
+        elif kind == "sent" and (not text.isascii() or "\\u" in text):
+            texts = (leaf for _, leaf in leaves(message) if isinstance(leaf, str))
+            self.sent_damage.update(damage for sent in texts for damage, _ in damage_in(sent))
         for listener in self.listeners:
             listener(Frame(kind, text, time.time(), message, method, latency, violations))
 

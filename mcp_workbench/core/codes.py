@@ -51,6 +51,16 @@ class WarningCode(StrEnum):
     HOST_LIMIT = "host-limit"
     HIDDEN_FROM_MODEL = "hidden-from-model"
 
+    # In an answer's content.
+    HIDDEN_ERROR = "hidden-error"
+    BROKEN_TEXT = "broken-text"
+    WRONG_MEDIA_TYPE = "wrong-media-type"
+    EMPTY_CONTENT = "empty-content"
+
+    # In a probe.
+    MISREAD_ARGUMENT = "misread-argument"
+    UNSAFE_OVERLAP = "unsafe-overlap"
+
     # In a server.
     PROTOCOL_VIOLATION = "protocol-violation"
     SERVER_TROUBLE = "server-trouble"

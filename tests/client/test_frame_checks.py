@@ -61,7 +61,7 @@ def raw(line):
 
 
 LOG = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": None}}
-AUDIO = block(type="audio", data="AA==", mimeType="audio/wav")
+AUDIO = block(type="audio", data="T2dnUw==", mimeType="audio/ogg")
 LINK = block(type="resource_link", uri="a://b", name="b")
 DATED = block(type="text", text="", annotations={"lastModified": 1})
 CASES = {
@@ -97,7 +97,7 @@ CASES = {
     ],
     MODERN: [
         (replying(content=[]), "result.resultType is missing"),
-        (replying(content=[], resultType="complete", structuredContent=[1]), None),
+        (replying(content=[{"type": "text", "text": "[1]"}], resultType="complete", structuredContent=[1]), None),
         (sending({"method": "ping", "id": "p"}), "may ask only through 'input_required'"),
         ({"resource": "test://1"}, None),
     ],

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
+from mcp_workbench.client.protocol.violations import ViolationKind
 from mcp_workbench.core.jsonvalue import Json, KeyPath, describe_type, has_type, to_json
 
 MAX_FAULTS = 20
@@ -17,6 +18,7 @@ class Mismatch(NamedTuple):
     complaint: str
     found: str = ""
     """What was there instead. It is the server's text, neither masked nor shortened."""
+    kind: ViolationKind = ViolationKind.WRONG_FIELD
 
 
 Rule: TypeAlias = Callable[[Json], list[Mismatch] | None]
@@ -49,6 +51,23 @@ IDENTIFIER = _of_type("text or an integer", str, int)
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]*+={0,2}\s*")
 BASE64 = such_that("base64", lambda value: isinstance(value, str) and _BASE64.fullmatch(value))
+
+
+def _address(wanted: str, pattern: str) -> Rule:
+    def check(value: Json) -> list[Mismatch] | None:
+        if type(value) is not str:
+            return wrong("text", value)
+        fits = re.match(pattern, value)
+        return None if fits else [Mismatch((), f"must be {wanted}", to_json(value), ViolationKind.NOT_A_URI)]
+
+    return check
+
+
+_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*:"
+URI = _address("a URI", _SCHEME + r"[^\x00-\x20\\]*\Z")
+LOOSE_URI = _address("a URI", _SCHEME)
+"""For one that may repeat what the client wrote, or hold an image."""
+URI_TEMPLATE = _address("a URI template", r"(?:[^{}\x00-\x20]|\{[^{}\s]+\})++\Z")
 
 
 def one_of(*choices: str) -> Rule:

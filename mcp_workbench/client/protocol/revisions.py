@@ -12,9 +12,12 @@ from mcp_workbench.client.protocol.frame_rules import (
     FRACTION,
     IDENTIFIER,
     INTEGER,
+    LOOSE_URI,
     NUMBER,
     OBJECT,
     TEXT,
+    URI,
+    URI_TEMPLATE,
     Rule,
     anything,
     depending_on,
@@ -34,12 +37,13 @@ _WITH_STRUCTURE = "2025-06-18"
 _WITH_TASKS = "2025-11-25"
 
 BLOCKS_SINCE = {"audio": _WITH_AUDIO, "resource_link": _WITH_STRUCTURE}
+LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
 
 _TEXTS = list_of(TEXT)
 _ROLE = one_of("user", "assistant")
-_LEVEL = one_of("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
+_LEVEL = one_of(*LOG_LEVELS)
 _STATUS = one_of("working", "input_required", "completed", "failed", "cancelled")
-_ICONS = list_of(record({"src": TEXT}, mimeType=TEXT, sizes=_TEXTS, theme=one_of("light", "dark")))
+_ICONS = list_of(record({"src": LOOSE_URI}, mimeType=TEXT, sizes=_TEXTS, theme=one_of("light", "dark")))
 _HINTS = record(title=TEXT, readOnlyHint=FLAG, destructiveHint=FLAG, idempotentHint=FLAG, openWorldHint=FLAG)
 _SUBSCHEMA = such_that("a schema", lambda value: isinstance(value, dict | bool))
 _OBJECT_SCHEMA = record({"type": one_of("object")}, properties=map_of(_SUBSCHEMA), required=_TEXTS, **{"$schema": TEXT})
@@ -78,7 +82,7 @@ class Revision:
         self._implementation = record(
             {"name": TEXT, "version": TEXT},
             **self._since(_WITH_STRUCTURE, title=TEXT),
-            **self._since(_WITH_TASKS, description=TEXT, icons=_ICONS, websiteUrl=TEXT),
+            **self._since(_WITH_TASKS, description=TEXT, icons=_ICONS, websiteUrl=URI),
         )
         self._capabilities = record(
             tools=record(listChanged=FLAG),
@@ -90,16 +94,16 @@ class Revision:
             **self._since(_WITH_TASKS, extensions=map_of(OBJECT)),
             **self._only(_WITH_TASKS, tasks=OBJECT),
         )
-        self._resource = record(
-            {"uri": TEXT, "name": TEXT}, mimeType=TEXT, size=INTEGER, annotations=notes, **described
+        self._resource = record({"uri": URI, "name": TEXT}, mimeType=TEXT, size=INTEGER, annotations=notes, **described)
+        self._template = record(
+            {"uriTemplate": URI_TEMPLATE, "name": TEXT}, mimeType=TEXT, annotations=notes, **described
         )
-        self._template = record({"uriTemplate": TEXT, "name": TEXT}, mimeType=TEXT, annotations=notes, **described)
         argument = record({"name": TEXT}, required=FLAG, **titled)
         self._prompt = record({"name": TEXT}, arguments=list_of(argument), **described)
         self._contents = depending_on(
             lambda value: type(value) is dict and "blob" in value and type(value.get("text")) is not str,
-            record({"uri": TEXT, "blob": BASE64}, mimeType=TEXT, **meta),
-            record({"uri": TEXT, "text": TEXT}, mimeType=TEXT, **meta),
+            record({"uri": LOOSE_URI, "blob": BASE64}, mimeType=TEXT, **meta),
+            record({"uri": LOOSE_URI, "text": TEXT}, mimeType=TEXT, **meta),
         )
         text = record({"text": TEXT}, annotations=notes, **meta)
         media = record({"data": BASE64, "mimeType": TEXT}, annotations=notes, **meta)
@@ -212,7 +216,7 @@ class Revision:
             "cancelled": record(
                 {} if self.name == _WITH_TASKS else {"requestId": IDENTIFIER}, requestId=IDENTIFIER, reason=TEXT
             ),
-            "resources/updated": record({"uri": TEXT}),
+            "resources/updated": record({"uri": LOOSE_URI}),
         }
         if self.is_modern:
             rules["subscriptions/acknowledged"] = record({"notifications": OBJECT})
@@ -249,7 +253,7 @@ class Revision:
         fields = map_of(record({"type": one_of(*kinds)}))
         schema = record({"type": one_of("object"), "properties": fields}, required=_TEXTS, **{"$schema": TEXT})
         form = record({"message": TEXT, "requestedSchema": schema}, mode=one_of("form", "url"))
-        url = record({"message": TEXT, "url": TEXT} | ({} if self.is_modern else {"elicitationId": TEXT}))
+        url = record({"message": TEXT, "url": URI} | ({} if self.is_modern else {"elicitationId": TEXT}))
         return {
             "ping": OBJECT,
             "roots/list": OBJECT,

@@ -29,6 +29,32 @@ BAD_RESULT = r"Invalid tools/call result"
 
 SEARCHED = 100_000
 
+# How the text of a caught exception starts: with its type, with a word for failure, or as a runtime words it.
+_FAILURE = re.compile(
+    r"""\W{0,4}(?:(?:(?:success|ok)["']: ?[fF]alse,\s*["'])?error["']: ?["'](?=\w))?"""
+    r"(?:(?:[a-z]\w*\.)*[A-Z]\w{0,40}(?:Error|Exception)(?:: |\(['\"]| \[)|(?:Error|ERROR|Exception|panic): "
+    r"|Error [a-z]+ing\b.{0,80}: "
+    r"|(?:An? (?:unexpected )?|Unexpected |Internal (?:server )?)error(?: occurred.{0,80})?: "
+    r"|Failed to .{1,80}: .{0,80}(?:Error|Exception|Errno|E[A-Z]{4,})|\[(?:Errno|WinError) -?\d+\] "
+    r"|(?:connect |getaddrinfo )?E(?:NOENT|ACCES|CONNREFUSED|CONNRESET|TIMEDOUT|NOTFOUND)[: ]"
+    r"|Cannot (?:read|set|destructure) propert|\w+' object (?:has no attribute|is not )|unsupported operand type"
+    r"|(?:list|tuple|string) index out of range$|(?:float )?division by zero$|invalid literal for int\(\)"
+    r"|could not convert string to float: |[\w.]{1,80} is not (?:a function|iterable)$)"
+)
+_FAILURE_LINES = 5
+_TRACE_HEAD = 600
+TRACE_START = 200
+"""Further down in a success, a trace is likely to be content, such as a log or a bug report."""
+
+
+def reads_as_failure(text: str) -> bool:
+    """Whether a text is that of an exception, and not a document that mentions one."""
+    if _FAILURE.match(text) and text.count("\n", 0, SEARCHED) < _FAILURE_LINES:
+        return True
+    head = text[:_TRACE_HEAD]
+    may_be_trace = "Traceback (" in head or "  at " in head or "\tat " in head or "goroutine " in head
+    return may_be_trace and (trace := re.search(STACK_TRACE, head)) is not None and trace.start() < TRACE_START
+
 
 def sign_of_unhandled(values: JsonObject) -> str | None:
     """What shows that an answer's error was not planned, if anything does."""

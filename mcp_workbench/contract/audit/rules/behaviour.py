@@ -134,7 +134,8 @@ def protocol_fault(subject: AuditedServer) -> Iterator[Defect]:
     slips: dict[object, Defect] = {}
     for violation in subject.observed.violations:
         if not _has_its_own_rule(violation):
-            slips.setdefault(_unnumbered(violation), Defect(SERVER, violation.message))
+            defect = Defect(SERVER, violation.message, severity=None if violation.is_grave else "warning")
+            slips.setdefault(_unnumbered(violation), defect)
     for text in subject.observed.warnings:
         slips.setdefault(_unnumbered(text), Defect(SERVER, text, severity="warning"))
     yield from slips.values()
