@@ -1,4 +1,4 @@
-"""`python -m benchmarks.learning [SERVER]...` prints a Markdown table. The servers' programs must be on PATH."""
+"""`python -m benchmarks.learning [SERVER]...` prints a Markdown table. It installs the servers with `uv` and `npm`."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.learning.servers import GROUPS, Server
+from benchmarks.learning.servers import GROUPS, Server, install
 from mcp_workbench.yamlio.editor import data_of
 
 _RELAY = Path(__file__).with_name("relay.py")
@@ -22,7 +22,7 @@ _TESTS_EACH = 4
 _READS = re.compile(r"(?:^|_)(?:get|list|read|search|find|describe|show|open|extract|validate)(?:_|$)")
 _HEADINGS = (
     "Server", "Tools that succeed", "Green reruns", "Every value changed", "One value changed", "Write swallowed",
-    "Tests", "Seconds",
+    "Tests", "Seconds", "Load",
 )  # fmt: skip
 
 
@@ -37,14 +37,16 @@ class Share(NamedTuple):
 class Trial:
     """One server, in a folder that is also its home."""
 
-    def __init__(self, server: Server, folder: Path) -> None:
-        self.server, self.folder, self.data = server, folder, folder / "data"
+    def __init__(self, server: Server, programs: Path, folder: Path) -> None:
+        self.server, self.programs, self.folder, self.data = server, programs, folder, folder / "data"
         self.log = folder / "relay.jsonl"
 
     def reset(self) -> None:
         for path in (self.data, self.folder / "home"):
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir(parents=True)
+        for name in self.server.folders:
+            (self.data / name).mkdir()
         if self.server.is_repository:
             (self.data / "README.md").write_text("A small repository.\n")
             for line in (
@@ -59,6 +61,7 @@ class Trial:
     def workbench(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         self.log.unlink(missing_ok=True)
         env = {**os.environ, "HOME": str(self.folder / "home"), "RELAY_LOG": str(self.log)}
+        env["PATH"] = f"{self.programs}{os.pathsep}{env['PATH']}"
         command = [sys.executable, "-m", "mcp_workbench", *arguments]
         return subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True, check=False)
 
@@ -73,8 +76,10 @@ class Trial:
         target = ["--", sys.executable, "-S", str(_RELAY), *words]
         done = self.workbench("learn", "--allow-writes", "--force", "--out", "suite.yaml", *flags, *env, *target)
         (self.folder / "learn.txt").write_text(done.stdout + done.stderr)
+        if self.log.exists():
+            shutil.copy(self.log, self.folder / "learn.jsonl")
         if done.returncode:
-            sys.exit(f"learn failed on {self.server.package}:\n{done.stdout}{done.stderr}")
+            sys.exit(f"learn failed on {self.server.packages}:\n{done.stdout}{done.stderr}")
         lists = (entry["result"]["tools"] for entry in self.logged() if entry["tool"] is None)
         return list({tool["name"]: tool for tools in lists for tool in tools}.values())
 
@@ -89,11 +94,16 @@ class Trial:
         suite = data_of((self.folder / "suite.yaml").read_text())
         faults = [(how, tool) for how in _FAULTS for tool in (writers if how == "swallow" else answers)]
         tests = [test for how, tool in faults for test in _under_fault(suite["tests"], how, tool, answers[tool])]
+        # A test that is red without a fault, on all that the others left behind, proves nothing.
+        tests += [_after_break(test, {"tool": "-", "how": "none"}, test["steps"]) for test in suite["tests"]]
         (self.folder / "broken.yaml").write_text(json.dumps({**suite, "tests": tests}))
         self.reset()
         report = json.loads(self.workbench("run", "--headless", "broken.yaml", "-o", "json").stdout)
-        red = [test["name"].split() for test in report["runs"][0]["tests"] if test["status"] != "passed"]
-        return {how: {words[1] for words in red if words[0] == how} for how in _FAULTS}
+        red = [test["name"].split(" ", 2) for test in report["runs"][0]["tests"] if test["status"] != "passed"]
+        unsound = {name for how, _, name in red if how == "none"}
+        for name in unsound:
+            print(f"red without a fault, and not counted: {name}", file=sys.stderr)
+        return {fault: {tool for how, tool, name in red if how == fault and name not in unsound} for fault in _FAULTS}
 
 
 def _under_fault(tests: list[dict[str, Any]], how: str, tool: str, answer: Any) -> Iterator[dict[str, Any]]:
@@ -106,11 +116,12 @@ def _under_fault(tests: list[dict[str, Any]], how: str, tool: str, answer: Any) 
             # The answer is from another run, with other names in it. Only a later step may notice.
             params["answer"] = json.loads(json.dumps(answer).replace("{{", "{ {"))
             steps = [{k: v for k, v in step.items() if k != "expect" or step.get("tool") != tool} for step in steps]
-        yield {
-            **test,
-            "name": f"{how} {tool} {test['name']}",
-            "steps": [{"request": "relay/break", "params": params}, *steps],
-        }
+        yield _after_break(test, params, steps)
+
+
+def _after_break(test: dict[str, Any], fault: dict[str, Any], steps: list[dict[str, Any]]) -> dict[str, Any]:
+    name = f"{fault['how']} {fault['tool']} {test['name']}"
+    return {**test, "name": name, "steps": [{"request": "relay/break", "params": fault}, *steps]}
 
 
 def _writes(tool: dict[str, Any]) -> bool:
@@ -144,7 +155,7 @@ def _line(*cells: object) -> None:
 def _total(group: str, rows: list[list[Share]]) -> None:
     mean = sum(len(row[0].hit) / len(row[0].of) for row in rows) / len(rows)
     sums = [(sum(len(row[at].hit) for row in rows), sum(len(row[at].of) for row in rows)) for at in range(1, 5)]
-    _line(f"**{group}**", f"mean {mean:.0%}", *(f"{hit} of {of}, {hit / max(of, 1):.0%}" for hit, of in sums), "", "")
+    _line(f"**{group}**", f"mean {mean:.0%}", *(f"{hit} of {of}, {hit / max(of, 1):.0%}" for hit, of in sums), *[""] * 3)
 
 
 def main() -> None:
@@ -157,17 +168,19 @@ def main() -> None:
     for name in arguments.names or servers:
         if name not in servers:
             parser.error(f"there is no server '{name}'; choose from {', '.join(servers)}")
-        if not shutil.which(program := servers[name].command.split()[0]):
-            parser.error(f"{program} is not on PATH: install {servers[name].package}")
+    for installer in ("uv", "npm"):
+        if not shutil.which(installer):
+            parser.error(f"{installer} is not on PATH, and it installs the servers")
     _line(*_HEADINGS)
     _line(*["---"] * len(_HEADINGS))
     with tempfile.TemporaryDirectory() as scratch:
         for group, members in GROUPS.items():
             rows = []
             for name in (name for name in members if name in (arguments.names or servers)):
-                trial = Trial(members[name], Path(arguments.keep or scratch).resolve() / name)
+                folder = Path(arguments.keep or scratch).resolve() / name
+                trial = Trial(members[name], install(name, members[name]), folder)
                 shares, tests, seconds = measure(trial, ["--max-time", arguments.max_time])
-                _line(name, *shares, tests, round(seconds))
+                _line(name, *shares, tests, round(seconds), round(os.getloadavg()[0]))
                 for heading, share in zip(_HEADINGS[1:], shares, strict=False):
                     if missed := [each for each in share.of if each not in share.hit]:
                         print(f"{name}, {heading.lower()}, missed: {', '.join(missed)}", file=sys.stderr)

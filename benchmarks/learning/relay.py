@@ -130,7 +130,8 @@ class Relay:
                     self.send(line)
                     continue
                 tool, result = call.get("name"), reply.get("result")
-                print(json.dumps({"tool": tool, "failed": has_failed(reply), "result": result}), file=log)
+                entry = {"tool": tool, "args": call.get("arguments"), "failed": has_failed(reply), "result": result}
+                print(json.dumps(entry), file=log)
                 if tool and tool == self.fault.get("tool") and not has_failed(reply):
                     reply["result"] = broken(result, tool, self.fault["how"])
                 self.send(json.dumps(reply).encode() + b"\n")
