@@ -155,7 +155,9 @@ def _line(*cells: object) -> None:
 def _total(group: str, rows: list[list[Share]]) -> None:
     mean = sum(len(row[0].hit) / len(row[0].of) for row in rows) / len(rows)
     sums = [(sum(len(row[at].hit) for row in rows), sum(len(row[at].of) for row in rows)) for at in range(1, 5)]
-    _line(f"**{group}**", f"mean {mean:.0%}", *(f"{hit} of {of}, {hit / max(of, 1):.0%}" for hit, of in sums), *[""] * 3)
+    _line(
+        f"**{group}**", f"mean {mean:.0%}", *(f"{hit} of {of}, {hit / max(of, 1):.0%}" for hit, of in sums), *[""] * 3
+    )
 
 
 def main() -> None:
