@@ -192,6 +192,21 @@ class Exec:
 
 
 @dataclass(slots=True)
+class Write:
+    """The action that writes a file."""
+
+    kind: ClassVar[str] = "write"
+    target: str
+    content: str = ""
+    is_base64: bool = False
+
+    @property
+    def is_temporary(self) -> bool:
+        """Whether it is written as a place in `{{$tmp}}`, which it then may not leave."""
+        return self.target.replace(" ", "").startswith("{{$tmp}}/")
+
+
+@dataclass(slots=True)
 class Assign:
     """The action that sets variables."""
 
@@ -247,7 +262,7 @@ class Parallel:
 
 Listening: TypeAlias = Subscribe | Unsubscribe | Notification | NoNotification
 ServerAction: TypeAlias = Completion | Listening | ToolCall | ResourceRead | PromptGet | Listing | RawRequest
-Action: TypeAlias = ServerAction | FromStep | Exec | Assign | Sleep | Include | Block | Parallel
+Action: TypeAlias = ServerAction | FromStep | Exec | Write | Assign | Sleep | Include | Block | Parallel
 
 Outward: TypeAlias = ServerAction | Exec
 """The actions that reach outside, and that the defaults for retries and pauses apply to."""

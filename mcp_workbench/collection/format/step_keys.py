@@ -125,6 +125,12 @@ def _build_exec(values: JsonObject) -> model.Exec:
     return model.Exec(split_command(command) if isinstance(command, str) else command)
 
 
+def _build_write(values: JsonObject) -> model.Write:
+    if "text" in values and "base64" in values:
+        raise WorkbenchError("'write' takes 'text' or 'base64', not both", "Leave one of them out.")
+    return model.Write(values["write"], values.get("base64", values.get("text", "")), "base64" in values)
+
+
 def _build_completion(values: JsonObject) -> model.Completion:
     if len(values.get("argument", ())) != 1:
         raise WorkbenchError("'complete' needs one 'argument'", "Write argument: {NAME: what is typed so far}.")
@@ -212,6 +218,11 @@ ACTIONS = {
         (*_JUDGED, "timeout", "deadline", "retry", "allow_destructive"),
         _build_exec,
     ),
+    "write": ActionKind(
+        Key(Text(), "Writes a file at this path, for the server to work on. Only one in {{$tmp}} is replaced."),
+        ("text", "base64", "allow_destructive"),
+        _build_write,
+    ),
     "set": ActionKind(
         Key(MapOf(Text(), VARIABLE_NAME), "Assigns variables from CEL expressions, in order."),
         ("expect",),
@@ -240,6 +251,8 @@ _ACTION_DETAILS = {
     "argument": Key(MapOf(Text(may_be_blank=True)), "The argument to complete, and what is typed so far."),
     "for": Key(Duration(), "How long to listen. Default: 500ms."),
     "params": Key(_OBJECT, "The request's parameters."),
+    "text": Key(Text(may_be_blank=True), "What the file holds. It is written as UTF-8."),
+    "base64": Key(Text(), "What the file holds, if that is not text."),
     "with": Key(VARIABLES, "Variables for the included file."),
     "rescue": Key(STEPS, "Runs if the block failed; passing clears the failure."),
     "always": Key(STEPS, "Runs whatever happened, Ctrl-C included."),
@@ -325,7 +338,10 @@ STEP: Record = Record(
         ],
         "dependentRequired": {"complete": ["argument"]},
         "allOf": [{"properties": {"argument": {"minProperties": 1, "maxProperties": 1}}}],
-        "dependentSchemas": {"include": {"properties": {"include": {"not": {"type": "string", "pattern": r"\{\{"}}}}},
+        "dependentSchemas": {
+            "include": {"properties": {"include": {"not": {"type": "string", "pattern": r"\{\{"}}}},
+            "text": {"not": {"required": ["base64"]}},
+        },
     },
     mistakes={
         **dict.fromkeys(("arguments", "input"), "Did you mean 'args'?"),

@@ -25,6 +25,7 @@ from mcp_workbench.collection.model import (
     Sleep,
     Step,
     Stream,
+    Write,
 )
 from mcp_workbench.collection.side_files import Baseline
 from mcp_workbench.core.durations import format_duration
@@ -50,6 +51,7 @@ from mcp_workbench.engine.expressions.uses import needs_of_checks
 from mcp_workbench.engine.interception import Exchange, Interceptor, Trial
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import Cause, CheckResult, Reply, Status, StepResult
+from mcp_workbench.engine.written_files import write_file
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
 
 _NO_RETRY = Retry(retries=0)
@@ -172,6 +174,9 @@ class StepRunner:
             self.result.request.args = self._argv = [str(as_text(word)) for word in place.scope.fill(action.words)]
             state.masker.add(list(secrets_in_arguments(self._argv)))
             return self._exec
+        is_lasting = isinstance(action, Write) and not action.is_temporary
+        if is_lasting and state.options.policy.safe and not place.allow_destructive:
+            raise RefusedError("'write' makes a file outside {{$tmp}}", state.options.policy.safe_wording)
         return self._local
 
     async def _exec(self) -> Answer:
@@ -192,6 +197,8 @@ class StepRunner:
             case Sleep(seconds):
                 await asyncio.sleep(seconds)
                 self.result.timing.duration_ms = seconds * 1000
+            case Write() as action:
+                write_file(action, scope)
             case Assign(expressions):
                 for name, expression in expressions.items():
                     scope.variables[name] = self._captures[name] = cel.evaluate(
@@ -205,7 +212,7 @@ class StepRunner:
         result, state = self.result, self._state
         repeatable = isinstance(self._step.action, Outward)
         retry = self._step.retry or (self._place.collection.defaults.retry if repeatable else None) or _NO_RETRY
-        if state.interceptor and (repeatable or isinstance(self._step.action, Sleep)):
+        if state.interceptor and (repeatable or isinstance(self._step.action, (Sleep, Write))):
             attempt = self._intercepted(attempt, state.interceptor)
         pause = retry.delay
         while True:
@@ -281,7 +288,7 @@ class StepRunner:
             self._outputs.append(whole.values["output"])
         answer, self._not_narrowed = narrowed(step, whole, scope)
         self._answer, values = answer, answer.values
-        is_answer = not isinstance(step.action, Sleep)
+        is_answer = not isinstance(step.action, (Sleep, Write))
         result.reply = Reply(is_answer, values["output"], values["text"], values["result"], values["error"])
         unexpected_error = answer.is_error and not step.accepts_error(values["error"], values.get("http"))
         doubts = self._doubts
@@ -365,5 +372,5 @@ class StepRunner:
                 outcome = values  # The failure was expected, so later steps may look at it.
         if step.id:
             scope.steps[step.id] = outcome
-        if not isinstance(step.action, (Sleep, Assign, Include)):
+        if not isinstance(step.action, (Sleep, Write, Assign, Include)):
             scope.previous = outcome

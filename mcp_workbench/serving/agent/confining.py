@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerSpec
+from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, Exec, ServerSpec, Step, Write
 from mcp_workbench.collection.side_files import baseline_path
 from mcp_workbench.collection.templates import escape, has_template, split_command
 from mcp_workbench.core.errors import InvalidFileError
@@ -32,6 +32,11 @@ NEEDS_APPROVAL = SafeWording(
 )
 
 
+def _acts_on_the_machine(step: Step) -> bool:
+    """A file that is written just anywhere can make a program run."""
+    return isinstance(step.action, Exec) or (isinstance(step.action, Write) and not step.action.is_temporary)
+
+
 class ConfinedRunner:
     """The policy as it applies to one call of a tool. Every run that an agent causes is made here."""
 
@@ -47,7 +52,7 @@ class ConfinedRunner:
         self._policy.file(baseline_path(path))
         for _, step in collection.walk():
             # A file cannot approve itself. Programs answer to --allow-exec instead.
-            step.allow_destructive = isinstance(step.action, Exec) and self._policy.allow_exec
+            step.allow_destructive = _acts_on_the_machine(step) and self._policy.allow_exec
         return collection
 
     def options(self, *, approved: bool, env_files: Sequence[str] = ()) -> RunOptions:
@@ -84,8 +89,9 @@ class ConfinedRunner:
         options = options.with_inputs(environ={**options.inputs.environ, **common})
         run = Run(replace(collection, servers=servers), options, listener, self._masker)
         for _, step in collection.walk():
-            if isinstance(step.action, Exec) and (run.chosen is None or step in run.chosen):
-                self._policy.require_exec(f"the step '{step.label}'")
+            if _acts_on_the_machine(step) and (run.chosen is None or step in run.chosen):
+                does = "runs a program" if isinstance(step.action, Exec) else "writes a file outside {{$tmp}}"
+                self._policy.require_exec(f"the step '{step.label}'", does)
         return run
 
     def require_started(self, result: RunResult) -> None:

@@ -62,9 +62,9 @@ class Policy:
     def read(self, path: Path) -> str:
         return read_text(self.file(path))
 
-    def require_exec(self, what: str) -> None:
+    def require_exec(self, what: str, does: str = "runs a program") -> None:
         if not self.allow_exec:
-            raise AgentError("EXEC_NOT_ALLOWED", f"{what} runs a program", _restart_with("--allow-exec"))
+            raise AgentError("EXEC_NOT_ALLOWED", f"{what} {does}", _restart_with("--allow-exec"))
 
     def admit(self, settings: ServerSettings, scope: Scope) -> None:
         """Refuse a server whose final settings go too far. The run's own `{{$tmp}}` counts as inside."""

@@ -197,6 +197,12 @@ def test_exec_needs_its_flag(agent):
     assert not Path("touched").exists()
 
 
+def test_writing_a_lasting_file_needs_the_same_flag(agent):
+    steps = [{"write": "touched", "allow_destructive": True}]
+    assert agent.refusal("run_collection", yaml=text(server="s", steps=steps), approve_side_effects=True) == NO_EXEC
+    assert not Path("touched").exists()
+
+
 def test_exec_added_to_an_include_after_the_stream_was(agent):
     write("inner.yaml", "steps: [{sleep: 1ms}]")
     plan_id = agent.plan({"id": "a", "steps": [{"include": "inner.yaml"}]})
