@@ -11,8 +11,9 @@ from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.collection.discovery import is_lock
 from mcp_workbench.collection.model import DEFAULT_SERVER, DEFAULT_TIMEOUT, Collection
-from mcp_workbench.contract.audit.auditing import audit_catalog, audit_server
+from mcp_workbench.contract.audit.auditing import AuditOptions, audit_catalog, audit_server
 from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.contract.audit.hosts import reception_of, rules_of
 from mcp_workbench.contract.diff.broken_steps import broken_steps
 from mcp_workbench.contract.diff.changes import Change
 from mcp_workbench.contract.diff.compare import diff_catalogs
@@ -26,6 +27,9 @@ from mcp_workbench.engine.coverage import ServerCoverage, Use, coverage_of, uses
 from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.servers import opened
 from mcp_workbench.engine.variables import Scope
+from mcp_workbench.hosts.loading import known_hosts
+from mcp_workbench.hosts.model import Host
+from mcp_workbench.hosts.reception import Reception
 from mcp_workbench.workspace.live_server import LiveServer
 from mcp_workbench.workspace.server_keys import key_of_server
 from mcp_workbench.workspace.workspace import Workspace
@@ -49,6 +53,7 @@ class ContractReview:
     def __init__(self, server: LiveServer, catalog: Catalog, workspace: Workspace) -> None:
         self.server, self.catalog, self._workspace = server, catalog, workspace
         self.audit: Audit | None = None
+        self.host_audit: Audit | None = None
         self.baseline: Baseline | None = None
         self.lock_problem: WorkbenchError | None = None
         self.changes: list[Change] = []
@@ -88,6 +93,17 @@ class ContractReview:
         assert settings is not None
         connect = partial(opened, settings, self._workspace.masker)
         self._take_audit(await audit_server(connect, self._workspace.options.policy.timeout or DEFAULT_TIMEOUT))
+
+    def audit_hosts(self) -> Audit:
+        """Strict modes too. It is made again only when the user's own hosts have changed."""
+        hosts = sorted(known_hosts().values(), key=lambda host: host.strict)
+        if self.host_audit is None or [verdict.host for verdict in self.host_audit.hosts] != hosts:
+            options = AuditOptions(only=[rule.id for rule in rules_of(hosts)], hosts=hosts)
+            self.host_audit = audit_catalog(self.catalog, self._workspace.masker, options)
+        return self.host_audit
+
+    def reception(self, host: Host) -> Reception:
+        return reception_of(host, self.catalog, self._workspace.masker)
 
     def _take_audit(self, audit: Audit) -> None:
         self.audit, self._findings = audit, defaultdict(list)

@@ -171,3 +171,30 @@ async def test_locking_keeps_the_other_servers_of_the_folders_lock(name, keys):
         await user.sees("Nothing has changed since mcp.lock")
     servers = json.loads(Path("mcp.lock").read_text())["servers"]
     assert (len(servers), servers["two"]["serverInfo"]) == (keys, {"name": "two"})
+
+
+@asynchronous
+async def test_the_table_of_hosts_leads_to_what_a_model_receives_and_on_to_the_form():
+    offer("s", "")
+    async with exploring(*FLAGS) as user:
+        await user.press("f6", "right", "right", "right")
+        await user.sees("gemini          refused")
+        await user.press("down", "down", "down", "down", "down")
+        await user.sees("the enum of 'size' holds")
+        await user.press("up", "up", "enter")
+        await user.sees("what it receives from Codex")
+        await user.sees("mcp__scripted__echo")
+        assert "\x1b" not in user.screen
+        await user.press("left")
+        await user.until(lambda: user.app.contract.entry.host == "codex")
+        await user.press("right", "down", "enter")
+        await user.until(lambda: user.app.view == "explore")
+        assert user.explore.request.item.name == "echo"
+
+
+@asynchronous
+async def test_a_broken_file_of_hosts_is_explained_in_place_of_the_table():
+    write("../stored/config/hosts.yaml", "format: 1\nhosts:\n  mine: {rules: [{check: nope}]}")
+    async with exploring() as user:
+        await user.press("f6", "right", "right", "right")
+        await user.sees("'nope'")

@@ -1,4 +1,4 @@
-"""The contract view: the selected server's audit, cost, changes, coverage and probe."""
+"""The contract view: the selected server's audit, cost, changes, hosts, coverage and probe."""
 
 import asyncio
 import os
@@ -42,7 +42,7 @@ from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.contract_review import Baseline, ContractReview
 from mcp_workbench.workspace.live_server import LiveServer, State
 
-SECTIONS = ("Audit", "Cost", "Changes", "Coverage", "Probe")
+SECTIONS = ("Audit", "Cost", "Changes", "Hosts", "Model", "Coverage", "Probe")
 
 _NOT_CONNECTED = "The selected server is not connected.\n\nGo to Explore (F2), and press Enter on it."
 _ABOUT_PROBING = (
@@ -52,7 +52,7 @@ _ABOUT_PROBING = (
 
 
 class ContractView(Area):
-    """The view of the selected server's audit, cost, changes, coverage and probe."""
+    """The view of the selected server's audit, cost, changes, hosts, coverage and probe."""
 
     SCOPE = "contract"
     BINDINGS: ClassVar[list[BindingType]] = bindings(SCOPE)
@@ -70,6 +70,8 @@ class ContractView(Area):
         self._list_pane, self._detail_pane = Pane(self.rows), Pane(self.details)
         self._labels: dict[str, str] = {}
         self._probing: Probe | None = None
+        self._host: str | None = None
+        """The one that the cursor was last on, whose model's view is shown."""
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -119,6 +121,13 @@ class ContractView(Area):
                         f"since {review.baseline.name}, {change_counts(review.changes)}" if review.baseline else ""
                     )
                     empty = self._why_no_changes(review)
+                case "Hosts" | "Model":
+                    try:
+                        self.entries, summary = self._host_entries(review)
+                    except WorkbenchError as error:  # In the user's own file of hosts.
+                        empty = f"{error.problems[0]}\n\n{error.hint or ''}"
+                    rows = (index for index, entry in enumerate(self.entries) if entry.host == self._host)
+                    cursor = next(rows, cursor) if self.section == "Hosts" else cursor
                 case "Coverage":
                     self.entries, summary = list(entries.coverage_entries(coverage)), tally_text(coverage.tally())
                     empty = "The collections in this folder use everything that the server offers."
@@ -126,11 +135,26 @@ class ContractView(Area):
                     self.entries = list(entries.probe_entries(probe.report, masker)) if probe else []
                     summary = progress_text(probe.report) if probe and probe is self._probing else ""
                     empty = "Nothing so far. Esc stops." if probe else _ABOUT_PROBING
+            if review.host_audit:
+                usual = [verdict.verdict for verdict in review.host_audit.hosts if not verdict.host.strict]
+                self._labels["Hosts"] = f"{usual.count('works')}/{len(usual)}"
         title = "Never used" if self.section == "Coverage" else self.section
         self._list_pane.set_title(title, text(one_line(self.masked(summary), 70)))
         self.rows.show(len(self.entries), cursor, self.masked(empty))
         self.on_rows_moved()
         self._header.refresh()
+
+    def _host_entries(self, review: ContractReview) -> tuple[list[Entry], str]:
+        audit = review.audit_hosts()
+        host = next((each.host for each in audit.hosts if each.host.name == self._host), audit.hosts[0].host)
+        self._host = host.name
+        if self.section == "Hosts":
+            return list(entries.host_entries(audit, self._details_width)), "verdicts, and estimated tokens"
+        shown = entries.model_entries(review.reception(host), self.workspace.masker, self._details_width)
+        return list(shown), f"what it receives from {host.title}"
+
+    def _details_width(self) -> int:
+        return self.details.scrollable_content_region.width - 1
 
     @staticmethod
     def _why_no_changes(review: ContractReview) -> str:
@@ -160,6 +184,7 @@ class ContractView(Area):
         return self.entries[self.rows.cursor] if self.entries else None
 
     def on_rows_moved(self) -> None:
+        self._host = (self.entry and self.entry.host) or self._host
         self.details.say(self.entry.details() if self.entry and self.entry.details else [])
         self.post_message(StatusChanged())
 
@@ -170,7 +195,7 @@ class ContractView(Area):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         match action:
             case "open":
-                return bool(self.entry and (self.entry.item or self.entry.step))
+                return bool(self.entry and (self.entry.item or self.entry.step or self.entry.host))
             case "stop":
                 return self._probing is not None
             case "probe":
@@ -189,6 +214,8 @@ class ContractView(Area):
         entry = self.entry
         if entry and entry.step:
             self.post_message(EditRequested(Path(entry.step.file), line=entry.step.line))
+        elif entry and entry.host:
+            self._go_to("Model")
         elif entry and entry.item:
             self.post_message(FormRequested(*entry.item, escape(entry.arguments)))
 

@@ -1,24 +1,28 @@
 """The rows of each section of the contract view, and what each row says in full."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 from rich.text import Text
 
-from mcp_workbench.contract.audit.findings import Audit, Finding
-from mcp_workbench.contract.audit.reports.text import COLOURS, cost_text, parts_text
-from mcp_workbench.contract.audit.rule import Rule
+from mcp_workbench.contract.audit.findings import Audit, Finding, HostVerdict
+from mcp_workbench.contract.audit.reports.hosts import VERDICT_STYLES, counts_text
+from mcp_workbench.contract.audit.reports.text import COLOURS, cost_text, group_lines, parts_text
+from mcp_workbench.contract.audit.rule import SEVERITIES, Rule
 from mcp_workbench.contract.cost import Cost, Size
 from mcp_workbench.contract.diff.changes import Change
 from mcp_workbench.contract.diff.report import SEVERITY_STYLES, change_lines
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import Line, Styled
 from mcp_workbench.core.errors import Position, Problem
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, estimate_tokens
 from mcp_workbench.core.secrets import Masker, masked_problem
-from mcp_workbench.core.text import format_size, one_line
+from mcp_workbench.core.text import format_size, one_line, plural
 from mcp_workbench.engine.coverage import Coverage, Item, ServerCoverage
+from mcp_workbench.hosts.checks.check import Tool
+from mcp_workbench.hosts.reception import Loss, Reception, as_received
+from mcp_workbench.inspection.host_view import losses_by_tool, summary_lines, tool_lines
 from mcp_workbench.probe.model import ProbeReport
 from mcp_workbench.probe.report import finding_lines, findings_by_severity, report_lines
 from mcp_workbench.reports.coverage import coverage_lines
@@ -26,6 +30,7 @@ from mcp_workbench.tui.widgets.text import bar, left_and_right, text
 from mcp_workbench.workspace.contract_review import ContractReview
 
 _TO_FORM = [[], [Styled("Enter opens its form.", "cyan")]]
+_LOSS_MARKS = {"error": "✗ ", "warning": "! ", "note": "· "}
 
 
 @dataclass
@@ -41,6 +46,8 @@ class Entry:
     """The kind and the name of what Enter opens."""
     arguments: JsonObject | None = None
     step: Position | None = None
+    host: str | None = None
+    """The name of the host whose model's view Enter opens."""
 
 
 def _row(*parts: str | tuple[str, str], remark: str = "") -> Callable[[int], Text]:
@@ -82,6 +89,45 @@ def cost_entries(cost: Cost) -> Iterator[Entry]:
         return [[Styled(one_line(size.name), "bold"), Styled(share)], [], *whole, *_TO_FORM]
 
     return (Entry(partial(row, size), partial(details, size), ("tools", size.name)) for size in cost.tools)
+
+
+def host_entries(audit: Audit, width: Callable[[], int]) -> Iterator[Entry]:
+    """`width` gives that of the details."""
+
+    def details(verdict: HostVerdict) -> list[Line]:
+        style = f"bold {VERDICT_STYLES[verdict.verdict]}"
+        cost = f"  {plural(verdict.tool_count, 'tool')}, about {plural(verdict.tokens, 'token')}"
+        lines = [[Styled(verdict.host.title, "bold"), Styled(f"  {verdict.verdict}", style), Styled(cost, "dim")]]
+        lines += [[Styled("Enter shows what its model receives.", "cyan")]]
+        for group in sorted(audit.groups(verdict.findings), key=lambda group: SEVERITIES.index(group.severity)):
+            lines += [[], *group_lines(group, width(), everything=True)]
+        return lines
+
+    column = max(len(verdict.host.name) for verdict in audit.hosts) + 2
+    first_strict = next((verdict for verdict in audit.hosts if verdict.host.strict), None)
+    for verdict in audit.hosts:
+        if verdict is first_strict:
+            yield Entry(_row(("Modes that users opt into", "dim")))
+        word = (verdict.verdict.ljust(9), VERDICT_STYLES[verdict.verdict])
+        row = _row(verdict.host.name.ljust(column), word, (counts_text(verdict), "dim"), remark=f"{verdict.tokens:,}")
+        yield Entry(row, partial(details, verdict), host=verdict.host.name)
+
+
+def model_entries(reception: Reception, masker: Masker, width: Callable[[], int]) -> Iterator[Entry]:
+    def mark(losses: Iterable[Loss]) -> tuple[str, str]:
+        worst = min((loss.level for loss in losses), key=SEVERITIES.index, default=None)
+        return (_LOSS_MARKS[worst], COLOURS[worst]) if worst else ("  ", "")
+
+    def details(tool: Tool, losses: list[Loss]) -> list[Line]:
+        return [*tool_lines(tool, losses, masker, width(), schemas=True), *_TO_FORM]
+
+    whole = mark(loss for loss in reception.losses if loss.tool is None)
+    row = _row(whole, ("The server", "bold"), remark=f"{reception.tokens:,}")
+    yield Entry(row, lambda: summary_lines(reception, masker, width()))
+    for tool, losses in losses_by_tool(reception):
+        cost = "left out" if tool.is_left_out else f"{estimate_tokens(as_received(tool)):,}"
+        row = _row(mark(losses), one_line(masker.text(tool.name)), remark=cost)
+        yield Entry(row, partial(details, tool, losses), ("tools", masker.text(tool.own_name)))
 
 
 def change_entries(review: ContractReview, masker: Masker) -> Iterator[Entry]:
