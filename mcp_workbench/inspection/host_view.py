@@ -76,19 +76,21 @@ def summary_lines(reception: Reception, masker: Masker, width: int) -> list[Line
 
 def tool_lines(tool: Tool, losses: Sequence[Loss], masker: Masker, width: int, *, schemas: bool) -> list[Line]:
     """With `schemas`, the schema is printed as JSON too, and what is lost is not shortened."""
-    marks = _loss_lines(losses, masker, width - 2, whole=schemas)
+    marks = _loss_lines([loss for loss in losses if loss.level != "note"], masker, width - 2, whole=schemas)
+    notes = _loss_lines([loss for loss in losses if loss.level == "note"], masker, width - 2, whole=schemas)
     own = one_line(masker.text(tool.own_name))
     if tool.is_left_out:
-        return [[Styled(own, "bold"), Styled("  left out", "bold red")], *indented(marks, 2)]
+        return [[Styled(own, "bold"), Styled("  left out", "bold red")], *indented(marks or notes, 2)]
     received = masker.value(as_received(tool))
     origin = f"{own}, " * (tool.name != tool.own_name)
     cost = f"  {origin}about {plural(estimate_tokens(as_received(tool)), 'token')}"
     body = [*wrapped(received["description"], width - 2), *parameter_lines(received["inputSchema"], width - 2)]
+    body = [*marks, *body, *notes]
     if schemas:
         body += [
             [Styled(line, "dim")] for line in f"inputSchema: {to_json(received['inputSchema'], indent=2)}".split("\n")
         ]
-    return [[Styled(one_line(received["name"]), "bold cyan"), Styled(cost, "dim")], *indented([*body, *marks], 2)]
+    return [[Styled(one_line(received["name"]), "bold cyan"), Styled(cost, "dim")], *indented(body, 2)]
 
 
 def _loss_lines(losses: Sequence[Loss], masker: Masker, width: int, *, whole: bool) -> list[Line]:

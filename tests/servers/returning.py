@@ -1,4 +1,7 @@
-"""A server whose read-only tools return what the JSON file in its argument says: by name, a `result` and other keys."""
+"""A server whose read-only tools return what the JSON file in its argument says: by name, a `result` and other keys.
+
+A tool without a result repeats its `text`.
+"""
 
 import json
 import sys
@@ -16,7 +19,8 @@ def result_for(method, params):
         listed = ({key: value for key, value in tool.items() if key != "result"} for tool in TOOLS.values())
         return {"tools": [{"name": name, **SOUND, **tool} for name, tool in zip(TOOLS, listed, strict=True)]}
     if method == "tools/call":
-        echo = {"content": [{"type": "text", "text": json.dumps(params.get("arguments"))}]}
+        text = params.get("arguments", {}).get("text", "")
+        echo = {"content": [{"type": "text", "text": str(text) * 10}], "isError": not isinstance(text, str)}
         return TOOLS[params["name"]].get("result", echo)
     return {} if method == "ping" else None
 
