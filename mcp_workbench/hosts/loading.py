@@ -100,15 +100,20 @@ def read_hosts(path: Path, known: Mapping[str, Host]) -> dict[str, Host]:
     hosts: dict[str, Host] = {}
     for key, entry in ({} if content is INVALID else content["hosts"]).items():
         bases = {**known, **hosts}
-        if "extends" in entry and entry["extends"] not in bases:
+        base = bases.get(_host_name(entry.get("extends", "")))
+        if "extends" in entry and base is None:
             at = root.child("hosts", key, "extends")
             problems.append(at.problem(f"there is no host '{entry['extends']}'", suggest(entry["extends"], bases)))
-        hosts[key] = _host(key, entry, bases.get(entry.get("extends", "")), name)
+        hosts[key] = _host(key, entry, base, name)
     if not hosts and not has_errors(problems):
         problems.append(root.child("hosts").problem("the file describes no host", "Add one under 'hosts'."))
     if has_errors(problems):
         raise InvalidFileError(in_file_order(problems))
     return hosts
+
+
+def _host_name(written: str) -> str:
+    return "-".join(written.lower().split())
 
 
 def _host(name: str, entry: JsonObject, base: Host | None, file: str) -> Host:
@@ -153,7 +158,7 @@ def choose_hosts(words: Iterable[str]) -> list[Host]:
             known |= {name: replace(host, file=word) for name, host in found.items()}
             names += list(found)
         else:
-            names.append("-".join(word.lower().split()))
+            names.append(_host_name(word))
     chosen: dict[str, Host] = {}
     for name in names:
         if name != EVERY_HOST and name not in known:

@@ -231,7 +231,8 @@ async def test_the_contract():
     async with tour("contract", server()) as (user, camera):
         await user.press("f6")
         await camera.shoot("audit", "missing-annotations")
-        for name, words in {"cost": "% of all", "changes": "small", "coverage": "Coverage", "probe": "robe"}.items():
+        sections = {"cost": "% of all", "changes": "small", "hosts": "Enter shows", "model": "what it receives"}
+        for name, words in (sections | {"coverage": "Coverage", "probe": "robe"}).items():
             await user.press("right")
             await camera.shoot(name, words)
 
