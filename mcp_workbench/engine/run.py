@@ -127,7 +127,7 @@ class Run:
         await (flow.run(self._slots) if asked is None else flow.run_as_asked(asked))
         self.scope = flow.last_scope
         state.name_a_failure()
-        unowned, self.result.pruned = state.snapshots.survey()
+        unowned, self.result.pruned = state.snapshots.survey(self.result)
         self._warn(unowned)
         self._report_late_warnings()
         try:

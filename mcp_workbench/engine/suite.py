@@ -175,12 +175,19 @@ class Suite:
         variants = [variant for row in rows for variant in _per_revision(row)]
         if len(variants) > 1 and all(_cannot_start(collection, row) for row in rows):
             variants = [replace(rows[0], variant=None)]  # A fault of the file is told once, not once for each row.
-        self._baselines.append(baselines := BaselineFile(collection.path, len(variants)))
+        baselines = BaselineFile(collection.path, len(variants), are_all_runs=self._runs_all_of(collection))
+        self._baselines.append(baselines)
         variants = [self._with_isolation(collection, variant) for variant in variants]
         runs = [Run(collection, variant, self._emit, self._masker, self._slots, baselines) for variant in variants]
         for run in runs:
             run.result.problems += loaded.problems
         return [*runs]
+
+    def _runs_all_of(self, collection: Collection) -> bool:
+        """Whether nothing is left out, and no other variables could give its loops other items."""
+        options = self._options
+        is_part = options.suite.shard or options.tests.last_failed or not options.selection.is_everything
+        return not (is_part or options.inputs.variables or collection.environments)
 
     def _with_isolation(self, collection: Collection, options: RunOptions) -> RunOptions:
         is_shared = collection.isolation is Isolation.SUITE and options.servers.shared is None

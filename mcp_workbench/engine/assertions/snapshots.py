@@ -21,7 +21,7 @@ from mcp_workbench.engine.assertions.ignoring import IGNORED, Ignoring
 from mcp_workbench.engine.assertions.snapshot_keys import step_keys
 from mcp_workbench.engine.cases import Case
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.results import CheckResult, Status
+from mcp_workbench.engine.results import CheckResult, RunResult, Status
 
 
 def unowned_keys(collection: Collection, file: BaselineFile) -> list[str]:
@@ -73,14 +73,26 @@ class Snapshots:
     def _twins(self) -> set[str]:
         return {key.removesuffix(" #2") for key in self._step_keys.values() if key.endswith(" #2")}
 
-    def survey(self) -> tuple[list[Problem], list[str]]:
+    def survey(self, run: RunResult) -> tuple[list[Problem], list[str]]:
         """The warning about baselines that belong to no step, or else their keys, which are pruned. Once a file."""
         file = self._file
         keys, file.was_surveyed = [] if file.was_surveyed else unowned_keys(self._collection, file), True
         if not self._prune:
             return unowned_warning(file, keys), []
+        file.note_run(self._wanted, self._cut_short(run))
+        keys += file.outlived(set(self._step_keys.values()))
         file.drop(keys)
         return [], keys
+
+    def _cut_short(self, run: RunResult) -> Iterator[str]:
+        """The keys of the steps that share a test, or a top-level step, with one that did not pass."""
+        parts = {step.address[:2] for step in run.steps if step.status is not Status.PASSED}
+        parts |= {test.address for test in run.tests if test.status is not Status.PASSED}
+        went_wrong = bool(run.exit_code)
+        for address, step in self._collection.walk():
+            # A run that went wrong may have ended anywhere, and a fixture has a baseline for each test.
+            if went_wrong or address[:2] in parts or (parts and address[0] in FIXTURES):
+                yield self._step_keys[step]
 
     def start_over(self, row_label: str | None) -> None:
         """For another run of the same steps, which is held against the same baselines."""

@@ -219,6 +219,35 @@ def test_a_baseline_of_no_step_is_named_once_and_dropped_on_request():
     assert list(stored()) == ["kept [n=1]", "kept [n=2]"]
 
 
+def prune(steps, *flags):
+    collection(steps)
+    done = workbench("run", "test.yaml", "--prune-snapshots", *flags)
+    assert done.returncode == 0, done.all
+    return sorted(stored())
+
+
+@pytest.mark.slow
+def test_the_baselines_of_items_and_rows_that_are_gone_are_pruned():
+    steps = "steps: [{id: a, tool: echo, args: {n: '{{n}}'}, loop: %s, snapshot: true}]\nvars: {n: 0}"
+    prune(steps % "[x, y]", "-u")
+    assert len(prune(steps % "[x, y]", "-u", "--data", write("rows.csv", "n\n1\n2\n"))) == 6
+    assert prune(steps % "[x]") == ["a [x]", "a [x] [n=1]", "a [x] [n=2]"]
+    assert prune(steps % "[x]", "--data", write("rows.csv", "n\n2\n")) == ["a [x]", "a [x] [n=2]"]
+
+
+@pytest.mark.slow
+def test_a_run_that_cannot_tell_which_items_are_gone_prunes_none():
+    step = "[{tool: echo, snapshot: true}]"
+    tests = f"before_each: {step}\ntests: [{{name: a, %s, steps: {step}}}]"
+    written = prune(tests % "loop: [x, y]", "-u")
+    assert len(written) == 4
+    assert prune(tests % "loop: [x, y], when: item == 'x'") == written
+    assert prune(tests % "loop: [x, y]", "-k", "x") == written
+    assert prune(tests % "loop: [x, y]", "--shard", "1/2") == written
+    assert prune(tests % "loop: [x]", "-e", "n=1") == written
+    assert prune(tests % "loop: [x]") == [key for key in written if "[y]" not in key]
+
+
 def test_rows_that_ran_before_a_stop_keep_their_new_baselines():
     collection("steps: [{id: a, tool: echo, args: {n: '{{n}}'}, expect: {contains: x}, snapshot: true}]")
     workbench("run", "test.yaml", "--data", write("rows.csv", "n\nx\ny\nxx\n"), "-u", "--fail-fast")
