@@ -28,7 +28,7 @@ _STDERR_LINES = 10
     command=text("The program of a stdio server, or without args its command line. No shell is involved."),
     args=texts("The program's arguments."),
     cwd=text("The folder that it runs in."),
-    url=text("The endpoint of an HTTP server, in place of command."),
+    url=text("The endpoint of an HTTP server. With command, that is started to serve it; {{$port}} is a free port."),
     headers=of_type(
         "object", "HTTP headers, such as Authorization: Bearer {{env.NAME}}.", additionalProperties={"type": "string"}
     ),

@@ -1,7 +1,9 @@
 """The servers that an agent has registered. A registration holds names of environment variables, never values."""
 
 import asyncio
+import json
 import os
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +19,7 @@ from mcp_workbench.core.text import one_line, suggest
 from mcp_workbench.engine.servers import settle_server
 from mcp_workbench.engine.variables import Scope, TemporaryFolder
 from mcp_workbench.servers.saved import DEMO
-from mcp_workbench.servers.settings import ServerSettings, literal_secrets
+from mcp_workbench.servers.settings import PORT, ServerSettings, literal_secrets
 from mcp_workbench.servers.targets import command_settings, demo_spec
 from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.policy import Policy
@@ -48,7 +50,7 @@ class Target:
         """As a collection in that folder would give it, to run here or with `workbench run`."""
         if self.name == DEMO:
             return DEMO
-        if "url" in self.keys:
+        if "command" not in self.keys:
             return self.keys
         elsewhere = (
             {} if beside == self.folder else {"cwd": escape(Path(os.path.relpath(self.folder, beside)).as_posix())}
@@ -117,7 +119,11 @@ class Targets:
         values = self.values(target)
         hide_values(values, masker)
 
+        port = uuid.uuid4().hex  # It stands in while the rest is escaped, and no value can hold it.
+
         def look_up(reference: Reference) -> str:
+            if _is_port(reference):
+                return port
             name = str(reference.keys[0])
             if name not in self._policy.environ and not reference.may_be_unset:
                 hint = "The user must set it where 'workbench mcp' is started, or give it with --env-file."
@@ -127,7 +133,7 @@ class Targets:
         keys = fill(target.keys, look_up)
         if "command" in keys:
             keys |= {"env": values, "inherit_env": False}
-        return ServerSpec(escape(keys), target.folder)
+        return ServerSpec(json.loads(json.dumps(escape(keys)).replace(port, PORT)), target.folder)
 
     def settings(self, target: Target, masker: Masker) -> ServerSettings:
         """Final, and admitted by the policy."""
@@ -145,10 +151,17 @@ def _split(command: str) -> JsonObject:
     return command_settings(split_command(command)) if " " in command else {}
 
 
+def _is_port(reference: Reference) -> bool:
+    return reference.name == "$port" and not reference.keys
+
+
 def _require_listed(keys: JsonObject, variables: Sequence[str]) -> None:
     for _, text in texts_in(keys):
         for part in parse_template(text):
-            if isinstance(part, Reference) and not (part.name == "env" and len(part.keys) == 1):
-                raise WorkbenchError(f"{{{{{part.text}}}}} cannot be used in a registration", "Only {{env.NAME}} can.")
-            if isinstance(part, Reference) and part.keys[0] not in variables:
+            if not isinstance(part, Reference) or _is_port(part):
+                continue
+            if not (part.name == "env" and len(part.keys) == 1):
+                hint = f"Only {{{{env.NAME}}}} and {PORT} can."
+                raise WorkbenchError(f"{{{{{part.text}}}}} cannot be used in a registration", hint)
+            if part.keys[0] not in variables:
                 raise WorkbenchError(f"{{{{{part.text}}}}} is not among the target's variables", "Add it to 'env'.")
