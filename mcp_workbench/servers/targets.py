@@ -45,10 +45,20 @@ def demo_spec() -> ServerSpec:
     return ServerSpec({"command": escape(sys.executable), "args": ["-P", "-m", "mcp_workbench", "demo"]})
 
 
+def _named_collection(text: str) -> re.Match[str] | None:
+    named = _COLLECTION_TARGET.fullmatch(text)
+    return None if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])) else named
+
+
+def is_file_target(text: str) -> bool:
+    """Whether the TARGET names a collection, a config or a contract."""
+    return bool(_named_collection(text) or config_target(text) or contract_target(text))
+
+
 def target_collection(text: str) -> Collection:
     """A collection without steps whose one server is the TARGET, and whose variables are those it may use."""
-    named = _COLLECTION_TARGET.fullmatch(text)
-    if named is None or "://" in text or (" " in text and not os.path.isfile(named[1])):
+    named = _named_collection(text)
+    if named is None:
         return Collection("", servers={DEFAULT_SERVER: ServerSpec(text)})
     loaded = load(Path(named[1]))
     if has_errors(loaded.problems) and config_target(text):

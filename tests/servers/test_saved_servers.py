@@ -125,6 +125,12 @@ def test_a_broken_config_names_its_line():
     assert str(raised.value.position) == "c.json:3:11"
 
 
+@pytest.mark.parametrize("target", ["notes.yaml#search", "mcp.lock"])
+def test_a_file_is_not_saved_as_a_command(target):
+    refused = workbench("servers", "add", "x", target)
+    assert (refused.returncode, "names a file" in refused.stderr, servers_file().exists()) == (2, True, False)
+
+
 @pytest.mark.parametrize("content", ["{broken", '{"format": 2}'])
 def test_a_store_that_cannot_be_read_is_not_replaced(content):
     write(servers_file(), content)

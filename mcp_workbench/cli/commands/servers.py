@@ -27,7 +27,7 @@ from mcp_workbench.servers.saved import (
     servers_file,
 )
 from mcp_workbench.servers.settings import literal_secrets
-from mcp_workbench.servers.targets import command_settings, parse_target
+from mcp_workbench.servers.targets import command_settings, is_file_target, parse_target
 
 _force_option = options.force_option("Replace a saved server of the same name.")
 
@@ -73,6 +73,9 @@ def add(name: str, target: str | None, force: bool, **flags: Any) -> None:
     shared = options.SharedFlags.take(flags)
     if (target is None) == (not shared.command_line):
         raise click.UsageError("Give either a TARGET (a URL, or a command line in quotes) or '-- COMMAND ARG...'.")
+    if target and is_file_target(target):
+        hint = "Use it as a TARGET as it is. A host's config can be saved with 'workbench servers import FILE'."
+        raise WorkbenchError(f"{target} names a file, and only a URL or a command line can be added", hint)
     settings = command_settings(list(shared.command_line)) if target is None else parse_target(target)
     for key, value in shared.overrides().items():
         settings[key] = {**settings.get(key, {}), **value} if isinstance(value, dict) else value

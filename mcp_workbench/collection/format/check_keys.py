@@ -62,7 +62,7 @@ OPERATORS = {
     "rule": Key(Text(), "A CEL expression that is true."),
     "is_error": Key(Flag(), "Whether the server answers with isError or a JSON-RPC error."),
     "http_status": Key(
-        OrTemplate(Number(whole=True, minimum=100)), "The HTTP status of the call, or of the handshake."
+        OrTemplate(Number(whole=True, minimum=100, maximum=999)), "The HTTP status of the call, or of the handshake."
     ),
     "max_duration": Key(OrTemplate(Duration()), "The longest that the call may take."),
     "max_tokens": Key(_COUNT, "The largest estimated size of the result."),

@@ -93,6 +93,7 @@ class Flag:
 class Number:
     whole: bool = False
     minimum: int | None = None
+    maximum: int | None = None
 
     def read(self, at: Origin, name: str, problems: list[Problem]) -> Any:
         if not is_number(at.value):
@@ -101,12 +102,15 @@ class Number:
             problems.append(at.problem(f"{name} must be a whole number", f"Write {round(at.value)}."))
         elif self.minimum is not None and at.value < self.minimum:
             problems.append(at.problem(f"{name} must be at least {self.minimum}", f"Write {self.minimum} or more."))
+        elif self.maximum is not None and at.value > self.maximum:
+            problems.append(at.problem(f"{name} must be at most {self.maximum}", f"Write {self.maximum} or less."))
         else:
             return int(at.value) if self.whole else at.value
         return INVALID
 
     def schema(self) -> JsonObject:
         bound = {} if self.minimum is None else {"minimum": self.minimum}
+        bound |= {} if self.maximum is None else {"maximum": self.maximum}
         return {"type": "integer" if self.whole else "number", **bound}
 
 

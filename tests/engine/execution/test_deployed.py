@@ -97,6 +97,7 @@ def test_a_port_in_use_is_not_tested_by_mistake():
         ("steps: [{tool: a}]", {"process": "b"}, "no server 'b'"),
         ("steps: [{tool: a}]", {"command": "a", "capabilities": {"a.b/ui": {}}}, "name of an extension"),
         ("steps: [{tool: a, expect: {http_status: 401}}]", "demo", "needs HTTP"),
+        ("steps: [{tool: a, expect: {http_status: 4010}}]", ADMIN, "at most 999"),
         ("steps: [{tool: a, args: {p: '{{$port}}'}}]", "demo", "'$port' is not set"),
         ("steps: [{notification: tools}]", "demo", "no earlier step subscribes"),
         ("steps: [{subscribe: tool}]", "demo", "not valid"),
