@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.core.encoding import decode, encode_like
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path, read_bytes, write_atomically
-from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
+from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_object
 from mcp_workbench.yamlio.layout import Layout
 from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source, plain
@@ -59,6 +59,9 @@ class Document:
     @cached_property
     def data(self) -> JsonObject | None:
         """None when the text cannot be edited through its data: it is unreadable, or not a mapping."""
+        collection = self.loaded.collection
+        if collection and not collection.dialect and not has_errors(self.loaded.problems):
+            return as_object(plain(collection.origin.value))  # That spares reading it again.
         try:
             data = read_yaml(Source(self.name, self.text)).value
         except WorkbenchError:

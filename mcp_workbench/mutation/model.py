@@ -26,6 +26,8 @@ class MutateOptions:
     deep: bool = False
     fix: bool = False
     min_score: float | None = None
+    replays: bool = False
+    """Hold the checks against more clean runs, as `fix` does."""
 
 
 @dataclass(slots=True)

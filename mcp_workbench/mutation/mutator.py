@@ -44,6 +44,8 @@ class Mutator:
         on_progress: Callable[[MutationReport], None] = lambda report: None,
     ) -> None:
         self.report = MutationReport(min_score=options.min_score)
+        self.first_run: Report | None = None
+        """Of the suite as it is, also if that was red."""
         self._paths, self._run_options, self._options = paths, run_options, options
         self._masker, self._on_progress = masker, on_progress
         self._trials = Trials(self._execute_file)
@@ -87,7 +89,7 @@ class Mutator:
         for subject in writes:
             await self._swallow(subject)
         tapes = [*first, *second]
-        if self._options.fix and report.survivors:
+        if (self._options.fix or self._options.replays) and report.survivors:
             tapes += await self._replays(first)
         additions = self._find_checks(Remedies(tapes, self._masker))
         if self._options.fix and additions:
@@ -114,6 +116,7 @@ class Mutator:
 
     async def _clean_run(self, activity: str, refusal: str) -> list[Tape]:
         outcome, tapes = await self._taped_run(activity, self._run_options)
+        self.first_run = self.first_run or outcome
         if outcome.exit_code:
             hint = "Mend it first: 'workbench run' shows each failure in full."
             error = InvalidFileError([*_failures(outcome), Problem(refusal, hint)])

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.step_keys import ACTIONS
-from mcp_workbench.collection.model import FIXTURES
+from mcp_workbench.collection.model import FIXTURES, Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, as_text
-from mcp_workbench.engine.analysis import with_prerequisites
+from mcp_workbench.engine.analysis import all_uses, with_prerequisites
 from mcp_workbench.yamlio import editor as editing
 
 NESTED_KEYS = ("steps", "block", "rescue", "always", "parallel", "tests", *FIXTURES)
@@ -193,7 +193,7 @@ def addresses_for(document: Document, wanted: set[KeyPath], *, up_to: bool = Fal
         return wanted
     if not up_to and not collection.tests:
         return with_prerequisites(collection, wanted)
-    steps = list(collection.walk())
+    steps, wanted = list(collection.walk()), wanted | _test_to_clean_up_after(collection, wanted)
     last = {
         address[:2] * (address[0] == "tests"): index for index, (address, _) in enumerate(steps) if address in wanted
     }
@@ -202,6 +202,24 @@ def addresses_for(document: Document, wanted: set[KeyPath], *, up_to: bool = Fal
         for index, (address, step) in enumerate(steps)
         if index < last.get(address[:2] * (address[0] == "tests"), 0) and next(step.children(), None) is None
     }
+
+
+def _test_to_clean_up_after(collection: Collection, wanted: set[KeyPath]) -> set[KeyPath]:
+    """Clean-up may need what only a test captures. These are the steps that give it, in the first test that does."""
+    if not any(address[0] == "after_each" for address in wanted):
+        return set()
+    steps = [(address, step) for address, step in collection.walk() if "include" not in address]
+    needed = {use.name for address, step in steps if address[0] == "after_each" for use in all_uses(step)}
+    for _, step in (pair for pair in steps if pair[0][0] in ("before_all", "before_each")):
+        needed -= {step.id, *step.assigned_names}
+    giving = [
+        address
+        for address, step in steps
+        if address[0] == "tests"
+        and not collection.tests[int(address[1])].skip
+        and needed & {step.id, *step.assigned_names}
+    ]
+    return {address for address in giving if address[:2] == giving[0][:2]}
 
 
 def address_at_line(document: Document, line: int) -> KeyPath:

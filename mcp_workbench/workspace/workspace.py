@@ -26,6 +26,7 @@ from mcp_workbench.servers.host_configs import found_servers
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.targets import demo_spec
 from mcp_workbench.workspace.editing.last_results import LastResults
+from mcp_workbench.workspace.editing.scores import Scores
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer, State
 from mcp_workbench.workspace.preferences import drafts, preferences
@@ -60,7 +61,7 @@ class Workspace:
         self.drafts, self.preferences = drafts(), preferences()
         self.on_server_change: Callable[[LiveServer], None] = lambda server: None
         self.on_resource_updated: Callable[[LiveServer, str], None] = lambda server, uri: None
-        self.results = LastResults()
+        self.results, self.scores = LastResults(), Scores()
         self._given: list[LiveServer] = []
         self._problems: dict[Path, tuple[object, object, list[Problem]]] = {}
         self._given_environment = options.inputs.environment

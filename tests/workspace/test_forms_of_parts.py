@@ -319,3 +319,54 @@ def test_a_bad_name_is_refused_with_a_hint():
         sheet.commit()
     assert "letters" in refusal.value.hint
     assert not sheet.form.document.is_dirty
+
+
+def test_a_capture_added_after_the_run_has_its_value_in_later_steps():
+    workspace = ran(opened("steps: [{tool: echo, args: {n: 7}}, {tool: echo, args: {a: x}}]"))
+    first = sheet_at(workspace, "steps", 0)
+    first.show_tab("Captures")
+    keys(first, "n", "enter", "made", "enter")
+    assert sheet_at(workspace, "steps", 1).form.around.preview("{{made}}").words == "→ 7"
+
+
+def test_item_is_known_as_soon_as_the_step_is_a_loop():
+    sheet = sheet_at(opened("steps: [{tool: echo, args: {a: '{{item}}'}}]"), "steps", 0)
+    assert sheet.form.around.preview("{{item}}").is_wrong
+    sheet.open_at("Flow", "loop")
+    keys(sheet, "Ada, Bo", "enter")
+    assert sheet.form.around.preview("{{item}}") == ('→ "Ada"', False)
+
+
+def test_a_result_that_arrives_while_typing_takes_nothing_away():
+    workspace = opened("steps: [{tool: echo, args: {title: milk}, expect: {path: $.title, equals: x}}]")
+    sheet = sheet_at(workspace, "steps", 0)
+    sheet.show_tab("Checks")
+    keys(sheet, "mi")
+    sheet.pause()
+    ran(workspace)
+    sheet.catch_up()
+    assert sheet.row.status is Status.FAILED
+    keys(sheet, "lk", "enter")
+    assert step_of(sheet)["expect"]["equals"] == "milk"
+    assert sheet.rows[0].status is Status.PASSED
+
+
+def test_a_condition_completes_names_but_not_inside_quotes():
+    sheet = checking("[]", "{state: done}")
+    sheet.open_at("Flow", "until")
+    keys(sheet, "output.st")
+    assert [tuple(item)[:2] for item in sheet.dropdown] == [("output.state", '"done"')]
+    keys(sheet, "tab", " == 'out")
+    assert sheet.dropdown == []
+    keys(sheet, "' || text")
+    assert sheet.dropdown == []
+    keys(sheet, "enter")
+    assert step_of(sheet)["retry"] == {"until": "output.state == 'out' || text"}
+
+
+def test_a_server_that_is_inherited_says_from_where():
+    write("base.yaml", "server: demo")
+    write("test.yaml", "extends: base.yaml\nsteps: []")
+    sheet = sheet_at(opened())
+    sheet.show_tab("Server")
+    assert sheet.rows[0].cells[-1].placeholder == "demo, from base.yaml"

@@ -170,3 +170,32 @@ def test_a_test_is_not_pasted_among_steps():
     workspace = opened(SUITE)
     with pytest.raises(WorkbenchError, match="has steps, not tests"):
         clipboard.paste(clipboard.copy(*part_at(workspace, "tests", 0)), *part_at(workspace, name="other.yaml"))
+
+
+def test_files_are_in_natural_order_and_inherited_fixtures_where_they_run():
+    write("base.yaml", "after_each: [{tool: echo}]\nbefore_each: [{tool: echo}]")
+    for number in (10, 9):
+        write(f"file{number}.yaml", "extends: base.yaml\ntests: [{name: t, steps: []}]")
+    workspace = opened()
+    tree = tree_of(workspace)
+    assert labels(tree) == ["base.yaml", "file9.yaml", "file10.yaml"]
+    assert [part.label for part in tree.parts(tree.nodes[1].document)[1:]] == ["before each", "t", "after each"]
+
+
+def test_an_edit_dates_the_verdicts_of_all_that_holds_the_step():
+    workspace = ran(opened(SUITE))
+    document = workspace.document(Path("test.yaml"))
+    document.edit(document.text.replace("equals: 2", "equals: 1"))
+    results = workspace.results.of(document)
+    edited = [part.label for part in SuiteTree(workspace).parts(document) if results.is_edited(part.address)]
+    assert edited == ["Notes", "kept", "read back"]
+
+
+def test_clean_up_runs_after_the_test_that_captures_what_it_needs():
+    text = SUITE + "    after_each: [{tool: echo, args: {n: '{{note}}'}}]"
+    workspace = opened(text)
+    document, _ = part_at(workspace)
+    ran(workspace, outline.addresses_for(document, {("after_each", 0)}))
+    results = workspace.results.of(document)
+    assert results.outcomes["after_each", 0].result.request.args == {"n": 1}
+    assert results.status(("tests", 1)) is None

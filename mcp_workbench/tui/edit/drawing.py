@@ -18,6 +18,9 @@ from mcp_workbench.workspace.editing.sheet import Sheet
 MENU_WIDTH = 2
 _GRID_COLUMN = range(11, 29)
 _LONGEST_SHOWN = 600
+_CRAMPED = 22
+"""With less room for its values, a failed check gives up the columns that it shares with the others."""
+SURVIVOR = ("◇", "yellow")
 
 
 class Shades(NamedTuple):
@@ -43,6 +46,13 @@ def spans(row: Row, start: int, width: int, cursor_column: int) -> list[Span]:
     sizes = {at: min(cell.width, room // 3) for at, cell in enumerate(row.cells) if cell.width}
     sharing = [at for at, cell in enumerate(row.cells) if not cell.width and (at or cell.text or cell.placeholder)]
     left = room - sum(size + 1 for size in sizes.values())
+    if (
+        row.verdict
+        and not row.verdict.passed
+        and left < min(sum(cell_len(row.cells[at].text) + 2 for at in sharing), _CRAMPED)
+    ):
+        sizes = {at: min(size, _needed(row.cells[at])) if at else size for at, size in sizes.items()}
+        left = room - sum(size + 1 for size in sizes.values())
     if row.is_grid:
         count = max(left // (_GRID_COLUMN.start + 1), 1)
         first = max(min(cursor_column - count + 1, len(sharing) - count), 0)
@@ -58,6 +68,10 @@ def spans(row: Row, start: int, width: int, cursor_column: int) -> list[Span]:
         found.append(Span(at, start, sizes[at]))
         start += sizes[at] + (bool(at) or bool(row.cells[0].text.strip() or row.cells[0].placeholder) or row.is_grid)
     return found
+
+
+def _needed(cell: Cell) -> int:
+    return max(cell_len(cell.text or cell.placeholder) + 2 * cell.is_choice, 4)
 
 
 def _shown(words: str) -> str:
@@ -97,6 +111,7 @@ def _typed(cell: Cell, line: Line, width: int, shades: Shades) -> Text:
 def draw_row(sheet: Sheet, row: Row, places: Sequence[Span], masker: Masker, shades: Shades | None) -> Text:
     """With `shades`, it is the row of the cursor."""
     mark = MARKS[row.status] if row.status else ("✗", "red") if row.error else ("", "")
+    mark = SURVIVOR if row.is_survivor else mark
     line = text(mark if places[0].start else "")
     for column, start, width in places:
         cell, has_cursor = row.cells[column], shades is not None and column == sheet.column
@@ -136,6 +151,10 @@ def draw_dropdown(proposals: Sequence[Proposal], chosen: int, count: int, room: 
         line.stylize_before(shades.selection if at == chosen else shades.dropdown)
         lines.append(line)
     return lines
+
+
+def survivor_count(count: int, before: str = "") -> Text:
+    return text((f"{before}{SURVIVOR[0]}{count:,}" * bool(count), SURVIVOR[1]))
 
 
 def first_proposal(chosen: int, count: int) -> int:

@@ -21,6 +21,7 @@ from mcp_workbench.tui.edit.drawing import (
     first_proposal,
     overlaid,
     spans,
+    survivor_count,
 )
 from mcp_workbench.tui.widgets.text import left_and_right, text, wrapped
 from mcp_workbench.workspace.editing.cells import Row
@@ -73,6 +74,7 @@ class SheetView(Widget, can_focus=True):
 
     def show(self, sheet: Sheet | None, notice: str = "") -> None:
         self.sheet, self.notice = sheet, notice
+        self._top = sheet.at - 1 if sheet and sheet.row.is_survivor else 0
         self.redraw()
 
     def on_resize(self) -> None:
@@ -138,13 +140,19 @@ class SheetView(Widget, can_focus=True):
         return lines
 
     def _tabs(self, sheet: Sheet, width: int) -> Text:
-        is_tight = sum(len(tab.name) + 3 + 2 * bool(tab.size) for tab in sheet.tabs) > width
+        titles = [
+            text(
+                (tab.name, "bold underline blue" if tab.name == sheet.tab_name else "" if tab.size else "dim"),
+                (f" {tab.size}" * bool(tab.size), "bold red" if tab.has_failure else "dim"),
+                survivor_count(tab.survivors, before=" "),
+            )
+            for tab in sheet.tabs
+        ]
+        gap = min(max((width - sum(title.cell_len for title in titles)) // max(len(titles) - 1, 1), 1), 3)
         line = text()
-        for index, tab in enumerate(sheet.tabs):
-            start, is_current = line.cell_len, tab.name == sheet.tab_name
-            line.append(tab.name, "bold underline blue" if is_current else "" if tab.size else "dim")
-            line.append(f" {tab.size}" * bool(tab.size), "bold red" if tab.has_failure else "dim")
-            line.append("  " if is_tight else "   ")
+        for index, title in enumerate(titles):
+            start = line.cell_len
+            line = text(line, title, " " * gap)
             self.targets.setdefault(0, []).append((range(start, line.cell_len), "tab", (index,)))
         line.rstrip()
         return line

@@ -20,7 +20,7 @@ from mcp_workbench.tui.actions import ACTIONS, bindings, is_available
 from mcp_workbench.tui.base import in_background, shell
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog, InputDialog
 from mcp_workbench.tui.edit.picker import Picker
-from mcp_workbench.tui.edit.tree_pane import TreePane
+from mcp_workbench.tui.edit.tree_pane import Spot, TreePane
 from mcp_workbench.tui.saving import save_document
 from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace import outline
@@ -39,11 +39,13 @@ _NEEDS = {
     "rename": ("step", "test", "file"),
 }
 _IN_THE_FORM = {
-    "check": ("Checks", "add"),
-    "capture": ("Captures", "add"),
-    "repeat": ("Flow", "loop"),
-    "poll": ("Flow", "until"),
-    "only_if": ("Flow", "when"),
+    "check": Spot("Checks", "add"),
+    "capture": Spot("Captures", "add"),
+    "repeat": Spot("Flow", "loop"),
+    "poll": Spot("Flow", "until"),
+    "only_if": Spot("Flow", "when"),
+    "variable": Spot("Variables", "add", 0),
+    "environment": Spot("Variables", "add", 1),
 }
 _HAVE_BUTTONS = ("menu", "open", "add", "new_test")
 _NAME_TABS = {"step": "More", "test": "Test", "file": "More"}
@@ -78,6 +80,8 @@ class StepsPane(TreePane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action in ("new_file", "menu", "add", "new_test", "step"):
             return True
+        if action == "next_survivor":
+            return bool(self.workspace.scores.paths)
         if action in ("open", "fold", "filter"):
             return self.node is not None
         if self.current is None or (action == "paste" and self._clipping is None):
@@ -119,14 +123,9 @@ class StepsPane(TreePane):
         elif document.data is None:
             self.action_external_editor()
         elif part.kind == "inherited":
-            self._changed(self._writer(document, str(part.address[0])), part.address)
+            self._changed(self.writer_of(document, str(part.address[0])), part.address)
         else:
             super().open_part(document, part)
-
-    def _writer(self, document: Document, fixture: str) -> Document:
-        collection = document.loaded.collection
-        path = collection.writer_of(fixture).path if collection and fixture in collection.fixtures else None
-        return self.workspace.document(path) if path else document
 
     def action_filter(self) -> None:
         self.start_filter()
@@ -147,12 +146,24 @@ class StepsPane(TreePane):
         self._rearrange("taking out", outline.unnest)
 
     def action_rename(self) -> None:
-        self.post_message(self.Picked(wants_to_edit=True, tab=_NAME_TABS[self._editable()[1].kind], row="name"))
+        self.post_message(self.Picked(at=Spot(_NAME_TABS[self._editable()[1].kind], "name")))
 
     def action_go_to_form(self, intent: str) -> None:
         self._editable()
-        tab, row = _IN_THE_FORM[intent]
-        self.post_message(self.Picked(wants_to_edit=True, tab=tab, row=row))
+        self.post_message(self.Picked(at=_IN_THE_FORM[intent]))
+
+    def action_go_to_variables(self, intent: str) -> None:
+        self._commit_form()
+        assert self.current is not None
+        self.reload(self.current[0], ())
+        self.action_go_to_form(intent)
+
+    def action_next_survivor(self) -> None:
+        self._commit_form()
+        if (place := self.model.next_with_survivors(self.node)) is None:
+            shell(self).show_notice("No survivor is left")
+        else:
+            self._changed(*place, wants_to_edit=True)
 
     def action_copy(self) -> None:
         self._clipping, self._was_cut = clipboard.copy(*self._editable()), False
@@ -220,7 +231,9 @@ class StepsPane(TreePane):
     async def _add_step(self, document: Document, title: str, place: Edit, intents: list[Offer] | None = None) -> None:
         if (offer := await self._pick(document, title, intents or [])) is None:
             return
-        if offer.intent in _IN_THE_FORM:
+        if offer.intent in ("variable", "environment"):
+            self.action_go_to_variables(offer.intent)
+        elif offer.intent in _IN_THE_FORM:
             self.action_go_to_form(offer.intent)
         elif offer.intent == "new_test":
             await self._add_test()
@@ -269,7 +282,7 @@ class StepsPane(TreePane):
         if intent == "clean_up" and additions.clean_up_place(document.text, part)[1][0] not in FIXTURES:
             await self._add_step(document, "Add clean-up", lambda now: additions.clean_up_place(now, part))
             return
-        if (writer := self._writer(document, name)) is not document:
+        if (writer := self.writer_of(document, name)) is not document:
             message = f"'{name}' comes from {writer.name}. One that is written here replaces it for this file."
             choice = await shell(self).ask(ConfirmDialog("Inherited", message, "Add to it there", "Replace it here"))
             if choice is None:

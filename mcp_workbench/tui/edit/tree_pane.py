@@ -1,7 +1,8 @@
 """The tree of collections on screen: its rows, its folding and its filter."""
 
+import asyncio
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import events
@@ -17,17 +18,26 @@ from mcp_workbench.core.text import one_line
 from mcp_workbench.engine.results import Status
 from mcp_workbench.reports.details import MARKS
 from mcp_workbench.tui.borders import ButtonPane
+from mcp_workbench.tui.edit.drawing import survivor_count
 from mcp_workbench.tui.widgets.rows import Rows
 from mcp_workbench.tui.widgets.text import left_and_right, text
 from mcp_workbench.workspace.editing.tree import Node, SuiteTree
-from mcp_workbench.workspace.outline import Part, without_steps
+from mcp_workbench.workspace.outline import Part
 from mcp_workbench.workspace.workspace import Workspace
-from mcp_workbench.yamlio.editor import value_at
 
 _EMPTY = "No collections here yet.\n\nn starts one. Or call a tool in Explore (F2) and press ^S."
 _STYLES = {"folder": "bold", "file": "bold magenta", "section": "cyan", "stream": "cyan", "inherited": "dim cyan"}
+_FILES_AT_ONCE = 10
 _NARROW = 28
 """Below this width a level is indented by one cell."""
+
+
+class Spot(NamedTuple):
+    """A place in a form."""
+
+    tab: str
+    row: str
+    column: int | None = None
 
 
 class TreePane(ButtonPane):
@@ -42,11 +52,11 @@ class TreePane(ButtonPane):
     ]
 
     class Picked(Message):
-        """`tab` and `row` say where in the form the cursor is wanted."""
+        """`at` is the tab, the row and perhaps the column of the form where the cursor is wanted."""
 
-        def __init__(self, *, wants_to_edit: bool = False, tab: str = "", row: str = "") -> None:
+        def __init__(self, *, wants_to_edit: bool = False, at: Spot | None = None) -> None:
             super().__init__()
-            self.wants_to_edit, self.tab, self.row = wants_to_edit, tab, row
+            self.wants_to_edit, self.at = wants_to_edit or at is not None, at
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -54,6 +64,7 @@ class TreePane(ButtonPane):
         self.rows = Rows(self._draw)
         self.filter = Input(placeholder="Find a file, test or step", compact=True)
         self.filter.display = False
+        self._prepared = 0
         self._drawn: dict[tuple[int, int], Text] = {}
 
     def compose(self) -> ComposeResult:
@@ -61,6 +72,13 @@ class TreePane(ButtonPane):
 
     def enter(self) -> None:
         self.screen.set_focus(self.rows)
+
+    async def _prepare_filter(self) -> None:
+        """List every file's parts between keys, so that the filter's first key need not."""
+        for number, document in enumerate(list(self.workspace.documents.values())):
+            self.model.parts(document)
+            if number % _FILES_AT_ONCE == 0:
+                await asyncio.sleep(0.005)
 
     @property
     def node(self) -> Node | None:
@@ -86,11 +104,18 @@ class TreePane(ButtonPane):
                 row = self.model.reveal(node.document, node.part.address)
             cursor = self.rows.cursor if row is None else row
         self._show(cursor)
+        if self._prepared != (count := len(self.workspace.documents)):
+            self._prepared = count
+            self.run_worker(self._prepare_filter, group="filter", exclusive=True)
 
     def _show(self, cursor: int) -> None:
         self._drawn, is_filtered = {}, bool(self.model.query.strip())
         self.rows.show(len(self.model.nodes), cursor, "Nothing matches. Esc shows all." if is_filtered else _EMPTY)
-        self.set_top([(text("Collections", (f" · {self.model.matches:,} found" * is_filtered, "dim")), None)])
+        score = self.workspace.scores.score(self.workspace.documents)
+        title = (
+            f"{self.model.matches:,} found" if is_filtered else "Collections" if score is None else f"Score {score:g}"
+        )
+        self.set_top([(text(title), None)])
 
     def _indent(self, node: Node, width: int) -> int:
         return min(node.depth * (1 if width < _NARROW else 2), width // 2)
@@ -113,6 +138,8 @@ class TreePane(ButtonPane):
                 name = text(("● ", "yellow"), name)
             elif part.kind == "step" and node.is_open is None:
                 arrow, right = text(right or ("·", "dim"), " "), text()
+        if not node.is_open and (count := self.model.survivors_in(node)):
+            right = text(survivor_count(count), " " * bool(right), right)
         line = text(" " * self._indent(node, width), arrow, name)
         for words, style in ((part.badge, "cyan"), (part.detail, "dim")):
             shown = f" {one_line(self.masked(words))}"
@@ -129,14 +156,20 @@ class TreePane(ButtonPane):
             return text(("✗ broken", "red"))
         if errors and part.kind in ("step", "test") and self.workspace.errors_in(document, part.address):
             return text(("!", "bold red"))
+        if part.kind == "inherited":
+            document = self.writer_of(document, str(part.address[0]))
         results = self.workspace.results.of(document)
         status, outcome = results.status(part.address), results.outcomes.get(part.address)
         if status is None:
             return text((dialect_of(document.data) or "", "dim")) if part.kind == "file" else text()
         if outcome and outcome.result.handled and status is Status.PASSED:
             return text(("✗", "yellow"))
-        is_edited = outcome and outcome.written != without_steps(value_at(document.data, part.address))
-        return text((MARKS[status].text, "dim" if is_edited else MARKS[status].style))
+        return text((MARKS[status].text, "dim" if results.is_edited(part.address) else MARKS[status].style))
+
+    def writer_of(self, document: Document, fixture: str) -> Document:
+        collection = document.loaded.collection
+        path = collection.writer_of(fixture).path if collection and fixture in collection.fixtures else None
+        return self.workspace.document(path) if path else document
 
     def on_rows_moved(self) -> None:
         self.post_message(self.Picked())

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
@@ -14,7 +14,7 @@ from textual.timer import Timer
 
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Change, Document
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.errors import InvalidFileError, WorkbenchError
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine import events
@@ -40,6 +40,9 @@ from mcp_workbench.workspace.editing.tree import Node
 from mcp_workbench.workspace.outline import addresses_for
 from mcp_workbench.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from mcp_workbench.mutation.mutator import Mutator
+
 _WIDE = 170
 _SETTLE_SECONDS = 0.06
 """The cursor passes over rows faster than their panes are worth drawing."""
@@ -56,7 +59,8 @@ class EditView(Area):
         self.editor = FormPane()
         self.steps = StepsPane(workspace, self.editor.commit)
         self.result, self.preview, self.variables = StepResultPane(), YamlPane(), VariablesPane()
-        self.suite: Suite | None = None
+        self.suite: Suite | Mutator | None = None
+        """What is running."""
         self.report: Report | None = None
         """Of the last run in place."""
         self._lower: list[LowerPane] = [self.result, self.preview, self.variables]
@@ -109,8 +113,7 @@ class EditView(Area):
 
     def lists_changed(self) -> None:
         """A server has connected, or lists something else now."""
-        form = self.form
-        if form and form.part.kind == "step" and not self.editor.has_unwritten_text:
+        if self.form and self.form.part.kind == "step":
             self._show_part(is_stale=True)
 
     def on_tree_pane_picked(self, event: StepsPane.Picked) -> None:
@@ -126,8 +129,8 @@ class EditView(Area):
         self._show_part(from_start=True)
         if self.form:
             self.screen.set_focus(self.editor.view)
-        if event.tab:
-            self.editor.act(lambda sheet: sheet.open_at(event.tab, event.row))
+        if spot := event.at:
+            self.editor.act(lambda sheet: sheet.open_at(*spot))
 
     def _show_part(self, *, from_start: bool = False, is_stale: bool = False) -> None:
         """The cursor keeps its place in a form that is only made again."""
@@ -139,18 +142,21 @@ class EditView(Area):
             if had_focus:
                 self.steps.enter()
         elif not (is_same and before and before.form.is_current) or (
-            (from_start or is_stale) and not self.editor.has_unwritten_text and not self.editor.area
+            from_start and not self.editor.has_unwritten_text and not self.editor.area
         ):
             sheet = Sheet(PartForm(self.workspace, node.document, node.part))
             if before and is_same and not from_start:
                 sheet.find(*before.place)
             self.editor.show(sheet)
+        elif is_stale:
+            self.editor.act(Sheet.catch_up)
         self._show_surroundings()
 
     def _about(self, node: Node | None) -> str:
         if node is None or node.folder is None:
             return "n starts a collection, and t a test in a new one."
-        return f"{plural(self.steps.model.tally(node.folder)[0], 'collection')}. ^R runs them, and n starts another."
+        count = plural(self.steps.model.tally(node.folder)[0], "collection")
+        return f"{count}. ^R runs them, S scores them, and n starts another."
 
     def _show_surroundings(self) -> None:
         document, part = self.steps.current or (None, None)
@@ -175,10 +181,13 @@ class EditView(Area):
         if outcome := form.around.outcome if form else None:
             result = outcome.result
             took = f" {details.step_duration(result)}" * bool(result.timing.shown_ms)
-            pieces.append((text(details.MARKS[result.status], took), None))
+            mark, is_edited = details.MARKS[result.status], form and outcome.written != form.value
+            pieces.append((text((f"{mark.text} before the edit", "dim")) if is_edited else text(mark, took), None))
         if node and node.document and node.document.is_dirty:
             pieces.append((text(("changed on disk" * node.document.changed_on_disk(), "yellow")), None))
             pieces.append(button("Save", partial(run, "save"), "yellow"))
+        if node and node.part.kind in ("file", "folder") and not self.suite:
+            pieces.append(button("Score", partial(run, "score(False)")))
         if node:
             pieces.append(button("Stop", self.stop, "red") if self.suite else button("Run", partial(run, "run_step")))
         self.editor.set_bottom(pieces)
@@ -199,7 +208,7 @@ class EditView(Area):
         if call:
             self.result.show_step(call)
         else:
-            self.result.clear("^R runs it here, with the set-up that it needs." if document else "")
+            self.result.clear("^R runs it here, with the set-up that it needs." if document and not self.suite else "")
         self.result.set_class(bool(self.suite or (call and call.is_stale)), "stale")
         if shows_all or shown is self.preview:
             self.preview.show(document, part.address if part and part.kind != "inherited" else ())
@@ -245,7 +254,7 @@ class EditView(Area):
         current = self.steps.current
         if action in ("back", "find", "save_all"):
             return True
-        if action == "run_step":
+        if action in ("run_step", "score"):
             return self.steps.node is not None
         return current is not None and (action != "run_up_to" or current[1].kind == "step")
 
@@ -323,27 +332,68 @@ class EditView(Area):
         if node.document is None:
             self.post_message(RunRequested([node.path]))
             return
-        self.stop()
-        shell(self).clear_notifications()
-        shell(self).let_keys_through()
-        async with self._turn:
+        async with self._own_turn():
             wanted = self.steps.model.addresses_under(node)
             addresses = addresses_for(node.document, wanted, up_to=up_to) if node.part.address else None
             written = workspace.written()
-            self.suite = Suite(
-                [node.path], workspace.options_in_place(node.path, addresses), self._listen, workspace.masker
-            )
-            self._chosen_lower = None if self._chosen_lower is not self.result else self.result
-            self.result.wait()
-            self._show_part()
-            try:
-                report = await self.suite.execute()
-            finally:
-                self.suite = None
-                self.result.stop_waiting()
+            suite = Suite([node.path], workspace.options_in_place(node.path, addresses), self._listen, workspace.masker)
+            with self._waiting_for(suite):
+                report = await suite.execute()
             workspace.results.record(report, written)
-            self._show_outcome(node, report)
+            self._show_outcome(node, report, written[node.path])
             self.report = report
+
+    def _own_turn(self) -> asyncio.Lock:
+        self.stop()
+        shell(self).clear_notifications()
+        shell(self).let_keys_through()
+        return self._turn
+
+    @contextlib.contextmanager
+    def _waiting_for(self, suite: "Suite | Mutator") -> Iterator[None]:
+        self.suite = suite
+        self._chosen_lower = None if self._chosen_lower is not self.result else self.result
+        self.result.wait()
+        self._show_part()
+        try:
+            yield
+        finally:
+            self.suite = None
+            self.result.stop_waiting()
+
+    @in_background
+    async def action_score(self, everything: bool) -> None:
+        from mcp_workbench.tui.edit.scoring import ask_how_to_score, outcome_words, progress_of, refusal
+
+        self.editor.commit()
+        app, node, workspace = shell(self), self.steps.node, self.workspace
+        assert node is not None
+        path = workspace.root if everything else node.path
+        if (mutator := await ask_how_to_score(app, path, lambda now: self.result.progress(progress_of(now)))) is None:
+            return
+        async with self._own_turn():
+            written = workspace.written()
+            try:
+                with self._waiting_for(mutator):
+                    report = await mutator.execute()
+                if not report.interrupted:
+                    workspace.scores.record(report, written)
+            except InvalidFileError as error:
+                raise refusal(error) from None
+            finally:
+                if mutator.first_run:
+                    workspace.results.record(mutator.first_run, written)
+                self.go_to()
+            for other in workspace.scores.paths:
+                workspace.document(other)
+            if self._is_left_alone(node, written.get(node.path)) and report.survivors and not report.interrupted:
+                self.steps.action_next_survivor()
+            app.show_notice(outcome_words(report))
+
+    def _is_left_alone(self, node: Node, written: str | None) -> bool:
+        """Only then may the cursor be moved: keys that are on their way would land in the wrong cell."""
+        is_unchanged = node.document is None or (node.document.text == written and not self.being_typed_in)
+        return is_unchanged and self.steps.node is not None and self.steps.node.key == node.key
 
     def _listen(self, event: events.RunEvent) -> None:
         if isinstance(event, events.FrameSeen):
@@ -357,14 +407,13 @@ class EditView(Area):
         elif isinstance(event, events.StepRetrying):
             self.result.progress({"message": f"attempt {event.step.timing.attempts}: {event.reason}"})
 
-    def _show_outcome(self, node: Node, report: Report) -> None:
+    def _show_outcome(self, node: Node, report: Report, written: str) -> None:
         app, run = shell(self), report.runs[0]
-        is_left_alone = self.steps.node is not None and self.steps.node.key == node.key
         failure = next(iter(run.failures), None)
         assert node.document is not None
         outcomes = self.workspace.results.of(node.document).outcomes
         at = next((address for address, outcome in outcomes.items() if outcome.result is failure), None)
-        if at and is_left_alone and at[: len(node.part.address)] == node.part.address and not self.being_typed_in:
+        if at and at[: len(node.part.address)] == node.part.address and self._is_left_alone(node, written):
             self.go_to(node.document, at)
             return
         self.go_to()
@@ -378,7 +427,8 @@ class EditView(Area):
             self.suite.stop()
 
     async def finish(self) -> None:
-        """Stop, and wait for the clean-up steps and the servers."""
+        """Stop, and wait for the clean-up steps and the servers. What is typed is written, to be rescued."""
+        self.apply_pending()
         self.stop()
         async with self._turn:
             pass

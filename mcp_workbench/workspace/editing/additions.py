@@ -81,6 +81,8 @@ def intent_offers(part: Part) -> list[Offer]:
         Offer("suite", "New test", "Steps that pass or fail together.", "case", intent="new_test"),
         Offer("suite", "Add set-up", "A step before each test.", _WORDS["before_each"], intent="set_up"),
         Offer("suite", "Add clean-up", "A step that runs whatever happened.", _WORDS["after_each"], intent="clean_up"),
+        Offer("suite", "Add a variable", "For the file's steps.", "vars constant", intent="variable"),
+        Offer("suite", "Add an environment", "Other values for variables.", "env staging", intent="environment"),
         *(
             Offer("suite", name.replace("_", " "), SUITE_KEYS[name].description, _WORDS[name], intent=name)
             for name in ("before_all", "after_all")

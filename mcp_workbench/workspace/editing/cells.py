@@ -49,6 +49,8 @@ class Cell:
     """Typing on it presses it, and goes on wherever that leads."""
     is_click_only: bool = False
     proposals: Callable[[], Sequence[Proposal]] | None = None
+    words: Callable[[], Sequence[Proposal]] | None = None
+    """For an expression: what the name before the caret can be completed to."""
     is_choice: bool = False
     """It takes nothing but its proposals, or a template."""
     is_live: bool = True
@@ -79,6 +81,7 @@ class Row:
     verdict: CheckResult | None = None
     is_required: bool = False
     is_grid: bool = False
+    is_survivor: bool = False
     add: Callable[[], object] | None = None
     remove: Callable[[], object] | None = None
     move: Callable[[int], object] | None = None
@@ -97,6 +100,7 @@ class Tab(NamedTuple):
     rows: Callable[[], list[Row]]
     size: int = 0
     has_failure: bool = False
+    survivors: int = 0
 
 
 def label(text: str, width: int, style: str = "") -> Cell:

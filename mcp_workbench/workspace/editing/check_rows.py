@@ -23,16 +23,14 @@ from mcp_workbench.schema.form import OMITTED
 from mcp_workbench.workspace.accepting_snapshots import accept_snapshot
 from mcp_workbench.workspace.editing.cells import Cell, Command, Proposal, Request, Row, choices, label
 from mcp_workbench.workspace.editing.draft import Draft
+from mcp_workbench.workspace.editing.scores import listed
 from mcp_workbench.workspace.editing.surroundings import Surroundings, paths_in, summary
 from mcp_workbench.yamlio.editor import value_at, with_value
 
 PATH, OPERATOR, VALUE = 1, 2, 3
 _PATH_WIDTH = 28
-
-
-def listed(checks: Json) -> list[Json]:
-    """One check may stand without a list."""
-    return checks if isinstance(checks, list) else [] if checks is None else [checks]
+_OPERATOR_WIDTH = 12
+"""A longer one takes room from its own value only."""
 
 
 def _places(checks: Json, at: KeyPath) -> list[KeyPath]:
@@ -56,8 +54,14 @@ def key_cell(key: Key, name: str, value: Json, write: Callable[[Json], object], 
 class CheckRows:
     """The rows of a step's `expect`. A check that is as it ran keeps the engine's verdict; others are judged again."""
 
-    def __init__(self, draft: Draft, around: Surroundings, paths: Callable[[], Sequence[Proposal]]) -> None:
-        self._draft, self._around, self._paths = draft, around, paths
+    def __init__(
+        self,
+        draft: Draft,
+        around: Surroundings,
+        paths: Callable[[], Sequence[Proposal]],
+        words: Callable[[], Sequence[Proposal]],
+    ) -> None:
+        self._draft, self._around, self._paths, self._words = draft, around, paths, words
         self._judged: dict[str, tuple[list[CheckResult], str]] = {}
         self._snapshots: list[CheckResult] = []
         outcome = around.outcome
@@ -107,10 +111,10 @@ class CheckRows:
     def rows(self) -> list[Row]:
         rows = [row for at in _places(self._draft.value.get("expect"), ("expect",)) for row in self._rows(at, 0, None)]
         paths = [row.cells[0].width + len(row.cells[PATH].text or row.cells[PATH].placeholder) for row in rows]
-        operators = [len(row.cells[OPERATOR].text) + 2 for row in rows]
+        operators = [size for row in rows if (size := len(row.cells[OPERATOR].text) + 2) <= _OPERATOR_WIDTH]
         for row in rows:
             row.cells[PATH].width = max(min(max(7, *paths), _PATH_WIDTH) - row.cells[0].width, 4)
-            row.cells[OPERATOR].width = max(8, *operators)
+            row.cells[OPERATOR].width = max(8, len(row.cells[OPERATOR].text) + 2, *operators)
         return [*rows, *map(self._snapshot_row, self._snapshots), self._adder()]
 
     def _rows(self, at: KeyPath, depth: int, outer: str | None) -> Iterator[Row]:
@@ -155,6 +159,8 @@ class CheckRows:
             value = key_cell(key, name, check[name], lambda typed: self._set(at, name, _or_blank(typed)), '""')
             value.name = f"the check on {check.get('path', 'the answer')}"
             value.text = "" if check[name] == "" else value.text
+            if name == "rule":
+                value.words, value.takes_templates = self._words, False
         return Row(
             (at, [other for other in check if other in OPERATORS].index(name) if key else 0),
             [Cell(), path, operator, value],

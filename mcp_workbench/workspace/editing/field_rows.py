@@ -67,7 +67,7 @@ class FieldRows:
                 rows += self._rows(field, 0)
         width = min(max((len(row.cells[0].text) + len(row.cells[1].text) for row in rows), default=0), _LABEL_WIDTH)
         for row in rows:
-            row.cells[1].width = max(width, 8) - row.cells[0].width
+            row.cells[1].width = max(width + 1, 8) - row.cells[0].width
         return rows
 
     def _is_open(self, field: Field) -> bool:

@@ -36,14 +36,15 @@ class Outcome:
         return Status.PASSED if self.result.handled else self.result.status
 
     def is_of_another_call(self, step: JsonObject) -> bool:
-        return _call(step) != _call(self.written)
+        return call_of(step) != call_of(self.written)
 
 
 def worst(statuses: Iterator[Status | None]) -> Status | None:
     return max(filter(None, statuses), key=_WEIGHTS.__getitem__, default=None)
 
 
-def _call(step: JsonObject) -> str:
+def call_of(step: JsonObject) -> str:
+    """What the step does, apart from how that is judged."""
     return to_json({key: value for key, value in step.items() if key not in _JUDGING})
 
 
@@ -56,7 +57,7 @@ def _parts(data: JsonObject) -> dict[KeyPath, JsonObject]:
     return {part.address: without_steps(value_at(data, part.address)) for part in outline(data)}
 
 
-def _followed(before: JsonObject, after: JsonObject) -> dict[KeyPath, KeyPath]:
+def followed(before: JsonObject, after: JsonObject) -> dict[KeyPath, KeyPath]:
     """Where each part has gone. Those that are most alike are paired first."""
     old, new = _parts(before), _parts(after)
     moves: dict[KeyPath, KeyPath] = {(): ()}
@@ -64,7 +65,7 @@ def _followed(before: JsonObject, after: JsonObject) -> dict[KeyPath, KeyPath]:
         lambda address, step: (address, to_json(step)),
         lambda address, step: to_json(step),
         lambda address, step: (address, _action(step)),
-        lambda address, step: (_action(step), _call(step)),
+        lambda address, step: (_action(step), call_of(step)),
         lambda address, step: _action(step),
     ]
     for likeness in likenesses:
@@ -85,6 +86,17 @@ class FileResults:
     data: JsonObject
     outcomes: dict[KeyPath, Outcome] = field(default_factory=dict)
     _statuses: dict[KeyPath, Status | None] | None = None
+    _edited: set[KeyPath] | None = None
+
+    def is_edited(self, address: KeyPath) -> bool:
+        """Whether a step at or below the address has changed since it ran."""
+        if self._edited is None:
+            outcomes = self.outcomes.items()
+            places = (
+                place for place, outcome in outcomes if outcome.written != without_steps(value_at(self.data, place))
+            )
+            self._edited = {place[:size] for place in places for size in range(len(place) + 1)}
+        return address in self._edited
 
     def status(self, address: KeyPath) -> Status | None:
         """The worst at or below the address."""
@@ -97,7 +109,7 @@ class FileResults:
         return self._statuses.get(address)
 
     def following(self, data: JsonObject) -> "FileResults":
-        moves = {address: address for address in self.outcomes} if data == self.data else _followed(self.data, data)
+        moves = {address: address for address in self.outcomes} if data == self.data else followed(self.data, data)
         return FileResults(data, {moves[place]: item for place, item in self.outcomes.items() if place in moves})
 
 
@@ -120,7 +132,7 @@ class LastResults:
     def record(self, report: Report, texts: Mapping[Path, str]) -> None:
         """`texts` is what the open files held when the run began. Steps that it left out keep their results."""
         fresh: defaultdict[Path, dict[KeyPath, Outcome]] = defaultdict(dict)
-        written = cache(lambda path: _data_of(path, texts.get(path)))
+        written = cache(lambda path: data_in(path, texts.get(path)))
         for run in report.runs:
             for result in run.steps:
                 for path, address, is_own in _places(run, result) if result.cause is not Cause.NOT_SELECTED else ():
@@ -135,7 +147,7 @@ class LastResults:
             self._current.pop(path, None)
 
 
-def _data_of(path: Path, text: str | None) -> JsonObject:
+def data_in(path: Path, text: str | None) -> JsonObject:
     try:
         return as_object(data_of(read_text(path) if text is None else text))
     except WorkbenchError:
@@ -150,7 +162,10 @@ def _replaces(result: StepResult, earlier: Outcome | None, *, is_own: bool) -> b
 
 def written_at(result: StepResult) -> KeyPath:
     """A step's address in the file that holds it."""
-    address = result.address
+    return address_in_file(result.address)
+
+
+def address_in_file(address: KeyPath) -> KeyPath:
     return ("steps", *address[len(address) - address[::-1].index("include") :]) if "include" in address else address
 
 

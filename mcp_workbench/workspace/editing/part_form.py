@@ -16,16 +16,21 @@ from mcp_workbench.workspace.editing.check_rows import CheckRows
 from mcp_workbench.workspace.editing.draft import Draft
 from mcp_workbench.workspace.editing.field_rows import FieldRows
 from mcp_workbench.workspace.editing.known_lists import catalog_for, name_of, server_for
+from mcp_workbench.workspace.editing.scores import Gap
 from mcp_workbench.workspace.editing.step_rows import FLOW_KEYS, TEST_FLOW_KEYS, CaptureRows, flow_rows
 from mcp_workbench.workspace.editing.surroundings import Surroundings
+from mcp_workbench.workspace.editing.survivor_rows import survivor_rows
 from mcp_workbench.workspace.editing.variable_grid import VariableGrid
 from mcp_workbench.workspace.live_server import State
 from mcp_workbench.workspace.outline import NESTED_KEYS, Part, action_of
 from mcp_workbench.workspace.server_entry import server_schema
 from mcp_workbench.workspace.workspace import Workspace
+from mcp_workbench.yamlio.editor import value_at
 
 _LISTED_IN = {"tool": "tools", "prompt": "prompts", "resource": "resources"}
 _SERVER_KEYS = ("server", "servers", "extends", "isolation")
+_INHERITED = ("server", "isolation", "defaults")
+_GIVE_VARIABLES = ("loop", "vars", "environments", "params", "extends")
 
 
 @cache
@@ -52,7 +57,19 @@ class PartForm(Draft):
         self.around = Surroundings(workspace, document, part.address)
         self.action = action_of(self.value) or part.action
         self._fields: dict[str, FieldRows] = {}
-        self._listed_as = self._target
+        self._listed_as: tuple[tuple[str, str], JsonObject | None] | None = None
+
+    def look_around(self) -> None:
+        """Forget what was worked out from the last results and from the variables."""
+        self.around = Surroundings(self._workspace, self.document, self.part.address)
+        for name in ("check_rows", "_captures"):
+            vars(self).pop(name, None)
+
+    def update(self, changes: JsonObject) -> None:
+        before = [self.value.get(key) for key in _GIVE_VARIABLES]
+        super().update(changes)
+        if before != [self.value.get(key) for key in _GIVE_VARIABLES]:
+            self.look_around()
 
     def variables(self) -> list[Proposal]:
         return self.around.proposals()
@@ -90,15 +107,25 @@ class PartForm(Draft):
         )
         tabs = [Tab("Arguments", partial(self._argument_rows, own), len(as_object(self.value.get("args"))))] * bool(own)
         if "expect" in allowed or "expect" in self.value:
-            tabs.append(Tab("Checks", self.check_rows.rows, len(self.check_rows.checks), self.check_rows.has_failure))
+            checks, survivors = self.check_rows, sum(len(gap.survivors) for gap in self._gaps)
+            tabs.append(Tab("Checks", self._checks_and_survivors, len(checks.checks), checks.has_failure, survivors))
         if "capture" in allowed or "capture" in self.value:
             tabs.append(Tab("Captures", self._captures.rows, len(self._captures.captures)))
         elsewhere = [*own, *FLOW_KEYS, "expect", "capture"]
         rest = [key for key in dict.fromkeys(("name", *allowed)) if key not in elsewhere]
         return [*tabs, self._flow(FLOW_KEYS, allowed), self._generated("More", rest, [*elsewhere, *rest])]
 
+    @property
+    def _gaps(self) -> list[Gap]:
+        return self._workspace.scores.of(self.document).open.get(self.part.address, [])
+
+    def _checks_and_survivors(self) -> list[Row]:
+        return [*self.check_rows.rows(), *survivor_rows(self, self._gaps)]
+
     def _flow(self, keys: Sequence[str], allowed: Sequence[str]) -> Tab:
-        return Tab("Flow", partial(flow_rows, self, allowed), sum(key in self.value for key in keys))
+        return Tab(
+            "Flow", partial(flow_rows, self, allowed, self._expression_words), sum(key in self.value for key in keys)
+        )
 
     def _generated(self, name: str, keys: Sequence[str], known: Iterable[str] | None = None) -> Tab:
         """The tab that is told which keys are `known` also shows the others, so that they can be mended."""
@@ -107,10 +134,20 @@ class PartForm(Draft):
             if name not in self._fields:
                 others = [key for key in self.value if known is not None and key not in known]
                 self._fields[name] = FieldRows(self, self._schema(keys), others=others, proposals=self._proposals)
-            return self._fields[name].rows()
+            return [self._with_inherited(row) for row in self._fields[name].rows()]
 
         is_counted = self.part.kind == "step"
         return Tab(name, rows, sum(key in self.value for key in keys if key not in ("id", "name")) * is_counted)
+
+    def _with_inherited(self, row: Row) -> Row:
+        """A key that the file leaves to the one that it extends says what it comes to."""
+        collection, key = self.document.loaded.collection, row.key
+        if self.part.kind == "file" and collection and isinstance(key, tuple) and key[0] in _INHERITED:
+            for parent in (other for other in collection.lineage() if other is not collection):
+                if isinstance(value := value_at(parent.origin.value, key), str):
+                    row.cells[-1].placeholder = f"{one_line(value, 60)}, from {parent.file}"
+                    break
+        return row
 
     def _schema(self, keys: Sequence[str], **replaced: JsonObject) -> JsonObject:
         return {
@@ -136,8 +173,8 @@ class PartForm(Draft):
 
     def _argument_rows(self, keys: Sequence[str]) -> list[Row]:
         item = self._item
-        if "Arguments" not in self._fields or self._listed_as != self._target:
-            self._listed_as, replaced = self._target, {}
+        if "Arguments" not in self._fields or self._listed_as != (self._target, item):
+            self._listed_as, replaced = (self._target, item), {}
             if item and self.action and "args" in keys:
                 schema = input_schema(_LISTED_IN[self.action], self._target[0], item)
                 replaced["args"] = {"type": "object", **schema, OWN_ROOT: True}
@@ -189,9 +226,12 @@ class PartForm(Draft):
     def _paths(self) -> list[Proposal]:
         return self.around.paths(as_object((self._item or {}).get("outputSchema")))
 
+    def _expression_words(self, of_answer: bool) -> list[Proposal]:
+        return self.around.expression_words(as_object((self._item or {}).get("outputSchema")) if of_answer else None)
+
     @cached_property
     def check_rows(self) -> CheckRows:
-        return CheckRows(self, self.around, self._paths)
+        return CheckRows(self, self.around, self._paths, partial(self._expression_words, True))
 
     @cached_property
     def _captures(self) -> CaptureRows:

@@ -5,6 +5,7 @@ A key changes only the `Line`. The file is written when the cell is left or typi
 
 import re
 from collections.abc import Callable, Hashable
+from itertools import chain
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.workspace.editing.cells import Cell, Proposal, Row, Tab, matching
@@ -12,6 +13,8 @@ from mcp_workbench.workspace.editing.line import Line
 from mcp_workbench.workspace.editing.part_form import PartForm
 
 _OPEN_TEMPLATE = re.compile(r"(?<!\\)\{\{\s*([\w.$\[\]-]*)\Z")
+_OPEN_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.\[\]]*\Z")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _REST_OF_TEMPLATE = re.compile(r"[\w.$\[\]-]*\s*\}\}")
 
 
@@ -32,8 +35,8 @@ class Sheet:
         self._written = ""
         self._offered: dict[bool, list[Proposal]] = {}
         self._build()
-        if failed := next((tab for tab in self.tabs if tab.has_failure), None):
-            self.tab_name = failed.name
+        if pressing := next((tab for tab in self.tabs if tab.has_failure or tab.survivors), None):
+            self.tab_name = pressing.name
             self._build()
         self._go_to_start()
 
@@ -70,16 +73,17 @@ class Sheet:
         self.form.end_change()
 
     def _go_to_start(self) -> None:
-        """A failed check, or else a required value that is missing, or else the first argument."""
+        """A failed check or a survivor, or else a required value that is missing, or else the first argument."""
         rows = list(enumerate(self.rows))
         failed = (at for at, row in rows if row.verdict and not row.verdict.passed and row.stops)
+        survivors = (at for at, row in rows if row.is_survivor and row.stops)
         missing = (at for at, row in rows if row.is_required and row.stops and not row.cells[row.main].text)
         first = (
             at
             for at, row in rows
             if row.key not in ("action", "environments") and row.stops and row.cells[row.main].write
         )
-        self._enter(next(failed, next(missing, next(first, 0))))
+        self._enter(next(chain(failed, survivors, missing, first), 0))
 
     def find(self, tab: str, key: Hashable, column: int | None = None) -> None:
         if tab != self.tab_name:
@@ -100,6 +104,15 @@ class Sheet:
         else:
             self.at = at
         return False
+
+    def catch_up(self) -> None:
+        """With new results, lists or variables. They come at any moment, so the caret and the typing stay."""
+        self.form.look_around()
+        place, shown = self.place, self.cell.text
+        self.rebuild()
+        self._offered = {}
+        if self.place == place and self.cell.text != shown and not self.has_unwritten_text:
+            self._enter(self.at, self.column)
 
     def _settled_text(self) -> str:
         """What a choice has been typed into."""
@@ -160,10 +173,10 @@ class Sheet:
         names = [tab.name for tab in self.tabs]
         self.show_tab(names[(names.index(self.tab_name) + by) % len(names)])
 
-    def open_at(self, tab: str, key: str) -> None:
+    def open_at(self, tab: str, key: str, column: int | None = None) -> None:
         """At a row that may be one of the format's keys. Its choices, if it is empty, are shown at once."""
         self.show_tab(tab)
-        self.find(self.tab_name, key if any(row.key == key for row in self.rows) else (key,))
+        self.find(self.tab_name, key if any(row.key == key for row in self.rows) else (key,), column)
         if not self.line.text:
             self.open_dropdown()
 
@@ -264,19 +277,24 @@ class Sheet:
             self.move_on(1, turns_tabs=False)
 
     def open_dropdown(self) -> bool:
-        self.dropdown = list(self._proposals(of_template=False))
+        self.dropdown = list(self._proposals(of_template=False)) if self.cell.proposals else []
         self.chosen = next((at for at, proposal in enumerate(self.dropdown) if proposal.text == self.line.text), 0)
         return bool(self.dropdown)
 
     def _proposals(self, *, of_template: bool) -> list[Proposal]:
         """Asked for once in each cell, and only filtered as it is typed in."""
         if of_template not in self._offered:
-            source = self.form.variables if of_template else self.cell.proposals
+            source = self.form.variables if of_template else self.cell.proposals or self.cell.words
             self._offered[of_template] = list(source()) if source else []
         return self._offered[of_template]
 
     def _open_template(self) -> re.Match[str] | None:
         return _OPEN_TEMPLATE.search(self.line.before[-200:]) if self.cell.takes_templates else None
+
+    def _open_name(self) -> str:
+        before = _QUOTED.sub(" ", self.line.before[-200:]) if self.cell.words else ""
+        found = None if "'" in before or '"' in before else _OPEN_NAME.search(before)
+        return found[0] if found else ""
 
     def _propose(self) -> None:
         self.error, self.chosen = None, 0
@@ -284,6 +302,11 @@ class Sheet:
             found = matching(self._proposals(of_template=True), opened[1])
             # The process's environment is long, and seldom what is meant.
             self.dropdown = [item for item in found if opened[1].startswith("env") or item.source != "process"]
+        elif self.cell.words:
+            name = self._open_name()
+            found = [item for item in self._proposals(of_template=False) if name and item.text.startswith(name)]
+            # A name that is whole is not offered again: Enter and the arrows must go on.
+            self.dropdown = [] if name in ("in", *(item.text for item in found)) else found
         else:
             typed = self.line.text
             self.dropdown = matching(self._proposals(of_template=False), typed) if typed else []
@@ -295,6 +318,8 @@ class Sheet:
             rest = _REST_OF_TEMPLATE.match(line.text, line.caret)
             line.replace(line.caret - len(opened[1]), rest.end() if rest else line.caret, text + "}}")
             self.pause()
+        elif self.cell.words:
+            line.replace(line.caret - len(self._open_name()), line.caret, text)
         else:
             line.replace(0, len(line.text), text)
             if moves_on:

@@ -6,9 +6,9 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.engine.rejudging import stored_answer
 from mcp_workbench.schema.form import OMITTED
-from mcp_workbench.workspace.editing.check_rows import listed
 from mcp_workbench.workspace.editing.known_lists import server_for
 from mcp_workbench.workspace.editing.part_form import PartForm
+from mcp_workbench.workspace.editing.scores import listed
 from mcp_workbench.workspace.explored_calls import ExploredCall
 from mcp_workbench.workspace.live_server import LiveServer
 from mcp_workbench.workspace.workspace import Workspace

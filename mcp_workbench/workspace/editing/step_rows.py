@@ -28,9 +28,9 @@ FLOW_KEYS = ("when", "loop", "retry", "timeout")
 TEST_FLOW_KEYS = ("when", "loop", "deadline")
 _FLOW_WIDTH = 13
 _WORDS = {
-    "when": ("Only if", "a condition: total > 0"),
+    "when": ("Only if", "such as total > 0"),
     "loop": ("Repeat for", "a, b, c  or  {{list}}"),
-    "until": ("Retry until", "a condition: output.state == 'done'"),
+    "until": ("Retry until", "such as output.state == 'done'"),
     "timeout": ("Timeout", "the file's default"),
     "deadline": ("Deadline", "none"),
 }
@@ -144,8 +144,11 @@ def _flow_row(name: str, key: Key, value: Json, write: Callable[[Json], object])
     return Row(name, cells, about=key.description, error=error, remove=partial(write, OMITTED))
 
 
-def flow_rows(draft: Draft, allowed: Sequence[str]) -> list[Row]:
-    """When a step or a test runs, and how often. What does not go with its action says so."""
+def flow_rows(draft: Draft, allowed: Sequence[str], words: Callable[[bool], Sequence[Proposal]]) -> list[Row]:
+    """When a step or a test runs, and how often. What does not go with its action says so.
+
+    `words` are those of an expression, with or without the step's own answer.
+    """
     is_test = draft.part.kind == "test"
     keys, rows = (TEST if is_test else STEP).keys, []
 
@@ -169,4 +172,7 @@ def flow_rows(draft: Draft, allowed: Sequence[str]) -> list[Row]:
                 rows[-1].commands = more.copy
         else:
             rows.append(_flow_row(name, keys[name], draft.value.get(name, OMITTED), partial(write, name)))
+    for row in rows:
+        if row.key in ("when", "until"):
+            row.cells[1].words = partial(words, row.key == "until")
     return rows

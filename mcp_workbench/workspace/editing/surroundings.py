@@ -1,6 +1,7 @@
 """What a step can see from its place: the variables with their values, and its own last answer."""
 
 import contextlib
+import re
 from collections import deque
 from collections.abc import Iterator
 from functools import cached_property
@@ -119,7 +120,7 @@ class Surroundings:
         sources |= dict.fromkeys(self._workspace.options.inputs.variables, "-e")
         found = [Variable(name, scope.variables.get(name, OMITTED), sources[name]) for name in reversed(sources)]
         for _, step, result in self._earlier:
-            captures = (result.captures if result else None) or {}
+            captures = self._captured(step, result)
             if step.id:
                 values = stored_answer(result).values if result and result.reply.received else None
                 scope.steps |= {step.id: values} if values else {}
@@ -129,6 +130,14 @@ class Surroundings:
         found += self._of_holders()
         nearest_first = {variable.name: variable for variable in found}
         return [nearest_first[name] for name in dict.fromkeys(variable.name for variable in reversed(found))]
+
+    def _captured(self, step: Step, result: StepResult | None) -> JsonObject:
+        """A capture that was added or changed since the step ran is taken from its answer too."""
+        captures = (result.captures if result else None) or {}
+        if result and result.reply.received and step.capture:
+            with contextlib.suppress(WorkbenchError):
+                return captures | judge_again(step_with(capture=step.origin.value["capture"]), result).captures
+        return captures
 
     def _set(self, variables: list[Variable]) -> None:
         for name, value, _ in variables:
@@ -173,6 +182,12 @@ class Surroundings:
                 found += [Proposal(format_path((key,), name), summary(item), source) for key, item in inner]
         found += [Proposal(name, "", "built in") for name in BUILT_INS]
         return found + [Proposal(f"env.{name}", "", "process") for name in sorted(self._scope.environ)]
+
+    def expression_words(self, output_schema: JsonObject | None) -> list[Proposal]:
+        """What CEL can name. With a schema, it is about the step's own answer too."""
+        found = [item for item in self.proposals() if item.source not in ("built in", "process")]
+        own = [] if output_schema is None else self.paths(output_schema)
+        return [item._replace(text=re.sub(r"^\$", "output", item.text)) for item in own] + found
 
     def preview(self, text: str) -> Preview:
         if "{{" in text and text not in self._previews:

@@ -1,6 +1,6 @@
 """The tree of folders, collections, tests and steps. Only what is unfolded is ever listed."""
 
-import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from mcp_workbench.collection.dialects.detect import dialect_of
 from mcp_workbench.collection.document import Document
+from mcp_workbench.collection.model import FIXTURES
+from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import KeyPath
 from mcp_workbench.engine.results import Status
 from mcp_workbench.workspace.editing.last_results import worst
@@ -52,6 +54,7 @@ class _Outline(NamedTuple):
     parts: list[Part]
     """The file's own comes first."""
     words: list[str]
+    all_words: str
 
 
 def file_part(document: Document) -> Part:
@@ -60,11 +63,19 @@ def file_part(document: Document) -> Part:
     return Part("file", (), 0, collection.name if collection and is_named else document.path.name)
 
 
-def _inherited(document: Document) -> Iterator[Part]:
+def _inherited(document: Document, when: str) -> Iterator[Part]:
     collection = document.loaded.collection
-    for name in collection.fixtures if collection else ():
-        if collection and (writer := collection.writer_of(name)) is not collection:
-            yield Part("inherited", (name,), 1, name.replace("_", " "), writer.file)
+    for name in (name for name in FIXTURES if name.startswith(when)):
+        if collection and name in collection.fixtures and (writer := collection.writer_of(name)) is not collection:
+            yield Part("inherited", (name,), 1, name.replace("_", " "), writer.file, "↑")
+
+
+def _in_natural_order(path: Path) -> list[list[str | int]]:
+    """`file9` comes before `file10`."""
+    return [
+        [int(piece) if at % 2 else piece.lower() for at, piece in enumerate(re.split("([0-9]+)", name))]
+        for name in path.parts
+    ]
 
 
 class SuiteTree:
@@ -90,10 +101,10 @@ class SuiteTree:
         known = self._outlines.get(document)
         if known is None or known.loaded is not document.loaded:
             inner = outline(document.data) if document.data and not dialect_of(document.data) else ()
-            parts = [file_part(document), *_inherited(document), *inner]
+            parts = [file_part(document), *_inherited(document, "before"), *inner, *_inherited(document, "after")]
             words = [f"{part.label} {part.detail}".strip().lower() for part in parts]
             words[0] += f" {document.path.name.lower()}"
-            known = self._outlines[document] = _Outline(document.loaded, parts, words)
+            known = self._outlines[document] = _Outline(document.loaded, parts, words, " ".join(words))
         return known
 
     def _sort_into_folders(self) -> None:
@@ -102,12 +113,12 @@ class SuiteTree:
             return
         self._paths, self._root = list(documents), Folder("", top)
         self._outlines = {document: known for document, known in self._outlines.items() if document.path in documents}
-        for path, document in documents.items():
+        for path, document in sorted(documents.items(), key=lambda pair: _in_natural_order(pair[0])):
             is_inside = path.parts[: len(top.parts)] == top.parts
             folder = self._root
-            for name in path.parts[len(top.parts) : -1] if is_inside else [os.fspath(path.parent)]:
+            for name in path.parts[len(top.parts) : -1] if is_inside else [display_path(path.parent)]:
                 if name not in folder.folders:
-                    folder.folders[name] = Folder(name, folder.path / name)
+                    folder.folders[name] = Folder(name, folder.path / name if is_inside else path.parent)
                 folder = folder.folders[name]
             folder.documents.append(document)
 
@@ -155,9 +166,11 @@ class SuiteTree:
 
     def _matching_parts(self, document: Document, depth: int, around: str) -> Iterator[Node]:
         """Each word is in the part or in what holds it, and one at least in the part itself."""
-        _, parts, words = self._outline(document)
+        _, parts, words, all_words = self._outline(document)
         query = self.query.lower().strip()
         wanted = query.split()
+        if not all(word in all_words or word in around for word in wanted):
+            return
         holders: list[tuple[Part, str]] = []
         shown = 0
         for part, own in zip(parts, words, strict=True):
@@ -200,10 +213,11 @@ class SuiteTree:
         return next(rows, None)
 
     def title(self, node: Node) -> str:
-        """A step's comes after that of its test."""
+        """A step's comes after that of its test or its fixture."""
         part = node.part
         holders = self.parts(node.document) if node.document and part.kind == "step" else ()
-        test = next((other for other in holders if other.kind == "test" and other.address == part.address[:2]), None)
+        holder = part.address[: 2 if part.address[:1] == ("tests",) else 1]
+        test = next((other for other in holders if other.address == holder), None)
         return " · ".join(filter(None, (test and test.label, part.label, part.detail * (part.kind == "step"))))
 
     def addresses_under(self, node: Node) -> set[KeyPath]:
@@ -215,6 +229,23 @@ class SuiteTree:
             return {address}
         parts = self.parts(node.document)
         return {part.address for part in parts if part.kind == "step" and part.address[: len(address)] == address}
+
+    def next_with_survivors(self, after: Node | None) -> tuple[Document, KeyPath] | None:
+        """In the tree's order, and round again from the top."""
+        scores, here = self._workspace.scores, after.key if after else None
+        places = [
+            (document, part.address, part.address in scores.of(document).open)
+            for document in self._root.all_documents()
+            if scores.of(document).open or (here and document.path == here[0])
+            for part in self.parts(document)
+        ]
+        start = next((at for at, (document, address, _) in enumerate(places, 1) if (document.path, address) == here), 0)
+        return next((place[:2] for place in (*places[start:], *places[:start]) if place[2]), None)
+
+    def survivors_in(self, node: Node) -> int:
+        scores = self._workspace.scores
+        documents = [node.document] if node.document else node.folder.all_documents() if node.folder else []
+        return sum(scores.of(document).count(node.part.address) for document in documents) if scores.paths else 0
 
     def tally(self, folder: Folder) -> tuple[int, Status | None]:
         """How many collections it holds, and the worst of their verdicts."""
