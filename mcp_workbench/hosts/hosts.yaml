@@ -361,6 +361,7 @@ hosts:
       - {<<: *vscode, check: added-properties, effect: harmless, sees: it means the same}
       - <<: *copilot
         check: array-items
+        plain: true
         effect: refused
         sees: every request fails with "tool parameters array type must have items"
         conflict: *tuples

@@ -72,6 +72,7 @@ TWINS = {
     "true as a schema": (taking(True), taking(TEXT), {"claude-code": "altered boolean-schema", "codex": "altered guessed-type", "gemini": "refused missing-type"}),
     "140 tools": (many(140), many(80), {**each("openai vscode", "refused tool-count"), "cursor": "altered tool-count"}),
     "no items": (taking({"type": "array"}), taking({"type": "array", "items": TEXT}), {**each("openai gemini vscode", "refused array-items"), "codex": "altered guessed-type"}),
+    "no items in a definition": (taking({"$ref": "#/$defs/A"}, **{"$defs": {"A": {"type": "array"}}}), taking(TEXT), {**each("openai gemini", "refused array-items"), "codex": "altered guessed-type"}),
     "a draft-07 tuple": (taking({"type": "array", "items": [TEXT]}), taking({"type": "array", "prefixItems": [TEXT], "items": TEXT}), each("claude-code anthropic", "refused meta-schema")),
     "a draft-04 bound": (taking({**WHOLE, "minimum": 0, "exclusiveMinimum": True}), taking({**WHOLE, "exclusiveMinimum": 0}), each("claude-code anthropic vscode", "refused meta-schema")),
     "a root union": (taking(TEXT, anyOf=[{"required": ["value"]}]), taking(TEXT), {**each("claude-code vscode", "altered root-keyword"), "anthropic": "refused root-keyword"}),

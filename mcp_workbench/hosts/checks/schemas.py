@@ -117,9 +117,12 @@ def _describes_a_value(part: Subschema) -> bool:
     "tool",
     "An array has no 'items'",
     'Say what it holds, as in "items": {"type": "string"}. A tuple needs \'items\' beside \'prefixItems\'.',
+    plain=Key(Flag(), "Whether the host overlooks definitions, a tuple's members and lists of types."),
 )
-def array_items(tool: Tool) -> Iterator[Flaw]:
+def array_items(tool: Tool, plain: bool = False) -> Iterator[Flaw]:
     for part in tool.parts():
+        if plain and (part.schema.get("type") != "array" or {"$defs", "definitions", "prefixItems"} & set(part.path)):
+            continue
         if has_type(part.schema, "array") and part.schema.get("items", False) is False:
             yield Flaw(f"{part.label} is an array without 'items'", part.path)
 
