@@ -23,7 +23,10 @@ def isolated(tmp_path, monkeypatch):
     """Every test has its own home, its own stored files and an empty working folder."""
     for name in ("home", "project"):
         (tmp_path / name).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    for name, folder in (("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")):
+        monkeypatch.setenv(name, str(tmp_path / "home" / "AppData" / folder))
     monkeypatch.setenv("WORKBENCH_HOME", str(tmp_path / "stored"))
     for name in ("XDG_CONFIG_HOME", "NO_COLOR", "PYTHONDONTWRITEBYTECODE", "GITHUB_ACTIONS", "VISUAL", "EDITOR"):
         monkeypatch.delenv(name, raising=False)

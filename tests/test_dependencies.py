@@ -15,12 +15,13 @@ EXTRAS = [line for extra, lines in PROJECT["optional-dependencies"].items() if e
 DECLARED = {requirement.name: requirement for requirement in map(Requirement, PROJECT["dependencies"] + EXTRAS)}
 NOT_DEPENDENCIES = {*sys.stdlib_module_names, "mcp_workbench", "pytest"}
 """Only pytest itself loads the plugin."""
+PYWIN32 = {"pywintypes", "win32api", "win32con", "win32job"}
 
 
 def modules_of(requirement):
     """By its files, since several packages share the name `opentelemetry`."""
     if requirement.marker and not requirement.marker.evaluate():
-        return {requirement.name.replace("-", "_")}
+        return PYWIN32 if requirement.name == "pywin32" else {requirement.name.replace("-", "_")}
     files = (file for file in metadata.files(requirement.name) if file.suffix in (".py", ".so", ".pyd"))
     return {".".join([*file.parent.parts, file.name.partition(".")[0]]).removesuffix(".__init__") for file in files}
 

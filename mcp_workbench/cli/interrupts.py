@@ -11,7 +11,7 @@ from mcp_workbench.core.errors import ExitCode
 
 Result = TypeVar("Result")
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def run_interruptibly(work: Coroutine[Any, Any, Result], stop: Callable[[], None] | None = None) -> Result:

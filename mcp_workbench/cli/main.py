@@ -131,13 +131,22 @@ def _open_closed_streams() -> None:
             setattr(sys, f"__{name}__", stream)
 
 
+def _prepare_output() -> None:
+    """On Windows, a pipe would get a code page that lacks most characters, and an old console would show escapes."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="replace")
+    if sys.platform == "win32" and (sys.stdout.isatty() or sys.stderr.isatty()):
+        import colorama
+
+        colorama.just_fix_windows_console()
+
+
 def main() -> None:
     collector.take_charge()
     _open_closed_streams()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A script's background job inherits it as ignored.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    _prepare_output()
     try:
         code = workbench.main(prog_name="workbench", standalone_mode=False) or 0
     except click.ClickException as error:

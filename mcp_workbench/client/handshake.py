@@ -97,6 +97,7 @@ class Handshake:
         self._log_level = settings.log_level
         self._capabilities = capabilities
         self._is_local = session.transport.name == "stdio"
+        self._time_to_start = settings.connect_timeout / 2
         self.phase = "opening the connection"
         self.refusal: WorkbenchError | None = None
         """Why `initialize` failed, while the probe is given more time."""
@@ -132,7 +133,7 @@ class Handshake:
                 return probe.result()
             initialize = asyncio.create_task(self._initialize())
             if self._is_local:
-                await self._wait_while_starting(initialize, _HANDSHAKE_PATIENCE, blind=_BLIND_PATIENCE)
+                await self._wait_while_starting(initialize, _HANDSHAKE_PATIENCE, blind=self._time_to_start)
                 if not initialize.done() and (not probe.done() or _succeeded(probe)):
                     raise StartOver("discover" if probe.done() else "initialize")  # The probe has wedged it.
             await asyncio.wait([initialize])
@@ -172,10 +173,14 @@ class Handshake:
             raise refusal
 
     async def _wait_while_starting(self, task: asyncio.Task[Identity], patience: float, *, blind: float) -> None:
-        """Wait for the answer, counting only the time since the server began to read."""
+        """Wait for the answer: `patience` once the server has begun to read, or `blind` while that is unknown."""
+        clock = asyncio.get_running_loop().time
+        given_up_at = clock() + blind
         while not (await asyncio.wait([task], timeout=0.05))[0]:
-            if (listening := self._transport.is_listening()) is not False:
-                await asyncio.wait([task], timeout=patience if listening else blind)
+            if listening := self._transport.is_listening():
+                await asyncio.wait([task], timeout=patience)
+                return
+            if listening is None and clock() >= given_up_at:
                 return
 
     async def _discover(self) -> Identity:

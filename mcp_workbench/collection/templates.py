@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text
+from mcp_workbench.core.shell import split_words
 from mcp_workbench.core.text import one_line
 from mcp_workbench.schema.coercion import LooseText
 
@@ -129,7 +129,7 @@ def split_command(line: str) -> list[str]:
 
     protected = re.sub(r"\\\{\{|\{\{[^{}]*\}\}|\0", set_aside, line)
     try:
-        words = shlex.split(protected.replace("\\", "\\\\") if os.name == "nt" else protected)
+        words = split_words(protected)
     except ValueError as error:
         raise WorkbenchError(f"cannot split the command line: {str(error).lower()}", "Check its quotes.") from None
     pieces = iter(kept)

@@ -17,6 +17,7 @@ import functools
 import itertools
 import logging
 import os
+import sys
 from collections.abc import Coroutine, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -67,10 +68,25 @@ class StepFailedError(Exception):
     """A step's failure, for Locust. Its message is the cause alone, since Locust keeps a row for each message."""
 
 
+if sys.platform == "win32":
+
+    class _YieldingProactor(asyncio.IocpProactor):
+        """gevent cannot patch the wait for a completion port, which would hold up every other greenlet."""
+
+        def select(self, timeout: float | None = None) -> list[asyncio.Future[Any]]:
+            gevent.sleep(0 if timeout == 0 else 0.001)
+            return super().select(0)
+
+    def _new_loop() -> asyncio.AbstractEventLoop:
+        return asyncio.ProactorEventLoop(_YieldingProactor())
+else:
+    _new_loop = asyncio.new_event_loop
+
+
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
     """One for the process, in a greenlet: a thread can run only one, and all greenlets share a thread."""
-    loop = asyncio.new_event_loop()
+    loop = _new_loop()
     gevent.spawn(loop.run_forever)
     return loop
 

@@ -9,12 +9,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import threading
 import time
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
 
+import psutil
 import pytest
 
 from mcp_workbench.collection.loader import load
@@ -26,7 +28,7 @@ from mcp_workbench.yamlio.editor import data_of
 
 ROOT = Path(__file__).parents[2]
 SERVERS = ROOT / "tests" / "servers"
-WORKBENCH = shutil.which("workbench", path=Path(sys.executable).parent)
+WORKBENCH = shutil.which("workbench", path=sysconfig.get_path("scripts"))
 
 
 def scripted_argv(*flags):
@@ -159,8 +161,10 @@ def calls(path="log.jsonl"):
 
 
 def is_alive(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def survivors(path="log.jsonl"):

@@ -5,7 +5,6 @@ import contextlib
 import errno
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,20 +12,17 @@ from pathlib import Path
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.errors import ConnectionLostError
 
+if sys.platform == "win32":
+    from mcp_workbench.client.transport.windows_jobs import ProcessTree
+else:
+    from mcp_workbench.client.transport.process_groups import ProcessTree
+
 _TERMINATE_GRACE = 2.0
 _STRAGGLER_GRACE = 0.5
 _LAST_OUTPUT_GRACE = 0.2
-_KILL = getattr(signal, "SIGKILL", signal.SIGTERM)
 _WINDOWS_SUFFIXES = ".com;.exe;.bat;.cmd"
 
-# Told a process group, it waits for a second line. If its input ends first, we were killed and it ends the group.
-_GUARD = """
-read -r group || exit 0
-read -r released && exit 0
-kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
-"""
-
-_live_groups: set[int] = set()
+_live_trees: set[ProcessTree] = set()
 
 
 class ServerExitedError(ConnectionLostError):
@@ -35,7 +31,9 @@ class ServerExitedError(ConnectionLostError):
 
 def kill_all_children() -> None:
     """For leaving at once."""
-    _signal(_live_groups.union(*map(_groups_below, _live_groups)), _KILL)
+    for tree in _live_trees:
+        tree.note_descendants()
+        tree.kill()
 
 
 class ChildProcess(asyncio.SubprocessProtocol):
@@ -45,7 +43,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._on_output = on_output
         self._transport: asyncio.SubprocessTransport | None = None
         self._input: asyncio.WriteTransport | None = None
-        self._guard: subprocess.Popen[bytes] | None = None
+        self._tree: ProcessTree | None = None
         self._open_outputs = {1, 2}
         self._stopping: asyncio.Task[None] | None = None
         self.exited = asyncio.Event()
@@ -60,46 +58,27 @@ class ChildProcess(asyncio.SubprocessProtocol):
             raise WorkbenchError(
                 f"the working folder {cwd} does not exist", "Check 'cwd'; it starts at the file's folder."
             )
-        program = argv[0]
-        if sys.platform == "win32":
-            program = windows_program(program, cwd, env)
-        else:
-            with contextlib.suppress(OSError):
-                quiet = subprocess.DEVNULL
-                self._guard = subprocess.Popen(
-                    ["/bin/sh", "-c", _GUARD],
-                    0,
-                    stdin=subprocess.PIPE,
-                    stdout=quiet,
-                    stderr=quiet,
-                    start_new_session=True,
-                )
+        program = windows_program(argv[0], cwd, env) if sys.platform == "win32" else argv[0]
+        self._tree = ProcessTree()
         try:
             await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                program,
-                *argv[1:],
-                cwd=cwd,
-                env=env,
-                start_new_session=True,
-                preexec_fn=self._report_to_guard if self._guard else None,
+                lambda: self, program, *argv[1:], cwd=cwd, env=env, **self._tree.start_options
             )
         except (OSError, ValueError) as error:
-            self._tell_guard("released")
+            self._tree.release()
+            self._tree = None
             raise _start_failure(argv[0], error) from None
         # While the program starts, this costs no time. Left until stopping, a signal could find it half imported.
         import psutil  # noqa: F401
-
-    def _report_to_guard(self) -> None:
-        """In the child, before the program runs. If we told the guard, we might be killed before we had."""
-        self._tell_guard(str(os.getpid()))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.SubprocessTransport)
         self._transport = transport
         stdin = transport.get_pipe_transport(0)
         self._input = stdin if isinstance(stdin, asyncio.WriteTransport) else None
-        _live_groups.add(transport.get_pid())
+        assert self._tree is not None
+        self._tree.adopt(transport.get_pid())
+        _live_trees.add(self._tree)
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
@@ -160,31 +139,26 @@ class ChildProcess(asyncio.SubprocessProtocol):
         await asyncio.shield(self._stopping)
 
     async def _stop(self, grace: float) -> None:
+        if (tree := self._tree) is None:
+            return
         if self._transport is not None:
-            pid = self._transport.get_pid()
-            groups = {pid} | (set() if self.exited.is_set() else _groups_below(pid))
+            if not self.exited.is_set():
+                tree.note_descendants()
             self.close_input()
             await happens_within(self.exited, grace)
-            if _signal(groups, signal.SIGTERM):
+            if tree.is_alive():
+                tree.ask_to_end()
                 await happens_within(self.exited, _TERMINATE_GRACE)
                 for _ in range(int(_STRAGGLER_GRACE / 0.01)):
-                    if not _signal(groups, 0):
+                    if not tree.is_alive():
                         break
                     await asyncio.sleep(0.01)
-                _signal(groups, _KILL)
+                tree.kill()
             await happens_within(self.exited, _TERMINATE_GRACE)
             await self.last_output()
             self._transport.close()
-            _live_groups.discard(pid)
-            self._tell_guard("released")
-        if self._guard and self._guard.stdin:
-            self._guard.stdin.close()
-            self._guard.wait()
-
-    def _tell_guard(self, line: str) -> None:
-        if self._guard and self._guard.stdin:
-            with contextlib.suppress(OSError, ValueError):
-                os.write(self._guard.stdin.fileno(), f"{line}\n".encode())
+        _live_trees.discard(tree)
+        tree.release()
 
 
 def windows_program(program: str, cwd: Path, env: Mapping[str, str]) -> str:
@@ -212,32 +186,6 @@ def describe_exit(code: int | None) -> str:
     if code is None or code >= 0:
         return f"exited with code {code}"
     return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-
-
-def _signal(groups: set[int], number: int) -> bool:
-    """Whether any of the process groups was there to get it."""
-    reached = False
-    for group in groups:
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(group)], capture_output=True, check=False)
-        else:
-            with contextlib.suppress(OSError):
-                os.killpg(group, number)
-                reached = True
-    return reached
-
-
-def _groups_below(pid: int) -> set[int]:
-    """The process groups of a process's descendants: browsers, for one, leave their parent's. Windows has no groups."""
-    import psutil
-
-    groups: set[int] = set()
-    if sys.platform != "win32":
-        with contextlib.suppress(psutil.Error, OSError):
-            for descendant in psutil.Process(pid).children(recursive=True):
-                with contextlib.suppress(OSError):
-                    groups.add(os.getpgid(descendant.pid))
-    return groups
 
 
 def _start_failure(command: str, error: OSError | ValueError) -> WorkbenchError:

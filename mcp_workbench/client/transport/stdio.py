@@ -76,7 +76,9 @@ class StdioTransport:
 
     def is_listening(self) -> bool | None:
         read = self._process.bytes_read()
-        return None if read is None else read == self._process.bytes_written
+        if read is None:
+            return self._reader.has_read_message or None
+        return read == self._process.bytes_written
 
     async def stop(self, *, politely: bool) -> None:
         for watcher in self._watchers:
