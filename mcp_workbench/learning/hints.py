@@ -36,7 +36,10 @@ class Hints:
 
 
 def read_hints(path: Path) -> Hints:
-    root = read_yaml(Source(display_path(path), read_text(path)))
+    return hints_from(read_yaml(Source(display_path(path), read_text(path))))
+
+
+def hints_from(root: Origin) -> Hints:
     if problems := _problems(root):
         raise InvalidFileError(problems)
     data = as_object(root.value)

@@ -10,6 +10,7 @@ from mcp_workbench.core.text import listing, one_line, suggest
 from mcp_workbench.learning.exploring.tools import Tool, profiled
 from mcp_workbench.learning.hints import Hints
 from mcp_workbench.learning.model import LearnedTool, LearnOptions, Reach
+from mcp_workbench.learning.unreached import allow_flag, writes_flag
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import schema_problem
 
@@ -28,7 +29,7 @@ def choose_tools(
         if any(tool.name == pattern or fnmatchcase(tool.name, pattern) for pattern in denied):
             record.reason = "it is denied"
         elif not (options.allow_writes or is_read_only(tool.definition) or tool.name in options.allow):
-            record.reason, record.hint = NOT_READ_ONLY, "Add --allow-writes, on data that you can lose."
+            record.reason, record.hint = NOT_READ_ONLY, f"Add {writes_flag()}, on data that you can lose."
         elif not isinstance(schema, dict) or schema_problem(schema) or dangling_references(schema):
             record.reason, record.hint = "its inputSchema is unusable", "'workbench audit' says why."
         else:
@@ -58,7 +59,7 @@ def _nothing_to_learn(tools: Sequence[LearnedTool]) -> WorkbenchError:
     if unmarked := [one_line(tool.name) for tool in tools if tool.reason == NOT_READ_ONLY]:
         return WorkbenchError(
             f"no tool that may be called is marked read-only: {listing(unmarked, 6)}",
-            "Add --allow-writes, on data that you can lose, or name the harmless ones with --allow TOOL.",
+            f"Add {writes_flag()}, on data that you can lose, or name the harmless ones with {allow_flag('TOOL')}.",
         )
     return WorkbenchError(
         "every tool is denied, or has an inputSchema that is unusable", "'workbench audit' checks the schemas."

@@ -2,6 +2,7 @@
 
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import listing, one_line
+from mcp_workbench.core.wording import worded
 from mcp_workbench.learning.exploring.arguments import OMITTED
 from mcp_workbench.learning.exploring.candidates import HINTED, Nested
 from mcp_workbench.learning.exploring.search import SearchResult
@@ -11,22 +12,37 @@ from mcp_workbench.learning.model import LearnedTool, LearnOptions, Reach
 from mcp_workbench.yamlio.writer import scalar
 
 
+def writes_flag() -> str:
+    return worded("--allow-writes", agent="approve_side_effects: true")
+
+
+def allow_flag(tool: str) -> str:
+    return worded(f"--allow {tool}", agent=f"allow: [{tool}]")
+
+
+def _hints() -> str:
+    return worded("a --hints file", agent="'hints'")
+
+
 def explain(
     record: LearnedTool, tool: Tool, result: SearchResult | None, options: LearnOptions, masker: Masker
 ) -> None:
     if result is None or result.arguments is None:
-        record.reason, record.hint = "the search ended before its turn", "Raise --max-time or --max-calls."
+        record.reason = "the search ended before its turn"
+        record.hint = worded("Raise --max-time or --max-calls.", agent="Raise max_seconds.")
         return
     arguments = result.arguments
     if result.outcome is None:
         record.reach = Reach.SKIPPED
         record.reason = "it might change or delete what learn did not make"
-        record.hint = f"If that can be lost, add --allow {tool.name}."
+        record.hint = f"If that can be lost, add {allow_flag(tool.name)}."
         if arguments.unfilled:
             names = listing(dict.fromkeys(slot.name for slot in arguments.unfilled))
             record.reason = f"learn made nothing that fits {names}, and must not change what was there before"
             members = _members(arguments.unfilled)
-            record.hint = f"Name what may be changed, in a --hints file: values: {{{members}}}. Or add --allow TOOL."
+            record.hint = (
+                f"Name what may be changed, in {_hints()}: values: {{{members}}}. Or add {allow_flag('TOOL')}."
+            )
         return
     record.last_args = masker.value(result.outcome.args)
     record.reason = one_line(masker.text(result.outcome.failure or ""), 400)
@@ -47,12 +63,12 @@ def explain(
     else:
         record.hint = "It needs a state that no call led to. Start the server on data that has it."
     if not options.allow_writes and tool.parameters and result.outcome.answer:
-        record.hint += " With --allow-writes, learn can make what it needs."
+        record.hint += f" With {writes_flag()}, learn can make what it needs."
 
 
 def _hint_for(tool: Tool, slots: list[Slot]) -> str:
     hint = f"tools: {{{scalar(tool.name, in_flow=True)}: {{{_members(slots)}}}}}"
-    return f"Give a value that works, in a --hints file: {hint}"
+    return f"Give a value that works, in {_hints()}: {hint}"
 
 
 def _members(slots: list[Slot]) -> str:

@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.errors import ExitCode, InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.records import mask_record
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.wording import worded
 from mcp_workbench.engine.interception import Interceptor
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
@@ -32,6 +34,14 @@ class _Stopped(Exception):
     pass
 
 
+class SuiteRun(Protocol):
+    """One run of the suite as its files are now."""
+
+    async def execute(self) -> Report: ...
+
+    def stop(self) -> None: ...
+
+
 class Mutator:
     """Scores a suite: it runs it twice as it is, tries each change to each answer, and finds the missing checks."""
 
@@ -42,14 +52,17 @@ class Mutator:
         options: MutateOptions,
         masker: Masker,
         on_progress: Callable[[MutationReport], None] = lambda report: None,
+        new_run: Callable[[RunOptions], SuiteRun] | None = None,
     ) -> None:
+        """`new_run` is for a caller that loads the files in its own way."""
+        self._new_run = new_run or (lambda options: Suite(paths, options, lambda _: None, masker))
         self.report = MutationReport(min_score=options.min_score)
         self.first_run: Report | None = None
         """Of the suite as it is, also if that was red."""
-        self._paths, self._run_options, self._options = paths, run_options, options
+        self._run_options, self._options = run_options, options
         self._masker, self._on_progress = masker, on_progress
         self._trials = Trials(self._execute_file)
-        self._running: Suite | Run | None = None
+        self._running: SuiteRun | Run | None = None
         self._symptoms: list[list[Symptom]] = []
         """For each survivor."""
         self._twins: dict[Tape, Tape] = {}
@@ -109,7 +122,7 @@ class Mutator:
             tapes.append(Tape(collection, options))
             return tapes[-1].record
 
-        self._running = suite = Suite(self._paths, replace(options, intercept=intercept), lambda _: None, self._masker)
+        self._running = suite = self._new_run(replace(options, intercept=intercept))
         outcome = await suite.execute()
         self._tell(activity)
         return outcome, tapes
@@ -118,7 +131,8 @@ class Mutator:
         outcome, tapes = await self._taped_run(activity, self._run_options)
         self.first_run = self.first_run or outcome
         if outcome.exit_code:
-            hint = "Mend it first: 'workbench run' shows each failure in full."
+            runner = worded("'workbench run'", agent="run_collection")
+            hint = f"Mend it first: {runner} shows each failure in full."
             error = InvalidFileError([*_failures(outcome), Problem(refusal, hint)])
             error.exit_code = max(outcome.exit_code, ExitCode.INVALID)
             raise error

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Coroutine, Iterable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from mcp_workbench.collection.model import Collection, Step, walk
 from mcp_workbench.core.jsonvalue import is_number
@@ -14,6 +14,10 @@ from mcp_workbench.engine.run import Run
 from mcp_workbench.serving.toolbox import Context, without_surrogates
 
 Result = TypeVar("Result")
+
+
+class Stoppable(Protocol):
+    def stop(self) -> None: ...
 
 
 def leaf_count(steps: Iterable[Step]) -> int:
@@ -28,9 +32,9 @@ class ActiveRuns:
     """
 
     def __init__(self) -> None:
-        self._going: dict[asyncio.Task[Any], Run] = {}
+        self._going: dict[asyncio.Task[Any], Stoppable] = {}
 
-    def start(self, run: Run, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
+    def start(self, run: Stoppable, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         """`work` executes the run."""
         task = asyncio.create_task(work)
         self._going[task] = run
@@ -38,8 +42,11 @@ class ActiveRuns:
         return task
 
     async def execute(self, run: Run, work: Coroutine[Any, Any, RunResult] | None = None) -> RunResult:
+        return await self.finish(run, work or run.execute())
+
+    async def finish(self, run: Stoppable, work: Coroutine[Any, Any, Result]) -> Result:
         """Cancelling this stops the run, without waiting for it."""
-        task = self.start(run, work or run.execute())
+        task = self.start(run, work)
         try:
             return await asyncio.shield(task)
         finally:
@@ -53,34 +60,16 @@ class ActiveRuns:
             await asyncio.wait(self._going)
 
 
-class Progress:
-    """A listener that tells the caller how many steps are done. A step's own progress counts as part of one."""
+class ProgressNotes:
+    """What is told to a caller while it waits. The oldest notes are dropped if it cannot keep up."""
 
-    def __init__(self, context: Context, collection: Collection, runs: int = 1) -> None:
-        self._context = context
-        has_loop = any(step.loop is not None for _, step in collection.walk())
-        self._total = None if has_loop or collection.tests else leaf_count(collection.top_steps) * runs
-        self._finished = 0
+    def __init__(self, context: Context, total: float | None = None) -> None:
+        self._context, self._total = context, total
         self._reached = 0.0
         self._may_hold_secret = False
         self._unsent: asyncio.Queue[tuple[float, str | None]] = asyncio.Queue(100)
 
-    def __call__(self, event: RunEvent) -> None:
-        match event:
-            case RunStarted():
-                self._may_hold_secret = event.secrets_pending
-            case SecretsKnown():
-                self._may_hold_secret = False
-            case StepFinished(step=step):
-                self._finished += 1
-                self._note(self._finished, f"{step.name}: {step.status.value}")
-            case StepProgressed(step=step, report=report):
-                done, total, said = report.get("progress"), report.get("total"), report.get("message")
-                if is_number(done) and done >= 0:
-                    share = min(done / total, 0.99) if is_number(total) and total > 0 else done / (done + 1)
-                    self._note(self._finished + share, f"{step.name}: {said}" if said else step.name)
-
-    def _note(self, reached: float, message: str) -> None:
+    def note(self, reached: float, message: str) -> None:
         if reached > self._reached:  # The protocol wants it to grow.
             self._reached = reached
             if self._unsent.full():
@@ -105,3 +94,27 @@ class Progress:
             await self._unsent.join()
         finally:
             sender.cancel()
+
+
+class Progress(ProgressNotes):
+    """A listener that tells the caller how many steps are done. A step's own progress counts as part of one."""
+
+    def __init__(self, context: Context, collection: Collection, runs: int = 1) -> None:
+        has_loop = any(step.loop is not None for _, step in collection.walk())
+        super().__init__(context, None if has_loop or collection.tests else leaf_count(collection.top_steps) * runs)
+        self._finished = 0
+
+    def __call__(self, event: RunEvent) -> None:
+        match event:
+            case RunStarted():
+                self._may_hold_secret = event.secrets_pending
+            case SecretsKnown():
+                self._may_hold_secret = False
+            case StepFinished(step=step):
+                self._finished += 1
+                self.note(self._finished, f"{step.name}: {step.status.value}")
+            case StepProgressed(step=step, report=report):
+                done, total, said = report.get("progress"), report.get("total"), report.get("message")
+                if is_number(done) and done >= 0:
+                    share = min(done / total, 0.99) if is_number(total) and total > 0 else done / (done + 1)
+                    self.note(self._finished + share, f"{step.name}: {said}" if said else step.name)

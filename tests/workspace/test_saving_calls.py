@@ -1,69 +1,22 @@
 """Calls made by hand become tests that pass again."""
 
-import asyncio
-import contextlib
 import json
-import sys
 from pathlib import Path
 
 import pytest
-from support import SERVERS, assert_passed, scripted, stdio, write
+from support import assert_passed, scripted, write
 from support.driving import asynchronous
+from support.sittings import sitting, tools_called, tracker
 
 from mcp_workbench.collection.loader import load
-from mcp_workbench.collection.model import Collection, ServerSpec
-from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.run import Run
-from mcp_workbench.workspace.explored_calls import ExploredCall
-from mcp_workbench.workspace.live_server import State
 from mcp_workbench.workspace.proposed_test import proposed_test
-from mcp_workbench.workspace.saving_calls import Saving, replay
-from mcp_workbench.workspace.workspace import Workspace
+from mcp_workbench.workspace.saving_calls import replay
 
 pytestmark = pytest.mark.slow
 
 ISSUE = {"project": "OLD", "title": "Milk", "kind": "bug"}
-
-
-def tracker(*flags):
-    return stdio([sys.executable, "-S", str(SERVERS / "tracker.py"), *flags])
-
-
-class Sitting:
-    def __init__(self, workspace, server):
-        self.workspace, self.server = workspace, server
-
-    async def call(self, name, **arguments):
-        call, workspace = ExploredCall(self.server, "tools", name, arguments), self.workspace
-        run = call.prepare(workspace.options.with_inputs(variables=workspace.captured()), None, lambda event: None)
-        await run.execute()
-        call.record(run)
-        workspace.remember(call)
-        return call
-
-    async def propose(self):
-        return await proposed_test(self.workspace.calls[-1], self.workspace)
-
-    async def save(self, proposal=None, file="t.yaml", name=""):
-        proposal, document = proposal or await self.propose(), self.workspace.document(Path(file))
-        proposal.name = name
-        Saving(proposal, document).apply()
-        document.save()
-        return document.data
-
-
-@contextlib.asynccontextmanager
-async def sitting(settings):
-    workspace = Workspace(Path.cwd(), RunOptions(), Masker())
-    server = workspace.add_target(Collection("", servers={"default": ServerSpec(settings)}))
-    await server.connect(workspace.options)
-    while server.state is State.CONNECTING:
-        await asyncio.sleep(0.01)
-    try:
-        yield Sitting(workspace, server)
-    finally:
-        await workspace.close()
 
 
 async def passes(file="t.yaml"):
@@ -143,17 +96,14 @@ async def test_a_list_in_any_order_is_checked_unordered():
 
 @asynchronous
 async def test_only_a_read_is_made_again_unasked():
-    def names():
-        return [json.loads(line)["params"]["name"] for line in Path("log").read_text().splitlines()]
-
     async with sitting(tracker("--log", "log")) as user:
         read = await user.call("list_issues")
         await user.propose()
-        assert names() == ["list_issues"] * 4
+        assert tools_called() == ["list_issues"] * 4
         await user.call("create_issue", **ISSUE)
         await user.propose()
         await proposed_test(read, user.workspace)
-        assert names()[4:] == ["create_issue"]
+        assert tools_called()[4:] == ["create_issue"]
 
 
 @asynchronous

@@ -1,9 +1,12 @@
 """What an agent is told when a tool cannot do as it asks."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError
+from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker, masked_problem
 
@@ -37,6 +40,11 @@ class AgentError(WorkbenchError):
         super().__init__(message, hint)
         self.code = code
         self.causes = causes
+
+
+def require_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise AgentError("FILE_EXISTS", f"{display_path(path)} exists, and is never replaced", "Choose another name.")
 
 
 def problem_text(problem: Problem) -> str:

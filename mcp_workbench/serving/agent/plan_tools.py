@@ -1,7 +1,6 @@
 """The tools that build, start, watch and end plans."""
 
 import asyncio
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from mcp_workbench.engine.results import Report, count_statuses
 from mcp_workbench.reports.details import totals_text
 from mcp_workbench.serving.agent import tool as declare
 from mcp_workbench.serving.agent.confining import ConfinedRunner
-from mcp_workbench.serving.agent.errors import AgentError
+from mcp_workbench.serving.agent.errors import AgentError, require_new
 from mcp_workbench.serving.agent.plans import Plan, PlanStream
 from mcp_workbench.serving.agent.sizes import shortened
 from mcp_workbench.serving.agent.tool import Request, flag, of_type, record, text, texts, whole
@@ -233,8 +232,7 @@ def _without_lines(error: InvalidFileError) -> list[Problem]:
 def _save(request: Request, plan: Plan, path: Path) -> JsonObject:
     if not plan.streams:
         raise _no_streams()
-    if os.path.lexists(path):
-        raise AgentError("FILE_EXISTS", f"{display_path(path)} exists, and is never replaced", "Choose another name.")
+    require_new(path)
     targets = plan.servers or {name: request.bench.targets.named(name) for name in plan.targets}
     text = plan.text({name: target.written(path.parent) for name, target in targets.items()}, plan.streams.values())
     collection = request.runner().load(path, text)

@@ -75,7 +75,7 @@ class AgentTool:
     handler: Handler
 
 
-def tool(hints: JsonObject, gives: dict[str, str], **parameters: JsonObject) -> Callable[[Handler], AgentTool]:
+def tool(hints: JsonObject, gives: dict[str, str], /, **parameters: JsonObject) -> Callable[[Handler], AgentTool]:
     """The function gives the name, the description, what is required and the defaults.
 
     `gives` has the JSON type of each member of the result; one that may be missing ends in `?`.

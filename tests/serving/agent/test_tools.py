@@ -252,9 +252,9 @@ def test_the_typescript_client_lists_and_calls_and_the_audit_finds_nothing():
     with listening("mcp", "--allow-root", "root", "--allow-exec", "--http", "0") as server:
         seen = ts_client(server.url, order, sampling=json.dumps([scenario]))
         audit = json.loads(workbench("audit", server.url, "-o", "json").stdout)
-    assert (audit["findings"], len(audit["cost"]["tools"])) == ([], 16)
+    assert (audit["findings"], len(audit["cost"]["tools"])) == ([], 18)
     scenarios, _, early, _, _, status, ran = seen["results"]
-    assert len(seen["tools"]) == 16
+    assert len(seen["tools"]) == 18
     assert scenarios["structuredContent"]["scenarios"] == ["The notes are listed"]
     assert (early["isError"], json.loads(early["content"][0]["text"])["error"]["code"]) == (True, "NO_STREAMS")
     assert status["structuredContent"]["state"] == "passed"
