@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.authoring.naming import unique_name
 from mcp_workbench.authoring.starters import starter_step
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.precheck import is_read_only
+from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
@@ -23,30 +25,52 @@ _LIKELY_QUESTIONS = (
 )
 
 
-def scaffold(path: Path, head: JsonObject, catalog: Catalog | None, tools: Collection[str] | None) -> str:
-    """The file's text. `tools` of None means all."""
-    word = shlex.quote(safe(path.name))
-    lines = [
-        "# The arguments are guesses: correct them, and add checks under 'expect'.",
-        f"# To leave out the steps that may change something: workbench run {word} --skip-tags {WRITES}",
-        to_yaml(head),
-        "steps:",
-    ]
-    ids: set[str] = set()
+@dataclass
+class Verified:
+    """Steps that have passed their replays, and what kept other tools from having one."""
+
+    steps: list[JsonObject] = field(default_factory=list)
+    tools: set[str] = field(default_factory=set)
+    failures: dict[str, str] = field(default_factory=dict)
+
+
+def scaffold(
+    path: Path, head: JsonObject, catalog: Catalog | None, tools: Collection[str] | None, verified: Verified
+) -> str:
+    """The file's text: the verified steps, and a guess for each other tool. `tools` of None means all."""
     listed = dict(catalog.named("tools") if catalog else ())
+    ids = {step["id"] for step in verified.steps if "id" in step}
+    guesses = list(_guesses(listed, set(listed if tools is None else tools) - verified.tools, ids))
+    word = shlex.quote(safe(path.name))
+    lines = ["# The steps with checks pin what the server answered, on the data that it had then."] * bool(
+        verified.steps
+    )
+    if guesses:
+        which = "The others' arguments" if verified.steps else "The arguments"
+        lines.append(f"# {which} are guesses: correct them, and add checks under 'expect'.")
+    lines += [f"# To leave out the steps that may change something: workbench run {word} --skip-tags {WRITES}"]
+    lines += [to_yaml(head), "steps:"]
+    steps = [*verified.steps, *guesses] or [{"list": "tools", "expect": [{"length": {"gte": 1}}]}]
+    names = {escape(name): name for name in listed}
+    for index, step in enumerate(steps):
+        tool = names.get(step.get("tool"), "")
+        remarks = [as_text(listed.get(tool, {}).get("description") or "")]
+        remarks += [f"No call of it succeeded: {verified.failures[tool]}"] if tool in verified.failures else []
+        comments = ("".join(filter(str.isprintable, one_line(remark, 100))) for remark in remarks)
+        lines += [""] * bool(index) + [f"  # {comment}" for comment in comments if comment]
+        lines += item_lines(step, 2, "steps")
+    return "\n".join(lines) + "\n"
+
+
+def _guesses(listed: dict[str, JsonObject], wanted: set[str], ids: set[str]) -> Iterator[JsonObject]:
     writers = {tool for tool, item in listed.items() if not is_read_only(item)}
     for tool, item in sorted(listed.items(), key=lambda entry: _destroys(entry[1])):
-        if (tools is None or tool in tools) and item.get("name") == tool:
+        if tool in wanted and item.get("name") == tool:
             step = {"id": unique_name(tool, ids), **starter_step("tools", tool, item), **_likely_answers(item)}
-            summary = "".join(filter(str.isprintable, one_line(as_text(item.get("description") or ""), 100)))
-            lines += [""] * bool(ids) + [f"  # {summary}"] * bool(summary)
             sources = listed.keys() & _named_by_arguments(item)
             needs_a_write = tool in writers or (sources and sources <= writers)
-            lines += item_lines({**step, "tags": [WRITES]} if needs_a_write else step, 2, "steps")
             ids.add(step["id"])
-    if not ids:
-        lines += item_lines({"list": "tools", "expect": [{"length": {"gte": 1}}]}, 2, "steps")
-    return "\n".join(lines) + "\n"
+            yield {**step, "tags": [WRITES]} if needs_a_write else step
 
 
 def _destroys(tool: JsonObject) -> bool:

@@ -10,12 +10,12 @@ import click
 
 from mcp_workbench.authoring.file_header import collection_header
 from mcp_workbench.authoring.naming import collection_path, title_for
-from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, scaffold
+from mcp_workbench.authoring.scaffold import DEFAULT_FILE, WRITES, Verified, scaffold
 from mcp_workbench.cli import options
 from mcp_workbench.cli.commands.login import sign_in_on_terminal
-from mcp_workbench.cli.connecting import default_server_settings, read_live
+from mcp_workbench.cli.connecting import default_server_settings, read_live, tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import err, out, report_error
+from mcp_workbench.cli.output import err, out, report_error, warn
 from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_if_unset
 from mcp_workbench.client.auth.signing_in import is_signed_in
 from mcp_workbench.client.catalog import Catalog
@@ -31,6 +31,8 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.yamlio.editor import data_of
 
+_SECONDS_FOR_READS = 60.0
+
 
 @click.command("new", cls=options.TrailingCommand)
 @click.argument(
@@ -42,14 +44,20 @@ from mcp_workbench.yamlio.editor import data_of
     shell_complete=options.complete_target,
     help="Ask nothing, and write a step for each of this server's tools.",
 )
+@click.option("--allow-writes", is_flag=True, help="Try the tools that write, too. Use data that you can lose.")
+@options.allow_remote_option
+@click.option("--no-calls", is_flag=True, help="Call no tool: every step is a guess, without checks.")
 @options.force_option("Replace FILE if it exists.")
 @options.target_options
-def command(file: Path | None, server: str | None, force: bool, **flags: Any) -> None:
+def command(file: Path | None, server: str | None, force: bool, no_calls: bool, **flags: Any) -> None:
     """Start a collection: through a few questions, or from --server without any.
 
-    FILE gets the suffix .yaml if it lacks one. With --server it defaults to tests.mcp.yaml.
+    FILE gets the suffix .yaml if it lacks one. With --server it defaults to tests.mcp.yaml. Tools marked read-only
+    are called, as by 'workbench learn', so that their steps get checks.
     """
     shared = options.SharedFlags.take(flags)
+    if no_calls and flags["allow_writes"]:
+        raise click.UsageError("--no-calls forbids what --allow-writes allows: give only one of them.")
     run_options, target = shared.run_options(), shared.target(server)
     if target is None and not sys.stdin.isatty():
         raise WorkbenchError("there is no terminal to ask questions on", "Name the server with --server TARGET.")
@@ -69,13 +77,58 @@ def command(file: Path | None, server: str | None, force: bool, **flags: Any) ->
     else:
         catalog, tools = run_interruptibly(read_live(target, run_options)), None
     head, secrets = collection_header(file, name, default_server(target, run_options.servers), target, run_options)
-    text = scaffold(file, head, catalog, tools)
+    verified = Verified()
+    if catalog and not no_calls:
+        needed, verified = _learn(file, target, run_options, catalog, tools, **flags)
+        head |= needed
+    text = scaffold(file, head, catalog, tools, verified)
     write_atomically(file, text)
-    out.print(f"Wrote {display_path(file)} with {plural(len(data_of(text)['steps']), 'step')}. Next:")
+    count = plural(len(data_of(text)["steps"]), "step")
+    count += f", {len(verified.steps)} of them verified" * bool(verified.steps)
+    out.print(f"Wrote {display_path(file)} with {count}. Next:")
     word = shlex.quote(display_path(file))
     out.print(f"  workbench {word}", Styled("   to edit it", "dim"))
     out.print(f"  workbench run {word} --skip-tags {WRITES}", Styled("   to run the steps that only read", "dim"))
     warn_if_unset((secret.variable for secret in secrets), run_options.inputs.environ)
+
+
+def _learn(
+    file: Path,
+    target: Collection,
+    run_options: RunOptions,
+    catalog: Catalog,
+    tools: list[str] | None,
+    *,
+    allow_writes: bool,
+    allow_remote: bool,
+) -> tuple[JsonObject, Verified]:
+    """Whatever goes wrong here, the guesses are still written."""
+    listed = dict(catalog.named("tools"))
+    left_out = [name for name in listed if tools is not None and name not in tools]
+    if not any(allow_writes or is_read_only(tool) for name, tool in listed.items() if name not in left_out):
+        return {}, Verified()
+    from mcp_workbench.learning.first_steps import first_steps
+    from mcp_workbench.learning.learner import Learner
+    from mcp_workbench.learning.model import LearnEvent, LearnOptions, Progressed
+    from mcp_workbench.learning.report import progress_text
+
+    def listen(event: LearnEvent) -> None:
+        if isinstance(event, Progressed):
+            err.status(progress_text(event))
+
+    if allow_writes:
+        warn("new will create, change and delete things on this server", "Use only data that you can lose.")
+    seconds = LearnOptions.max_time if allow_writes else _SECONDS_FOR_READS
+    asked = LearnOptions(allow_writes=allow_writes, deny=left_out, allow_remote=allow_remote, max_time=seconds)
+    try:
+        learner = Learner(target, file, run_options, asked, tracing_tap(run_options.servers.trace), listen)
+        run_interruptibly(learner.execute())
+    except WorkbenchError as error:
+        warn(f"every step is a guess: {error.message}", error.hint)
+        return {}, Verified()
+    finally:
+        err.status("")
+    return first_steps(learner)
 
 
 def _ask_until_connected(run_options: RunOptions) -> tuple[Collection, Catalog | None]:
