@@ -99,6 +99,11 @@ class Learner:
         elif self._work:
             self._work.cancel()
 
+    @property
+    def secrets(self) -> dict[str, str]:
+        """The values of the environment variables that stand in the file for secrets."""
+        return {name: self._file.options.inputs.environ[name] for name in self._file.secret_variables}
+
     def text(self, tests: Sequence[LearnedTest] | None = None) -> str:
         """The file's content."""
         chosen = [test.data for test in (self.report.tests if tests is None else tests)]

@@ -42,6 +42,13 @@ def report_lines(report: LearnReport, masker: Masker) -> list[Line]:
     title = one_line(" ".join(str(report.server.get(key) or "") for key in ("name", "version"))) or "the server"
     lines: list[Line] = [[Styled(f"Learned {title}", "bold"), Styled(f"  seed {report.options.seed}", "dim")]]
     lines += [[Styled("  ✓ ", "green"), Styled(one_line(test.name))] for test in report.tests]
+    ending = [[Styled(_ENDINGS[report.ended_by], "yellow")]] if report.ended_by else []
+    return [*lines, *remark_lines(report, masker), [], *ending, summary_line(report)]
+
+
+def remark_lines(report: LearnReport, masker: Masker) -> list[Line]:
+    """What was left out or not reached, and the bugs that were met."""
+    lines: list[Line] = []
     for test in report.left_out:
         lines.append([Styled("  ✗ ", "yellow"), Styled(one_line(test.name)), Styled("  left out", "dim")])
         lines.append([Styled(f"      {test.reason}")])
@@ -66,11 +73,10 @@ def report_lines(report: LearnReport, masker: Masker) -> list[Line]:
             *hint_lines("Correct the annotation, or the tool: hosts trust it."),
         ]
         lines += [[], heading, *indented(body, 4)]
-    ending = [[Styled(_ENDINGS[report.ended_by], "yellow")]] if report.ended_by else []
-    return [*lines, [], *ending, _summary(report)]
+    return lines
 
 
-def _summary(report: LearnReport) -> Line:
+def summary_line(report: LearnReport) -> Line:
     tested = sum(tool.reach is Reach.TESTED for tool in report.tools)
     covered = sum(tool.reach is Reach.COVERED for tool in report.tools)
     effects = sum(test.shows is Shows.EFFECT for test in report.tests)

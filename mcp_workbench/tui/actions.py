@@ -80,6 +80,7 @@ ACTIONS = [
     Action("app", "quit", "ctrl+q", "Quit", "Quit"),
     Action("explore", "send", "ctrl+r", "Send the call", "Send"),
     Action("explore", "save_step", "ctrl+s", "Save the call as a test", "Save test"),
+    Action("explore", "learn", "L", "Learn this server: explore it, and write its tests", "Learn"),
     Action("explore", "back", "escape", "Cancel the call, or go back to the list"),
     Action("explore", "filter", "slash,ctrl+f", "Filter tools, resources and prompts", "Filter"),
     Action("explore", "reopen", "f9", "Reopen an earlier call"),

@@ -22,7 +22,7 @@ from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.proposed_test import ProposedTest
 from mcp_workbench.workspace.saving_calls import replay
 
-_CHROME = 13
+_CHROME = 14
 """The lines of the screen that the rows cannot have."""
 
 
@@ -44,7 +44,7 @@ class SaveTestDialog(Dialog[Path]):
         self._proposal, self._files = proposal, files
         self._file = Input(file, suggester=SuggestFromList(files), compact=True)
         self._test_name = Input(placeholder="What it shows; or a test to add it to", compact=True)
-        self._rows, self._status = Rows(self._draw), Static()
+        self._rows, self._status = Rows(self._draw), Static(classes="status")
         self._is_replaying = False
         self._replaying: asyncio.Task[object] | None = None
         proposal.move_to(self._path().parent)

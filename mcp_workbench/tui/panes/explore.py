@@ -29,7 +29,7 @@ from mcp_workbench.tui.dialogs.basic import ChoiceDialog, ConfirmDialog
 from mcp_workbench.tui.dialogs.questions import QuestionDialog
 from mcp_workbench.tui.dialogs.sign_in import sign_in
 from mcp_workbench.tui.panes.browser import BrowserPane, Item
-from mcp_workbench.tui.panes.messages import DocumentChanged, StatusChanged
+from mcp_workbench.tui.panes.messages import DocumentChanged, EditRequested, StatusChanged
 from mcp_workbench.tui.panes.request import RequestPane
 from mcp_workbench.tui.panes.result import ResultPane
 from mcp_workbench.tui.panes.servers import ServersPane
@@ -336,6 +336,21 @@ class ExploreView(Area):
             ),
             None,
         )
+
+    @in_background
+    async def action_learn(self) -> None:
+        from mcp_workbench.tui.dialogs.learn import learn
+
+        app, server = shell(self), self.servers.server
+        if server.state in (State.IDLE, State.FAILED):
+            await server.connect(self.workspace.options)
+        while server.state is State.CONNECTING:
+            app.let_keys_through()
+            await asyncio.sleep(_PREVIEW_DELAY)
+        if server.state is State.CONNECTED and (document := await learn(app, server)):
+            self.last_file = document.path
+            self.post_message(DocumentChanged(document.path, ()))
+            self.post_message(EditRequested(document.path))
 
     def _default_file(self, call: ExploredCall) -> Path:
         own = call.server.collection.path if call.server.collection else None

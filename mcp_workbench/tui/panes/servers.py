@@ -1,5 +1,6 @@
 """The connections pane: every known server, and its state."""
 
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -76,7 +77,7 @@ def server_lines(server: LiveServer) -> list[Line]:
     next_key = {
         State.IDLE: "Enter connects. Nothing is started until then.",
         State.CONNECTING: "^G shows the traffic; d gives up.",
-        State.CONNECTED: "/ finds a tool.",
+        State.CONNECTED: "/ finds a tool. L learns the server, and writes its tests.",
         State.FAILED: "r tries again; e edits the settings; ^G shows the traffic.",
     }[server.state]
     if server.needs_sign_in:
@@ -113,7 +114,8 @@ class ServersPane(ToolPane):
         self.styles.height = min(len(self._servers), _MAX_HEIGHT) + 2
         self.rows.show(len(self._servers), self._servers.index(select) if select in self._servers else 0)
         self.set_title("Servers")
-        self.set_buttons(button("Add", self.action_add))
+        learn = partial(self.app.run_action, "learn", self.query_ancestor("#explore"))
+        self.set_buttons(button("Learn", learn), button("Add", self.action_add))
         if self.server is not select and not keep_quiet:
             self.on_rows_moved()
 
