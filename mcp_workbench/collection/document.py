@@ -10,7 +10,7 @@ from mcp_workbench.core.encoding import decode, encode_like
 from mcp_workbench.core.errors import WorkbenchError, has_errors
 from mcp_workbench.core.files import display_path, read_bytes, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath, as_object
-from mcp_workbench.yamlio.layout import Layout
+from mcp_workbench.yamlio.layout import Layout, layout_of
 from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source, plain
 
@@ -70,7 +70,7 @@ class Document:
 
     @property
     def layout(self) -> Layout:
-        self._layout = self._layout or Layout(self.text)
+        self._layout = self._layout or layout_of(self.text)
         return self._layout
 
     def reload(self) -> None:

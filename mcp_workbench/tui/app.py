@@ -212,7 +212,7 @@ class WorkbenchApp(BaseApp):
             bar.refresh()
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        around = event.widget.ancestors
+        around = (self.focused or event.widget).ancestors  # The news of two quick moves may come in either order.
         if self.screen_stack[0] in around:
             # With :focus-within instead, every move between two fields would restyle the whole pane.
             for pane in self._all_panes:
@@ -232,7 +232,7 @@ class WorkbenchApp(BaseApp):
     async def _follow_disk(self) -> None:
         workspace = self.workspace
         while True:
-            found = await asyncio.to_thread(workspace.discover) if self._looks % _LOOKS_BETWEEN_SEARCHES == 0 else None
+            found = await asyncio.to_thread(workspace.read_new) if self._looks % _LOOKS_BETWEEN_SEARCHES == 0 else None
             spared = self.edit.being_typed_in if "edit" in self.views else None
             if changed := workspace.sync_documents(found, spared=spared):
                 await self.on_document_changed(DocumentChanged(changed[0].path))
@@ -468,7 +468,10 @@ class WorkbenchApp(BaseApp):
             None,
             *dict.fromkeys(name for collection in collections if collection for name in collection.environments),
         ]
-        if (index := await self.ask(ChoiceDialog("Environment", [(name or "none", "") for name in names]))) is not None:
+        options = [(name or "none", "") for name in names] + [("Add one…", "")] * bool(selected)
+        if (index := await self.ask(ChoiceDialog("Environment", options))) == len(names):
+            self.edit.steps.action_go_to_variables("environment")
+        elif index is not None:
             self.workspace.use_environment(names[index])
             if self.view == "edit":
                 self.edit.go_to()

@@ -89,7 +89,7 @@ def _usual_place(key: str) -> int:
 
 def apply_form(text: str, address: KeyPath, entered: JsonObject) -> str:
     """Put a form's value into the text. The keys that stay keep their order; a new one goes where people put it."""
-    old = as_object(editing.value_at(editing.data_of(text), address))
+    old = as_object(editing.value_at(editing.shared_data_of(text), address))
     keys = [key for key in old if key in entered or key in NESTED_KEYS]
     for key in (key for key in entered if key not in old):
         earlier = (at for at, other in enumerate(keys) if _usual_place(other) <= _usual_place(key))

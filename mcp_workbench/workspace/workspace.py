@@ -76,9 +76,13 @@ class Workspace:
         """The collections on disk. It reads no state, so it can run in a thread."""
         return find_collections([self.root], fragments=True) if self.root.is_dir() else []
 
-    def sync_documents(self, found: list[Path] | None = None, spared: Document | None = None) -> list[Document]:
+    def read_new(self) -> list[Document]:
+        """Those that are not open yet. In a thread, a thousand of them hold up no key."""
+        return [Document(path) for path in self.discover() if Path(os.path.abspath(path)) not in self.documents]
+
+    def sync_documents(self, found: list[Document] | None = None, spared: Document | None = None) -> list[Document]:
         """Follow the disk, and return the documents that changed. One with unsaved edits is left alone."""
-        changed = [Document(path) for path in found or () if Path(os.path.abspath(path)) not in self.documents]
+        changed = [document for document in found or () if document.path not in self.documents]
         self._add(changed)
         reread = []
         for path, document in list(self.documents.items()):

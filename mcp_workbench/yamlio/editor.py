@@ -5,12 +5,13 @@ Each edit is read back and compared with the data that was meant before it is ac
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from mcp_workbench.core.diff import differences
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, KeyPath, json_equal
 from mcp_workbench.yamlio import writer
-from mcp_workbench.yamlio.layout import Layout, Node
+from mcp_workbench.yamlio.layout import Node, layout_of
 from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source, plain
 
@@ -86,9 +87,15 @@ def with_value(data: Json, path: KeyPath, value: Json) -> Json:
     return changed
 
 
+@lru_cache(maxsize=3)
+def shared_data_of(text: str) -> Json:
+    """Not to be changed. An edit starts from the text that the one before has just read back."""
+    return data_of(text)
+
+
 class _Edit:
     def __init__(self, text: str) -> None:
-        self.text, self.data, self.layout = text, data_of(text), Layout(text)
+        self.text, self.data, self.layout = text, shared_data_of(text), layout_of(text)
 
     def patch(self, path: KeyPath, new: Json, after: str | None = None) -> None:
         old = value_at(self.data, path, _ABSENT)
@@ -135,7 +142,7 @@ class _Edit:
         intended = with_value(self.data, path, value)
         for candidate in (*attempts, *self._rewrites(path, intended)):
             try:
-                data, layout = data_of(candidate), Layout(candidate)
+                data, layout = shared_data_of(candidate), layout_of(candidate)
             except WorkbenchError:
                 continue
             # Changing what has an anchor changes its aliases too, as it would in any editor.
@@ -267,9 +274,16 @@ class _Edit:
             remaining = [item for index, item in enumerate(siblings) if index != path[-1]]
         node, found = self.layout.nearest(path)
         keep_comments = keep_comments and isinstance(siblings, dict)
-        self.commit(
-            path[:-1], remaining, self._without(node, keep_comments) if found == path and remaining else iter(())
-        )
+        attempts = self._without(node, keep_comments) if remaining else self._emptied(node)
+        self.commit(path[:-1], remaining, attempts if found == path else iter(()))
+
+    def _emptied(self, only: Node) -> Iterator[str]:
+        """A list's last item takes its own comments with it, too."""
+        holder = only.parent
+        if holder and holder.kind == "sequence" and not holder.is_flow and not holder.anchor and holder.key_end:
+            colon = self.text.index(":", holder.key_end) + 1
+            beside_key = self.text[colon : self.layout.line_end(colon)]
+            yield self._splice(colon, self.layout.line_end(only.end), [f" []{beside_key}"])
 
     def _without(self, node: Node, keep_comments: bool) -> Iterator[str]:
         assert node.parent is not None

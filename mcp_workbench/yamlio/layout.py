@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 import yaml
@@ -133,3 +134,9 @@ class Layout:
         """The line numbers, from 0, of the entry at or around the path."""
         node, _ = self.nearest(path)
         return range(self.text.count("\n", 0, node.lead), self.text.count("\n", 0, node.end) + 1)
+
+
+@lru_cache(maxsize=3)
+def layout_of(text: str) -> Layout:
+    """An edit, its document and the next edit all ask for the same one."""
+    return Layout(text)

@@ -17,7 +17,7 @@ def opened(text=None):
     if text:
         collection(text)
     workspace = Workspace(Path.cwd(), RunOptions(), Masker())
-    workspace.sync_documents(workspace.discover())
+    workspace.sync_documents(workspace.read_new())
     workspace.refresh_servers()
     return workspace
 

@@ -364,3 +364,43 @@ async def test_in_explore_too_typing_starts_an_item_and_tab_accepts_a_variable()
         await user.focus("tags")
         await user.press(*"ab{{$t", "tab")
         assert user.explore.request.form.value() == {"tags": ["ab{{$tmp}}"]}
+
+
+@asynchronous
+async def test_the_headers_list_of_environments_leads_to_adding_one():
+    async with opened(file=collection(TEXT)) as user:
+        await user.select_step(1)
+        await user.click("env none")
+        await user.click("Add one")
+        await user.until(lambda: user.sheet and user.sheet.cell.name == "a new environment")
+        await user.press(*"staging", "enter", *"Bo", "enter")
+        assert document(user).data["environments"] == {"staging": {"who": "Bo"}}
+
+
+@asynchronous
+async def test_a_run_that_fails_while_one_types_leaves_the_cursor_alone():
+    text = "steps: [{tool: wait, args: {seconds: 1}, expect: {is_error: true}}]"
+    async with opened(file=collection(text)) as user:
+        await user.press("down", "r")
+        await user.run_here("ctrl+r", *"slow")
+        await user.sees("Checks 1")
+        await user.press(*" one", "enter")
+        assert document(user).data["steps"] == [data_of(text)["steps"][0] | {"name": "slow one"}]
+
+
+@asynchronous
+async def test_what_is_typed_in_the_larger_editor_is_there_to_be_rescued_on_a_signal():
+    async with opened(file=collection('steps: [{tool: echo, args: {body: "a\\nb"}}]')) as user:
+        await user.press("down", "enter", "ctrl+j", "x")
+        await user.app.finish_work()
+        assert document(user).data["steps"][0]["args"] == {"body": "xa\nb"}
+
+
+@asynchronous
+async def test_coming_from_a_failure_marks_the_form_as_the_current_pane():
+    async with opened(file=collection("steps: [{tool: echo, expect: {is_error: true}}]")) as user:
+        await user.run("f5")
+        await user.press("enter")
+        await user.sees("Checks 1")
+        assert user.edit.editor.has_class("current")
+        assert not user.edit.steps.has_class("current")

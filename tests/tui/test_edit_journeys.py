@@ -104,9 +104,6 @@ async def test_a_test_is_built_from_an_empty_folder_by_mouse():
         await user.click("equals", index=2)
         await user.type("len")
         await user.click("length")
-        await user.click("▾ 3 ", shift=2)
-        await user.type("{{")
-        await user.click("note_id  ", index=-1)
         for action, tool in (("Add set-up", "list_notes"), ("Add clean-up", "delete_note")):
             await user.click("+ test  ⋯", shift=8)
             await pick(action)

@@ -370,3 +370,24 @@ def test_a_server_that_is_inherited_says_from_where():
     sheet = sheet_at(opened())
     sheet.show_tab("Server")
     assert sheet.rows[0].cells[-1].placeholder == "demo, from base.yaml"
+
+
+def test_a_new_check_expects_the_template_that_was_sent_under_its_name():
+    text = "vars: {n: 3}\nsteps: [{tool: echo, args: {id: '{{n}}', size: 3}}]"
+    sheet = sheet_at(ran(opened(text)), "steps", 0)
+    sheet.show_tab("Checks")
+    keys(sheet, "id", "tab", "tab", "tab", "size", "tab", "tab", "tab", "id", "tab", "type", "tab")
+    assert step_of(sheet)["expect"] == [
+        {"path": "$.id", "equals": "{{n}}"},
+        {"path": "$.size", "equals": 3},
+        {"path": "$.id", "type": "number"},
+    ]
+
+
+def test_a_very_long_file_is_written_when_the_cell_is_left():
+    sheet = sheet_at(opened(f"description: {'long ' * 10_000}\nsteps: [{{tool: echo, args: {{a: x}}}}]"), "steps", 0)
+    keys(sheet, "y")
+    sheet.pause()
+    assert not sheet.form.document.is_dirty
+    keys(sheet, "enter")
+    assert step_of(sheet)["args"] == {"a": "y"}

@@ -199,3 +199,8 @@ def test_clean_up_runs_after_the_test_that_captures_what_it_needs():
     results = workspace.results.of(document)
     assert results.outcomes["after_each", 0].result.request.args == {"n": 1}
     assert results.status(("tests", 1)) is None
+
+
+def test_the_last_step_of_a_test_takes_its_comments_along():
+    text = "tests:\n  - name: t\n    steps:  # stays\n      # goes\n      - tool: echo  # goes too\nname: n\n"
+    assert outline.remove(text, ("tests", 0, "steps", 0))[0] == "tests:\n  - name: t\n    steps: []  # stays\nname: n\n"

@@ -47,7 +47,7 @@ _IN_THE_FORM = {
     "variable": Spot("Variables", "add", 0),
     "environment": Spot("Variables", "add", 1),
 }
-_HAVE_BUTTONS = ("menu", "open", "add", "new_test")
+_NOT_IN_THE_MENU = ("menu", "open", "add", "new_test", "filter")
 _NAME_TABS = {"step": "More", "test": "Test", "file": "More"}
 
 Edit = Callable[[str], tuple[str, KeyPath]]
@@ -203,7 +203,7 @@ class StepsPane(TreePane):
 
     @in_background
     async def action_menu(self) -> None:
-        actions = [item for item in ACTIONS if item.scope == self.SCOPE and item.name not in _HAVE_BUTTONS]
+        actions = [item for item in ACTIONS if item.scope == self.SCOPE and item.name not in _NOT_IN_THE_MENU]
         actions = [action for action in actions if is_available(action, self)]
         title = self.node.part.label if self.node else "Collections"
         options = [(action.title, action.key_label) for action in actions]

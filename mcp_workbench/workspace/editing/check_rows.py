@@ -15,8 +15,9 @@ from mcp_workbench.authoring.editing_checks import (
 from mcp_workbench.authoring.typed_values import choices_of, spelled_as, typed_as
 from mcp_workbench.collection.format.check_keys import CHECK, OPERATORS
 from mcp_workbench.collection.format.shapes import Anything, Key
+from mcp_workbench.collection.templates import escape, has_template
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, as_text, to_json
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, as_object, as_text, json_equal, to_json
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.results import CheckResult, Status
 from mcp_workbench.schema.form import OMITTED
@@ -222,13 +223,26 @@ class CheckRows:
             raise WorkbenchError("a check needs an operator", "Press Enter to choose one. Ctrl+T removes the check.")
         check = as_object(value_at(self._draft.value, at))
         actual = OMITTED if outer else self._around.value_at(check.get("path"))
+        if typed.removeprefix("not ") != old and check.get(old) == self._as_sent(check.get("path")):
+            check = {**check, old: escape(actual)}  # It was proposed for the old operator.
         self._put(at, with_operator(check, old, typed, actual))
+
+    def _as_sent(self, path: Json) -> Json:
+        """The template of the argument that came back under its own name. Its value may be another next time."""
+        name, answered = as_text(path).rpartition(".")[2], self._around.answered
+        written = as_object(self._draft.value.get("args")).get(name)
+        if answered is None or not isinstance(written, str) or not has_template(written) or "{{$" in written:
+            return OMITTED
+        sent = as_object(answered.request.args).get(name)
+        return written if json_equal(sent, self._around.value_at(path)) else OMITTED
 
     def _add(self, typed: str) -> None:
         if typed := typed.strip():
             is_operator = typed in OPERATORS
             path = None if is_operator else as_path(typed)
             check = new_check(path, typed if is_operator else "equals", self._around.value_at(path))
+            if (template := self._as_sent(path)) is not OMITTED:
+                check["equals"] = template
             self._append(("expect",), check, VALUE if is_operator else OPERATOR)
 
     def _add_inner(self, at: KeyPath) -> None:

@@ -12,6 +12,8 @@ from mcp_workbench.workspace.editing.cells import Cell, Proposal, Row, Tab, matc
 from mcp_workbench.workspace.editing.line import Line
 from mcp_workbench.workspace.editing.part_form import PartForm
 
+_LARGEST_LIVE_FILE = 50_000
+"""A longer one takes so long to read back that the next key would wait. It is written when the cell is left."""
 _OPEN_TEMPLATE = re.compile(r"(?<!\\)\{\{\s*([\w.$\[\]-]*)\Z")
 _OPEN_NAME = re.compile(r"(?<![\w.])[A-Za-z_][\w.\[\]]*\Z")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
@@ -141,7 +143,8 @@ class Sheet:
 
     def pause(self) -> None:
         """Typing has paused: write what can be written so far."""
-        if self.cell.is_live and not self.cell.is_choice and not self.dropdown:
+        is_quick = len(self.form.document.text) <= _LARGEST_LIVE_FILE
+        if is_quick and self.cell.is_live and not self.cell.is_choice and not self.dropdown:
             try:
                 self._write()
             except WorkbenchError:  # It is shown, and may be half typed.
