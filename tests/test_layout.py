@@ -1,5 +1,6 @@
 """The rules of the layout that import-linter cannot state."""
 
+import re
 from collections import Counter
 
 import grimp
@@ -13,6 +14,14 @@ def test_no_folder_is_crowded():
     counts = Counter(path.parent.relative_to(ROOT).as_posix() for path in modules if "node_modules" not in path.parts)
     del counts["mcp_workbench/cli/commands"]
     assert {folder: count for folder, count in counts.items() if count > MAX_MODULES} == {}
+
+
+def test_the_map_has_every_package_and_no_file_that_is_gone():
+    page, source = (ROOT / "docs" / "architecture.md").read_text(), ROOT / "mcp_workbench"
+    assert [path.parent.name for path in source.glob("*/__init__.py") if f"`{path.parent.name}`" not in page] == []
+    modules = [path.as_posix() for top in (source, ROOT / "tests", ROOT / "benchmarks") for path in top.rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", page)
+    assert [name for name in named if not any(module.endswith(f"/{name}") for module in modules)] == []
 
 
 def test_no_module_imports_itself_by_way_of_others():
