@@ -13,6 +13,7 @@ except ModuleNotFoundError as missing:
 
 import asyncio
 import concurrent.futures
+import contextlib
 import functools
 import itertools
 import logging
@@ -22,6 +23,7 @@ from collections.abc import Coroutine, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.core.drawing.problems import problem_lines
 from mcp_workbench.core.drawing.terminal import plain_text
@@ -32,6 +34,7 @@ from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.options import Inputs, RunOptions, ServerOptions, SuiteOptions
 from mcp_workbench.engine.player import Player
 from mcp_workbench.engine.results import StepResult
+from mcp_workbench.engine.variables import TemporaryFolder
 from mcp_workbench.load.causes import cause_of
 from mcp_workbench.load.generator import PAUSE_WHEN_UNREACHABLE, warm_up
 from mcp_workbench.load.plan import Script, read_script
@@ -104,6 +107,18 @@ class _Shared:
         self.iterations: Iterator[int] = itertools.count(worker, workers)
         self.names = {address: safe(script.label(address, step)) for address, step in script.steps().items()}
         self.logged: set[tuple[str, str]] = set()
+        self._processes, self._temporary = ServerProcesses(keep=True), TemporaryFolder()
+        self.starting = _start(self._start_servers())
+        """Of the programs behind a URL, which serve all of these users."""
+
+    async def _start_servers(self) -> None:
+        with contextlib.suppress(UnreachableError):  # Each user then tries for itself, which is counted.
+            await self.script.start_servers(self._processes, self._temporary)
+
+    def stop_servers(self, **_: object) -> None:
+        self.starting.cancel()
+        with self._temporary:
+            _start(self._processes.close()).result()
 
 
 class CollectionUser(User):
@@ -132,6 +147,7 @@ class CollectionUser(User):
         masker = Masker()
         try:
             self._common = common = self._read(masker)
+            common.starting.result()
             self._number = next(common.users)
             self._player = common.script.player(self._number, self)
             self._work = _start(self._player.connect())
@@ -174,7 +190,9 @@ class CollectionUser(User):
             )
             script = read_script(Path(self.collection), options, masker, allow_remote=self.allow_remote)
             worker = max(getattr(self.environment.runner, "worker_index", 0), 0)
-            self._shared.setdefault(key, _Shared(script, worker, self.workers))
+            if key not in self._shared:  # Another user may have read it meanwhile.
+                self._shared[key] = shared = _Shared(script, worker, self.workers)
+                self.environment.events.quit.add_listener(shared.stop_servers)  # type: ignore[no-untyped-call]
         return self._shared[key]
 
     async def _iterate(self) -> None:
