@@ -128,7 +128,7 @@ def keys(bench: Bench) -> Iterator[Row]:
         argv = [bench.workbench, "run", bench.echoes(bench.trivial_server(), _STEPS_ON_SCREEN)]
         with opened(argv, bench.folder / "empty", bench.environ) as terminal:
             terminal.wait_for(f"{_STEPS_ON_SCREEN:,} passed")
-            terminal.type("\x1b[H")
+            terminal.type(DOWN)  # From the file's row to its server's.
             return [go_down(terminal, f"hello {_PRESSES}")]
 
     for trial, names in (

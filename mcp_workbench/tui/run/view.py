@@ -44,7 +44,8 @@ from mcp_workbench.workspace.running.rows import Kind, Row
 from mcp_workbench.workspace.running.tree import RunTree
 
 _PAST_RUNS = 40
-_TICK_SECONDS = 0.1
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
+_RUNNING_PER_DRAWING = 6
 _NOT_RUNNABLE = (Kind.FILE, Kind.SERVER, Kind.NOTE)
 
 
@@ -74,7 +75,6 @@ class RunView(Area):
         yield Container(self.steps, self.details, classes="main")
 
     def on_mount(self) -> None:
-        self._ticker = self.set_interval(_TICK_SECONDS, self._tick, pause=True)
         self._redraw()
 
     def enter(self) -> None:
@@ -98,14 +98,14 @@ class RunView(Area):
             written, self._started = self.workspace.written(), time.monotonic()
             self.suite = suite = Suite(request.paths, self._options(request), self._listen, self.workspace.masker)
             self._show(RunTree(), None)
-            self._ticker.resume()
+            drawing = asyncio.create_task(self._keep_drawing())
             try:
                 planned = await asyncio.to_thread(suite.plan)  # Reading a thousand files takes seconds.
                 self.model.plan(planned)
                 self.report = self._shown_report = report = await suite.execute(planned)
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
-                self._ticker.pause()
+                drawing.cancel()
             self.model.finish(report)
             self.workspace.results.record(report, written)
             is_clear = self.steps.follows and not self.model.top.failures
@@ -147,11 +147,21 @@ class RunView(Area):
         self.steps.model, self.steps.follows, self._shown_report = model, True, report
         self._redraw()
 
-    def _tick(self) -> None:
-        if self.display:
-            self._redraw()
-        else:
-            self.post_message(StatusChanged())
+    async def _keep_drawing(self) -> None:
+        """The run and the screen share a thread. So the longer a picture takes, the longer the next one waits."""
+        took = 0.0
+        while True:
+            await asyncio.sleep(min(max(took * _RUNNING_PER_DRAWING, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            began, drawn = time.monotonic(), asyncio.Event()
+            if self.display:
+                self._redraw()
+            else:
+                self.post_message(StatusChanged())
+            self.call_after_refresh(drawn.set)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_PAUSE):
+                    await drawn.wait()
+            took = time.monotonic() - began
 
     def _redraw(self, wanted: Row | None = None) -> None:
         empty = "Nothing has run yet.\n\nF5 runs the collection, A runs them all, and h opens a past run."
