@@ -1,4 +1,4 @@
-"""How the interface looks, cell by cell, at two sizes.
+"""How the interface looks, cell by cell, at two sizes, and each view once on a wide screen.
 
 A golden file holds the screen's text, then each style with the places that have it, as ROWS:COLUMNS counted from 0.
 """
@@ -6,6 +6,7 @@ A golden file holds the screen's text, then each style with the places that have
 import asyncio
 import contextlib
 import itertools
+import json
 import re
 import shutil
 from collections import defaultdict
@@ -13,16 +14,18 @@ from pathlib import Path
 
 import pytest
 from rich.cells import cell_len
-from support import workbench
+from support import workbench, write
 from support.driving import asynchronous, opened
 from support.golden import golden_files, unowned
 from support.shop import COMMAND, open_shop
 
 from mcp_workbench.core.durations import format_duration
+from mcp_workbench.workspace.running.details import seconds_text
 
 GOLDEN = Path(__file__).parent / "golden"
 SIZES = [(120, 40), (80, 24)]
-TOURS = ["start", "explore", "error", "edit", "run", "contract", "light"]
+WIDE = (200, 50)
+TOURS = ["start", "explore", "error", "edit", "run", "suite", "live", "contract", "light"]
 ORDER = {"item": "tea", "count": 2, "size": "small", "extras": ["milk", "honey"], "address": {"city": "Oslo"}}
 
 
@@ -31,12 +34,13 @@ def shop(isolated, monkeypatch):
     open_shop(monkeypatch)
     # A time's width moves what stands beside it. Swapping the code reaches every module that imported the function.
     monkeypatch.setattr(format_duration, "__code__", (lambda seconds: "12ms").__code__)
+    monkeypatch.setattr(seconds_text, "__code__", (lambda seconds: "0.5s").__code__)
 
 
 def steady(text):
     """Clocks and the bars that compare durations, replaced cell for cell."""
     text = re.sub(r"\b\d\d:\d\d:\d\d\b", "00:00:00", text)
-    return re.sub(r"^▬+ *$", lambda bar: "▬" * len(bar[0]), text)
+    return re.sub(r"^ *▬+ *$", lambda bar: "▬" * len(bar[0]), text)
 
 
 def span(first, last):
@@ -67,10 +71,10 @@ class Camera:
     def __init__(self, user, golden):
         self.user, self.app, self.golden = user, user.app, golden
 
-    async def shoot(self, name, words):
+    async def shoot(self, name, words, *more_sizes):
         """Waits for the words, then compares the screen at each size."""
         await self.user.until(lambda: words in self.user.screen)
-        for width, height in SIZES:
+        for width, height in (*SIZES, *more_sizes):
             file = f"{name}-{width}x{height}"
             await self._resize(width, height)
             self.golden.compare(file, await self._settled(self.golden.expected(file)))
@@ -139,7 +143,7 @@ async def fill(user, tool, arguments):
 async def test_an_empty_folder():
     keep_only()
     async with tour("start") as (user, camera):
-        await camera.shoot("explore", "demo")
+        await camera.shoot("explore", "demo", WIDE)
         await camera.shoot_dialog("keys", "Keys", "f1")
         await user.press("f4")
         await camera.shoot("run", "Run")
@@ -156,7 +160,7 @@ async def test_exploring():
         await fill(user, "place_order", ORDER)
         await user.send()
         await user.point_at("count")
-        await camera.shoot("result-tree", "tokens")
+        await camera.shoot("result-tree", "tokens", WIDE)
         await user.press("t", "t")
         await camera.shoot("result-raw", "structuredContent")
         await camera.shoot_dialog("save-step", "Save", "ctrl+s")
@@ -222,6 +226,58 @@ async def test_running():
             await camera.shoot(name, words)
 
 
+TESTS = """
+before_each: [{name: open the shop, tool: search, args: {query: all}}]
+tests:
+  - name: drinks are found
+    steps: [{tool: search, loop: [tea, coffee, cocoa], args: {query: "{{item}}"}}]
+  - name: orders are kept
+    steps:
+      - {tool: search, loop: [tea, coffee], args: {query: "{{item}}"}}
+      - {tool: place_order, args: {item: tea}, expect: {path: $.item, equals: coffee}}
+  - {name: refunds, skip: not built yet, steps: [{tool: search, args: {query: refund}}]}
+"""
+STREAMS = """
+steps:
+  - parallel:
+      - {id: guest, steps: [{tool: search, loop: [tea, cocoa], args: {query: "{{item}}"}}]}
+      - id: kitchen
+        steps:
+          - {name: brew, tool: wait, precheck: false, timeout: 1h, deadline: 1h, args: {seconds: 3600, log: boiling}}
+          - {name: serve, tool: reply}
+"""
+
+
+def shop_file(name, body):
+    return write(f"{name}.yaml", f"name: {name.title()}\nserver: {json.dumps(server())}{body}")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_running_a_suite():
+    keep_only("passing")
+    shop_file("orders", TESTS)
+    async with tour("suite") as (user, camera):
+        await camera.shoot("start", "Run them all")
+        await user.run("f4", "A")
+        await camera.shoot("failure", "coffee", WIDE)
+        await user.press("o", "t")
+        await camera.shoot("frames", "→ tools/call")
+        await user.press("f7")
+        await camera.shoot("jump", "pane's number")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_a_run_in_progress():
+    keep_only()
+    async with tour("live", run=[shop_file("streams", STREAMS)]) as (user, camera):
+        await user.until(lambda: "2/4" in user.screen and "info boiling" in user.screen)
+        await camera.shoot("running", "RUNNING")
+        await user.run("escape")
+        await camera.shoot("stopped", "never ran")
+
+
 @pytest.mark.slow
 @asynchronous
 async def test_the_contract():
@@ -230,7 +286,7 @@ async def test_the_contract():
     shutil.copy("shop-next.json", "shop.json")
     async with tour("contract", server()) as (user, camera):
         await user.press("f6")
-        await camera.shoot("audit", "missing-annotations")
+        await camera.shoot("audit", "missing-annotations", WIDE)
         sections = {"cost": "% of all", "changes": "small", "hosts": "Enter shows", "model": "what it receives"}
         for name, words in (sections | {"coverage": "Coverage", "probe": "robe"}).items():
             await user.press("right")
@@ -253,7 +309,7 @@ async def test_a_light_theme():
         await user.select_step(1)
         await camera.shoot("edit", "place_order")
         await user.run_here("enter", "ctrl+r")
-        await camera.shoot("failing-check", "got ")
+        await camera.shoot("failing-check", "got ", WIDE)
         await user.run("f5")
         await camera.shoot("run", "sugar")
 
