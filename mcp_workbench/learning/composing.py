@@ -22,7 +22,7 @@ from mcp_workbench.learning.exploring.episodes import (
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.search import ArgumentSearch
 from mcp_workbench.learning.exploring.slots import GENERIC_WORDS
-from mcp_workbench.learning.exploring.tools import OPENING_VERBS, Role, Tool, nouns_of
+from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
 from mcp_workbench.learning.model import Shows
 from mcp_workbench.yamlio.editor import with_value
 
@@ -231,6 +231,26 @@ class Composer:
         self._shown.update(each.call.tool for each in kept)
         return Scenario(calls, episode, kept)
 
+    async def repeated(self, scenario: Scenario) -> None:
+        """For a write that no read shows: if the same again is refused, the first one has had its effect."""
+        write, episode = scenario.calls[-1], self._explorer.new_episode()
+        if scenario.witnesses or write.tool.role is Role.READ or not (write.names or write.sources):
+            return
+        again = PlannedCall(write.tool, write.args)
+        outcome = await episode.attempt(again) if await episode.make_all(scenario.calls) else None
+        if outcome and outcome.answer and outcome.failure is not None:
+            scenario.episode, scenario.witnesses = episode, [Witness(again, None, outcome, Evidence.EXISTENCE)]
+
+    async def opened_first(self, recipe: Recipe) -> Scenario | None:
+        """For a recipe that worked only on what another had left open. It gets that call for good."""
+        for opening in self._explorer.openings():
+            calls, episode = list(dict.fromkeys([*opening.calls, *recipe.calls])), self._explorer.new_episode()
+            if calls != recipe.calls and await episode.make_all(calls):
+                recipe.calls = recipe.rich_calls = calls
+                recipe.episode = recipe.rich_episode = episode
+                return await self.scenario(recipe)
+        return None
+
     async def _reads_of_what_is_new(
         self, tools: list[Tool], episode: Episode, calls: list[PlannedCall]
     ) -> list[Witness]:
@@ -277,7 +297,7 @@ class Composer:
         if kind in self._refused or (tool.role is Role.DELETE and str(missing).isdecimal()):
             return None
         changed = PlannedCall(tool, with_value(call.args, path, missing))
-        openings = [each for each in recipe.calls[:1] if each.tool.verb in OPENING_VERBS and not each.names]
+        openings = [each for each in recipe.calls[:1] if each.tool.is_opening and not each.names]
         calls, episode = needed_by([*openings, changed], [*recipe.calls[:-1], changed]), self._explorer.new_episode()
         if not await episode.make_all(calls[:-1]):
             return None

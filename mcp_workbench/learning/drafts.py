@@ -12,15 +12,18 @@ from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import Json, JsonObject, leaves, to_json
 from mcp_workbench.core.text import one_line, words_in_name
 from mcp_workbench.learning.composing import Evidence, Scenario
-from mcp_workbench.learning.exploring.episodes import DERIVED_TAGS, new_tags
+from mcp_workbench.learning.exploring.episodes import DERIVED_TAGS, TAG, new_tags
 from mcp_workbench.learning.exploring.explorer import Recipe
+from mcp_workbench.learning.exploring.folders import SCRATCH
+from mcp_workbench.learning.exploring.sample_files import WRITE
 from mcp_workbench.learning.exploring.tools import Role
 from mcp_workbench.learning.model import LearnedTest
 
 
 def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[str, Json]) -> DraftTest:
     """`untouched` is the tool's success before anything was written. `own_vars` are those that the file lacks."""
-    episode, calls = scenario.episode, scenario.calls
+    episode, calls = scenario.episode, [call for call in scenario.calls if call.tool is not WRITE]
+    files = [call.args for call in scenario.calls if call.tool is WRITE]
     everything = [*calls, *(witness.call for witness in scenario.witnesses)]
     observed: list[ObservedCall] = []
     for call in calls:
@@ -33,16 +36,23 @@ def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[s
             observed[-1].before = witness.before.answer
     observed[len(calls) - 1].captured = _ids_read_back(scenario)
     draft = Draft(observed, episode.variables)
-    if untouched and len(everything) == 1 and untouched.call.args == calls[0].args and not scenario.refusal:
+    if (
+        untouched
+        and len(everything) == 1
+        and not files
+        and untouched.call.args == calls[0].args
+        and not scenario.refusal
+    ):
         first = untouched.episode.outcomes[untouched.call]
         draft.observe([first.answer] if first.answer else [], untouched.episode.variables, [first.args])
-    text = to_json(draft.steps())
+    text = to_json([files, draft.steps()])
     derived = {name: rule for name, rule in DERIVED_TAGS.items() if f"{{{{{name}}}}}" in text}
-    variables: JsonObject = {"tag": "{{$unique}}"} if derived or any(call.names for call in everything) else {}
+    variables: JsonObject = {"tag": "{{$unique}}"} if derived or TAG in text or any(c.names for c in everything) else {}
     variables |= {name: value for name, value in own_vars.items() if f"{{{{{name}}}}}" in text}
-    keys: JsonObject = {} if all(is_read_only(call.tool.definition) for call in everything) else {"tags": [WRITES]}
+    only_reads = all(is_read_only(call.tool.definition) for call in everything)
+    keys: JsonObject = {} if only_reads and all(f["write"].startswith(SCRATCH) for f in files) else {"tags": [WRITES]}
     keys |= {"vars": variables} if variables else {}
-    return DraftTest(_title(scenario), draft, keys, [{"set": derived}] * bool(derived), new_tags)
+    return DraftTest(_title(scenario), draft, keys, [{"set": derived}] * bool(derived) + files, new_tags)
 
 
 def opening_step(recipe: Recipe) -> JsonObject:
@@ -84,10 +94,12 @@ def _name(scenario: Scenario) -> str:
         words = words_in_name(scenario.missing)
         is_bare = words in (["id"], ["name"], ["key"])
         return f"{tool.name} refuses an unknown {' '.join([*tool.nouns[:1] * is_bare, *words]).removesuffix('s')}"
-    makers = [call.tool.name for call in calls[:-1] if call.tool.role is not Role.READ]
+    makers = [call.tool.name for call in calls[:-1] if call.tool.role is not Role.READ and call.tool is not WRITE]
     if scenario.witnesses:
         witness = scenario.witnesses[0]
         read = witness.call.tool.name
+        if witness.call.tool is tool:
+            return f"{tool.name} works once, and refuses the same again"
         if tool.role is Role.DELETE or witness.after.failure:
             verb = "removes" if tool.role is Role.DELETE else "takes away"
             return f"what {tool.name} {verb} is gone from {read}"
@@ -99,4 +111,8 @@ def _name(scenario: Scenario) -> str:
         return f"{tool.name} {'finds' if tool.verb in ('search', 'find') else 'shows'} what {makers[-1]} made"
     if outcome.answer and any(asked["kind"] == "elicitation" for asked in outcome.answer.values["questions"]):
         return f"{tool.name} asks first"
+    if sample := next((call for call in calls if call.tool is WRITE and not makers), None):
+        return f"{tool.name} takes a {sample.args['write'].rpartition('.')[2]} file"
+    if tool.role is Role.READ and makers and (calls[-1].names or calls[-1].sources):
+        return f"{tool.name} answers for what {makers[-1]} made"
     return f"{tool.name} answers as expected" + (f" after {makers[-1]}" if makers else "")

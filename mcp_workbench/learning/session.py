@@ -1,8 +1,10 @@
 """The server that is being learnt: its scratch folder, its calls, and the bugs that they show."""
 
+import base64
 import time
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 
 from mcp_workbench.authoring.drafting.bodies import failure_in
 from mcp_workbench.client.call import Question, sampling_answer
@@ -12,10 +14,12 @@ from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.loopback import require_loopback
+from mcp_workbench.engine.answers import Answer, make_values
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server, settle_server
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.learning.exploring.episodes import Outcome
+from mcp_workbench.learning.exploring.sample_files import WRITE
 from mcp_workbench.learning.exploring.tools import Tool
 from mcp_workbench.learning.model import LearnOptions
 from mcp_workbench.probe.cases import Case
@@ -92,6 +96,8 @@ class Session:
 
     async def call(self, tool: Tool, args: JsonObject) -> Outcome:
         assert self._server is not None
+        if tool is WRITE:
+            return _written(args)
         if any(self._costly[tool.name, kind] >= most for kind, most in _TOLERATED.items()):
             said = (
                 each.fault.message for each in self.findings if each.tool == tool.name and each.fault.kind in _TOLERATED
@@ -120,6 +126,17 @@ class Session:
         if failure is not None and not outcome.answer.is_error:
             self.failing_in_prose.add(tool.name)
         return Outcome(args, outcome.answer, failure)
+
+
+def _written(step: JsonObject) -> Outcome:
+    path = Path(step["write"])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("xb") as file:
+            file.write(base64.b64decode(step["base64"]) if "base64" in step else step["text"].encode())
+    except OSError as error:
+        return Outcome(step, None, f"a sample file could not be written: {error.strerror}")
+    return Outcome(step, Answer(make_values(None, "", None)), None)
 
 
 async def _consent(question: Question) -> JsonObject:

@@ -75,7 +75,8 @@ def failure_in(answer: Answer) -> str | None:
 
 def _failure_in_object(value: dict[str, Json]) -> str | None:
     keys = {key.lower().replace("_", ""): item for key, item in value.items()}
-    said = [as_text(keys[key]) for key in ("error", "errors", "message", "detail", "reason", "hint") if keys.get(key)]
+    told = (keys.get(key) for key in ("error", "errors", "message", "detail", "reason", "hint"))
+    said = [as_text(each) for each in told if each and each is not True]
     flags = [keys[key] for key in ("success", "ok", "succeeded") if isinstance(keys.get(key), bool)]
     # A record may have a status or an error of its own, as a failed job does. It has an id too.
     is_record = "id" in keys and len(keys) > 3

@@ -79,10 +79,15 @@ class Replayer:
         self._ends_at = min(self._ends_at, time.monotonic() + seconds)
         self._run_ends_at = min(self._run_ends_at, time.monotonic() + seconds / 2)
 
-    async def verify(self, tests: Sequence[DraftTest], seed: int = 0) -> None:
-        """Afterwards each test `is_verified`, or has a `failure`. Raises if the server cannot be started."""
+    async def verify(self, tests: Sequence[DraftTest], seed: int = 0, more_orders: int = 0) -> None:
+        """Afterwards each test `is_verified`, or has a `failure`. Raises if the server cannot be started.
+
+        With `more_orders`, the first run repeats the tests in so many other orders, which shows more of what each
+        leaves for the others.
+        """
         tests, shuffler = list(tests), random.Random(seed)
-        reached = await self._replay(tests[::-1], share=1 / (PASSES + 1), with_checks=False)
+        again = [test for _ in range(more_orders) for test in shuffler.sample(tests, len(tests))]
+        reached = await self._replay([*tests[::-1], *again], share=1 / (PASSES + 1), with_checks=False)
         tests = [test for test in tests if test in reached]
         while waiting := [test for test in tests if not test.is_verified and test.failures < _MAX_FAILURES]:
             left = PASSES - min(test.passes for test in waiting)
@@ -141,7 +146,8 @@ class Replayer:
 
     def _data(self, tests: Sequence[DraftTest], values: Sequence[JsonObject], with_checks: bool) -> JsonObject:
         written = [test.written(with_checks=with_checks) for test in tests]
-        for test, own in zip(written, values, strict=True):
+        for number, (test, own) in enumerate(zip(written, values, strict=True)):
+            test["name"] += f" ({number})" * (tests.index(tests[number]) < number)
             if "vars" in test:
                 test["vars"] = {name: own.get(name, value) for name, value in as_object(test["vars"]).items()}
         secrets = [*as_list(self._head.get("secrets")), *(name for test in tests for name in test.draft.secrets)]

@@ -36,6 +36,7 @@ class Arguments:
     """The required ones for which there is no value that is safe to try."""
     repeated: list[Candidate] = field(default_factory=list)
     """Values that stand in two slots, for want of a second."""
+    start: Mapping[KeyPath, Candidate] = field(default_factory=dict)
 
     @property
     def borrowed(self) -> list[Candidate]:
@@ -65,8 +66,9 @@ class ArgumentBuilder:
             self._candidates[slot] = self._source.for_slot(slot)
         return self._candidates[slot]
 
-    def build(self, choices: Mapping[Slot, Candidate]) -> Arguments:
-        built = Arguments()
+    def build(self, choices: Mapping[Slot, Candidate], start: Mapping[KeyPath, Candidate] | None = None) -> Arguments:
+        """`start` are the choices of an earlier search, which had slots of its own."""
+        built = Arguments(start=start or {})
         built.planned = self._object(self._root, (), choices, built)
         return built
 
@@ -109,7 +111,8 @@ class ArgumentBuilder:
         return wanted + content[:_MAX_EXTRAS]
 
     def _value(self, slot: Slot, is_wanted: bool, choices: Mapping[Slot, Candidate], built: Arguments) -> Json:
-        chosen = choices.get(slot) or (self._likeliest(slot, built) if is_wanted else OMITTED)
+        chosen = choices.get(slot) or built.start.get(slot.path)
+        chosen = chosen or (self._likeliest(slot, built) if is_wanted else OMITTED)
         built.chosen[slot] = chosen
         if chosen is OMITTED and slot.is_required:
             built.unfilled.append(slot)

@@ -9,14 +9,26 @@ from typing import NamedTuple
 
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.templates import UNIQUE_WORD, escape
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, is_number, leaves
-from mcp_workbench.learning.exploring.clues import spelled_extensions, spelled_json, spelled_values
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, is_number, leaves
+from mcp_workbench.learning.exploring.clues import (
+    listed_words,
+    spelled_extensions,
+    spelled_json,
+    spelled_keys,
+    spelled_values,
+)
 from mcp_workbench.learning.exploring.episodes import TAG, Episode, MissingValueError, Returned, made_up_names
 from mcp_workbench.learning.exploring.folders import Folders
-from mcp_workbench.learning.exploring.pool import LiveValue, fit
-from mcp_workbench.learning.exploring.slots import GENERIC_WORDS, NAME_WORDS, Slot
+from mcp_workbench.learning.exploring.pool import GOOD_FIT, LiveValue, fit
+from mcp_workbench.learning.exploring.slots import GENERIC_WORDS, NAME_WORDS, PATH_WORDS, Slot
 from mcp_workbench.learning.exploring.tools import DELETING_VERBS, OVERWRITING_VERBS, Role, Tool, word_set, words_of
-from mcp_workbench.learning.exploring.usual_values import extensions_for, only_values, table_of, usual_texts
+from mcp_workbench.learning.exploring.usual_values import (
+    cell_references,
+    extensions_for,
+    only_values,
+    table_of,
+    usual_texts,
+)
 from mcp_workbench.learning.hints import Hints
 from mcp_workbench.probe.safe_values import addresses_for, names_real_host, with_safe_values
 from mcp_workbench.schema.examples import example
@@ -28,7 +40,7 @@ _MAX_CANDIDATES = 12
 _LONGEST_STEM = 13
 _POSITIONS = word_set("index idx position pos offset row col column")
 _KINDS = word_set("type kind mode action operation format style unit method")
-_LIMITS = word_set("limit max top")
+_LIMITS = word_set("limit max k")
 _CONSENT = word_set("confirm confirmed confirmation yes sure")
 
 
@@ -43,6 +55,13 @@ class Candidate(NamedTuple):
     planned: Json
     score: float
     live: LiveValue | None = None
+    is_respelling: bool = False
+    """It is the same made-up name in another form, for a server that is particular about names."""
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether it names something that no call has made."""
+        return self.live is None and bool(made_up_names(self.planned))
 
 
 @dataclass
@@ -63,7 +82,24 @@ class Knowledge:
     accepted: defaultdict[tuple[str, str], list[Json]] = field(default_factory=lambda: defaultdict(list))
     """Plain values that worked, by tool and parameter. Under the tool "", by parameter alone."""
     extensions: defaultdict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
-    """Those that an error asked for, by tool and parameter."""
+    """Those that an error asked for, by tool and parameter. Under the tool "", those that worked."""
+    furthest: dict[Tool, dict[KeyPath, Candidate]] = field(default_factory=dict)
+    """The plain values with which a failed search got furthest. The next one starts from them."""
+    first_errors: dict[Tool, str] = field(default_factory=dict)
+    """What each said when it was called with nothing before it. To hear that again is no progress."""
+    asked_for: frozenset[str] = frozenset()
+    """The words of every tool's parameters."""
+
+    def asked_extensions(self, slot: Slot) -> list[str]:
+        """Those that an error, its description or its name give for it."""
+        said = spelled_extensions(slot.description)
+        return [*self.extensions[slot.tool.name, slot.name], *said, *extensions_for(slot.words)]
+
+    def likely_extensions(self, slot: Slot) -> list[str]:
+        tool = slot.tool
+        own = (*self.asked_extensions(slot), *self.extensions["", slot.name], *extensions_for(tool.nouns))
+        said = (*extensions_for(sorted(slot.topics)), *self.folders.extensions, *extensions_for(sorted(tool.topics)))
+        return list(dict.fromkeys([*own, *said, *spelled_extensions(tool.description), ".txt"]))
 
     def may_borrow(self, slot: Slot, *, as_last_resort: bool) -> bool:
         """Whether it may name what was there before.
@@ -75,6 +111,17 @@ class Knowledge:
             return True
         only_adds = tool.role is Role.CREATE and tool.verb not in OVERWRITING_VERBS and not slot.is_path
         return as_last_resort and only_adds and bool(slot.nouns) and self.makeable.isdisjoint(slot.nouns)
+
+
+def _with_keys(text: str, score: float) -> Iterator[Candidate]:
+    """An object with the members that the text names. Their types are for the search to find."""
+    scalars = [{"type": "string"}, {"type": "integer"}]
+    members = {
+        key: {"anyOf": [{"type": "array", "items": {"anyOf": scalars[::-1]}}] * key.endswith("s") + scalars}
+        for key in spelled_keys(text)
+    }
+    if members:
+        yield Candidate(Nested({"type": "object", "properties": members, "required": list(members)}), score)
 
 
 class Candidates:
@@ -114,6 +161,8 @@ class Candidates:
         found = []
         for option in slot.options[:4]:
             kind = branch_type(option)
+            if kind == "object" and not option.get("properties"):
+                found += _with_keys(message, 9)
             texts = [text for text in spelled_values(message) if text not in slot.tool.parameters]
             numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{1,4}(?![\w-])", message[:500])]
             values: Sequence[Json] = numbers if kind in ("integer", "number") else texts
@@ -200,8 +249,15 @@ class Candidates:
                 yield Candidate(table_of(cells != {"string"}), 9)
             if "color" in slot.words and branch_type(row) == "integer":
                 yield Candidate([255, 0, 0], 9)
-            yield Candidate([], 1)
+            if not option.get("minItems") and option.get("maxItems") != 1:
+                yield Candidate(Nested({**option, "minItems": 2}), 3)
+            # A call that is given nothing to work on succeeds, and shows nothing.
+            is_all = len(slot.path) == 1 and len(as_list(root.get("required"))) <= 1
+            if not is_all and PATH_WORDS.isdisjoint(slot.words):
+                yield Candidate([], 1)
         is_open = not option.get("properties") and branch_type(option) == "object"
+        if is_open:
+            yield from _with_keys(slot.description, 6.5)
         yield Candidate(Nested(option), 6 if is_open else 8)
         if slot.tool.role is not Role.DELETE and not self._is_guarded(slot):
             kind = list if branch_type(option) == "array" else dict
@@ -221,9 +277,16 @@ class Candidates:
                     continue
                 planned = replace(planned, convert=kind)
             is_local = live.is_path or (live.is_ours and not re.search(r"(?i)^(?:https?|wss?|ftp):|\.", text))
-            if self._folders.allows(text) and (is_local or not names_real_host(text)) and (score := fit(slot, live)):
+            score = fit(slot, live)
+            if text.isdecimal() and score < GOOD_FIT and self._may_be_anothers(slot):
+                continue
+            if score and self._folders.allows(text) and (is_local or not names_real_host(text)):
                 is_findable = slot.is_lookup and isinstance(planned, str) and planned in self._knowledge.shown
                 yield Candidate(planned, score + is_findable - place * 0.001, live)
+
+    def _may_be_anothers(self, slot: Slot) -> bool:
+        """Our comment 7 must not be taken for the id of an issue: issue 7 is the user's."""
+        return slot.is_id and not self._may_borrow(slot) and len(self._knowledge.makeable) > 1
 
     def _numbers(self, slot: Slot, option: JsonObject, given: list[Json]) -> Iterator[Candidate]:
         is_position = slot.words[-1] in _POSITIONS and not slot.name.endswith("s")
@@ -234,7 +297,11 @@ class Candidates:
         if (slot.is_id or is_ordinal) and self._is_guarded(slot):
             return
         least = example({key: value for key, value in option.items() if key not in ("default", "examples")})
-        if not _LIMITS.isdisjoint(slot.words) or slot.words[-2:] in (("page", "size"), ("per", "page")):
+        if (
+            slot.words[-1] in _LIMITS
+            or slot.words[0] == "max"
+            or slot.words[-2:] in (("page", "size"), ("per", "page"))
+        ):
             usual = [min(option["maximum"], 500) if is_number(option.get("maximum")) else 100, least]
         elif not {"end", "last"}.isdisjoint(slot.words):
             usual = [1, 2, 0, least]
@@ -249,7 +316,7 @@ class Candidates:
     def _fresh(self, slot: Slot) -> str:
         """A name that says what it is of."""
         own = [word for word in slot.words if word.isascii() and word not in ("new", "id", "path", "name", "filename")]
-        if not own or (own[-1] in GENERIC_WORDS - {"title", "label", "value"} and slot.tool.nouns):
+        if not own or (own[-1] in GENERIC_WORDS - {"title", "label", "value", "type"} and slot.tool.nouns):
             parent = words_of(slot.keys[-2]) if len(slot.keys) > 1 else slot.tool.nouns
             own = [word for word in parent[-1:] if word.isascii()] or ["name"]
         stem = "_".join(own[-2:]) if len("_".join(own[-2:])) <= _LONGEST_STEM else own[-1][:_LONGEST_STEM]
@@ -266,13 +333,18 @@ class Candidates:
             yield from (Candidate(own.get(addresses[0], addresses[0]), 7), Candidate(addresses[0], 4))
             return
         is_writing = tool.role in (Role.CREATE, Role.CHANGE)
-        is_free = is_writing and (slot.wants_new or (slot.names_what_is_made and not slot.is_id) or slot.is_content)
+        is_kind = slot.words[-1] in _KINDS
+        is_named = slot.names_what_is_made and not slot.is_id and not is_kind
+        is_free = is_writing and (slot.wants_new or is_named or slot.is_content)
         yield from (each._replace(score=min(each.score, 7)) if is_free else each for each in self._live(slot, str))
+        if cells := cell_references(slot):
+            yield from (Candidate(text, 10.5 - rank * 0.1) for rank, text in enumerate(cells))
+            return
         usual = usual_texts(slot)
         spelled = [text for text in spelled_values(slot.description) if text not in tool.parameters]
-        is_kind = slot.words[-1] in _KINDS
         if is_kind and not spelled:
-            spelled = [text for text in spelled_values(tool.description) if text not in tool.parameters]
+            said = (*spelled_values(tool.description), *listed_words(f"{slot.description}. {tool.description}"))
+            spelled = [text for text in said if text not in tool.parameters]
         if not self._is_guarded(slot):
             yield from self._plain(slot, given, 7.4)
             yield from self._plain(slot, spelled[:6], 8.5 if is_kind else 4)
@@ -286,54 +358,52 @@ class Candidates:
         if slot.is_lookup and "pattern" in slot.words:
             is_glob = "glob" in slot.topics | tool.topics
             yield from (Candidate(f"*{TAG}*", 9 if is_glob else 5), Candidate(TAG, 4.9))
+        has_sections = not self._knowledge.asked_for.isdisjoint(("heading", "section"))
+        if has_sections and tool.role is Role.CREATE and slot.words in (("content",), ("body",), ("markdown",)):
+            if f"heading_{TAG}" not in self._taken:
+                yield Candidate(f"# heading_{TAG}\n\n{fresh}", 9.1)
         score = 9 if is_free and not usual else 4.5 if is_writing and not slot.is_id else 2.5
         stem = fresh.removesuffix(f"_{TAG}").replace("_", "-")
         forms = (fresh, f"{stem}-{TAG}", TAG, "{{TAG}}", "{{CODE}}", "{{KEY}}")
         valid = [form for form in forms if self._is_valid(form, option)]
         wants_capitals = re.search(r"(?i)upper-?case|capital", slot.description)
         for rank, form in enumerate(sorted(valid, key=lambda form: bool(wants_capitals) and form != "{{CODE}}")):
-            yield Candidate(form, score if rank == 0 else 2 - rank * 0.1)
+            yield Candidate(form, score if rank == 0 else 2 - rank * 0.1, is_respelling=rank > 0)
 
     def _paths(self, slot: Slot) -> Iterator[Candidate]:
         tool, folders = slot.tool, self._folders
-        asked = [
-            *self._knowledge.extensions[tool.name, slot.name],
-            *spelled_extensions(slot.description),
-            *extensions_for(slot.words),
-        ]
-        likely = [
-            *asked,
-            *extensions_for(tool.nouns),
-            *folders.extensions,
-            *extensions_for(sorted(tool.topics)),
-            ".txt",
-        ]
-        extensions = [""] if slot.is_folder else list(dict.fromkeys(likely))[:2]
+        asked, likely = self._knowledge.asked_extensions(slot), self._knowledge.likely_extensions(slot)
+        extensions = [""] if slot.is_folder else likely[:2]
+        has_folder = any(
+            (other := Slot(tool, (name,), schema, True)).is_path and other.is_folder
+            for name, schema in tool.parameters.items()
+            if name != slot.keys[0]
+        )
+        is_relative = folders.takes_relative or "relative" in slot.topics or has_folder
         is_of_same_kind = False
         for each in self._live(slot, str):
             if each.live and each.live.is_path:
                 extension = os.path.splitext(str(each.live.value))[1]
                 suits = not extension if slot.is_folder else extension in asked if asked else bool(extension)
                 is_of_same_kind |= suits and tool.subject in each.live.about
-                yield each._replace(score=(7 if suits else 3) + each.score / 5)
+                is_usual = extension in self._knowledge.extensions["", slot.name]
+                score = (7 if suits else 2) + 0.8 * is_usual + each.score / 5
+                yield each._replace(score=score)
+                if is_relative and isinstance(each.planned, str) and (inner := folders.relative(each.planned)):
+                    yield each._replace(planned=inner, score=score + (0.1 if folders.takes_relative else -0.1))
         is_made = slot.wants_new or (tool.role is Role.CREATE and is_of_same_kind and not slot.is_end)
         is_input = tool.role in (Role.READ, Role.DELETE) or (
             slot.is_folder and tool.nouns[-1:] != slot.words[:1] and bool(slot.nouns)
         )
         name = self._fresh(slot)
-        has_folder = any(
-            Slot(tool, (other,), schema, True).is_folder
-            for other, schema in tool.parameters.items()
-            if other != slot.keys[0]
-        )
-        is_relative = folders.takes_relative or "relative" in slot.topics or has_folder
         for rank, folder in enumerate(folders.usable):
             for order, extension in enumerate(extensions):
                 score = (10 if is_made else 2 if is_input else 5) - rank * 0.3 - order * 0.7
                 yield Candidate(f"{folder}/{name}{extension}", score)
                 if is_relative and (folders.is_confined or has_folder) and not rank:
                     yield Candidate(f"{name}{extension}", score + 0.1)
-            if tool.role is Role.READ or (slot.is_folder and tool.role is not Role.DELETE and bool(slot.nouns)):
+            is_read = tool.role is Role.READ and (slot.is_folder or not slot.is_file)
+            if is_read or (slot.is_folder and tool.role is not Role.DELETE and bool(slot.nouns)):
                 yield Candidate(folder, (6.5 if slot.is_folder else 4) - rank * 0.3)
             if self._may_borrow(slot) and not slot.is_folder:
                 files = [file for file in folders.files_in(folder) if not re.search(f"(?i){UNIQUE_WORD}", file)]

@@ -26,6 +26,22 @@ def spelled_values(text: str) -> list[str]:
     return [value for value in dict.fromkeys(found) if value.lower() not in _NOT_VALUES and "{{" not in value]
 
 
+def listed_words(text: str) -> list[str]:
+    """The words of each "a, b or c", which may be what a parameter for a kind takes."""
+    lists = re.findall(r"(?:[\w-]{2,30}, ){1,12}(?:[\w-]{2,30} )?(?:or|and) [\w-]{2,30}|\w+ or \w+", text[:600])
+    return [word for listed in lists for word in _SEPARATOR.split(listed) if word.lower() not in _NOT_VALUES]
+
+
+def spelled_keys(text: str) -> list[str]:
+    """The members that an object is said to have, where its schema names none."""
+    if not re.search(r"(?i)\b(?:keys?|fields?|with|contain\w*|ha(?:s|ve)|requir\w+|missing)\b|KeyError", text[:600]):
+        return []
+    names = ["".join(groups) for groups in _QUOTED.findall(text[:600])]
+    listed = re.search(r"(?i)\b(?:keys|fields|with)\b:? \(?((?:\w+, )*\w+(?:,? and \w+|, \w+))", text[:600])
+    names = names or (_SEPARATOR.split(listed[1]) if listed else [])
+    return [name for name in dict.fromkeys(names) if name.isidentifier()][:6]
+
+
 def spelled_json(text: str) -> list[Json]:
     """The lists and objects that are written out in it."""
     found = []

@@ -4,17 +4,19 @@ import random
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
-from mcp_workbench.core.jsonvalue import Json, as_text, leaves, to_json
+from mcp_workbench.core.jsonvalue import Json, as_list, as_text, leaves, to_json
 from mcp_workbench.learning.exploring.arguments import OMITTED
 from mcp_workbench.learning.exploring.candidates import Knowledge
 from mcp_workbench.learning.exploring.episodes import Episode, PlannedCall, needed_by, new_names
 from mcp_workbench.learning.exploring.pool import GOOD_FIT, LiveValue, fit, live_values
+from mcp_workbench.learning.exploring.sample_files import EXTENSIONS, WRITE, sample_file
 from mcp_workbench.learning.exploring.search import ArgumentSearch, SearchResult
 from mcp_workbench.learning.exploring.slots import Slot
 from mcp_workbench.learning.exploring.tools import (
     ENDING_VERBS,
-    OPENING_VERBS,
     STARTING_VERBS,
     Role,
     Tool,
@@ -22,9 +24,11 @@ from mcp_workbench.learning.exploring.tools import (
     singular,
 )
 
-_ROUNDS = 5
-_TRIES = (12, 20, 25, 12, 12)
-_TRIES_ALONE = 4
+_TRIES = (10, 14, 20, 12, 12)
+"""For each set-up, by round."""
+_FEW_TRIES = 4
+_SINGLE_FILLERS = 5
+_ORDER = (Role.CREATE, Role.READ, Role.CHANGE, Role.DELETE)
 _MAX_SET_UP = 9
 _MAX_VARIATIONS = 3
 
@@ -65,21 +69,28 @@ class Explorer:
         self.once: list[Recipe] = []
         """The openings that succeed only once on a server. Every other recipe may count on them."""
         self.failures: dict[Tool, SearchResult] = {}
+        self.had_a_turn: set[Tool] = set()
+        """Those that were tried after others."""
         self._random, self._on_reached = random.Random(seed), on_reached
         self._stands_alone: set[Tool] = set()
+        self._needs_no_opening: set[Tool] = set()
         self._settled: set[Tool] = set()
-        self._tried: set[tuple[Tool, tuple[PlannedCall, ...], bool]] = set()
+        self._tried: set[tuple[Tool, tuple[PlannedCall, ...], bool, int]] = set()
 
     async def explore(self, wanted: Sequence[Tool]) -> None:
         """The other tools are explored only as far as the wanted ones may need them."""
         await self._try_alone()
-        for number in range(_ROUNDS):
-            for _ in range(3):  # What one pass reaches, the next can build on.
-                before = len(self._settled)
-                for tool in sorted(self.tools, key=lambda tool: tool.role):
-                    if tool not in self._settled and (tool in wanted or tool.role is not Role.DELETE):
-                        await self._try_after_others(tool, number)
-                if len(self._settled) == before or number > 1:
+        tools = [tool for tool in self.tools if tool in wanted or tool.role is not Role.DELETE]
+        tools.sort(key=lambda tool: _ORDER.index(tool.role))
+        # The easy ones come first, so that a limit cuts off only the hard ones.
+        for attempt in (self._try_briefly, *(partial(self._try_after_others, number=n) for n in range(len(_TRIES)))):
+            for _ in range(4):  # What one pass reaches, the next can build on.
+                before = len(self.recipes)
+                for tool in tools:
+                    if tool not in self._settled:
+                        await attempt(tool)
+                        self.had_a_turn.add(tool)
+                if len(self.recipes) == before:
                     break
             if self._settled.issuperset(wanted):
                 return
@@ -87,7 +98,7 @@ class Explorer:
     async def _try_alone(self) -> None:
         reads = sorted((tool for tool in self.tools if tool.role is Role.READ), key=lambda tool: len(tool.parameters))
         for tool in reads:
-            if recipe := await self._search(tool, self.new_episode(), 6):
+            if recipe := await self._search(tool, self.new_episode(), _FEW_TRIES):
                 self.untouched[tool] = recipe
                 self._note_what_exists(recipe)
         lists = [each for tool, each in self.untouched.items() if tool.verb in ("list", "read") and not each.call.names]
@@ -96,13 +107,17 @@ class Explorer:
         # A tool that works on "the current one" must fail here, so those that may start something come last.
         writes = [tool for tool in self.tools if tool.role in (Role.CREATE, Role.CHANGE)]
         for tool in sorted(writes, key=_starting_order):
-            await self._search(tool, self.new_episode(), 10 if tool.verb in STARTING_VERBS else 4)
+            if not tool.is_opening:
+                await self._search(tool, self.new_episode(), 10 if tool.verb in STARTING_VERBS else 3)
+        self._needs_no_opening = set(self.recipes)
+        for tool in (tool for tool in writes if tool.is_opening):
+            await self._search(tool, self.new_episode(), 10)
         for tool, recipe in list(self.recipes.items()):
-            if tool.verb in OPENING_VERBS and not recipe.call.names and not await self._succeeds(recipe.calls):
+            if tool.is_opening and not recipe.call.names and not await self._succeeds(recipe.calls):
                 self.once.append(self.recipes.pop(tool))
                 self._settled.add(tool)
         # One that failed for an argument's sake gave no sign of needing anything else.
-        self._stands_alone = set(self.recipes) | {
+        self._stands_alone = {WRITE, *self.recipes} | {
             tool for tool, failure in self.failures.items() if any(slot.is_required for slot in failure.blamed)
         }
 
@@ -165,6 +180,9 @@ class Explorer:
 
         async def attempt(fewer: list[PlannedCall]) -> Episode | None:
             # Alone it may seem to work, on what another episode left behind.
+            lacks_opening = calls[0].tool.is_opening and calls[0] not in fewer
+            if lacks_opening and not self._needs_no_opening.issuperset(call.tool for call in fewer):
+                return None
             return await works(fewer) if fewer[0].tool in self._stands_alone or fewer[0] is calls[0] else None
 
         least = needed_by(kept, calls)
@@ -183,14 +201,51 @@ class Explorer:
                 calls, episode = fewer, found
         return calls, episode
 
+    async def _try_briefly(self, tool: Tool) -> None:
+        """With no more set-up than it plainly needs, which leaves nothing to shrink. A read needs something to show."""
+        is_read = tool.role is Role.READ
+        set_up = self._set_up_for(tool, 0, 2) if is_read else self._set_up_for(tool, 0, 1, only_named=True)
+        await self._try_after(tool, set_up, 0, _FEW_TRIES)
+        await self._try_on_samples(tool, set_up, 0, 1)
+
     async def _try_after_others(self, tool: Tool, number: int) -> None:
-        await self._try_after(tool, self._set_up_for(tool, number, 3 if number else 2), number, _TRIES[number])
-        if number == 0 and tool not in self.recipes:  # What was meant to help may be in the way.
-            await self._try_after(tool, self._set_up_for(tool, number, 0), number, _TRIES_ALONE)
+        set_up = self._set_up_for(tool, number, 3 if number else 2)
+        await self._try_after(tool, set_up, number, _TRIES[number])
+        if number in (0, 2) and tool not in self.recipes:  # What was meant to help may be in the way.
+            await self._try_after(tool, self._set_up_for(tool, number, 0), number, _FEW_TRIES + 1)
+        if number < 2:
+            await self._try_on_samples(tool, self._set_up_for(tool, number, number), number, 4)
+        for skipped in range(_SINGLE_FILLERS) if number == 1 else ():
+            if tool not in self.recipes:
+                await self._try_after(tool, self._set_up_for(tool, number, 1, skipped=skipped), number, _FEW_TRIES)
+
+    async def _try_on_samples(self, tool: Tool, set_up: list[PlannedCall], number: int, most: int) -> None:
+        for sample in self._samples_for(tool)[:most]:
+            if tool not in self.recipes and sample not in set_up:
+                await self._try_after(tool, [sample, *set_up], number, _FEW_TRIES * (1 + number))
+
+    def _samples_for(self, tool: Tool) -> list[PlannedCall]:
+        """Files for the paths that its last failure was about, or for which we had nothing of our own."""
+        failure, folders = self.failures.get(tool), self.knowledge.folders
+        if tool in self.recipes or failure is None or failure.arguments is None:
+            return []
+        chosen, samples = failure.arguments.chosen, []
+        slots = [slot for slot in chosen if (slot.is_path or slot.name in tool.takes_files) and not slot.wants_new]
+        slots = [slot for slot in slots if slot in failure.blamed or (slot.is_required and not chosen[slot].live)]
+        slots.sort(key=lambda slot: (slot.is_folder, bool(chosen[slot].live)))
+        places = [folder for folder in reversed(folders.usable) if folder in folders.writable]
+        for slot in slots[:2]:
+            asked = self.knowledge.asked_extensions(slot)
+            kinds = [kind for kind in asked or self.knowledge.likely_extensions(slot) if kind in EXTENSIONS]
+            for place, kind in product(places, kinds[:2] or [".png"] * bool({".jpg", ".jpeg"} & set(asked))):
+                samples.append(sample_file(place, kind, in_own_folder=slot.is_folder))
+            if not (slot.is_file or asked):
+                samples += [sample_file(place, kinds[0], in_own_folder=True) for place in places]
+        return list(dict.fromkeys(samples))
 
     async def _try_after(self, tool: Tool, set_up: list[PlannedCall], number: int, tries: int) -> None:
         is_last_resort = number >= 2
-        key = (tool, tuple(set_up), is_last_resort)
+        key = (tool, tuple(set_up), is_last_resort, tries)
         is_done = tool in self.recipes and tool.role is not Role.DELETE and number > 0
         if key in self._tried or is_done or (not set_up and tool in self.recipes):
             return
@@ -213,8 +268,18 @@ class Explorer:
                 for call in search.variations(result.arguments)[:_MAX_VARIATIONS]:
                     yield [*set_up, call]
 
-    def _set_up_for(self, tool: Tool, number: int, fillers: int) -> list[PlannedCall]:
-        """The recipes that give what it names, and so many `fillers`, which write what it may need unnamed."""
+    def openings(self) -> list[Recipe]:
+        """What a tool may lack if it works on a server that has been used, and not on a fresh one."""
+        starts = [each for each in self.recipes.values() if is_a_start(each.call) and _takes_one_call(each)]
+        return sorted(starts, key=lambda each: not each.call.tool.is_opening)[:3]
+
+    def _set_up_for(
+        self, tool: Tool, number: int, fillers: int, *, only_named: bool = False, skipped: int = 0
+    ) -> list[PlannedCall]:
+        """The recipes that give what it names, and so many `fillers`, which write what it may need unnamed.
+
+        With `only_named`, a filler must make something that the tool's name or parameters speak of.
+        """
         others = [
             recipe for other, recipe in self.recipes.items() if other is not tool and other.role is not Role.DELETE
         ]
@@ -223,8 +288,10 @@ class Explorer:
         error = (failure.outcome.failure or "") if failure and failure.outcome else ""
         chosen = list(self._providers(tool, others, number))
         if tool not in self._stands_alone and not chosen:  # It failed alone, and names nothing that it lacks.
-            chosen = [each for each in others if each.call.tool.verb in OPENING_VERBS and len(each.calls) == 1][:2]
-        chosen += [recipe for recipe in others if re.search(rf"\b{re.escape(recipe.call.tool.name)}\b", error)]
+            chosen = [each for each in others if each.call.tool.is_opening and _takes_one_call(each)][:2]
+        said = f"{error} {self.knowledge.first_errors.get(tool, '')}".replace(tool.name, "")
+        named = [recipe for recipe in others if re.search(rf"\b{re.escape(recipe.call.tool.name)}\b", said)]
+        chosen = sorted([*chosen, *named], key=lambda each: not each.call.tool.is_opening)
         roles = (Role.CREATE,) if number == 0 else (Role.CREATE, Role.CHANGE)
         writers = [recipe for recipe in others if recipe.call.tool.role in roles]
         writers = writers or [recipe for recipe in others if recipe.call.tool.role is Role.CHANGE]
@@ -234,7 +301,11 @@ class Explorer:
         included = {call for recipe in chosen for call in recipe.calls}
         kinds = {(each.call.tool.role, each.call.tool.subject): each for each in reversed(writers)}
         writers = [each for each in writers if each in kinds.values() or number >= 2]
-        chosen += [each for each in writers if each.call not in included][:fillers]
+        if only_named:
+            spoken = frozenset(tool.nouns).union(*map(nouns_of, as_list(tool.schema.get("required"))))
+            spoken -= {each.tool.subject for each in included} | {tool.subject if tool.role is Role.CREATE else ""}
+            writers = [each for each in writers if each.call.tool.subject in spoken]
+        chosen += [each for each in writers if each.call not in included][skipped : skipped + fillers]
         calls: dict[PlannedCall, None] = {}
         for recipe in chosen:
             if len({*calls, *recipe.calls}) <= _MAX_SET_UP:
@@ -278,8 +349,17 @@ class Explorer:
         ]
 
 
-def _starting_order(tool: Tool) -> tuple[bool, bool, bool]:
-    return tool.verb in OPENING_VERBS, tool.verb in STARTING_VERBS, tool.role is Role.CREATE
+def is_a_start(call: PlannedCall) -> bool:
+    """Whether it may leave the server with a "current" thing."""
+    return call.tool.is_opening or (call.tool.role is Role.CREATE and call.tool.verb in STARTING_VERBS)
+
+
+def _takes_one_call(recipe: Recipe) -> bool:
+    return sum(call.tool is not WRITE for call in recipe.calls) == 1
+
+
+def _starting_order(tool: Tool) -> tuple[bool, bool]:
+    return tool.verb in STARTING_VERBS, tool.role is Role.CREATE
 
 
 def relevance(tool: Tool, recipe: Recipe, error: str = "") -> float:

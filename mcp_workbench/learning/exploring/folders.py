@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from mcp_workbench.core.loopback import is_loopback
 from mcp_workbench.core.secrets import is_credential_name
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -47,6 +49,8 @@ class Folders:
     """The server has said that it wants paths relative to a folder of its own."""
     is_confined: bool = False
     """It was given a folder, so a relative path will not land in the user's project."""
+    writable: list[str] = field(default_factory=list)
+    """Those in which `learn` may itself make a sample file. A server's word is not enough for that."""
     extensions: list[str] = field(default_factory=list)
     """Those of the files that it has accepted."""
 
@@ -75,6 +79,11 @@ class Folders:
         if re.search(r"(?i)must be (?:a )?relative|absolute paths? (?:is |are )?not|relative to", message[:2000]):
             self.takes_relative = True
 
+    def relative(self, template: str) -> str | None:
+        """A path as it is seen from the innermost folder that holds it."""
+        holders = [folder for folder in (SCRATCH, *self.offered) if template.startswith(f"{folder}/")]
+        return template[len(max(holders, key=len)) + 1 :] if holders else None
+
     def resolve(self, template: str) -> Path:
         name, _, rest = template.removeprefix("{{").partition("}}")
         return Path(self.known[name] + rest)
@@ -98,10 +107,15 @@ class Folders:
         return any(Path(text).is_relative_to(self.resolve(folder)) for folder in (SCRATCH, *self.offered))
 
 
-def folders_of(settings: ServerSettings, own_env: Mapping[str, str], known: dict[str, str]) -> Folders:
+def folders_of(
+    settings: ServerSettings, own_env: Mapping[str, str], known: dict[str, str], *, allow_writes: bool
+) -> Folders:
     """`own_env` are the variables that the server's own settings add. `known` gains a name for each folder outside."""
     folders = Folders(known)
     for folder in _in_settings(settings, own_env):
         folders.offer(folder)
     folders.is_confined |= any(known["$tmp"] in word for word in (*settings.argv, *settings.env.values()))
+    if not settings.url or is_loopback(urlsplit(settings.url).hostname or ""):
+        own = (folder for folder in folders.offered if allow_writes or folder.startswith(SCRATCH))
+        folders.writable = [SCRATCH, *own]
     return folders

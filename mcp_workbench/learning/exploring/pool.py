@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from mcp_workbench.core.jsonvalue import Json, leaves
 from mcp_workbench.learning.exploring.episodes import Episode, PlannedCall, Returned, made_up_names, new_names
+from mcp_workbench.learning.exploring.sample_files import COLUMNS, WRITE
 from mcp_workbench.learning.exploring.slots import GENERIC_WORDS, ID_WORDS, NAME_WORDS, PATH_WORDS, Slot
 from mcp_workbench.learning.exploring.tools import Role, nouns_of, singular, words_of
 
@@ -58,6 +59,9 @@ def live_values(episode: Episode, existing: Set[tuple[str, str]]) -> list[LiveVa
 def _sent(episode: Episode, call: PlannedCall) -> Iterator[LiveValue]:
     if call.tool.role is Role.READ:
         return
+    if call.tool is WRITE:
+        yield from _of_sample(episode, call)
+        return
     introduced = new_names(call, episode.calls)
     for path, planned in leaves(call.args):
         if not isinstance(planned, str):
@@ -66,15 +70,28 @@ def _sent(episode: Episode, call: PlannedCall) -> Iterator[LiveValue]:
         words = tuple(word for word in words_of(keys[-1]) if word != "new") or ("value",)
         about = frozenset(call.tool.nouns).union(*map(nouns_of, keys[:-1]))
         is_new = not introduced.isdisjoint(names)
-        is_header = len(path) > 2 and path[-2] == 0 and isinstance(path[-1], int)
-        if is_header:
-            yield LiveValue(episode.filled(planned), planned, ("column", "name"), _COLUMN_WORDS, call, True)
+        if len(path) > 2 and isinstance(path[-2], int) and isinstance(path[-1], int):  # A cell of a table.
+            if path[-2] == 0:
+                yield LiveValue(episode.filled(planned), planned, ("column", "name"), _COLUMN_WORDS, call, True)
         elif " " not in planned or not names:
             yield LiveValue(episode.filled(planned), planned, words, about, call, bool(names), is_new or not names)
         if " " in planned:  # A name inside a sentence or a statement says by its stem what it is of.
             for name in introduced.intersection(names):
                 stem = nouns_of(name.partition("{{")[0])
                 yield LiveValue(episode.filled(name), name, (*sorted(stem), "name"), about | stem, call, True)
+
+
+def _of_sample(episode: Episode, call: PlannedCall) -> Iterator[LiveValue]:
+    def live(planned: str, *words: str) -> LiveValue:
+        return LiveValue(episode.filled(planned), planned, words, frozenset(words[:1]), call, True)
+
+    path, text = call.args["write"], call.args.get("text", "")
+    yield live(path, "file", "path")
+    if made_up_names(folder := path.rpartition("/")[0]):
+        yield live(folder, "folder", "path")
+    yield from (live(name, name.split("_")[1], "name") for name in made_up_names(text))
+    for column in (column for column in COLUMNS if column in text):
+        yield replace(live(column, "column", "name"), about=_COLUMN_WORDS)
 
 
 def _returned(
@@ -114,6 +131,8 @@ def fit(slot: Slot, live: LiveValue) -> float:
         return 9 if head == theirs or ("base64" in slot.topics and theirs == "base64") else 0
     if slot.words == live.words and (slot.nouns or slot.is_end):
         score = 8.0
+    elif live.about == _COLUMN_WORDS and (slot.nouns | slot.topics) & _COLUMN_WORDS:
+        score = 7.5 if slot.nouns & _COLUMN_WORDS else 4.5
     elif slot.nouns & subjects:
         is_bare = head not in GENERIC_WORDS
         score = 7.5 if same_kind else 7 if is_bare and (identifies or their_nouns) else 5 if identifies else 2

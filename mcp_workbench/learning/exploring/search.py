@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from mcp_workbench.authoring.drafting.samples import MARK
-from mcp_workbench.core.jsonvalue import leaves, to_json
+from mcp_workbench.core.jsonvalue import KeyPath, leaves, to_json
 from mcp_workbench.learning.exploring.arguments import OMITTED, ArgumentBuilder, Arguments
 from mcp_workbench.learning.exploring.candidates import Candidate, Candidates, Knowledge, Nested
 from mcp_workbench.learning.exploring.clues import mentions
 from mcp_workbench.learning.exploring.episodes import Episode, MissingValueError, Outcome, PlannedCall, made_up_names
 from mcp_workbench.learning.exploring.pool import live_values
 from mcp_workbench.learning.exploring.slots import Slot
-from mcp_workbench.learning.exploring.tools import Role, Tool
+from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
 
 _TRIES_FOR_A_BETTER_READ = 4
 _GIVE_UP_COST = 6.0
+_MAKING_VERBS = ("create", "new", "make", "save", "export")
 
 
 @dataclass(order=True)
@@ -29,6 +30,7 @@ class _Guess:
     changed: Slot | None = field(default=None, compare=False)
     was_blamed: bool = field(default=False, compare=False)
     was_quoted: bool = field(default=False, compare=False)
+    start: dict[KeyPath, Candidate] = field(default_factory=dict, compare=False)
 
 
 @dataclass
@@ -44,7 +46,22 @@ class SearchResult:
 
 
 def _is_missing(message: str) -> bool:
-    return bool(re.search(r"(?i)not found|not exist|no such|unknown|no \w+ (?:with|named)", message[:500]))
+    return bool(
+        re.search(r"(?i)not (?:found|exist|registered)|n't exist|no such|unknown|no \w+ (?:with|named)", message[:500])
+    )
+
+
+def _is_about_form(message: str) -> bool:
+    words = r"invalid|must|match|pattern|character|letter|length|long|case|format|only|valid"
+    return not _is_missing(message) and bool(re.search(f"(?i){words}", message[:500]))
+
+
+def _signature(outcome: Outcome) -> str:
+    """The same for two errors that differ only in what they repeat of the call."""
+    signature = (outcome.failure or "")[:400]
+    for _, value in leaves(outcome.args):
+        signature = signature.replace(value, "") if isinstance(value, str) and len(value) > 1 else signature
+    return re.sub(r"\d+|wb\w+", "", signature)
 
 
 class ArgumentSearch:
@@ -57,6 +74,8 @@ class ArgumentSearch:
         self._builder = ArgumentBuilder(tool, self._source)
         self._order = itertools.count()
         self._queue = [_Guess(0, next(self._order), {})]
+        if start := knowledge.furthest.get(tool):  # What looked like progress may have been none.
+            self._queue = [_Guess(0, next(self._order), {}, start=start), _Guess(0.5, next(self._order), {})]
         self._tried: set[str] = set()
         self._errors: set[str] = set()
 
@@ -90,7 +109,7 @@ class ArgumentSearch:
         result, best_cost = SearchResult(held_back=True), _GIVE_UP_COST * 2
         while self._queue and tries > 0:
             guess = heapq.heappop(self._queue)
-            arguments = self._builder.build(guess.choices)
+            arguments = self._builder.build(guess.choices, guess.start)
             result.arguments = result.arguments or arguments
             if guess.cost > _GIVE_UP_COST or not self._is_worth_trying(arguments):
                 continue
@@ -110,6 +129,8 @@ class ArgumentSearch:
                 cost = self._expand(guess, arguments, outcome, blamed)
                 if cost < best_cost:
                     result, best_cost = SearchResult(None, arguments, outcome, blamed), cost
+                    if cost < 0:
+                        self._remember_progress(guess)
         if result.call and result.outcome and result.arguments:
             self._episode.outcomes[result.call] = result.outcome
             self._remember(result.arguments)
@@ -141,6 +162,9 @@ class ArgumentSearch:
         quoted = self._quoted(arguments, message)
         paths = [slot for slot, chosen in arguments.chosen.items() if slot.is_path and chosen is not OMITTED]
         named = [slot for slot in arguments.chosen if mentions(message, slot.name)]
+        if _is_missing(message):  # "Request not found" is about `request_id`.
+            lacking = nouns_of(message[:80])
+            named += [slot for slot in arguments.chosen if slot.is_id and slot.nouns and slot.nouns <= lacking]
         if any(slot.is_path for slot in quoted):  # It says which path it means.
             named = [slot for slot in named if slot not in paths]
         elif re.search(r"(?i)\b(path|file|director)", message):
@@ -160,28 +184,35 @@ class ArgumentSearch:
         """Queue the neighbours of a guess that failed. Returns how far off it seems to be."""
         message = outcome.failure or ""
         self._knowledge.folders.learn_from(message, to_json(outcome.args))
-        signature = message[:400]
-        for _, value in leaves(outcome.args):
-            signature = signature.replace(value, "") if isinstance(value, str) and len(value) > 1 else signature
-        signature = re.sub(r"\d+|wb\w+", "", signature)
-        is_new, is_first = signature not in self._errors, not self._errors
+        signature, is_first = _signature(outcome), not self._errors
+        is_new = signature not in self._errors and signature != self._knowledge.first_errors.get(self._tool)
         self._errors.add(signature)
+        self._knowledge.first_errors.setdefault(self._tool, signature)
         changed, quoted = guess.changed, self._quoted(arguments, message[:2000])
+        if re.search(r"(?i)\b(?:file|path) (?:\S+ )?(?:not found|does not exist)|no such file", message[:500]):
+            if len(quoted) == 1 and not quoted[0].is_path and arguments.chosen[quoted[0]].is_made_up:
+                self._tool.takes_files.add(quoted[0].name)
         if changed and not guess.was_blamed and (changed in blamed or not is_new):
             return _GIVE_UP_COST  # It broke a slot that was right, or changed nothing.
         if changed in quoted and not guess.was_quoted and (_is_missing(message) or changed.is_id):
             return _GIVE_UP_COST
-        is_progress = is_new and changed not in quoted
+        is_progress = is_new and changed not in quoted and (changed not in blamed or changed.is_path)
         cost = 0 if is_first else min(guess.cost, 0) - 1 if is_progress else guess.cost + (0.3 if is_new else 1.2)
+        # While it names what nobody made, no other argument matters.
+        lacking = [slot for slot in blamed if arguments.chosen[slot].is_made_up and (slot in quoted or slot.is_id)]
+        lacking = lacking if _is_missing(message) else []
         for step, slot, candidate in self._neighbours(arguments, message, blamed):
-            choices = {**guess.choices, slot: candidate}
-            heapq.heappush(
-                self._queue, _Guess(cost + step, next(self._order), choices, slot, slot in blamed, slot in quoted)
-            )
-        if arguments.extras:
-            bare = {**guess.choices, **{slot: OMITTED for slot in arguments.extras if slot not in guess.choices}}
-            step = 0.9 if set(blamed).isdisjoint(arguments.extras) else 0.1
-            heapq.heappush(self._queue, _Guess(cost + step, next(self._order), bare))
+            is_vain = bool(lacking) and (slot not in lacking or (candidate.is_made_up and not slot.wants_new))
+            is_vain &= not (slot.is_path and slot.is_folder and not candidate.is_made_up)
+            is_vain &= not (slot in lacking and slot.is_path and self._tool.verb in _MAKING_VERBS)
+            if not is_vain and (not candidate.is_respelling or _is_about_form(message)):
+                choices, marks = {**guess.choices, slot: candidate}, (slot in blamed, slot in quoted)
+                heapq.heappush(self._queue, _Guess(cost + step, next(self._order), choices, slot, *marks, guess.start))
+        extras = [slot for slot in arguments.extras if slot not in guess.choices and not arguments.chosen[slot].live]
+        if extras and not lacking:
+            bare = {**guess.choices, **dict.fromkeys(extras, OMITTED)}
+            step = 0.9 if set(blamed).isdisjoint(extras) else 0.1
+            heapq.heappush(self._queue, _Guess(cost + step, next(self._order), bare, start=guess.start))
         return cost
 
     def _neighbours(
@@ -208,7 +239,8 @@ class ArgumentSearch:
                 if not blamed and not chosen.live and not slot.is_path:
                     suggested = self._source.from_message(slot, message)[:2]
                     yield from ((1.4 + rank * 0.3, slot, each) for rank, each in enumerate(suggested))
-                steps = (1 + max(chosen.score - each.score, 0) * 0.35 + rank * 0.2 for rank, each in enumerate(others))
+                base = 3 if blamed and chosen.live and chosen.score > 7 else 1.6 if blamed else 1
+                steps = (base + max(chosen.score - each.score, 0) * 0.35 + at * 0.2 for at, each in enumerate(others))
                 yield from ((step, slot, each) for step, each in zip(steps, others[:5], strict=False))
 
     def _push_other_subjects(self, guess: _Guess, arguments: Arguments) -> None:
@@ -217,7 +249,15 @@ class ArgumentSearch:
                 for each in self._builder.candidates(slot)[:5]:
                     if each.score > 4:
                         choices = {**guess.choices, slot: each}
-                        heapq.heappush(self._queue, _Guess(-each.score, next(self._order), choices))
+                        heapq.heappush(self._queue, _Guess(-each.score, next(self._order), choices, start=guess.start))
+
+    def _remember_progress(self, guess: _Guess) -> None:
+        plain = {
+            slot.path: each
+            for slot, each in guess.choices.items()
+            if not (each.live or each.is_made_up or slot.is_path or slot.is_id)
+        }
+        self._knowledge.furthest[self._tool] = guess.start | plain
 
     def _remember(self, arguments: Arguments) -> None:
         folders = self._knowledge.folders
@@ -228,6 +268,9 @@ class ArgumentSearch:
                 folders.proven = max(inside, key=len, default=folders.proven)
                 if (extension := os.path.splitext(planned)[1]) and extension not in folders.extensions:
                     folders.extensions.append(extension)
+            if slot.is_path and made_up_names(planned) and (extension := os.path.splitext(planned)[1]):
+                worked = self._knowledge.extensions["", slot.name]
+                worked += [extension] * (not worked)
             is_folder = slot.is_path and planned in folders.offered and slot.nouns
             if isinstance(planned, str) and (is_folder or "{{" not in planned) and not chosen.live:
                 for tool in (self._tool.name, ""):

@@ -106,7 +106,7 @@ class Slot:
     @property
     def names_what_is_made(self) -> bool:
         """The `name` of `create_project`, but not its `team_name`."""
-        if self.tool.role is not Role.CREATE or self.is_end or self.is_lookup:
+        if self.tool.role is not Role.CREATE or self.is_end or self.is_lookup or "header" in self.topics:
             return False
         return self.nouns <= self.owners and (self.words[-1] in NAME_WORDS or bool(self.nouns) or self.is_id)
 
@@ -114,6 +114,8 @@ class Slot:
     def is_path(self) -> bool:
         if self.is_choice or not any(branch_type(option) in ("string", None) for option in self.options):
             return False
+        if self.name in self.tool.takes_files:
+            return True
         if self.words[-1] in PATH_WORDS or self.words[-2:] == ("file", "name") or self.words[-1] in ("cwd", "root"):
             return not {"json", "x", "key", "dot"}.intersection(self.words[:-1])
         says_path = re.search(r"(?i)^(?:\w+ ){0,3}(?:path|directory|folder)\b", self.description)
@@ -124,4 +126,10 @@ class Slot:
     def is_folder(self) -> bool:
         if not _FOLDER_WORDS.isdisjoint(self.words):
             return True
-        return not self.nouns and "file" not in self.words and not _FOLDER_WORDS.isdisjoint(self.tool.nouns[:1])
+        is_bare = not self.nouns and not self.is_file
+        return is_bare and not _FOLDER_WORDS.isdisjoint(self.tool.nouns[:1])
+
+    @property
+    def is_file(self) -> bool:
+        """A bare `path` is neither this nor a folder."""
+        return any(word.startswith("file") for word in self.words)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
@@ -28,8 +28,8 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-OPENING_VERBS = word_set("init initialize setup open start login signin authenticate begin connect")
-"""Other tools may need them to have been called, although nothing passes between them."""
+OPENING_VERBS = word_set("init initialize setup open start login signin authenticate begin connect load")
+_CHOOSING_WORDS = word_set("current active working use switch activate select")
 STARTING_VERBS = OPENING_VERBS | word_set("create new make register")
 """They may be the first call of all."""
 ENDING_VERBS = word_set("protect lock encrypt disable archive close cancel stop logout rename move")
@@ -45,7 +45,7 @@ _VERBS = {
     ),
     Role.READ: word_set(
         "get list read search find show describe view fetch lookup count check inspect recall retrieve extract"
-        " browse peek summarize status info stats"
+        " browse peek summarize status info stats tail preview"
     ),
     Role.DELETE: DELETING_VERBS,
 }
@@ -81,6 +81,8 @@ class Tool:
     """The rest of its name."""
     subject: str
     """What it acts on: `comment` in `add_comment_to_issue`."""
+    takes_files: set[str] = field(default_factory=set)
+    """The parameters that only an error showed to be paths."""
 
     @property
     def name(self) -> str:
@@ -102,6 +104,12 @@ class Tool:
     def topics(self) -> frozenset[str]:
         """The words of its description's start."""
         return nouns_of(self.description[:300])
+
+    @property
+    def is_opening(self) -> bool:
+        """Whether other tools may need it to have been called, although nothing passes between them."""
+        chooses = not _CHOOSING_WORDS.isdisjoint(self.nouns)
+        return self.role in (Role.CREATE, Role.CHANGE) and (self.verb in OPENING_VERBS or chooses)
 
     def is_marked(self, annotation: str) -> bool:
         return as_object(self.definition.get("annotations")).get(annotation) is True

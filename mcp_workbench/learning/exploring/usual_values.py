@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from mcp_workbench.core.jsonvalue import Json
 from mcp_workbench.learning.exploring.episodes import TAG
 from mcp_workbench.learning.exploring.pool import LiveValue
+from mcp_workbench.learning.exploring.sample_files import PIXEL
 from mcp_workbench.learning.exploring.slots import Slot
 from mcp_workbench.learning.exploring.tools import Role
 
-_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 _BY_WORD: dict[str, tuple[str, ...]] = {
     word: values
     for words, values in {
@@ -37,7 +37,7 @@ _BY_WORD: dict[str, tuple[str, ...]] = {
         "yaml": (f"name: name_{TAG}",),
         "xml html": (f"<p>text_{TAG}</p>",),
         "csv": (f"name,amount\nrow_{TAG},3\n",),
-        "base64 b64": (base64.b64encode(b"example").decode(), _PIXEL),
+        "base64 b64": (base64.b64encode(b"example").decode(), PIXEL),
         "password passphrase": (f"Pw1-{TAG}",),
         "priority severity": ("high",),
         "status state": ("open", "done", "completed", "active"),
@@ -53,9 +53,15 @@ _EXTENSIONS = {
         ".docx": "docx word",
         ".pptx": "presentation powerpoint pptx",
         ".pdf": "pdf",
-        ".csv": "csv",
+        ".csv": "csv dataset dataframe",
+        ".yaml": "yaml yml",
+        ".xml": "xml",
+        ".html": "html",
+        ".svg": "svg",
+        ".py": "python",
+        ".js": "javascript",
         ".json": "json",
-        ".png": "image png picture",
+        ".png": "image png picture photo",
         ".db": "database sqlite db",
         ".md": "markdown note",
         ".zip": "zip archive",
@@ -95,7 +101,7 @@ def _statements(slot: Slot, pool: Sequence[LiveValue]) -> Iterator[str]:
     yield "SELECT 1 AS one"
 
 
-def usual_texts(slot: Slot) -> list[str]:
+def cell_references(slot: Slot) -> list[str]:
     words, said = slot.words, slot.description
     is_of_sheets = not {"sheet", "cell", "range", "worksheet"}.isdisjoint(
         (*slot.tool.topics, *(word for name in slot.tool.parameters for word in name.lower().split("_")))
@@ -104,8 +110,13 @@ def usual_texts(slot: Slot) -> list[str]:
         return [*_RANGES, _CELLS[0]]
     if is_of_sheets and ("cell" in words or words == ("at",) or re.search(r"(?i)^[\w -]{0,16}\bcell\b", said)):
         return list(_CELLS)
+    return []
+
+
+def usual_texts(slot: Slot) -> list[str]:
+    words, said = slot.words, slot.description
     key = next((word for word in reversed(words) if word in _BY_WORD), None)
-    if key and (key == words[-1] or words[-1] in ("name", "code", "string", "str", "text", "data", "at")):
+    if key and (key == words[-1] or words[-1] in ("name", "code", "string", "str", "text", "data", "content", "at")):
         values = _BY_WORD[key]
         return list(
             reversed(values)
