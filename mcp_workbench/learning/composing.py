@@ -98,6 +98,8 @@ def evidence_of(episode: Episode, before: Outcome, after: Outcome) -> Evidence:
     old, new = episode.sample(before), episode.sample(after)
     if set(old.own_words) != set(new.own_words):
         return Evidence.NAMED
+    if old.is_shared != new.is_shared:  # It changed what other tests left, which may not be there next time.
+        return Evidence.NONE
     counts = not (old.is_shared or new.is_shared)
     is_same = old.steady_part(old.body.value, counts=counts) == new.steady_part(new.body.value, counts=counts)
     return Evidence.NONE if is_same else Evidence.CHANGED
@@ -231,15 +233,16 @@ class Composer:
         self._shown.update(each.call.tool for each in kept)
         return Scenario(calls, episode, kept)
 
-    async def repeated(self, scenario: Scenario) -> None:
+    async def repeated(self, scenario: Scenario) -> Scenario | None:
         """For a write that no read shows: if the same again is refused, the first one has had its effect."""
         write, episode = scenario.calls[-1], self._explorer.new_episode()
         if scenario.witnesses or write.tool.role is Role.READ or not (write.names or write.sources):
-            return
+            return None
         again = PlannedCall(write.tool, write.args)
         outcome = await episode.attempt(again) if await episode.make_all(scenario.calls) else None
-        if outcome and outcome.answer and outcome.failure is not None:
-            scenario.episode, scenario.witnesses = episode, [Witness(again, None, outcome, Evidence.EXISTENCE)]
+        if not (outcome and outcome.answer and outcome.failure is not None):
+            return None
+        return Scenario(scenario.calls, episode, [Witness(again, None, outcome, Evidence.EXISTENCE)])
 
     async def opened_first(self, recipe: Recipe) -> Scenario | None:
         """For a recipe that worked only on what another had left open. It gets that call for good."""

@@ -52,7 +52,10 @@ def draft_test(scenario: Scenario, untouched: Recipe | None, own_vars: Mapping[s
     only_reads = all(is_read_only(call.tool.definition) for call in everything)
     keys: JsonObject = {} if only_reads and all(f["write"].startswith(SCRATCH) for f in files) else {"tags": [WRITES]}
     keys |= {"vars": variables} if variables else {}
-    return DraftTest(_title(scenario), draft, keys, [{"set": derived}] * bool(derived) + files, new_tags)
+    reads = [call for call in everything[len(calls) - 1 :] if call.tool.role is Role.READ]
+    may_meet_itself = "tags" in keys and any(not (call.names or call.sources) for call in reads)
+    prelude = [{"set": derived}] * bool(derived) + files
+    return DraftTest(_title(scenario), draft, keys, prelude, new_tags, may_meet_itself)
 
 
 def opening_step(recipe: Recipe) -> JsonObject:
@@ -103,6 +106,11 @@ def _name(scenario: Scenario) -> str:
         if tool.role is Role.DELETE or witness.after.failure:
             verb = "removes" if tool.role is Role.DELETE else "takes away"
             return f"what {tool.name} {verb} is gone from {read}"
+        is_gone = (
+            witness.before and not scenario.episode.shown_names(witness.after) and witness.evidence is Evidence.NAMED
+        )
+        if is_gone:
+            return f"what {tool.name} takes away is gone from {read}"
         if tool.role is Role.CREATE and witness.evidence > Evidence.CHANGED:
             return f"what {tool.name} makes shows in {read}"
         return f"what {tool.name} changes shows in {read}"
@@ -112,7 +120,8 @@ def _name(scenario: Scenario) -> str:
     if outcome.answer and any(asked["kind"] == "elicitation" for asked in outcome.answer.values["questions"]):
         return f"{tool.name} asks first"
     if sample := next((call for call in calls if call.tool is WRITE and not makers), None):
-        return f"{tool.name} takes a {sample.args['write'].rpartition('.')[2]} file"
+        does = "shows" if tool.role is Role.READ and scenario.episode.shown_names(outcome) else "takes"
+        return f"{tool.name} {does} a new .{sample.args['write'].rpartition('.')[2]} file"
     if tool.role is Role.READ and makers and (calls[-1].names or calls[-1].sources):
         return f"{tool.name} answers for what {makers[-1]} made"
     return f"{tool.name} answers as expected" + (f" after {makers[-1]}" if makers else "")

@@ -21,9 +21,9 @@ from mcp_workbench.learning.composing import Composer, Scenario
 from mcp_workbench.learning.drafts import draft_test, finished, opening_step
 from mcp_workbench.learning.exploring.candidates import Knowledge
 from mcp_workbench.learning.exploring.episodes import Episode
-from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
+from mcp_workbench.learning.exploring.explorer import Explorer, Recipe, is_a_start
 from mcp_workbench.learning.exploring.folders import folders_of
-from mcp_workbench.learning.exploring.tools import Role, Tool
+from mcp_workbench.learning.exploring.tools import Role, Tool, words_of
 from mcp_workbench.learning.model import (
     LearnedTest,
     LearnEvent,
@@ -46,6 +46,7 @@ GRACE = 10.0
 """How long verifying may go on after `stop`, in seconds."""
 
 _EXPLORING_SHARE = 0.6
+_MORE_ORDERS = 2
 
 
 class _OutOfCallsError(Exception):
@@ -153,10 +154,13 @@ class Learner:
 
     def _time_to_verify(self) -> float:
         """With a run to spare for the tests that need loosening."""
+        each_run = self._session.seconds_starting + self._time_for_all_steps()
+        return min((PASSES + 2) * each_run, self._options.max_time * 0.65)
+
+    def _time_for_all_steps(self) -> float:
         recipes = self._explorer.recipes.values() if self._explorer else ()
         session, steps = self._session, sum(len(recipe.calls) + 1.5 for recipe in recipes)
-        each = session.seconds_calling / max(session.calls.total(), 1) * 1.5 + 0.01
-        return min((PASSES + 2) * (session.seconds_starting * 1.2 + steps * each), self._options.max_time * 0.65)
+        return steps * (session.seconds_calling / max(session.calls.total(), 1) * 1.4 + 0.01)
 
     def _grace(self) -> float:
         return max(GRACE, (PASSES + 1) * (self._session.seconds_starting + 1))
@@ -171,9 +175,12 @@ class Learner:
         if not self._wanted:
             return
         own_env = as_object(as_object(self._file.head.get("server")).get("env"))
-        folders = folders_of(self._session.settings, own_env, self._session.known)
+        folders = folders_of(
+            self._session.settings, own_env, self._session.known, allow_writes=self._options.allow_writes
+        )
         makeable = frozenset(tool.subject for tool in tools if tool.role is Role.CREATE)
         knowledge = Knowledge(folders, self._file.hints, frozenset(self._options.allow), makeable)
+        knowledge.asked_for = frozenset(word for tool in tools for name in tool.parameters for word in words_of(name))
         self._explorer = explorer = Explorer(tools, knowledge, self._new_episode, self._options.seed, self._reached)
         try:
             await self._within_bounds(Phase.EXPLORING, lambda: explorer.explore(self._wanted))
@@ -208,19 +215,25 @@ class Learner:
             for recipe in explorer.once:
                 await self._new_episode().make(recipe.call)
         composer = Composer(explorer)
-        for recipe in sorted(recipes, key=lambda recipe: recipe.call.tool.role is Role.READ):
-            if scenario := await composer.scenario(recipe):
-                is_repeat = any(own[0].absorb(scenario) for own in self._scenarios.values() if own)
-                self._scenarios[recipe.call.tool] = [] if is_repeat else [scenario]
+        # Those that start nothing come first, while nothing is open that they could lean on unnoticed.
+        recipes.sort(key=lambda recipe: (any(map(is_a_start, recipe.calls)), recipe.call.tool.role is Role.READ))
+        for attempt in (composer.scenario, composer.opened_first):
+            for recipe in (recipe for recipe in recipes if recipe.call.tool not in self._scenarios):
+                if scenario := await attempt(recipe):
+                    is_repeat = any(own[0].absorb(scenario) for own in self._scenarios.values() if own)
+                    self._scenarios[recipe.call.tool] = [] if is_repeat else [scenario]
         for recipe in recipes:
             if refusal := await composer.refusal(recipe):
                 self._scenarios.setdefault(recipe.call.tool, [Scenario(recipe.calls, recipe.episode)]).append(refusal)
         firsts = [own[0] for own in self._scenarios.values() if own and not own[0].refusal]
-        async for found in contradictions(explorer, firsts):
+        for scenario in (each for each in firsts if each.tool.role is not Role.READ):
+            self._scenarios[scenario.tool][0] = (
+                await composer.deeper(scenario) or await composer.repeated(scenario) or scenario
+            )
+        async for found in contradictions(explorer, [self._scenarios[each.tool][0] for each in firsts]):
             self.report.contradictions.append(found)
-        for scenario in firsts if has_written else ():  # It costs the most, so it comes last.
-            if better := await composer.deeper(scenario):
-                self._scenarios[scenario.tool][0] = better
+        for scenario in (each for each in firsts if each.tool.role is Role.READ and has_written):
+            self._scenarios[scenario.tool][0] = await composer.deeper(scenario) or scenario
 
     async def _verify(self, explorer: Explorer) -> None:
         folders = {name: value for name, value in self._session.known.items() if name.startswith("folder")}
@@ -245,8 +258,11 @@ class Learner:
         # A limit that is too short for three starts would otherwise always give nothing.
         least = (PASSES + 1) * (self._session.seconds_starting * 1.5 + 0.5)
         replayer.finish_within(self._grace() if self.report.ended_by == "interrupt" else max(left, least))
+        spare = 0 if self.report.ended_by == "interrupt" else left - self._time_to_verify()
+        has_written = any(scenario.tool.role is not Role.READ for scenario in tests.values())
+        more_orders = min(_MORE_ORDERS * has_written, max(0, int(spare / (2 * self._time_for_all_steps() + 0.1))))
         try:
-            await replayer.verify(list(tests), self._options.seed)
+            await replayer.verify(list(tests), self._options.seed, more_orders)
         except WorkbenchError as error:
             self.report.ended_by = self.report.ended_by or "lost-server"
             message = f"the tests could not be replayed: {error.message}"
@@ -280,4 +296,5 @@ class Learner:
                 )
                 record.reason = next(reasons, None)
             else:
-                explain(record, tool, explorer.failures.get(tool), self._options, self._tap.masker)
+                failure = explorer.failures.get(tool) if tool in explorer.had_a_turn else None
+                explain(record, tool, failure, self._options, self._tap.masker)

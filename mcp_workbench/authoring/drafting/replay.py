@@ -38,6 +38,8 @@ class DraftTest:
     """Steps that go before the draft's."""
     new_values: Callable[[], JsonObject] = dict
     """Values for the draft's known names that differ in each run. They replace those in `vars`."""
+    may_meet_itself: bool = False
+    """It writes, and reads something that is not its own. The first run has it twice in a row."""
     passes: int = 0
     failures: int = 0
     failure: str | None = None
@@ -87,7 +89,8 @@ class Replayer:
         """
         tests, shuffler = list(tests), random.Random(seed)
         again = [test for _ in range(more_orders) for test in shuffler.sample(tests, len(tests))]
-        reached = await self._replay([*tests[::-1], *again], share=1 / (PASSES + 1), with_checks=False)
+        first = [each for test in reversed(tests) for each in [test] * (1 + test.may_meet_itself)]
+        reached = await self._replay([*first, *again], share=1 / (PASSES + 1), with_checks=False)
         tests = [test for test in tests if test in reached]
         while waiting := [test for test in tests if not test.is_verified and test.failures < _MAX_FAILURES]:
             left = PASSES - min(test.passes for test in waiting)

@@ -359,9 +359,9 @@ class Candidates:
             is_glob = "glob" in slot.topics | tool.topics
             yield from (Candidate(f"*{TAG}*", 9 if is_glob else 5), Candidate(TAG, 4.9))
         has_sections = not self._knowledge.asked_for.isdisjoint(("heading", "section"))
-        if has_sections and tool.role is Role.CREATE and slot.words in (("content",), ("body",), ("markdown",)):
-            if f"heading_{TAG}" not in self._taken:
-                yield Candidate(f"# heading_{TAG}\n\n{fresh}", 9.1)
+        is_document = tool.role is Role.CREATE and slot.words in (("content",), ("body",), ("markdown",))
+        if has_sections and is_document and f"heading_{TAG}" not in self._taken:
+            yield Candidate(f"# heading_{TAG}\n\n{fresh}", 9.1)
         score = 9 if is_free and not usual else 4.5 if is_writing and not slot.is_id else 2.5
         stem = fresh.removesuffix(f"_{TAG}").replace("_", "-")
         forms = (fresh, f"{stem}-{TAG}", TAG, "{{TAG}}", "{{CODE}}", "{{KEY}}")

@@ -152,12 +152,18 @@ class Explorer:
         if tool in self.recipes and not is_better:
             return None
         rich = episode.calls
+        # One that failed before, and names nothing new, may just have used up what another episode left.
+        may_lean = tool.role is not Role.READ and tool in self.failures and not is_better
+        if may_lean and not tool.is_opening and not await self._succeeds(rich):
+            return None
         recipe = Recipe(rich, episode, rich, episode)
         recipe.gives = [live for live in live_values(episode, self.knowledge.existing) if live.call is result.call]
         is_first = tool not in self.recipes
         self.recipes[tool] = recipe  # Before shrinking, which a limit may cut short.
         if set_up:
-            recipe.calls, recipe.episode = await self.shrunk(rich, episode, [result.call], self._succeeds)
+            recipe.calls, recipe.episode = await self.shrunk(
+                rich, episode, [result.call], partial(self._succeeds, times=1 + may_lean)
+            )
         # A deletion that names nothing that exists may succeed, and shows nothing.
         if (set_up or self.once) and (is_better or tool.role is not Role.DELETE or not result.call.names):
             self._settled.add(tool)
@@ -165,9 +171,18 @@ class Explorer:
             self._on_reached(recipe)
         return recipe
 
-    async def _succeeds(self, calls: list[PlannedCall]) -> Episode | None:
-        episode = self.new_episode()
-        return episode if await episode.make_all(calls) else None
+    async def _succeeds(self, calls: list[PlannedCall], times: int = 1) -> Episode | None:
+        for _ in range(times):
+            if not await (episode := self.new_episode()).make_all(calls):
+                return None
+        return episode
+
+    def _with_needs(self, wanted: Sequence[PlannedCall], calls: list[PlannedCall]) -> list[PlannedCall]:
+        """With what they name, and what their own recipes were found to need, but for the one being shrunk."""
+        needed = needed_by(wanted, calls)
+        recipes = (self.recipes.get(call.tool) for call in needed if call is not calls[-1])
+        more = [call for each in recipes if each and each.call in needed for call in each.calls if call in calls]
+        return needed_by([*needed, *more], calls)
 
     async def shrunk(
         self,
@@ -185,7 +200,7 @@ class Explorer:
                 return None
             return await works(fewer) if fewer[0].tool in self._stands_alone or fewer[0] is calls[0] else None
 
-        least = needed_by(kept, calls)
+        least = self._with_needs(kept, calls)
         if least == calls:
             return calls, episode
         if found := await attempt(least):
@@ -195,7 +210,7 @@ class Explorer:
             if (
                 call not in least
                 and fewer != least
-                and needed_by(fewer, calls) == fewer
+                and self._with_needs(fewer, calls) == fewer
                 and (found := await attempt(fewer))
             ):
                 calls, episode = fewer, found

@@ -19,6 +19,7 @@ from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
 
 _TRIES_FOR_A_BETTER_READ = 4
 _GIVE_UP_COST = 6.0
+_LACKS_A_FILE = re.compile(r"(?i)\b(?:file|path) (?:\S+ )?(?:not found|does not exist)|no such file")
 _MAKING_VERBS = ("create", "new", "make", "save", "export")
 
 
@@ -189,9 +190,8 @@ class ArgumentSearch:
         self._errors.add(signature)
         self._knowledge.first_errors.setdefault(self._tool, signature)
         changed, quoted = guess.changed, self._quoted(arguments, message[:2000])
-        if re.search(r"(?i)\b(?:file|path) (?:\S+ )?(?:not found|does not exist)|no such file", message[:500]):
-            if len(quoted) == 1 and not quoted[0].is_path and arguments.chosen[quoted[0]].is_made_up:
-                self._tool.takes_files.add(quoted[0].name)
+        if len(quoted) == 1 and arguments.chosen[quoted[0]].is_made_up and _LACKS_A_FILE.search(message[:500]):
+            self._tool.takes_files.add(quoted[0].name)
         if changed and not guess.was_blamed and (changed in blamed or not is_new):
             return _GIVE_UP_COST  # It broke a slot that was right, or changed nothing.
         if changed in quoted and not guess.was_quoted and (_is_missing(message) or changed.is_id):
