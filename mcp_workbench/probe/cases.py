@@ -13,6 +13,7 @@ from mcp_workbench.schema.references import branch_type, branches, choices, item
 from mcp_workbench.schema.validation import SchemaValidator, Violation
 
 Item = TypeVar("Item")
+CaseKind: TypeAlias = Literal["valid", "boundary", "invalid", "mistaken", "overlapping", "cancelled"]
 Change: TypeAlias = tuple[KeyPath, Json]
 """The place that was changed, and the whole value with the change in it."""
 
@@ -32,7 +33,7 @@ class Case:
     """One set of arguments to try."""
 
     args: JsonObject
-    kind: Literal["valid", "boundary", "invalid"]
+    kind: CaseKind
     place: KeyPath = ()
     violations: tuple[Violation, ...] = ()
     must_be_refused: bool = False

@@ -6,13 +6,18 @@ from enum import StrEnum
 
 from mcp_workbench.client.precheck import Validators, output_fault
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR
-from mcp_workbench.client.protocol.unhandled import BAD_OUTPUT, BAD_RESULT, SEARCHED, STACK_TRACE, UNPLANNED
+from mcp_workbench.client.protocol.unhandled import (
+    BAD_OUTPUT,
+    BAD_RESULT,
+    SEARCHED,
+    STACK_TRACE,
+    TRACE_START,
+    UNPLANNED,
+)
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, format_path, leaves
 from mcp_workbench.engine.answers import Answer, result_fault
 from mcp_workbench.probe.cases import Case
 from mcp_workbench.schema.validation import UnusableSchemaError
-
-_TRACE_START = 200
 
 
 class FaultKind(StrEnum):
@@ -58,8 +63,7 @@ def fault_in(answer: Answer, case: Case, tool: JsonObject, validators: Validator
         return Fault(FaultKind.MALFORMED_ANSWER, flaw, flaw)
     for path, leaked in [((), text), *leaves((error or {}).get("data"), ("data",))]:
         found = re.search(STACK_TRACE, leaked[:SEARCHED]) if isinstance(leaked, str) else None
-        # Further down in a success, a trace is likely to be content, such as a log or a bug report.
-        if found and (answer.is_error or found.start() < _TRACE_START):
+        if found and (answer.is_error or found.start() < TRACE_START):
             frames = re.findall(r"line \d+|:\d+:\d+|:\d+\)", leaked[:SEARCHED])
             return Fault(FaultKind.STACK_TRACE, "the answer holds a stack trace", " ".join(frames), leaked, path)
     if answer.is_error and re.search(BAD_OUTPUT, text[:SEARCHED]):

@@ -43,6 +43,10 @@ class Finding:
     after: Sequence[tuple[str, JsonObject]] = ()
     """The calls that must go before it, when it does not show on a fresh server."""
     questions: frozenset[str] = frozenset()
+    beside: Sequence[tuple[str, JsonObject]] = ()
+    """The calls that must be made at the same time."""
+    cancelled_after: float | None = None
+    """In seconds, if the call must be cancelled."""
 
 
 @dataclass

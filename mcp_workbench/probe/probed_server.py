@@ -1,14 +1,19 @@
-"""The server under a probe: one call at a time, on a connection that is made anew when it dies or hangs."""
+"""The server under a probe: calls alone, together or cancelled, and a new connection when it dies or hangs."""
 
+import asyncio
+import contextlib
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mcp_workbench.client.call import Answerer, Call, Question, TimedOutError, UnansweredError, sampling_answer
+from mcp_workbench.client.cancelling import unless_cancelled
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.client.requests import request
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.durations import format_duration
-from mcp_workbench.core.jsonvalue import JsonObject
+from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.text import clip
 from mcp_workbench.engine.answers import Answer, answer_from_error, answer_from_result
 from mcp_workbench.engine.servers import EVERY_QUESTION
@@ -21,6 +26,8 @@ ANSWERS: JsonObject = {"elicitation": {"action": "decline"}, "sampling": "An exa
 """A probe never consents to anything."""
 
 _TURNED_AWAY = (401, 403, 429)
+_TOO_BUSY = (429, 503)
+_AFTERMATH = 0.03
 _MAX_EVIDENCE = 4000
 _BUSY_TIMEOUTS = 2
 
@@ -36,6 +43,13 @@ class CallOutcome:
     questions: frozenset[str] = frozenset()
     answer: Answer | None = None
     """It is not masked."""
+    seconds: float = 0.0
+    needs_restart: bool = False
+
+    @property
+    def text(self) -> str:
+        """What the model is told, not masked."""
+        return (self.answer.values["text"] or to_json(self.answer.values["output"])) if self.answer else ""
 
 
 class ProbedServer:
@@ -70,21 +84,87 @@ class ProbedServer:
     async def call(self, tool: JsonObject, case: Case) -> CallOutcome:
         """Raises if the server cannot be brought back, or turns the client away."""
         connection = await self.connection()
-        self.history.append((tool, case))
-        call = Call(self._timeout, self._timeout * _BUSY_TIMEOUTS, self._answerer)
+        outcome = await self._exchange(connection, tool, case, self._new_call(), self._tap.stderr_count)
+        await self._recover([outcome])
+        return outcome
+
+    async def call_together(self, calls: Sequence[tuple[JsonObject, Case]], seconds: float) -> list[CallOutcome]:
+        """`seconds` is what they take one after another, which is how a server may rightly serve them.
+
+        They ask for no logs, which shows a server that logs unasked.
+        """
+        connection = await self.connection()
+        level, connection.log_level = connection.log_level, "none"
         stderr_start = self._tap.stderr_count
+        tasks = [asyncio.create_task(self._crowding(connection, *call, seconds, stderr_start)) for call in calls]
         try:
-            params = {"name": tool["name"], "arguments": case.args}
+            outcomes = await asyncio.gather(*tasks)
+        finally:
+            connection.log_level = level
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+        await self._recover(outcomes)
+        return outcomes
+
+    async def call_after_cancelling(self, tool: JsonObject, case: Case, after: float, seconds: float) -> CallOutcome:
+        """Cancels the call, which takes `seconds`, gives it time to finish all the same, and makes it again."""
+        connection = await self.connection()
+        stderr_start, call = self._tap.stderr_count, self._new_call()
+        self.history.append((tool, case))
+        with contextlib.suppress(RpcError, NoAnswerError):  # The next call shows what became of the server.
+            await unless_cancelled(request(connection, "tools/call", _params(tool, case), call, tool), after, call)
+        await asyncio.sleep(seconds * 1.5 + _AFTERMATH)
+        outcome = await self._crowding(connection, tool, case, seconds, stderr_start)
+        await self._recover([outcome])
+        return outcome
+
+    def _new_call(self) -> Call:
+        return Call(self._timeout, self._timeout * _BUSY_TIMEOUTS, self._answerer)
+
+    async def _crowding(
+        self, connection: Connection, tool: JsonObject, case: Case, seconds: float, stderr_start: int
+    ) -> CallOutcome:
+        """A call that may have to wait for others, or be refused for their sake."""
+        timeout = self._timeout + 2 * seconds
+        call = Call(timeout, timeout * _BUSY_TIMEOUTS)  # Calls that can answer questions would take turns.
+        try:
+            return await self._exchange(connection, tool, case, call, stderr_start, _TOO_BUSY)
+        except HttpStatusError as refusal:
+            if refusal.status not in _TOO_BUSY:
+                raise
+            return CallOutcome()
+
+    async def _recover(self, outcomes: Sequence[CallOutcome]) -> None:
+        if any(outcome.needs_restart for outcome in outcomes):
+            await self.close(politely=False)
+
+    async def _exchange(
+        self,
+        connection: Connection,
+        tool: JsonObject,
+        case: Case,
+        call: Call,
+        stderr_start: int,
+        raised_statuses: Sequence[int] = (),
+    ) -> CallOutcome:
+        self.history.append((tool, case))
+        started = time.monotonic()
+        try:
             try:
-                answer = answer_from_result("tools/call", await request(connection, "tools/call", params, call, tool))
+                result = await request(connection, "tools/call", _params(tool, case), call, tool)
+                answer = answer_from_result("tools/call", result)
             except RpcError as error:
                 answer = answer_from_error(error.error)
             answer.values["questions"] = [question.as_json() for question in call.questions]
             outcome = CallOutcome(fault_in(answer, case, tool, self._validators), not answer.is_error, answer=answer)
         except NoAnswerError as error:
+            if isinstance(error, HttpStatusError) and error.status in (*_TURNED_AWAY, *raised_statuses):
+                raise
             outcome = self._without_answer(error, connection)
-            if connection.lost or isinstance(error, TimedOutError | ConnectionLostError | UnreachableError):
-                await self.close(politely=False)
+            is_broken = isinstance(error, TimedOutError | ConnectionLostError | UnreachableError)
+            outcome.needs_restart = is_broken or connection.lost is not None
+        outcome.seconds = time.monotonic() - started
         if fault := outcome.fault:
             message, evidence = map(self._tap.masker.text, (fault.message, fault.evidence))
             stderr = tuple(self._tap.stderr_since(stderr_start))
@@ -94,8 +174,6 @@ class ProbedServer:
 
     def _without_answer(self, error: NoAnswerError, connection: Connection) -> CallOutcome:
         if isinstance(error, HttpStatusError):
-            if error.status in _TURNED_AWAY:
-                raise error
             broke = error.status >= 500
             return CallOutcome(Fault(FaultKind.INTERNAL_ERROR, error.message, str(error.status)) if broke else None)
         if connection.lost or isinstance(error, ConnectionLostError | UnreachableError):
@@ -107,6 +185,10 @@ class ProbedServer:
         if isinstance(error, UnansweredError):
             return CallOutcome()
         return CallOutcome(Fault(FaultKind.MALFORMED_ANSWER, error.message, message_signature(error.message)))
+
+
+def _params(tool: JsonObject, case: Case) -> JsonObject:
+    return {"name": tool["name"], "arguments": case.args}
 
 
 async def _answer(question: Question) -> JsonObject:

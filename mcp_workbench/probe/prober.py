@@ -2,15 +2,18 @@
 
 import asyncio
 import contextlib
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import repeat
+from itertools import islice, repeat
 
 from mcp_workbench.client.catalog import known_tools
 from mcp_workbench.client.precheck import is_read_only, unknown_tool
-from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.protocol.unhandled import reads_as_failure
+from mcp_workbench.client.protocol.violations import ProtocolViolation
+from mcp_workbench.client.tap import Tap, as_warning
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Problem, WorkbenchError
@@ -19,12 +22,14 @@ from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import masked_problem
 from mcp_workbench.core.text import clip, listing
 from mcp_workbench.hosts.answers import result_warnings
-from mcp_workbench.probe.cases import Case, CaseGenerator, round_robin
+from mcp_workbench.probe.cases import Case, CaseGenerator, CaseKind, round_robin
 from mcp_workbench.probe.faults import Fault, FaultKind
+from mcp_workbench.probe.mistakes import Mistake, is_misread, mistakes
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeOptions, ProbeReport
 from mcp_workbench.probe.probed_server import CallOutcome, ProbedServer
 from mcp_workbench.probe.random_values import draw, require_extra
 from mcp_workbench.probe.shrinking import Shrinker
+from mcp_workbench.probe.timing import AT_ONCE, Sample, TimingProbe
 from mcp_workbench.schema.references import dangling_references
 from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
 from mcp_workbench.servers.errors import NoAnswerError
@@ -34,7 +39,9 @@ NOT_READ_ONLY = "not marked read-only"
 
 _RANDOM_CASES = 600
 _RANDOM_CASES_EACH = (5, 30)
+_LEAST_FIRST_ROUNDS = 10
 _MAX_ALIKE = 5
+_MAX_SERVER_WARNINGS = 20
 _MAX_LEAD_UP = 200
 _LONGEST_MODEL_ARGUMENTS = 2000
 # Each of these costs a restart, and a hang its timeout too: how many a tool may cause, and how many a shrinking.
@@ -58,6 +65,14 @@ class _Tool:
     is_given_up: bool = False
     host_checks: set[str] = field(default_factory=set)
     """Those that have warned of its results."""
+    samples: list[Sample] = field(default_factory=list)
+    """The first calls that showed no fault and got different answers, successes before refusals."""
+
+    def keep_sample(self, case: Case, outcome: CallOutcome) -> None:
+        is_sound = outcome.answer and not (outcome.fault or outcome.questions or case.violations)
+        if is_sound and all(sample.alone.text != outcome.text for sample in self.samples):
+            samples = [*self.samples, Sample(self.definition, self.record, case, outcome)]
+            self.samples = sorted(samples, key=lambda sample: not sample.alone.succeeded)[:AT_ONCE]
 
     def has_shown(self, fault: Fault, place: KeyPath) -> bool:
         """Crashes, hangs and bare errors look alike whatever their cause, so another parameter is another bug."""
@@ -91,6 +106,9 @@ class Probe:
         self._options, self._tap, self._listener = options, tap, listener
         self._subject = ProbedServer(settings, tap, options.timeout)
         self._tools: dict[str, _Tool] = {}
+        self._told: set[object] = set()
+        """What has been warned of, so that hundreds of calls give one warning."""
+        self._server_warnings = 0
         self._work: asyncio.Task[None] | None = None
         self._started = time.monotonic()
 
@@ -119,7 +137,7 @@ class Probe:
                 tool.note(
                     "no call succeeded, so little of it was reached; working 'examples' in its schema lead further"
                 )
-        report.warnings += self._tap.take_warnings()
+        self._take_warnings()
         report.warnings = [masked_problem(warning, self._tap.masker) for warning in report.warnings]
         self._tell("done")
         return report
@@ -140,7 +158,13 @@ class Probe:
         drawing = asyncio.create_task(draw([tool.cases.schema for tool in tools], count, self._options.seed))
         try:
             async with asyncio.timeout(self._options.max_time):
-                await self._try_all({tool: self._planned(tool, tool.cases.plausible) for tool in tools})
+                plans = {tool: self._planned(tool, tool.cases.plausible) for tool in tools}
+                # The edges of a large server could use up every call, so they get only half at first.
+                rounds = max(self._options.max_calls // (2 * len(tools)), _LEAST_FIRST_ROUNDS)
+                await self._try_all({tool: islice(plan, rounds) for tool, plan in plans.items()})
+                await self._try_timing(tools)
+                await self._try_mistakes(tools)
+                await self._try_all(plans)
                 self._tell("generating arguments")
                 drawn = list(zip(tools, await drawing, strict=True))
                 for tool in (tool for tool, values in drawn if not values):
@@ -198,27 +222,81 @@ class Probe:
             else:
                 tool.record.skipped = reason
 
-    async def _try_all(self, plans: dict[_Tool, Iterable[Case]]) -> None:
+    async def _try_all(self, plans: Mapping[_Tool, Iterable[Case]]) -> None:
         for tool, case in round_robin(zip(repeat(tool), cases, strict=False) for tool, cases in plans.items()):
-            if tool.is_given_up or case.place in tool.costly_places:
-                continue
-            outcome = await self._call(tool, case, "probing")
-            if outcome.was_slow:
-                tool.costly_places.add(case.place)
-                tool.note("a call was cancelled because it went on reporting progress")
-            if outcome.fault:
-                await self._follow_up(tool, Finding(tool.record.name, case, outcome.fault, questions=outcome.questions))
+            tool.keep_sample(case, await self._try(tool, case))
 
-    async def _call(self, tool: _Tool, case: Case, doing: str) -> CallOutcome:
+    async def _try(self, tool: _Tool, case: Case) -> CallOutcome:
+        if tool.is_given_up or case.place in tool.costly_places:
+            return CallOutcome()
+        outcome = await self._call(tool, case, "probing")
+        if outcome.was_slow:
+            tool.costly_places.add(case.place)
+            tool.note("a call was cancelled because it went on reporting progress")
+        if outcome.fault:
+            await self._follow_up(tool, Finding(tool.record.name, case, outcome.fault, questions=outcome.questions))
+        return outcome
+
+    async def _try_timing(self, tools: list[_Tool]) -> None:
+        timing = TimingProbe(self._subject, self.report, self._spend)
+        samples = [tool.samples for tool in tools if tool.samples and not tool.is_given_up]
+        await timing.overlap(samples)
+        await timing.cancel(samples)
+        self._take_warnings()
+
+    async def _try_mistakes(self, tools: list[_Tool]) -> None:
+        for tool, mistake in round_robin(map(_mistakes_of, tools)):
+            outcome = await self._try(tool, mistake.case)
+            is_accepted = outcome.succeeded and not outcome.fault and not reads_as_failure(outcome.text)
+            if is_accepted and is_read_only(tool.definition) and (tool, mistake.what) not in self._told:
+                await self._compare(tool, mistake, outcome.text)
+
+    async def _compare(self, tool: _Tool, mistake: Mistake, answer: str) -> None:
+        meant = await self._try(tool, mistake.meant)
+        if not meant.succeeded or not is_misread(mistake, answer, meant.text):
+            return
+        for case, before in ((mistake.case, answer), (mistake.meant, meant.text)):
+            if (await self._try(tool, case)).text != before:  # The answers vary by themselves.
+                return
+        self._told.add((tool, mistake.what))
+        written, right = (self._shown(case) for case in (mistake.case, mistake.meant))
+        got, wanted = (self._tap.excerpt(text, 80) for text in (answer, meant.text))
+        evidence = f"{written} gives {got}, but {right} gives {wanted}"
+        message = f"'{tool.record.name}' accepts {mistake.what}, and misreads it: {evidence}"
+        hint = "Models make this mistake. Convert the value, or refuse it with a message that says what to send."
+        self.report.warnings.append(Problem.warning(WarningCode.MISREAD_ARGUMENT, message, hint))
+
+    def _shown(self, case: Case) -> str:
+        return clip(to_json(self._tap.masker.value(case.args)), 200)
+
+    def _take_warnings(self, tool: _Tool | None = None, case: Case | None = None) -> None:
+        """A flaw in content is told once for a tool, with the arguments that show it; anything else once in all."""
+        for found in self._tap.take_findings():
+            warning = as_warning(found)
+            if isinstance(found, ProtocolViolation) and found.code is not WarningCode.PROTOCOL_VIOLATION:
+                if tool and case and (tool, found.kind) not in self._told:
+                    self._told.add((tool, found.kind))
+                    self.report.warnings.append(replace(warning, message=f"with {self._shown(case)}, {found}"))
+            elif (key := re.sub(r"\d+", "", str(found))) not in self._told:
+                self._told.add(key)
+                self._server_warnings += 1
+                self.report.warnings += [warning] * (self._server_warnings <= _MAX_SERVER_WARNINGS)
+
+    def _spend(self, record: ProbedTool, kind: CaseKind, doing: str) -> None:
         if self.report.calls >= self._options.max_calls:
             raise _OutOfCallsError
-        self._tell(f"{doing} {tool.record.name}")
-        await self._subject.connection()
-        tool.record.calls[case.kind] += 1
-        started = time.monotonic()
+        self._tell(f"{doing} {record.name}")
+        record.calls[kind] += 1
+
+    async def _call(self, tool: _Tool, case: Case, doing: str) -> CallOutcome:
+        if self.report.calls < self._options.max_calls:  # A call that cannot be sent is not counted.
+            await self._subject.connection()
+        self._spend(tool.record, case.kind, doing)
         outcome = await self._subject.call(tool.definition, case)
+        is_trace = outcome.fault is not None and outcome.fault.kind is FaultKind.STACK_TRACE  # The finding says it all.
+        self._take_warnings(None if is_trace else tool, case)
         if self._options.hosts and outcome.answer and not outcome.fault:
-            self._hold_against_hosts(tool, case, outcome.answer.values["result"], time.monotonic() - started)
+            self._hold_against_hosts(tool, case, outcome.answer.values["result"], outcome.seconds)
         tool.record.succeeded += outcome.succeeded
         return outcome
 
@@ -251,9 +329,9 @@ class Probe:
         findings.append(finding)
         history = self._subject.history[:-1]
         finding.reproduced = await self._shows(tool, finding.case, fault, "repeating") is not None
-        if finding.reproduced:
+        if finding.reproduced and finding.case.kind != "mistaken":
             await self._shrink(tool, finding)
-        elif fault.kind in _TOLERATED:
+        elif not finding.reproduced and fault.kind in _TOLERATED:
             await self._find_lead_up(tool, finding, history)
         if any(other.case.args == finding.case.args for other in others):
             findings.remove(finding)
@@ -293,6 +371,11 @@ class Probe:
                 finding.reproduced = True
                 finding.after = [(definition["name"], case.args) for definition, case in lead_up]
                 return
+
+
+def _mistakes_of(tool: _Tool) -> Iterator[tuple[_Tool, Mistake]]:
+    with contextlib.suppress(UnusableSchemaError):  # The other cases have told of it.
+        yield from zip(repeat(tool), mistakes(tool.cases), strict=False)
 
 
 def _alike(one: Fault, other: Fault) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from mcp_workbench.authoring.file_header import collection_header
 from mcp_workbench.authoring.naming import unique_name
@@ -20,6 +21,7 @@ from mcp_workbench.core.jsonvalue import Json, JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.probe.cases import CaseKind
 from mcp_workbench.probe.faults import FIXES, FaultKind
 from mcp_workbench.probe.model import Finding, ProbedTool, ProbeReport
 from mcp_workbench.probe.probed_server import ANSWERS
@@ -27,7 +29,11 @@ from mcp_workbench.probe.prober import NOT_READ_ONLY
 from mcp_workbench.reports.json_report import problem_json
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
-_CASE_KINDS = ("valid", "boundary", "invalid")
+_CASE_KINDS = get_args(CaseKind)
+_TIMING_FIXES = {
+    "overlapping": "Guard what calls share, and write each message whole: hosts make calls in parallel.",
+    "cancelled": "Stop a cancelled call, or let it end in silence, and go on serving: users cancel calls.",
+}
 _ENDINGS = {
     "max-calls": "It stopped at --max-calls, with cases left to try.",
     "max-time": "It stopped at --max-time, with cases left to try.",
@@ -55,6 +61,15 @@ def _ends_of(lines: Sequence[str]) -> list[str]:
     return [clip(line, 200) for line in kept]
 
 
+def _fix(finding: Finding) -> str:
+    return _TIMING_FIXES.get(finding.case.kind, FIXES[finding.fault.kind])
+
+
+def _beside(finding: Finding) -> str:
+    names = listing(dict.fromkeys(one_line(tool) for tool, _ in finding.beside))
+    return f"{plural(len(finding.beside), 'other call')} at the same time, to {names}"
+
+
 def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
     fault = finding.fault
     args = clip(to_json(_abridged(masker.value(finding.case.args))), 600)
@@ -63,6 +78,8 @@ def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
         stderr = [line.strip() for line in fault.stderr if _EXCEPTION.search(line)][:1]
     remarks = [
         *([f"It shows only after {plural(len(finding.after), 'earlier call')}."] if finding.after else []),
+        *([f"It shows only beside {_beside(finding)}."] if finding.beside else []),
+        *([] if finding.cancelled_after is None else ["It shows only after this call was cancelled."]),
         *([] if finding.reproduced else ["It was seen only once."]),
     ]
     body = [
@@ -70,15 +87,15 @@ def finding_lines(finding: Finding, masker: Masker) -> list[Line]:
         [Styled(f"{finding.case.kind} args: ", "dim"), Styled(args)],
         *quoted_lines("answer", _ends_of(fault.evidence.splitlines())),
         *quoted_lines("stderr", _ends_of(stderr)),
-        *([Styled(remark, "yellow")] for remark in remarks),
-        *hint_lines(FIXES[fault.kind]),
+        *([Styled(masker.text(remark), "yellow")] for remark in remarks),
+        *hint_lines(_fix(finding)),
     ]
     return [[Styled(f"✗ {fault.kind}", "bold red"), Styled(f"  {one_line(finding.tool)}", "bold")], *indented(body, 4)]
 
 
 def _tool_lines(tool: ProbedTool, findings: int, width: int) -> list[Line]:
     mark = Styled("✗", "bold red") if findings else Styled("✓", "green") if tool.succeeded else Styled("?", "yellow")
-    kinds = ", ".join(f"{tool.calls[kind]:,} {kind}" for kind in _CASE_KINDS)
+    kinds = ", ".join(f"{tool.calls[kind]:,} {kind}" for kind in _CASE_KINDS if tool.calls[kind])
     facts = f"{plural(tool.calls.total(), 'call')} ({kinds}), {tool.succeeded:,} succeeded"
     line = [Styled("  "), mark, Styled(f" {one_line(tool.name):<{width}}  "), Styled(facts, "dim")]
     return [line, *([Styled(f"      {one_line(note, 300)}", "yellow")] for note in tool.notes)]
@@ -151,9 +168,11 @@ def finding_json(finding: Finding, masker: Masker) -> JsonObject:
         "message": finding.fault.message,
         "evidence": finding.fault.evidence,
         "stderr": list(finding.fault.stderr),
-        "fix": FIXES[finding.fault.kind],
+        "fix": _fix(finding),
         "reproduced": finding.reproduced,
         "after": masker.value([{"tool": tool, "args": args} for tool, args in finding.after]),
+        "beside": masker.value([{"tool": tool, "args": args} for tool, args in finding.beside]),
+        "cancelled_after_ms": None if finding.cancelled_after is None else round(finding.cancelled_after * 1000, 3),
     }
 
 
@@ -179,10 +198,24 @@ def findings_collection(
         lines += [""] * (len(ids) > 1) + [
             f"  # {''.join(filter(str.isprintable, one_line(finding.fault.message, 110)))}"
         ]
-        earlier = [{"tool": escape(tool), "args": escape(args), "allow_error": "any"} for tool, args in finding.after]
-        for step in (*earlier, {"id": step_id, **_step(finding)}):
+        for step in _steps(finding, step_id):
             lines += item_lines(masker.value(step), 2, "steps")
     return "\n".join(lines) + "\n", [secret.variable for secret in secrets]
+
+
+def _steps(finding: Finding, step_id: str) -> list[JsonObject]:
+    def call(tool: str, args: JsonObject) -> JsonObject:
+        return {"tool": escape(tool), "args": escape(args), "allow_error": "any"}
+
+    own = {"id": step_id, **_step(finding)}
+    if finding.beside:
+        calls = [own, *(call(*other) for other in finding.beside)]
+        return [{"parallel": [{"id": f"{step_id}_{n}", "steps": [step]} for n, step in enumerate(calls, 1)]}]
+    if finding.cancelled_after is not None:
+        after = f"{max(round(finding.cancelled_after * 1000), 1)}ms"
+        # A mended server may answer before the call is cancelled.
+        return [{**call(finding.tool, finding.case.args), "cancel_after": after, "ignore_errors": True}, own]
+    return [*(call(*earlier) for earlier in finding.after), own]
 
 
 def _step(finding: Finding) -> JsonObject:

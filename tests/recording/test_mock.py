@@ -255,7 +255,7 @@ def test_completions_are_empty(era):
 )
 def test_a_client_gets_only_the_kinds_of_content_that_its_revision_has(speaks, kinds):
     blocks = [
-        {"type": "audio", "data": "AA==", "mimeType": "audio/wav"},
+        {"type": "audio", "data": "T2dnUw==", "mimeType": "audio/ogg"},
         {"type": "resource_link", "uri": "a://b", "name": "b"},
     ]
     server = recorded("2025-11-25", result={"content": blocks}) | {"protocol": speaks}

@@ -36,7 +36,10 @@ class Handler(BaseHTTPRequestHandler):
             "tools/list": {
                 "tools": [{"name": n, "inputSchema": {"type": "object"}} for n in ("bump", "look", "crash")]
             },
-            "tools/call": {"content": [], "structuredContent": {**state, "meta": params.get("_meta")}},
+            "tools/call": {
+                "content": [{"type": "text", "text": "done"}],
+                "structuredContent": {**state, "meta": params.get("_meta")},
+            },
         }[message["method"]] | {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
         return self.send(200, {"jsonrpc": "2.0", "id": message["id"], "result": result})
 

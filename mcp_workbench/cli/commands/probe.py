@@ -51,6 +51,8 @@ _DEFAULTS = ProbeOptions()
 def command(target: str | None, out_file: Path | None, force: bool, output: str, **flags: Any) -> ExitCode:
     """Call TARGET's tools with valid, boundary and invalid arguments, and report the bugs that show.
 
+    It also overlaps calls, cancels them, makes the mistakes that models make, and warns of damaged content.
+
     Only tools marked read-only are called, unless --allow names others. A call that is silent for --timeout (5s here)
     counts as a hang. Exits with 1 on a finding.
     """

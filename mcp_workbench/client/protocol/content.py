@@ -33,7 +33,8 @@ def content_flaws(method: str, params: JsonObject, result: JsonObject, sent_dama
             return flaws
         for index, block in enumerate(as_list(content)[:_MAX_BLOCKS]):
             flaws += _block_flaws(as_object(block), ("content", index), params, sent_damage)
-        text = as_object(content[0]).get("text") if type(content) is list else None
+        first = as_object(content[0]) if type(content) is list else {}
+        text = None if first.get("annotations") else first.get("text")  # Code that catches does not annotate.
         if type(text) is str and not result.get("isError") and reads_as_failure(text) and not _echoes(text, params):
             complaint = "reads as a failure, but isError is not set"
             flaws.append(Flaw(ViolationKind.HIDDEN_ERROR, ("content", 0, "text"), complaint, text))

@@ -109,7 +109,8 @@ class StdioTransport:
         pending, read = self._router.pending.get(request_id), self._process.bytes_read()
         if pending is None or pending.failure:
             return
-        if read is not None and read < pending.written_until:
+        had_time = time.perf_counter() - pending.started > _STALLED_SECONDS  # A call may be cancelled at once.
+        if had_time and read is not None and read < pending.written_until:
             self._router.tap.warn(f"the server is not reading its standard input: it never took '{pending.method}'")
         elif self._stdout.pending_size and time.perf_counter() - self._last_output > _STALLED_SECONDS:
             self._reader.unfinished_line(self._stdout.peek().strip().decode(errors="replace"))

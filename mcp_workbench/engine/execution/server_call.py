@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mcp_workbench.client.call import Answerer, Call, Question, TimedOutError, UnansweredError, sampling_answer
+from mcp_workbench.client.cancelling import unless_cancelled
 from mcp_workbench.client.catalog import LISTS, known_tools, read_list, tools_have_expired
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.precheck import (
@@ -51,7 +52,6 @@ from mcp_workbench.engine.answers import (
     result_fault,
 )
 from mcp_workbench.engine.events import StepProgressed
-from mcp_workbench.engine.execution.cancelling import unless_cancelled
 from mcp_workbench.engine.execution.notifications import listen
 from mcp_workbench.engine.execution.paging import Pages, PagingError
 from mcp_workbench.engine.execution.state import Place, RunState

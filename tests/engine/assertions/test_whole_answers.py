@@ -14,7 +14,7 @@ from mcp_workbench.core.jsonvalue import format_path, leaves
 from mcp_workbench.engine.selection import Selection
 
 FILE = Path("test.snap.json")
-IMAGE = {"type": "image", "data": base64.b64encode(b"one").decode(), "mimeType": "image/png"}
+IMAGE = {"type": "image", "data": base64.b64encode(b"one").decode(), "mimeType": "image/avif"}
 EMBEDDED = {"type": "resource", "resource": {"uri": "notes://1", "text": "milk"}}
 
 

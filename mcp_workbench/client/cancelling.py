@@ -1,4 +1,4 @@
-"""Cancelling a call in flight, as `cancel_after` asks."""
+"""Cancelling a call in flight."""
 
 import asyncio
 from collections.abc import Coroutine
