@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mcp_workbench.collection.format.server_keys import AUTH_SECRETS, PORT
+from mcp_workbench.collection.sizes import parse_size
 from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
-from mcp_workbench.core.sizes import parse_size
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 

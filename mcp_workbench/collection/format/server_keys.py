@@ -17,10 +17,10 @@ from mcp_workbench.collection.format.shapes import (
     Record,
     Text,
 )
+from mcp_workbench.collection.sizes import SIZE_PATTERN
 from mcp_workbench.collection.templates import has_template, texts_in
 from mcp_workbench.core.errors import InvalidFileError, Problem
 from mcp_workbench.core.jsonvalue import Json, JsonObject
-from mcp_workbench.core.sizes import SIZE_PATTERN
 from mcp_workbench.core.text import nearest
 from mcp_workbench.yamlio.source import Origin, plain
 

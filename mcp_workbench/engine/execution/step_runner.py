@@ -45,13 +45,13 @@ from mcp_workbench.engine.execution.server_call import ServerCall
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.time_limits import time_limits
 from mcp_workbench.engine.execution.verdicts import OverdueError, RefusedError, fail_for_warnings, record_error
+from mcp_workbench.engine.execution.written_files import write_file
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, UnavailableError
 from mcp_workbench.engine.expressions.uses import needs_of_checks
 from mcp_workbench.engine.interception import Exchange, Interceptor, Trial
 from mcp_workbench.engine.programs import STDERR_TAIL, run_program
 from mcp_workbench.engine.results import Cause, CheckResult, Reply, Status, StepResult
-from mcp_workbench.engine.written_files import write_file
 from mcp_workbench.servers.errors import HttpStatusError, NoAnswerError
 
 _NO_RETRY = Retry(retries=0)
