@@ -192,7 +192,7 @@ class CollectionUser(User):
             worker = max(getattr(self.environment.runner, "worker_index", 0), 0)
             if key not in self._shared:  # Another user may have read it meanwhile.
                 self._shared[key] = shared = _Shared(script, worker, self.workers)
-                self.environment.events.quit.add_listener(shared.stop_servers)  # type: ignore[no-untyped-call]
+                self.environment.events.quit.add_listener(shared.stop_servers)
         return self._shared[key]
 
     async def _iterate(self) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mcp_workbench.client.sharing import SharedConnections
-from mcp_workbench.collection.format.server_keys import checked_server
+from mcp_workbench.collection.format.server_keys import PORT, checked_server
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.templates import Reference, escape, fill, parse_template, split_command, texts_in
 from mcp_workbench.core.errors import WorkbenchError
@@ -19,7 +19,7 @@ from mcp_workbench.core.text import one_line, suggest
 from mcp_workbench.engine.servers import settle_server
 from mcp_workbench.engine.variables import Scope, TemporaryFolder
 from mcp_workbench.servers.saved import DEMO
-from mcp_workbench.servers.settings import PORT, ServerSettings, literal_secrets
+from mcp_workbench.servers.settings import ServerSettings, literal_secrets
 from mcp_workbench.servers.targets import command_settings, demo_spec
 from mcp_workbench.serving.agent.errors import AgentError
 from mcp_workbench.serving.agent.policy import Policy
