@@ -39,8 +39,13 @@ def mistakes(cases: CaseGenerator) -> Iterator[Mistake]:
     def of_parameter(name: str, value: Json) -> Iterator[Mistake]:
         args = {**least, name: value}
         slips = _slips(value, child_schema(root, root, name), root, (name,))
-        pairs = [(it.what, it.place, *(with_value(args, it.place, v) for v in (it.written, it.meant))) for it in slips]
-        for what, place, written, meant in [*pairs, *_nulls(args, name, root)]:
+        whole = [
+            slip._replace(
+                written=with_value(args, slip.place, slip.written), meant=with_value(args, slip.place, slip.meant)
+            )
+            for slip in slips
+        ]
+        for what, place, written, meant in whole + _nulls(args, name, root):
             case, right = cases.make(written, place), cases.make(meant, place)
             # What the schema allows is no mistake, and what had to be made harmless is another one.
             if case.violations and not right.violations and case.args == written:
@@ -68,11 +73,11 @@ def _slips(value: Json, schema: Json, root: Json, place: KeyPath) -> Iterator[_S
                 yield from _slips(member, child_schema(schema, root, key), root, (*place, key))
 
 
-def _nulls(args: JsonObject, name: str, root: JsonObject) -> list[tuple[str, KeyPath, JsonObject, JsonObject]]:
+def _nulls(args: JsonObject, name: str, root: JsonObject) -> list[_Slip]:
     if name in required_names(branches(root, root)[0]):
         return []
     without = {key: value for key, value in args.items() if key != name}
-    return [("null for an optional parameter", (name,), {**without, name: None}, without)]
+    return [_Slip("null for an optional parameter", (name,), {**without, name: None}, without)]
 
 
 def is_misread(mistake: Mistake, answer: str, meant_answer: str) -> bool:

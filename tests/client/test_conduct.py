@@ -8,6 +8,7 @@ import pytest
 from servers.bending import CACHEABLE, MODERN, Bending, bending, log, text
 from support import collection, scripted, scripted_line, workbench, write
 
+from mcp_workbench.client.protocol.questions import question_faults
 from mcp_workbench.client.protocol.unhandled import reads_as_failure
 
 LEGACY = "2025-11-25"
@@ -89,11 +90,22 @@ CONTENT = [
         "is image/jpeg, but the bytes are image/png",
     ),
     (media(base64.b64encode(PNG), "image/png"), media(b"\xff\xd8\xff\xe0", "image/jpg"), "wrong-media-type", "twice"),
+    (
+        saying("Error: failed"),
+        saying("", content=[{"type": "text", "text": "Error: a sample", "annotations": {"priority": 1}}]),
+        "hidden-error",
+        "isError",
+    ),
     (media(b"", "image/png"), media(b"anything", "image/avif"), "wrong-media-type", "there are no bytes"),
     (media(PNG, "png"), media(b"<?xml ?><svg/>", "image/svg+xml"), "wrong-media-type", "is no type of image: png"),
     (media(b"ID3", "audio/wav", "audio"), media(b"ID3", "audio/mp3", "audio"), "wrong-media-type", "are audio/mpeg"),
     (blob(b"<html>", "application/pdf"), blob(PNG, "application/octet-stream"), "wrong-media-type", "an HTML page"),
-    (replying(content=[], structuredContent={}), saying("{}", structuredContent={}), "empty-content", "is empty"),
+    (
+        replying(content=[], structuredContent={"n": 0}),
+        replying(content=[], structuredContent={"result": None}),
+        "empty-content",
+        "is empty",
+    ),
     (saying("cafÃ©"), saying("café, “IRMÃ”, âge, 中文 😀"), "broken-text", "read as Latin-1"),
     (saying("cut \ud83d"), saying("whole 😀"), "broken-text", "surrogate pair"),
     (saying("caf\ufffd"), saying("café"), "broken-text", "U+FFFD"),
@@ -222,16 +234,6 @@ class LoggingAlways(Modern):
         self.stream(*[log("hello")] * (is_asked or not self.is_mended), self.reply(result))
 
 
-class LoggingUndeclared(Modern):
-    steps, words = [{"tool": "t"}], "needs the capability logging"
-
-    def server_discover(self, params):
-        return super().server_discover(params) | ({} if self.is_mended else {"capabilities": {"tools": {}}})
-
-    def tools_call(self, params):
-        self.stream(log("hello"), self.reply(text("ok")))
-
-
 class TellingTooMuch(Modern):
     steps = ({"subscribe": "tools"}, {"notification": "tools"}, {"tool": "t"})
     words = "needs promptsListChanged, which the subscription did not ask for"
@@ -263,7 +265,7 @@ class Nameless(Modern):
 
 @pytest.mark.slow
 def test_servers_that_break_the_modern_revision_over_http_fail_under_strict_and_their_twins_pass():
-    kinds = [Paging, SamplingWithTools, LoggingAlways, LoggingUndeclared, TellingTooMuch, TellingTooSoon, Nameless]
+    kinds = [Paging, SamplingWithTools, LoggingAlways, TellingTooMuch, TellingTooSoon, Nameless]
     twins = {f"{kind.__name__}-{mended}.yaml": (kind, mended) for kind in kinds for mended in (False, True)}
     with contextlib.ExitStack() as stack:
         for name, (kind, is_mended) in twins.items():
@@ -273,6 +275,25 @@ def test_servers_that_break_the_modern_revision_over_http_fail_under_strict_and_
     for run, (kind, is_mended) in zip(runs, twins.values(), strict=True):
         failures = [step["message"] for step in run["steps"] if step["status"] != "passed"]
         assert [kind.words in failure for failure in failures] == ([] if is_mended else [True]), failures
+
+
+USE = {"content": {"type": "tool_use", "id": "a"}}
+RESULT = {"type": "tool_result", "toolUseId": "a"}
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "path"),
+    [
+        ("elicitation/create", {}, None),
+        ("elicitation/create", {"mode": "url"}, ("params", "mode")),
+        ("sampling/createMessage", {"tools": [], "messages": [USE, {"content": [RESULT]}]}, None),
+        ("sampling/createMessage", {"messages": [USE, {"content": {"type": "text"}}]}, ("params", "messages", 1)),
+        ("sampling/createMessage", {"messages": [USE, {"content": [RESULT, {}]}]}, ("params", "messages", 1)),
+    ],
+)
+def test_a_question_is_held_against_the_declared_capabilities_and_its_own_tool_uses(method, params, path):
+    faults = question_faults({"method": method, "params": params}, {"elicitation": {}, "sampling": {"tools": {}}})
+    assert [fault.path for fault in faults] == ([path] if path else [])
 
 
 @pytest.mark.parametrize(

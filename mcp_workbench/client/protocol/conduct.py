@@ -50,7 +50,6 @@ class Conduct:
         self._scopes: dict[str, tuple[Json, Json]] = {}
         """By method, the last page's cursor and cacheScope."""
         self._declared: JsonObject = {}
-        self._declares_logging = False
         self._logged_early = False
 
     def note_request(self, request_id: int, method: str, params: JsonObject) -> None:
@@ -78,7 +77,6 @@ class Conduct:
         if result.get("resultType") == "input_required" or "inputRequests" in result:
             return _input_faults(asked, result)
         if asked.method == "server/discover":
-            self._declares_logging = "logging" in as_object(result.get("capabilities"))
             early = "came after a log message, although the request had no logLevel"
             return _fault(("result",), early, ViolationKind.UNASKED_LOG) if self._logged_early else []
         return self._page_faults(asked, result) if "cacheScope" in result else []
@@ -155,9 +153,6 @@ class Conduct:
         if LOG_LEVELS.index(params["level"]) < min(wanted):
             complaint = f'must be at least the logLevel "{LOG_LEVELS[min(wanted)]}"'
             return _fault(("params", "level"), complaint, ViolationKind.UNASKED_LOG, to_json(params["level"]))
-        if not self._declares_logging:
-            complaint = "needs the capability logging, which the server did not declare"
-            return _fault(("method",), complaint, ViolationKind.UNDECLARED)
         return []
 
     def _subscription(self, request_id: Json) -> Asked | None:

@@ -27,7 +27,8 @@ def content_flaws(method: str, params: JsonObject, result: JsonObject, sent_dama
     if method in _TOOL_METHODS:
         content = result.get("content")
         if not content:
-            if content == [] and result.get("structuredContent") is not None:
+            # An SDK wraps a tool's None so, and then there is nothing to tell.
+            if content == [] and any(leaf not in (None, [], {}) for _, leaf in leaves(result.get("structuredContent"))):
                 complaint = "is empty beside structuredContent, which many hosts do not show to the model"
                 flaws.append(Flaw(ViolationKind.EMPTY_CONTENT, ("content",), complaint))
             return flaws

@@ -29,7 +29,7 @@ class ViolationKind(Enum):
     STRAY_PROGRESS = "Report progress only with the progressToken in the request's _meta, and only until the result."
     UNASKED_LOG = "Log only during a request whose _meta has a logLevel, at that level or above; or log to stderr."
     UNSUBSCRIBED = "Send changes only to a subscription that asked for them, once acknowledged, and with its id."
-    UNDECLARED = "Ask only for what the client's capabilities name, and declare those that the server uses."
+    UNDECLARED = "Ask only for what the client's capabilities name, and do without the rest."
     CHANGED_SCOPE = "Give every page of a list the same cacheScope."
     MISPLACED = "Leave that out, or send it where the protocol has it; --trace shows the message."
 
