@@ -32,6 +32,30 @@ tests:
         loop: [shop, work]
         args: {tag: "{{item}}"}
 """
+EXPORT = """\
+name: Exporting
+server: demo
+tests:
+  - name: an export does not hold up writing
+    steps:
+      - {tool: add_note, args: {title: Buy milk}}
+      - parallel:
+          - id: writer
+            steps:
+              - {tool: add_note, loop: [tea, rice, soap], args: {title: "Buy {{item}}"}, delay: 300ms}
+          - id: reader
+            steps:
+              - {sleep: 600ms}
+              - {tool: list_notes}
+              - {sleep: 900ms}
+          - id: watcher
+            steps:
+              - name: a note is tagged
+                tool: list_notes
+                args: {tag: urgent}
+                expect: {contains: urgent}
+                retry: {retries: 60, delay: 700ms}
+"""
 
 
 async def main():
@@ -58,6 +82,9 @@ async def main():
         await user.press("enter")
         await user.sees("got ")
         save(user, "edit.svg")
+    async with opened(run=[Path("billing"), write("notes/export.yaml", EXPORT)], size=(120, 24)) as user:
+        await user.until(lambda: "attempt 5 in" in user.screen)
+        save(user, "run.svg")
 
 
 def save(user, name):

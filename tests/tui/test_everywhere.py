@@ -11,7 +11,9 @@ from support import calls, collection, write
 from support.driving import asynchronous, exploring, opened
 from textual.events import Key, MouseDown, MouseUp
 
+from mcp_workbench.client.call import Question
 from mcp_workbench.tui.dialogs.basic import ChoiceDialog, InputDialog
+from mcp_workbench.tui.dialogs.questions import QuestionDialog
 
 pytestmark = pytest.mark.slow
 
@@ -106,6 +108,20 @@ async def test_required_fields_start_at_their_defaults_and_choices_show_their_ti
         await user.sees("‹ Red ›")
         await user.sees("‹ Large ›")
         assert await sent(user) == {"note": "hi", "colour": "r", "size": "l"}
+
+
+@asynchronous
+async def test_a_question_shows_titles_and_ctrl_s_answers_it():
+    schema = {"type": "object", "properties": {"size": {"enum": ["s", "l"], "enumNames": ["Small", "Large"]}}}
+    question = Question("elicitation", {"message": "Which?", "requestedSchema": schema})
+    async with opened() as user:
+        answers = []
+        user.app.push_screen(QuestionDialog("shop", question), answers.append)
+        await user.focus("size")
+        await user.press("right")
+        await user.sees("‹ Small ›")
+        await user.leave_dialog("ctrl+s")
+        assert answers == [{"action": "accept", "content": {"size": "s"}}]
 
 
 @asynchronous

@@ -239,6 +239,7 @@ tests:
 """
 STREAMS = """
 steps:
+  - {name: look around, tool: search, args: {query: all}}
   - parallel:
       - {id: guest, steps: [{tool: search, loop: [tea, cocoa], args: {query: "{{item}}"}}]}
       - id: kitchen
@@ -272,7 +273,7 @@ async def test_running_a_suite():
 async def test_a_run_in_progress():
     keep_only()
     async with tour("live", run=[shop_file("streams", STREAMS)]) as (user, camera):
-        await user.until(lambda: "2/4" in user.screen and "info boiling" in user.screen)
+        await user.until(lambda: "3/5" in user.screen and "info boiling" in user.screen)
         await camera.shoot("running", "RUNNING")
         await user.run("escape")
         await camera.shoot("stopped", "never ran")

@@ -76,3 +76,21 @@ async def test_a_step_shows_while_it_runs_and_stopping_says_what_never_ran():
             await user.sees(words)
         await user.click("[ Stop ]")
         await user.sees("1/7  1 error, 6 never ran")
+
+
+@asynchronous
+async def test_a_folder_without_collections_says_so_and_is_not_opened_as_a_file():
+    async with opened() as user:
+        await user.run("f4", "A")
+        await user.sees("no collections in")
+        await user.press("enter")
+        assert user.app.view == "run"
+        assert user.app.workspace.documents == {}
+
+
+@asynchronous
+async def test_the_top_line_keeps_the_totals_in_other_views():
+    async with opened(file=collection(SUITE)) as user:
+        await user.run("f5")
+        await user.press("f2")
+        await user.sees("✗ FAILED  2 ✓ 2 ✗")

@@ -171,6 +171,24 @@ def test_streams_on_one_connection_get_their_own_frames_and_overlapping_bars():
     assert max(one[0], two[0]) < min(one[1], two[1])
 
 
+def test_a_loop_that_ends_its_stream_folds_while_other_streams_go_on():
+    collection("""
+        steps:
+          - parallel:
+              - {id: a, steps: [{name: many, tool: echo, loop: [1, 2]}]}
+              - {id: b, steps: [{name: long, tool: wait, args: {seconds: 60}}]}
+    """)
+    seen = []
+
+    def watch(event, tree, suite):
+        if not seen and isinstance(event, events.StepFinished) and named(tree, "many").done == 2:
+            seen.extend(shown(tree))
+            suite.stop()
+
+    followed(watch)
+    assert seen[2:] == ["    ✓ a", "      ✓ many", "    ◌ b", "      ◌ long"]
+
+
 def test_isolated_tests_side_by_side_get_their_own_frames():
     collection("""
         isolation: test

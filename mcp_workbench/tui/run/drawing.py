@@ -116,7 +116,7 @@ def _figures(row: Row, cells: int, running: Iterable[Row]) -> Text:
         if row.step is None or row.span is None:
             return text((row.ending if row.ending in (Ending.SKIPPED, Ending.NEVER_RAN) else "", "dim"))
         return text((details.step_duration(row.step), "dim"), " ", _waterfall(row, cells, running))
-    count = f"{row.counts[Ending.PASSED]:,}/{row.total:,}" if row.total else ""
+    count = f"{row.counts[Ending.PASSED]:,}/{row.total:,}" if row.total and row.ending is not Ending.SKIPPED else ""
     if row.kind is Kind.TEST:
         took = format_duration(row.test.duration_ms / 1000) if row.test and row.test.duration_ms else ""
         return text((f"{took} {count.rjust(cells)}" if count else "", "dim"))

@@ -103,6 +103,9 @@ class RunView(Area):
                 planned = await asyncio.to_thread(suite.plan)  # Reading a thousand files takes seconds.
                 self.model.plan(planned)
                 self.report = self._shown_report = report = await suite.execute(planned)
+            except WorkbenchError:
+                self.call_later(self._redraw)
+                raise
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
                 drawing.cancel()
@@ -249,12 +252,16 @@ class RunView(Area):
             case "next_warning":
                 return bool(top.warnings)
             case "run_step" | "run_up_to":
-                return row is not None and row.kind not in _NOT_RUNNABLE
+                return row is not None and row.kind not in _NOT_RUNNABLE and self._has_file(row)
             case "edit_step":
-                return row is not None and row.kind is not Kind.NOTE
+                return row is not None and row.kind is not Kind.NOTE and self._has_file(row)
             case "toggle_frames":
                 return self.details.shows_frames or (row is not None and row.live is not None)
         return row is not None or action != "fold"
+
+    def _has_file(self, row: Row) -> bool:
+        """A row may be about a folder without collections, or about a past run's file that is gone."""
+        return row.path in self.workspace.documents or row.path.is_file()
 
     def action_stop(self) -> None:
         if self.suite:

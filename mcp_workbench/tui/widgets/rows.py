@@ -10,6 +10,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
@@ -21,6 +22,12 @@ class _Canvas(ScrollView, can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"rows--cursor"}
 
     _line_width, _line_style = 0, Style()
+
+    # Textual's lays out the whole screen again, where only the scrollbar depends on the number of lines.
+    virtual_size = Reactive(Size(0, 0))
+
+    def watch_virtual_size(self, size: Size) -> None:
+        self._scroll_update(size)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Textual works both out anew each time, through every ancestor.

@@ -85,7 +85,7 @@ def _holder_lines(row: Row) -> list[Line]:
         lines += [line for problem in run.problems for line in (*problem_lines(problem), [])]
         lines += [[Styled("file     ", "dim"), Styled(run.file)]]
         lines += [[Styled("server   ", "dim"), Styled(details.server_text(server))] for server in run.servers]
-    below = [inner.step for inner in row.flattened() if inner.step and inner.is_over] if row.has_started else []
+    below = [inner.step for inner in _troubled(row) if inner.step and inner.is_over]
     failed, warnings = [step for step in below if step.fails_run], [item for step in below for item in step.warnings]
     sections = {
         "Failures": [line for step in failed[:_MAX_LISTED] for line in _failure(step)] + _more(len(failed)),
@@ -93,6 +93,14 @@ def _holder_lines(row: Row) -> list[Line]:
         + _more(len(warnings)),
     }
     return [*lines, *_sections(sections)]
+
+
+def _troubled(row: Row) -> Iterator[Row]:
+    """It and the rows below it that hold a failure or a warning. The others may be thousands."""
+    yield row
+    for child in row.children:
+        if child.failures or child.warnings:
+            yield from _troubled(child)
 
 
 def _failure(step: StepResult) -> list[Line]:
@@ -145,10 +153,14 @@ def _attempt_lines(live: Live, masker: Masker) -> list[Line]:
 def _log_line(frame: Frame, masker: Masker) -> Line:
     if frame.message is None:
         return [Styled("stderr ", "dim"), Styled(one_line(masker.text(frame.text), 400))]
-    log = as_object(masker.value(frame.message.get("params")))
+    return _level_and_data(masker.value(frame.message.get("params")))
+
+
+def _level_and_data(params: Json) -> Line:
+    log = as_object(params)
     return [
         Styled(f"{one_line(as_text(log.get('level')))} ", "yellow"),
-        Styled(one_line(as_text(log.get("data")), 400)),
+        Styled(one_line(as_text(log.get("data")), 2000)),
     ]
 
 
@@ -204,7 +216,7 @@ def _step_lines(step: StepResult, live: Live | None, masker: Masker) -> list[Lin
         else [],
         "Captured": _value(step.captures) if step.captures else [],
         "Questions": _value(list(step.activity.questions)) if step.activity.questions else [],
-        "Logs": _value(list(step.activity.logs)) if step.activity.logs else [],
+        "Logs": [_level_and_data(log) for log in step.activity.logs],
         "Stderr": [[Styled(line)] for line in step.activity.stderr],
     }
     return [*lines, *_sections(sections)]

@@ -144,8 +144,11 @@ class Row:
 
     @property
     def is_running(self) -> bool:
-        if self.kind in (Kind.GROUP, Kind.STREAM, Kind.FIXTURE) and self.counts.total() >= self.total:
+        is_full = self.counts.total() >= self.total
+        if self.kind in (Kind.GROUP, Kind.STREAM, Kind.FIXTURE) and is_full:
             return False
+        if self.kind is Kind.LOOP and is_full and self.parent and not self.parent.is_running:
+            return False  # It ends its stream, so no later step says that it is over.
         return self.has_started and not self.is_over
 
     @property

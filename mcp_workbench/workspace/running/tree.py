@@ -219,7 +219,8 @@ class RunTree:
             if not row.counts_apart and (holder.kind is not Kind.LOOP or len(holder.children) > holder.total):
                 holder.expect(1)
             if holder.kind is Kind.LOOP:
-                layout.open_loops[lane], row.remark = holder, step.stream or ""
+                layout.open_loops[lane] = holder
+                row.remark = "" if holder.within(Kind.STREAM) else step.stream or ""
         self._by_step[id(step)] = row
         return row
 
