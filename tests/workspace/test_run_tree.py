@@ -178,15 +178,17 @@ def test_a_loop_that_ends_its_stream_folds_while_other_streams_go_on():
               - {id: a, steps: [{name: many, tool: echo, loop: [1, 2]}]}
               - {id: b, steps: [{name: long, tool: wait, args: {seconds: 60}}]}
     """)
-    seen = []
+    seen, bars = [], []
 
     def watch(event, tree, suite):
         if not seen and isinstance(event, events.StepFinished) and named(tree, "many").done == 2:
             seen.extend(shown(tree))
+            bars.append(waterfall(named(tree, "b"), tree.running))
             suite.stop()
 
     followed(watch)
     assert seen[2:] == ["    ✓ a", "      ✓ many", "    ◌ b", "      ◌ long"]
+    assert bars[0] is not None, "a stream's bar grows while its step runs"
 
 
 def test_isolated_tests_side_by_side_get_their_own_frames():

@@ -103,9 +103,6 @@ class RunView(Area):
                 planned = await asyncio.to_thread(suite.plan)  # Reading a thousand files takes seconds.
                 self.model.plan(planned)
                 self.report = self._shown_report = report = await suite.execute(planned)
-            except WorkbenchError:
-                self.call_later(self._redraw)
-                raise
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
                 drawing.cancel()

@@ -325,17 +325,22 @@ def span_of(row: Row) -> tuple[float, float] | None:
     """That of a running step grows."""
     if row.live and row.step and row.is_running and not row.live.server:
         end = row.step.timing.started_ms + row.live.seconds * 1000
-        return end - max(time.monotonic() - row.live.attempt_began, 0) * 1000, end
+        taken = row.live.seconds if row.live.attempts else time.monotonic() - row.live.attempt_began
+        return end - taken * 1000, end
     return row.span
 
 
 def waterfall(row: Row, running: Iterable[Row]) -> tuple[float, float] | None:
     """Where its bar starts and ends, from 0 to 1: within its test, or else within its file."""
-    span, frame = span_of(row), row.within(Kind.TEST, Kind.FILE)
-    if span is None or frame is None:
+
+    def reach(holder: Row) -> tuple[float, float] | None:
+        growing = (span_of(other) for other in running if holder in other.lineage())
+        spans = list(filter(None, (holder.span, *growing)))
+        return (min(start for start, _ in spans), max(end for _, end in spans)) if spans else None
+
+    frame = row.within(Kind.TEST, Kind.FILE)
+    span, whole = reach(row), reach(frame) if frame else None
+    if span is None or whole is None:
         return None
-    others = (span_of(other) for other in running if frame in other.lineage())
-    spans = [span, *filter(None, (frame.span, *others))]
-    start = min(start for start, _ in spans)
-    length = max(end for _, end in spans) - start or 1
-    return (span[0] - start) / length, (span[1] - start) / length
+    length = whole[1] - whole[0] or 1
+    return (span[0] - whole[0]) / length, (span[1] - whole[0]) / length
