@@ -44,6 +44,8 @@ LINES = {
     "run test.yaml": (CONNECTED, []),
     "call echo": (CONNECTED - {"yaml"}, SERVER),
     "probe --allow echo --max-calls 1": (CONNECTED | SCHEMAS | {"hypothesis"}, SERVER),
+    "learn --allow echo": (CONNECTED | SCHEMAS, SERVER),
+    "mutate test.yaml": (CONNECTED, []),
     "load test.yaml --iterations 1": (WHOLE_SDK | SCHEMAS, []),
     "demo": (WHOLE_SDK - {"yaml"} | {"rich"}, []),
     "mock contract.json": (WHOLE_SDK | SCHEMAS, []),

@@ -7,7 +7,6 @@ from pathlib import Path
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, parse_json
-from mcp_workbench.yamlio.reader import read_yaml
 from mcp_workbench.yamlio.source import Source, plain
 
 _STRING = r'"(?:[^"\\\n]|\\.)*"'
@@ -18,8 +17,14 @@ _TRAILING_COMMA = re.compile(rf"({_STRING})|,(?=\s*[}}\]])")
 def parsed_config(path: Path) -> Json:
     text, name = read_text(path), display_path(path)
     if path.suffix.lower() in (".yaml", ".yml"):
-        return plain(read_yaml(Source(name, text)).value)
+        return _parse_yaml(text, name)
     return _parse_toml(text, name) if path.suffix.lower() == ".toml" else parse_lenient_json(text, name)
+
+
+def _parse_yaml(text: str, name: str) -> Json:
+    from mcp_workbench.yamlio.reader import read_yaml
+
+    return plain(read_yaml(Source(name, text)).value)
 
 
 def _parse_toml(text: str, name: str) -> Json:
