@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,10 @@ from support.oauth import guarded, guarded_address  # noqa: E402, F401
 
 # With the SDK and Textual loaded, the collector's default pace slows the suite down.
 gc.set_threshold(50_000, 10, 100)
+
+# Under nohup, the commands that tests start would ignore SIGHUP too. A handler is not passed on to them.
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda number, frame: None)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -53,13 +53,22 @@ def listing(*tools):
     return scripted("--lists", "lists.json")
 
 
+MEASURING = """
+    import resource, subprocess, sys
+
+    with open("report.json", "w") as report:
+        subprocess.run(sys.argv[1:], stdout=report)
+    print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+"""A process's peak starts at that of its parent, so a small one stands between pytest and the command."""
+
+
 def measured(*arguments):
     """The command's JSON report, and the most memory that it or its server held, in MB."""
-    with open("report.json", "w") as report:
-        process = subprocess.Popen([WORKBENCH, "run", "test.yaml", "-o", "json", *arguments], stdout=report)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
+    command = [WORKBENCH, "run", "test.yaml", "-o", "json", *arguments]
+    peak = subprocess.check_output([sys.executable, write("measuring.py", MEASURING), *command])
     (result,) = json.loads(Path("report.json").read_text())["runs"]
-    return result["steps"], usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return result["steps"], int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what a process has read")
