@@ -8,7 +8,7 @@ CONFORMANCE := tests/conformance
 # The conformance suite needs Node 22 or later.
 NODE ?= node
 
-.PHONY: run test test-slow bench conformance install-check lint format golden screenshot node-servers clean
+.PHONY: run test test-slow test-windows bench conformance install-check lint format golden screenshot node-servers clean
 
 run: $(VENV)/.installed
 	@# The interface needs a terminal. Without one, an example runs instead.
@@ -20,6 +20,11 @@ test: $(VENV)/.installed-dev node-servers
 
 test-slow: $(VENV)/.installed-dev node-servers
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow $(ARGS)
+
+test-windows: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --quiet uv
+	UV=$(BIN)/uv tests/windows/wine.sh $(VENV)/windows -X utf8 -m pytest -n $(JOBS) --dist worksteal \
+		@tests/windows/lane.txt $(ARGS)
 
 bench: $(VENV)/.installed node-servers
 	$(BIN)/python -m benchmarks $(ARGS)

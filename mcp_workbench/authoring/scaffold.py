@@ -1,7 +1,6 @@
 """A first collection for a server."""
 
 import re
-import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.precheck import is_read_only
 from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.jsonvalue import JsonObject, as_list, as_object, as_text, to_json
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.yamlio.writer import item_lines, to_yaml
 
@@ -41,7 +41,7 @@ def scaffold(
     listed = dict(catalog.named("tools") if catalog else ())
     ids = {step["id"] for step in verified.steps if "id" in step}
     guesses = list(_guesses(listed, set(listed if tools is None else tools) - verified.tools, ids))
-    word = shlex.quote(safe(path.name))
+    word = quoted(safe(path.name))
     lines = ["# The steps with checks pin what the server answered, on the data that it had then."] * bool(
         verified.steps
     )

@@ -1,8 +1,9 @@
 """Saying how to get an optional dependency."""
 
-import shlex
 import sys
 from pathlib import Path
+
+from mcp_workbench.core.shell import joined
 
 _DISTRIBUTION = "mcp-workbench"
 
@@ -16,7 +17,7 @@ def extra_hint(name: str) -> str:
     except metadata.PackageNotFoundError:
         return f"Install the [{name}] extra from the project's folder: pip install '.[{name}]'"
     packages = [package.strip() for package, _, marker in requirements if marker.rstrip("'\" ").endswith(name)]
-    return f"Install the [{name}] extra: {shlex.join([*_installer(), *packages])}"
+    return f"Install the [{name}] extra: {joined([*_installer(), *packages])}"
 
 
 def _installer() -> list[str]:

@@ -18,10 +18,10 @@ def split_words(line: str) -> list[str]:
     return list(lexer)
 
 
-def command_line(words: Iterable[str]) -> str:
+def joined(words: Iterable[str]) -> str:
     """For the user to paste. Windows' own shell knows no single quotes."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def quoted(word: str) -> str:
-    return command_line([word])
+    return joined([word])

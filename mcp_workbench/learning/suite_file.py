@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from mcp_workbench.collection.templates import escape
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, read_text
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object, to_json
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.core.text import one_line, safe
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
@@ -120,7 +120,7 @@ class SuiteFile:
             head["secrets"] = list(dict.fromkeys([*head.get("secrets", ()), *secrets]))
         lines = ["# Written by 'workbench learn'. It pins what the server did, so read it for anything that is wrong."]
         if any(WRITES in test.get("tags", ()) for test in tests):
-            word = shlex.quote(safe(self.path.name))
+            word = quoted(safe(self.path.name))
             lines.append(f"# To leave out the tests that write: workbench run {word} --skip-tags {WRITES}")
         lines += [to_yaml(head), "tests:"]
         for index, test in enumerate(tests):

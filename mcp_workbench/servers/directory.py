@@ -1,6 +1,5 @@
 """Every server that the user can name, for listing."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.shell import joined
 from mcp_workbench.servers.saved import DEMO, saved_servers
 from mcp_workbench.servers.settings import literal_secrets
 from mcp_workbench.servers.targets import demo_spec, listed_servers
@@ -41,7 +41,7 @@ def masked_address(keys: JsonObject) -> str:
     masker = Masker()
     masker.add(literal_secrets(keys))
     if "command" in keys:
-        return shlex.join(masker.value([keys["command"], *keys.get("args", [])]))
+        return joined(masker.value([keys["command"], *keys.get("args", [])]))
     return masker.text(keys.get("url", ""))
 
 

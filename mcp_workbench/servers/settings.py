@@ -3,7 +3,6 @@
 import base64
 import os
 import re
-import shlex
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from mcp_workbench.core.durations import parse_duration
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import secrets_in_arguments, secrets_in_pairs, secrets_in_text
+from mcp_workbench.core.shell import joined
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 
@@ -143,7 +143,7 @@ class ServerSettings:
     @property
     def address(self) -> str:
         """The URL or the command line. It may hold a secret."""
-        return self.url or shlex.join(self.argv)
+        return self.url or joined(self.argv)
 
 
 def require_sendable(headers: Mapping[str, str | None]) -> None:

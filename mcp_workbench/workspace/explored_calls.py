@@ -1,7 +1,6 @@
 """Calls made by hand, and what the user has pinned on them."""
 
 import re
-import shlex
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +18,7 @@ from mcp_workbench.core.codes import ErrorCode
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text, is_number, to_json
 from mcp_workbench.core.secrets import is_credential_name
+from mcp_workbench.core.shell import joined
 from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.events import Listener
 from mcp_workbench.engine.options import Asking, Policy, RunOptions, ServerOptions
@@ -172,7 +172,7 @@ class ExploredCall:
             *pairs,
             *([] if self.precheck else ["--no-precheck"]),
         ]
-        return shlex.join(server.tap.masker.value(words))
+        return joined(server.tap.masker.value(words))
 
 
 def shared_values(calls: Sequence[ExploredCall], server: LiveServer, name: str) -> list[str]:

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,16 @@ def test_a_slow_modern_server_is_not_taken_for_an_old_one(slowness):
     result = run(ECHO, scripted("--revision", "2026-07-28", *slowness))
     assert_passed(result)
     assert result.servers[0].protocol == "2026-07-28"
+
+
+@pytest.mark.slow
+def test_a_server_that_needs_12_seconds_is_started_once_where_the_system_cannot_tell_if_it_reads(monkeypatch):
+    monkeypatch.setattr("mcp_workbench.client.transport.process.ChildProcess.bytes_read", lambda self: None)
+    slow = "import time; print(file=open('starts', 'a'), flush=True); time.sleep(12)"
+    demo = "from mcp_workbench.cli.main import main; main()"
+    result = run("steps: [{tool: list_notes}]", {"command": sys.executable, "args": ["-c", f"{slow}; {demo}", "demo"]})
+    assert_passed(result)
+    assert (result.servers[0].protocol, Path("starts").read_text()) == ("2026-07-28", "\n")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 from support import WORKBENCH, calls, collection, run, scripted, scripted_argv, statuses, survivors, wait_until, write
 
 from mcp_workbench.collection.templates import split_command
-from mcp_workbench.core.shell import command_line
+from mcp_workbench.core.shell import joined
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
@@ -41,11 +41,11 @@ def test_piped_output_is_utf8():
 )
 def test_a_command_keeps_its_backslashes_and_apostrophes(line, words):
     assert split_command(line) == words
-    assert split_command(command_line(words)) == words
+    assert split_command(joined(words)) == words
 
 
 def test_a_batch_file_in_a_folder_with_an_apostrophe_is_a_server():
-    script = write("O'Brien/serve.cmd", f"@{command_line(scripted_argv())}\n")
+    script = write("O'Brien/serve.cmd", f"@{joined(scripted_argv())}\n")
     assert json.loads(piped("call", str(script.absolute().with_suffix("")), "echo", "a=b").stdout) == {"a": "b"}
 
 

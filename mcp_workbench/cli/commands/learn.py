@@ -1,6 +1,5 @@
 """`workbench learn`"""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from mcp_workbench.cli.output import err, masker, out, print_json, print_problem
 from mcp_workbench.cli.writing import refuse_standard_output, warn_if_unset
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.core.text import plural
 from mcp_workbench.learning.hints import Hints, read_hints
 from mcp_workbench.learning.learner import Learner
@@ -80,7 +80,7 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
         out.print_lines(report_lines(report, masker))
     if report.tests:
         done = f"Added {plural(len(report.tests), 'test')} to" if learn_options.update else "Wrote"
-        err.print(f"{done} {name}. Next: workbench run {shlex.quote(name)}")
+        err.print(f"{done} {name}. Next: workbench run {quoted(name)}")
         warn_if_unset(report.secret_variables, run_options.inputs.environ)
     else:
         err.print(f"There is no test to write, so {name} was {'left as it is' if file.exists() else 'not written'}.")

@@ -1,7 +1,6 @@
 """`workbench new`"""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.core.text import listing, one_line, plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
@@ -86,7 +86,7 @@ def command(file: Path | None, server: str | None, force: bool, no_calls: bool, 
     count = plural(len(data_of(text)["steps"]), "step")
     count += f", {len(verified.steps)} of them verified" * bool(verified.steps)
     out.print(f"Wrote {display_path(file)} with {count}. Next:")
-    word = shlex.quote(display_path(file))
+    word = quoted(display_path(file))
     out.print(f"  workbench {word}", Styled("   to edit it", "dim"))
     out.print(f"  workbench run {word} --skip-tags {WRITES}", Styled("   to run the steps that only read", "dim"))
     warn_if_unset((secret.variable for secret in secrets), run_options.inputs.environ)

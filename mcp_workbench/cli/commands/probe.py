@@ -1,6 +1,5 @@
 """`workbench probe`"""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from mcp_workbench.cli.writing import refuse_standard_output, require_new, warn_
 from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.files import display_path, write_atomically
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import default_server
 from mcp_workbench.probe.model import ProbeOptions, ProbeReport
@@ -91,5 +91,5 @@ def _write(file: Path, report: ProbeReport, collection: Collection, run_options:
     text, needed = findings_collection(report, file, spec, collection, run_options, masker)
     write_atomically(file, text)
     name = display_path(file)
-    err.print(f"Wrote {name}, which fails until the server is mended: workbench run {shlex.quote(name)}")
+    err.print(f"Wrote {name}, which fails until the server is mended: workbench run {quoted(name)}")
     warn_if_unset(needed, run_options.inputs.environ)

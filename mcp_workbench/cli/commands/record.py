@@ -1,7 +1,6 @@
 """`workbench record`"""
 
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from mcp_workbench.client.tap import Frame, Tap, as_warning
 from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path
+from mcp_workbench.core.shell import quoted
 from mcp_workbench.core.text import plural
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.recording.proxy import Proxy
@@ -105,5 +105,5 @@ def _summarise(recorder: Recorder, run_options: RunOptions) -> None:
     if not recorder.call_count:
         err.print(f"No call was completed, so {name} was not written.")
         return
-    err.print(f"Recorded {plural(recorder.call_count, 'call')}. Replay with: workbench run {shlex.quote(name)}")
+    err.print(f"Recorded {plural(recorder.call_count, 'call')}. Replay with: workbench run {quoted(name)}")
     warn_if_unset(recorder.variables, run_options.inputs.environ)

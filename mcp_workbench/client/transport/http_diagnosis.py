@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import shlex
 import socket
 import ssl
 import time
@@ -11,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from mcp_workbench.core.shell import joined
 from mcp_workbench.servers.errors import ConnectionLostError, HttpStatusError, SignInNeededError
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -45,7 +45,7 @@ _STATUS_HINTS = {
 def sign_in_hint(settings: ServerSettings, scopes: Sequence[str] = ()) -> str:
     words = list(settings.target or [settings.url])
     words += (word for scope in scopes[:20] for word in ("--scope", scope[:200]))
-    hint = f"Sign in with: workbench login {shlex.join(words)}"
+    hint = f"Sign in with: workbench login {joined(words)}"
     if os.environ.get("CI") and not (settings.oauth and settings.oauth.client_secret):
         return f"In CI, give 'client_id', 'client_secret' and 'issuer' in the server's 'auth'. {hint}"
     return hint
@@ -59,7 +59,7 @@ def with_challenge(error: SignInNeededError, settings: ServerSettings) -> str | 
     tried_first = f"{server.scheme}://{server.netloc}/.well-known/oauth-protected-resource{server.path}"
     if metadata and metadata.rstrip("/") != tried_first.rstrip("/"):
         words += ["--resource-metadata", metadata]
-    return f"{error.hint} {shlex.join(words)}" if words else error.hint
+    return f"{error.hint} {joined(words)}" if words else error.hint
 
 
 def status_failure(response: "httpx2.Response", body: str, settings: ServerSettings) -> HttpStatusError:
