@@ -31,7 +31,7 @@ def blocks(language):
 
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_collections(text):
-    result = run(text, False)
+    result = run(text, False, update_snapshots=True)  # A page has no baselines beside it.
     assert (result.status, result.problems) == ("passed", [])
     assert Report([result]).all_warnings() == []
 
