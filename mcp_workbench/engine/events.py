@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import Collection, Step
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.core.records import UNMASKED, mask_record
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.secrets.records import UNMASKED, mask_record
 from mcp_workbench.engine.results import RunResult, ServerInfo, StepResult, TestResult
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from mcp_workbench.core.jsonvalue import (
     JsonObject,
     KeyPath,
 )
-from mcp_workbench.core.records import UNMASKED, mask_record
 from mcp_workbench.core.secrets import Masker, masked_problem
+from mcp_workbench.core.secrets.records import UNMASKED, mask_record
 
 INLINE_BASELINE = "inline baseline"
 """The subject of such a comparison, where a snapshot has its key in the baseline file."""

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from mcp_workbench.core.errors import ExitCode, Problem
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
-from mcp_workbench.core.records import UNMASKED
+from mcp_workbench.core.secrets.records import UNMASKED
 
 
 class Kind(StrEnum):

@@ -9,8 +9,8 @@ from typing import Protocol
 from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.errors import ExitCode, InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
-from mcp_workbench.core.records import mask_record
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.core.secrets.records import mask_record
 from mcp_workbench.core.wording import worded
 from mcp_workbench.engine.interception import Interceptor
 from mcp_workbench.engine.options import RunOptions

@@ -8,7 +8,7 @@ from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import Position, Problem
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
-from mcp_workbench.core.records import contents
+from mcp_workbench.core.secrets.records import contents
 from mcp_workbench.engine.results import (
     Activity,
     Cause,

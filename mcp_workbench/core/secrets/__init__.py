@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from mcp_workbench.core.errors import Problem
 from mcp_workbench.core.jsonvalue import Json, is_number, leaves
-from mcp_workbench.core.spellings import SHORT, Spellings, spellings_of
+from mcp_workbench.core.secrets.spellings import SHORT, Spellings, spellings_of
 from mcp_workbench.core.text import words_in_name
 
 MASK = "***"
