@@ -25,6 +25,7 @@ from mcp_workbench.client.session import Session
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.http_diagnosis import with_challenge
 from mcp_workbench.client.transport.http_exchange import HttpExchanges
+from mcp_workbench.client.transport.stdio import StdioTransport
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
 from mcp_workbench.core.wording import worded
@@ -68,7 +69,9 @@ class Connection:
 
         A program behind the URL comes from `processes`. Without them it is this connection's own, and ends with it.
         """
+        self.given_settings = settings
         self.settings = settings
+        """With the port and the path that turned out to work."""
         self.tap = tap
         self.identity = Identity("")
         self.transport = ""
@@ -129,6 +132,14 @@ class Connection:
         finally:
             if self._lease:
                 await self._lease.release()
+
+    async def outlives_input(self, seconds: float) -> bool:
+        """Close the connection, and tell whether a stdio server was still running that long after its input closed."""
+        if self._session is None or not isinstance(self._session.transport, StdioTransport) or self.lost:
+            return False
+        self._session.transport.exit_grace = seconds
+        await self._end_session(politely=True)
+        return self._session.transport.outlived_input
 
     async def _end_session(self, *, politely: bool) -> None:
         if self._session:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
+import anyio
 import uvicorn
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
@@ -21,6 +22,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_workbench.serving.address import PATH, Address
 from mcp_workbench.serving.gate import AccessGuard
+from mcp_workbench.serving.refusals import answer_malformed, refuse_cursors
 
 AnyServer = Server[Any] | MCPServer[Any]
 
@@ -49,7 +51,7 @@ class Listener:
         self._in_flight = 0
         self._heard = 0
         self._subscriptions: set[asyncio.Timeout] = set()
-        server.middleware.insert(0, self._admit)
+        server.middleware[:0] = [self._admit, refuse_cursors]
 
     def stop(self) -> int:
         """Refuse new requests, and end once those under way are answered or have had their time. Returns how many."""
@@ -114,12 +116,13 @@ class Listener:
     async def _serve_stdio(self) -> None:
         loop = asyncio.get_running_loop()
         close = _closable_stdin(lambda sent: asyncio.run_coroutine_threadsafe(self._catch_up(sent), loop).result())
+        # MCPServer has no way of its own to run on given streams.
+        server = self._server._lowlevel_server if isinstance(self._server, MCPServer) else self._server
+        onward, messages = anyio.create_memory_object_stream[Any](0)
         with self._when_drained(close):
-            if isinstance(self._server, MCPServer):
-                await self._server.run_stdio_async()
-                return
-            async with stdio_server() as (read, write):
-                await self._server.run(read, write, self._server.create_initialization_options())
+            async with stdio_server() as (read, write), anyio.create_task_group() as tasks:
+                tasks.start_soon(answer_malformed, read, write, onward)
+                await server.run(messages, write, server.create_initialization_options())
 
     async def _catch_up(self, sent: int) -> None:
         """Requests that are piped in come with the end of the input, at which the SDK would cancel them."""

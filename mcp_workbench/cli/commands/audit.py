@@ -14,11 +14,12 @@ import click
 from mcp_workbench.cli import options
 from mcp_workbench.cli.connecting import connecting_status, default_server_settings, frame_printer
 from mcp_workbench.cli.interrupts import run_interruptibly
-from mcp_workbench.cli.output import masker, out, print_document, print_json, print_verdict
+from mcp_workbench.cli.output import err, masker, out, print_document, print_json, print_verdict
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.tap import Frame
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
-from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, audit_catalog, audit_server
+from mcp_workbench.contract.audit.auditing import RULES, AuditOptions, ConformanceOptions, audit_catalog, audit_server
+from mcp_workbench.contract.audit.conformance.running import CHECK_RULES, DEFAULT_PATIENCE
 from mcp_workbench.contract.audit.findings import Audit
 from mcp_workbench.contract.audit.reports.hosts import host_rule_lines, host_rules_json
 from mcp_workbench.contract.audit.reports.markdown import audit_markdown
@@ -26,8 +27,9 @@ from mcp_workbench.contract.audit.reports.sarif import audit_sarif
 from mcp_workbench.contract.audit.reports.text import audit_json, audit_lines, rule_lines
 from mcp_workbench.contract.audit.rule import Severity
 from mcp_workbench.contract.files import read_contract
-from mcp_workbench.core.errors import ExitCode
+from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.folders import STORED_FORMAT
+from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import MASK
 from mcp_workbench.engine.servers import opened
 from mcp_workbench.hosts.loading import known_hosts
@@ -49,7 +51,9 @@ _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNOREC
 @click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Fail above this context cost.")
 @options.host_option("Say whether the server works in this host.")
 @options.server_name_option
-@click.option("--rules", "list_rules", is_flag=True, help="List the rules; with --host, only that host's.")
+@click.option("--conformance", is_flag=True, help="Also test the running server against the specification.")
+@options.allow_remote_option
+@click.option("--rules", "list_rules", is_flag=True, help="List the rules; with --host or --conformance, only those.")
 @options.verbose_option("List every finding, and every tool's cost.")
 @options.output_option("json", "markdown", "sarif")
 @options.target_options
@@ -61,25 +65,33 @@ def command(
     max_tokens: int | None,
     hosts: Sequence[str],
     server_name: str | None,
+    conformance: bool,
+    allow_remote: bool,
     list_rules: bool,
     verbose: bool,
     output: str,
     **flags: Any,
 ) -> ExitCode:
-    """Find the faults in TARGET's contract, and what it costs in context. No tool is called.
+    """Find the faults in TARGET's contract, and what it costs in context.
 
-    TARGET may also be a lock, or what 'inspect -o json' printed.
+    No tool is called, but --conformance calls read-only ones. TARGET may also be a lock, or what 'inspect -o json' printed.
     """
     chosen = options.chosen_hosts(hosts, server_name)
     if list_rules:
-        _print_rules(output, chosen)
+        _print_rules(output, chosen, conformance)
         return ExitCode.PASSED
     shared = options.SharedFlags.take(flags)
-    wanted = AuditOptions(options.names_in(ignore), options.names_in(only), max_tokens, fail_on, chosen, server_name)
+    trying = _conformance_options(shared) if conformance else None
+    wanted = AuditOptions(
+        options.names_in(ignore), options.names_in(only), max_tokens, fail_on, chosen, server_name, trying
+    )
     if stored := shared.stored_contract(target):
+        if conformance:
+            hint = "Name the server itself, or leave --conformance out."
+            raise WorkbenchError("--conformance needs a running server, and a contract is only a file", hint)
         audit = audit_catalog(read_contract(*stored), masker, wanted)
     else:
-        audit = run_interruptibly(_audit_live(shared.required_target(target), shared, wanted))
+        audit = run_interruptibly(_audit_live(shared.required_target(target), shared, wanted, allow_remote))
     code = ExitCode.PASSED if audit.passed else ExitCode.FAILED
     if output == "json":
         print_verdict(code, audit_json(audit))
@@ -93,19 +105,31 @@ def command(
     return code
 
 
-def _print_rules(output: str, chosen: Sequence[Host]) -> None:
-    rules, hosts = [] if chosen else list(RULES.values()), chosen or list(known_hosts().values())
+def _conformance_options(shared: options.SharedFlags) -> ConformanceOptions:
+    return ConformanceOptions(
+        shared.run_options().policy.timeout or DEFAULT_PATIENCE,
+        frame_printer(shared.trace),
+        lambda name: err.status("" if shared.trace else f"checking {name}…"),
+    )
+
+
+def _print_rules(output: str, chosen: Sequence[Host], conformance: bool) -> None:
+    rules, hosts = list(CHECK_RULES.values()) if conformance else [], chosen
+    if not (chosen or conformance):
+        rules, hosts = list(RULES.values()), list(known_hosts().values())
     if output == "json":
         keys = ("id", "severity", "summary", "fix", "live")
         listed = [{key: getattr(rule, key) for key in keys} for rule in rules]
         print_json({"format": STORED_FORMAT, "rules": listed, "hosts": host_rules_json(hosts)})
     else:
         width = min(out.width, 140)
-        lines = host_rule_lines(hosts, width)
+        lines = host_rule_lines(hosts, width) if hosts else []
         out.print_lines([*rule_lines(rules, width), *lines] if rules else lines[1:])
 
 
-async def _audit_live(collection: Collection, shared: options.SharedFlags, wanted: AuditOptions) -> Audit:
+async def _audit_live(
+    collection: Collection, shared: options.SharedFlags, wanted: AuditOptions, allow_remote: bool
+) -> Audit:
     run_options, trace = shared.run_options(), frame_printer(shared.trace)
 
     def connect(hear: Callable[[Frame], None]) -> AbstractAsyncContextManager[Connection]:
@@ -117,6 +141,8 @@ async def _audit_live(collection: Collection, shared: options.SharedFlags, wante
         return opened(settings, masker, on_frame)
 
     with default_server_settings(collection, run_options) as settings, connecting_status(shared.trace):
+        if wanted.conformance and not allow_remote:
+            require_loopback(settings.url, "--conformance sends malformed messages")
         return await audit_server(connect, run_options.policy.timeout or DEFAULT_TIMEOUT, wanted)
 
 

@@ -11,6 +11,7 @@ from mcp_workbench.client.auth.signing_in import is_signed_in
 from mcp_workbench.client.message_reader import MessageReader, envelope_fault
 from mcp_workbench.client.protocol.error_codes import INVALID_PARAMS
 from mcp_workbench.client.router import Router
+from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.http_bodies import BodyReader, EventReader, Reader, WatchedStream
 from mcp_workbench.client.transport.http_client import new_client
 from mcp_workbench.client.transport.http_diagnosis import network_failure, status_failure
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 
 _ACKNOWLEDGE_SECONDS = 3.0
 _ERROR_BODY_SECONDS = 3.0
-_MAX_REDIRECTS = 5
+MAX_REDIRECTS = 5
 _REDIRECTS = "workbench.redirects"
 _OVERDUE = "workbench.overdue"
 _REQUEST_ID = "workbench.request_id"
@@ -92,29 +93,17 @@ class HttpTransport:
                 yield streams
 
     def _client(self, headers: Any = None, timeout: Any = None, auth: Any = None) -> httpx2.AsyncClient:
-        self._auth = self._oauth()
+        self._auth = request_auth(self._settings, self._router.tap, self._on_oauth_failure, self._is_wanted)
         client = new_client(
             self._settings.ca_file,
             auth=self._auth,
-            max_redirects=_MAX_REDIRECTS,
+            max_redirects=MAX_REDIRECTS,
             timeout=None,  # Each step has its own.
             limits=httpx2.Limits(max_connections=None),
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
         client.headers.update(self._settings.headers)
         return client
-
-    def _oauth(self) -> "RequestAuth | None":
-        """A sign-in to the URL also serves settings that say nothing about credentials."""
-        settings = self._settings
-        try:
-            if settings.oauth is None and (settings.has_own_authorization or not is_signed_in(settings)):
-                return None
-            from mcp_workbench.client.auth.oauth import OAuthClient, RequestAuth
-
-            return RequestAuth(OAuthClient(settings, self._router.tap), self._on_oauth_failure, self._is_wanted)
-        except WorkbenchError as error:
-            raise UnreachableError(error.message, error.hint) from None
 
     def _is_wanted(self, request: httpx2.Request) -> bool:
         request_id = _request_id_in(request) if request.method == "POST" else None
@@ -160,6 +149,8 @@ class HttpTransport:
             request.extensions[_OVERDUE].cancel()
         seen = HttpResponse(self._settings.url, status, dict(response.headers.items()))
         self._exchanges.note(request_id, seen)
+        if _OVERDUE in request.extensions and response.is_success and self.name == "http":
+            self._exchanges.acknowledgement = self._exchanges.acknowledgement or seen
         if request.method == "GET":
             self._exchanges.stream_answered.set()
         content_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -188,7 +179,7 @@ class HttpTransport:
 
     def _count_redirect(self, request: httpx2.Request, request_id: int | None) -> None:
         request.extensions[_REDIRECTS] = count = request.extensions.get(_REDIRECTS, 0) + 1
-        if count > _MAX_REDIRECTS and request_id:
+        if count > MAX_REDIRECTS and request_id:
             hint = "Check the routes of the server and of any proxy, above all for a closing /."
             self._refuse(request_id, NoAnswerError(f"{self._settings.url} redirects in a circle", hint))
 
@@ -197,7 +188,7 @@ class HttpTransport:
         if self._auth and self._auth.challenge_in(response):
             return True  # The request is sent again with a new token, or `_on_oauth_failure` hears why not.
         if response.has_redirect_location:
-            return _is_followed(response)
+            return is_followed(response)
         if self.name == "sse":
             return request.method == "POST" and response.is_success
         if response.status_code == 404 and "last-event-id" in request.headers and "mcp-session-id" in request.headers:
@@ -256,7 +247,24 @@ class HttpTransport:
         response.stream = WatchedStream(response, reader, self._settings.max_message_bytes, fail, answered, on_end)
 
 
-def _is_followed(redirect: httpx2.Response) -> bool:
+def request_auth(
+    settings: ServerSettings,
+    tap: Tap,
+    on_failure: Callable[[httpx2.Request, NoAnswerError], None],
+    is_wanted: Callable[[httpx2.Request], bool],
+) -> "RequestAuth | None":
+    """A sign-in to the URL also serves settings that say nothing about credentials."""
+    try:
+        if settings.oauth is None and (settings.has_own_authorization or not is_signed_in(settings)):
+            return None
+        from mcp_workbench.client.auth.oauth import OAuthClient, RequestAuth
+
+        return RequestAuth(OAuthClient(settings, tap), on_failure, is_wanted)
+    except WorkbenchError as error:
+        raise UnreachableError(error.message, error.hint) from None
+
+
+def is_followed(redirect: httpx2.Response) -> bool:
     """As the SDK decides: within the origin or up to its https:// twin, and only if the method is kept."""
     request = redirect.request
     here, there = request.url, request.url.join(redirect.headers["location"])

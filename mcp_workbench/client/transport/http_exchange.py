@@ -24,6 +24,8 @@ class HttpExchanges:
         self.refusals: dict[int, HttpResponse] = {}
         """The last of each status."""
         self.last: HttpResponse | None = None
+        self.acknowledgement: HttpResponse | None = None
+        """The first that accepted a notification or an answer, over Streamable HTTP."""
         self.stream_answered = asyncio.Event()
         """The server has opened the stream for what it sends unasked, or has refused to."""
 

@@ -51,6 +51,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self.write_refused = asyncio.Event()
         """It was written to after it had closed its input."""
         self.bytes_written = 0
+        self.outlived_input = False
+        """Whether `stop` had to end it."""
         self._outputs_closed = asyncio.Event()
 
     async def start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
@@ -145,7 +147,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
             if not self.exited.is_set():
                 tree.note_descendants()
             self.close_input()
-            await happens_within(self.exited, grace)
+            self.outlived_input = not await happens_within(self.exited, grace)
             if tree.is_alive():
                 tree.ask_to_end()
                 await happens_within(self.exited, _TERMINATE_GRACE)

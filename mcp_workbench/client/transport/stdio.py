@@ -59,9 +59,15 @@ class StdioTransport:
         self._stdout = LineSplitter()
         self._stderr = LineSplitter()
         self._watchers: list[asyncio.Task[None]] = []
+        self.exit_grace = _EXIT_GRACE
+        """How long the server has to leave by itself, when it is stopped politely."""
         self._unread_answers = 0
         self._last_output = 0.0
         self._stderr_start = router.tap.stderr_count
+
+    @property
+    def outlived_input(self) -> bool:
+        return self._process.outlived_input
 
     async def start(self) -> None:
         try:
@@ -83,7 +89,7 @@ class StdioTransport:
     async def stop(self, *, politely: bool) -> None:
         for watcher in self._watchers:
             watcher.cancel()
-        await self._process.stop(_EXIT_GRACE if politely else 0)
+        await self._process.stop(self.exit_grace if politely else 0)
         self._flush()
 
     def send(self, message: JsonObject, headers: dict[str, str] | None) -> None:

@@ -9,12 +9,32 @@ from typing import TypeAlias
 
 from mcp_workbench.client.catalog import NOUNS, Catalog
 from mcp_workbench.client.connection import Connection
-from mcp_workbench.client.tap import Frame
-from mcp_workbench.contract.audit.findings import Audit, Finding
+from mcp_workbench.client.tap import Frame, Tap
+from mcp_workbench.contract.audit.conformance.clauses import with_clause
+from mcp_workbench.contract.audit.conformance.running import CHECK_RULES, DEFAULT_PATIENCE, Trial, run_checks
+from mcp_workbench.contract.audit.conformance.subject import Subject
+from mcp_workbench.contract.audit.findings import Audit, CheckOutcome, Conformance, Finding, ShownFrame
 from mcp_workbench.contract.audit.hosts import HOST_RULES, host_verdict, merged_findings, rules_of
-from mcp_workbench.contract.audit.observing import Observations, observe, observe_again, read_pages
+from mcp_workbench.contract.audit.observing import (
+    EXIT_PATIENCE,
+    Observations,
+    note_second_client,
+    observe,
+    observe_again,
+    observe_second_client,
+    read_pages,
+)
 from mcp_workbench.contract.audit.rule import SEVERITIES, AuditedServer, Defect, ParameterMessage, Rule, Severity
-from mcp_workbench.contract.audit.rules import behaviour, descriptions, display, hidden, names, safety, schemas
+from mcp_workbench.contract.audit.rules import (
+    behaviour,
+    descriptions,
+    display,
+    hidden,
+    names,
+    safety,
+    schemas,
+    sessions,
+)
 from mcp_workbench.contract.cost import cost_of
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.invisible import escape_invisible
@@ -23,16 +43,32 @@ from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, one_line, safe, suggest
 from mcp_workbench.core.wording import worded
 from mcp_workbench.hosts.model import Host
+from mcp_workbench.reports.trace import masked_frame_text
 from mcp_workbench.servers.errors import NoAnswerError
 
 Connect: TypeAlias = Callable[[Callable[[Frame], None]], AbstractAsyncContextManager[Connection]]
 
 RULES = {
     rule.id: rule
-    for module in (hidden, names, schemas, safety, descriptions, display, behaviour)
+    for module in (hidden, names, schemas, safety, descriptions, display, behaviour, sessions)
     for rule in vars(module).values()
     if isinstance(rule, Rule)
 }
+
+
+_OF_ALL_TRAFFIC = (behaviour.protocol_fault.id, behaviour.stray_stdout.id)
+_FRAME_LENGTH = 1000
+_MAX_FRAMES = 30
+
+
+@dataclass(frozen=True)
+class ConformanceOptions:
+    """How the server is tested against the specification."""
+
+    patience: float = DEFAULT_PATIENCE
+    """How long a reply may take."""
+    on_frame: Callable[[Frame], None] | None = None
+    on_check: Callable[[str], None] = lambda name: None
 
 
 @dataclass(frozen=True)
@@ -47,11 +83,19 @@ class AuditOptions:
     hosts: Sequence[Host] = ()
     server_name: str | None = None
     """The name under which the hosts' users add the server. By default, its own."""
+    conformance: ConformanceOptions | None = None
+    """It sends malformed messages, so the caller must know that the server is the user's to test."""
 
     def __post_init__(self) -> None:
         for name in (*(entry.partition(":")[0] for entry in self.ignore), *self.only):
-            if name not in RULES | HOST_RULES:
-                hint = suggest(name, HOST_RULES if name.startswith("host") else RULES) or ""
+            if name not in RULES | HOST_RULES | CHECK_RULES:
+                hint = (
+                    suggest(
+                        name,
+                        HOST_RULES if name.startswith("host") else RULES | (CHECK_RULES if self.conformance else {}),
+                    )
+                    or ""
+                )
                 raise WorkbenchError(
                     f"there is no rule '{name}'", worded(f"{hint} 'workbench audit --rules' lists them.", agent=hint)
                 )
@@ -59,11 +103,22 @@ class AuditOptions:
             if name in HOST_RULES and HOST_RULES[name] not in rules_of(self.hosts):
                 hint = "Add --host; 'workbench audit --rules' shows which hosts have it."
                 raise WorkbenchError(f"no chosen host has the rule '{name}'", hint)
+            if name in CHECK_RULES and name not in RULES and not self.conformance:
+                raise WorkbenchError(f"'{name}' is a check of conformance", worded("Add --conformance.", agent=""))
 
     def checks(self, rule: Rule) -> bool:
         if rule is descriptions.token_budget:  # It has a flag of its own.
             return self.max_tokens is not None
         return not self.only or rule.id in self.only
+
+    def is_worth_observing(self, rule: Rule) -> bool:
+        """For what costs a connection, or a wait."""
+        return self.checks(rule) and rule.id not in self.ignore
+
+    def runs_check(self, name: str) -> bool:
+        """Some rules judge whatever the checks make the server send."""
+        is_needed = self.checks(CHECK_RULES[name]) or any(rule in self.only for rule in _OF_ALL_TRAFFIC)
+        return is_needed and name not in self.ignore
 
     def ignores(self, finding: Finding) -> bool:
         entries = (entry.partition(":") for entry in self.ignore)
@@ -78,16 +133,26 @@ _DEFAULTS = AuditOptions()
 
 
 def audit_catalog(
-    catalog: Catalog, masker: Masker, options: AuditOptions = _DEFAULTS, observed: Observations | None = None
+    catalog: Catalog,
+    masker: Masker,
+    options: AuditOptions = _DEFAULTS,
+    observed: Observations | None = None,
+    trial: Trial | None = None,
 ) -> Audit:
     """Give it the catalog unmasked. It takes some milliseconds a tool."""
     subject = AuditedServer(catalog, observed or Observations(), masker, options.max_tokens)
     wanted = [rule for rule in (*RULES.values(), *rules_of(options.hosts)) if options.checks(rule)]
+    if trial:
+        wanted = [rule for rule in wanted if rule.id not in CHECK_RULES]
+        wanted += [CHECK_RULES[name] for name in trial.found if options.checks(CHECK_RULES[name])]
     rules = [rule for rule in wanted if observed or not rule.live]
+    if trial and not rules:
+        reason = next(iter(trial.skipped.values()), f"it is not for {catalog.identity.protocol} over {trial.transport}")
+        raise WorkbenchError(f"nothing was checked: {_shown(reason, masker, 200)}", "Choose another rule.")
     if not rules:
         needs = "a running server" if wanted else "--max-tokens"
         raise WorkbenchError(f"nothing can be checked without {needs}", "Give that, or choose another rule.")
-    found = dict.fromkeys(_finding(rule, fault, masker) for rule in rules for fault in rule.check(subject))
+    found = dict.fromkeys(_finding(rule, fault, masker) for rule in rules for fault in _defects(rule, subject, trial))
     verdicts = [
         host_verdict(host, subject, options.server_name, partial(_finding, masker=masker)) for host in options.hosts
     ]
@@ -116,7 +181,32 @@ def audit_catalog(
         notes=notes,
         hosts=[replace(verdict, findings=options.kept(verdict.findings)) for verdict in verdicts],
         server_name=options.server_name and masker.text(options.server_name),
+        conformance=trial and _conformance(trial, catalog.identity.protocol, findings, options, masker),
     )
+
+
+def _defects(rule: Rule, subject: AuditedServer, trial: Trial | None) -> Iterable[Defect]:
+    if trial is None:
+        return rule.check(subject)
+    if rule.id in trial.found:
+        return trial.found[rule.id]
+    revision = subject.catalog.identity.protocol
+    return (with_clause(rule, defect, revision, subject.observed) for defect in rule.check(subject))
+
+
+def _conformance(
+    trial: Trial, revision: str, findings: list[Finding], options: AuditOptions, masker: Masker
+) -> Conformance:
+    outcomes = []
+    for name in (name for name, rule in CHECK_RULES.items() if options.checks(rule)):
+        severities = {finding.severity for finding in findings if finding.rule == name}
+        if name in trial.skipped:
+            outcomes.append(CheckOutcome(name, "skipped", _shown(trial.skipped[name], masker, 200)))
+        elif name in trial.found:
+            outcomes.append(
+                CheckOutcome(name, "failed" if "error" in severities else "noted" if severities else "passed")
+            )
+    return Conformance(revision, trial.transport, outcomes, [_shown(name, masker, 200) for name in trial.called])
 
 
 async def audit_server(connect: Connect, timeout: float, options: AuditOptions = _DEFAULTS) -> Audit:
@@ -124,18 +214,37 @@ async def audit_server(connect: Connect, timeout: float, options: AuditOptions =
     observed, notes = Observations(), []
     async with connect(observed.on_frame) as connection:
         catalog = await observe(connection, timeout, observed)
-        if options.checks(display.unserved_app) and display.unserved_app.id not in options.ignore:
+        if options.is_worth_observing(display.unserved_app):
             await read_pages(connection, catalog, timeout, observed)
-    masker, order = connection.tap.masker, behaviour.unstable_order
-    if observed.orderable() and options.checks(order) and order.id not in options.ignore:
+        if not options.conformance and options.is_worth_observing(sessions.second_session):
+            await observe_second_client(connection, timeout, observed)
+        if not options.conformance and options.is_worth_observing(sessions.outlives_input):
+            observed.outlives_input = await connection.outlives_input(EXIT_PATIENCE)
+    masker = connection.tap.masker
+    if observed.orderable() and options.is_worth_observing(behaviour.unstable_order):
         try:
             async with connect(lambda frame: None) as again:
                 await observe_again(again, timeout, observed)
         except NoAnswerError as error:
             notes.append(f"The order on a second connection was not checked: {_shown(error.message, masker, 200)}")
-    audit = audit_catalog(catalog, masker, options, observed)
-    audit.notes += notes
+            if error.refusal and not connection.settings.starts_http_server:
+                note_second_client(error, observed)
+    trial = options.conformance and await _try(connection, catalog, observed, options)
+    audit = audit_catalog(catalog, masker, options, observed, trial)
+    audit.notes += [*notes, *(trial.notes if trial else ())]
     return audit
+
+
+async def _try(known: Connection, catalog: Catalog, observed: Observations, options: AuditOptions) -> Trial:
+    """`known` is closed by now. It has found out how the server is reached."""
+    assert options.conformance
+    tap = Tap(known.tap.masker)
+    tap.listeners += filter(None, [observed.on_frame, options.conformance.on_frame])
+    served = [kind for kind, (first, *_) in observed.listings.items() if first.pages]
+    # A program gets its port anew, but a URL may have been corrected.
+    settings = known.given_settings if known.given_settings.argv else known.settings
+    subject = Subject(settings, known.transport, catalog, served, tap, options.conformance.patience)
+    return await run_checks(subject, options.runs_check, options.conformance.on_check)
 
 
 def _finding(rule: Rule, fault: Defect, masker: Masker) -> Finding:
@@ -152,7 +261,13 @@ def _finding(rule: Rule, fault: Defect, masker: Masker) -> Finding:
         name=masker.value(item.name),
         path=safe(escape_invisible(format_path([*item.path, *inside]))),
         common=fault.common and ParameterMessage(*(_shown(text, masker, 600) for text in fault.common)),
+        clause=fault.clause,
+        frames=tuple(_shown_frame(frame, masker) for frame in fault.frames[:_MAX_FRAMES]),
     )
+
+
+def _shown_frame(frame: Frame, masker: Masker) -> ShownFrame:
+    return ShownFrame(frame.kind, _shown(masked_frame_text(frame, masker), masker, _FRAME_LENGTH))
 
 
 def _shown(text: str, masker: Masker, limit: int) -> str:

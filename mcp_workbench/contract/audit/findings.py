@@ -3,11 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from mcp_workbench.contract.audit.rule import ParameterMessage, Rule, Severity
+from mcp_workbench.client.tap import FrameKind
+from mcp_workbench.contract.audit.rule import Clause, ParameterMessage, Rule, Severity
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.hosts.model import Host, HostRule, Verdict, verdict_of
+
+
+class ShownFrame(NamedTuple):
+    """A message, or the head of an HTTP request or response, as evidence."""
+
+    kind: FrameKind
+    text: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,28 @@ class Finding:
     common: ParameterMessage | None = None
     hosts: tuple[HostRule, ...] = ()
     """The hosts' rules that it breaks."""
+    clause: Clause | None = None
+    frames: tuple[ShownFrame, ...] = ()
+
+
+class CheckOutcome(NamedTuple):
+    """How one check of `--conformance` ended."""
+
+    check: str
+    status: Literal["passed", "failed", "noted", "skipped"]
+    reason: str | None = None
+    """Why it was skipped."""
+
+
+@dataclass(frozen=True)
+class Conformance:
+    """What was tried against the specification. Checks of other revisions and transports are left out."""
+
+    revision: str
+    transport: str
+    outcomes: list[CheckOutcome]
+    called: list[str]
+    """The tools that were called."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +89,10 @@ class Group(NamedTuple):
     severity: Severity
     findings: list[Finding]
 
+    @property
+    def clauses(self) -> list[Clause]:
+        return list(dict.fromkeys(finding.clause for finding in self.findings if finding.clause))
+
     def repeats(self) -> list[list[Finding]]:
         """Those that say the same of different items or parameters, together. The commonest come first."""
         alike: defaultdict[tuple[str, str], list[Finding]] = defaultdict(list)
@@ -88,6 +122,7 @@ class Audit:
     hosts: list[HostVerdict] = field(default_factory=list)
     server_name: str | None = None
     """The name that hosts were taken to know the server by, if it is not its own."""
+    conformance: Conformance | None = None
 
     @property
     def totals(self) -> Counter[str]:

@@ -1,8 +1,9 @@
 """Watching how a live server lists and answers. No tool is called, no prompt got, and only apps' pages are read."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from mcp_workbench.client.call import Call
@@ -12,14 +13,18 @@ from mcp_workbench.client.protocol.apps import is_page_uri, page_of
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.requests import request
-from mcp_workbench.client.tap import Frame
+from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
-from mcp_workbench.servers.errors import NoAnswerError, RpcError
+from mcp_workbench.servers.errors import HttpResponse, NoAnswerError, RpcError
 
-_Remark = TypeVar("_Remark")
+_Remark = TypeVar("_Remark", bound=ProtocolViolation | str)
+
+EXIT_PATIENCE = 5.0
+"""How long a stdio server may take to exit once its input has closed."""
 
 _REPEATS = 2
 _MAX_REMARKS = 1000
+_RECENT_REQUESTS = 20
 _MAX_PAGES = 100
 
 
@@ -64,18 +69,35 @@ class Observations:
     stray_lines: list[str] = field(default_factory=list)
     violations: list[ProtocolViolation] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    evidence: dict[ProtocolViolation | str, tuple[Frame, ...]] = field(default_factory=dict)
+    """For each violation and stray line, its frame, after that of the request that it answers."""
+    second_session: str | None = None
+    """How a second client failed to connect."""
+    acknowledgement: HttpResponse | None = None
+    """The response that accepted a notification."""
+    outlives_input: bool = False
+    _sent: deque[Frame] = field(default_factory=lambda: deque(maxlen=_RECENT_REQUESTS))
 
     def on_frame(self, frame: Frame) -> None:
-        if frame.kind == "stdout":
-            _remark(self.stray_lines, frame.text)
+        if frame.kind == "sent":
+            self._sent.append(frame)
+        elif frame.kind == "stdout":
+            self._note(self.stray_lines, frame.text, frame)
         elif frame.kind == "warning":
             _remark(self.warnings, frame.text)
         else:
             for violation in frame.violations:
                 if violation.kind is ViolationKind.GLUED_OUTPUT:
-                    _remark(self.stray_lines, frame.text.partition("{")[0])
+                    self._note(self.stray_lines, frame.text.partition("{")[0], frame)
                 else:
-                    _remark(self.violations, violation)
+                    self._note(self.violations, violation, frame)
+
+    def _note(self, remarks: list[_Remark], remark: _Remark, frame: Frame) -> None:
+        _remark(remarks, remark)
+        if len(self.evidence) < _MAX_REMARKS and remark not in self.evidence:
+            reply_id = as_object(frame.message).get("id")
+            asked = [sent for sent in self._sent if reply_id and as_object(sent.message).get("id") == reply_id]
+            self.evidence[remark] = (*asked[-1:], frame)
 
     def orderable(self) -> list[str]:
         """The lists whose order is worth reading again."""
@@ -109,6 +131,7 @@ async def observe(connection: Connection, timeout: float, observed: Observations
     for capability, method, params in _harmless_requests(catalog, connection.log_level):
         if not connection.lost and (failure := await _failure(connection, method, params, Call(timeout))):
             observed.unserved[capability] = failure
+    observed.acknowledgement = connection.http.acknowledgement
     return catalog
 
 
@@ -118,6 +141,25 @@ async def observe_again(connection: Connection, timeout: float, observed: Observ
         listing = await _read(connection, kind, timeout)
         listing.reconnected = True
         observed.listings[kind].append(listing)
+
+
+async def observe_second_client(first: Connection, timeout: float, observed: Observations) -> None:
+    """While the first is connected. There is nothing to try on stdio, or in a revision without sessions."""
+    if first.transport == "stdio" or first.identity.is_modern or first.lost:
+        return
+    known = replace(first.settings.without_program(), transport=first.transport, connect_timeout=timeout)
+    second = Connection(known, Tap(first.tap.masker))
+    try:
+        await second.open()
+    except NoAnswerError as error:
+        note_second_client(error, observed)
+    finally:
+        await second.close()
+
+
+def note_second_client(failure: NoAnswerError, observed: Observations) -> None:
+    if not (failure.refusal and failure.refusal.status == 429):  # To limit the rate is a server's right.
+        observed.second_session = observed.second_session or failure.message
 
 
 async def read_pages(connection: Connection, catalog: Catalog, timeout: float, observed: Observations) -> None:

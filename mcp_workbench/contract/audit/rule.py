@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from mcp_workbench.client.catalog import LISTS, Catalog
+from mcp_workbench.client.protocol.violations import ProtocolViolation
+from mcp_workbench.client.tap import Frame
 from mcp_workbench.contract.audit.observing import Observations
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, to_json
 from mcp_workbench.core.secrets import Masker
@@ -48,6 +50,13 @@ class ParameterMessage(NamedTuple):
     message: str
 
 
+class Clause(NamedTuple):
+    """What the specification asks, in our words, and the address of its own."""
+
+    text: str
+    url: str
+
+
 class Defect(NamedTuple):
     """One thing that a rule found wrong with an item. The audit makes a `Finding` of it."""
 
@@ -58,6 +67,10 @@ class Defect(NamedTuple):
     severity: Severity | None = None
     """Where this case is milder than its rule."""
     common: ParameterMessage | None = None
+    violation: ProtocolViolation | None = None
+    """The breach that the client saw, if that is what this tells of."""
+    clause: Clause | None = None
+    frames: tuple[Frame, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 import mcp_types
 from mcp.server import Server
 from mcp.server.context import CallNext, HandlerResult
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import ValidationError
@@ -19,7 +20,7 @@ from mcp_workbench.client.handshake import META
 from mcp_workbench.client.protocol.error_codes import INTERNAL_ERROR, INVALID_PARAMS, MISSING_RESOURCE
 from mcp_workbench.client.protocol.revisions import BLOCKS_SINCE, revision_named
 from mcp_workbench.collection.format.server_keys import HANDSHAKE_REVISIONS, MODERN_REVISION
-from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
+from mcp_workbench.core.jsonvalue import Json, JsonObject, as_list, as_object
 from mcp_workbench.recording.mock.generated import GeneratedAnswers, refused, text_result
 from mcp_workbench.recording.mock.playback import Playback
 from mcp_workbench.recording.recording_file import CALL_KINDS, RecordedCall
@@ -28,6 +29,9 @@ from mcp_workbench.serving.toolbox import Context, without_surrogates
 
 _OF_THE_ENVELOPE = ("resultType", "ttlMs", "cacheScope")
 _HANDSHAKES = ("initialize", "server/discover")
+_WITH_NOTICES = ("tools", "prompts", "resources")
+_UNVERSIONED = "mock"
+"""A lock keeps no version, and clients want one."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,11 @@ def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], injection: Fault
     texts = {key: value for key, value in identity.info.items() if isinstance(value, str)}
     server: Server[Any] = Server(
         texts.get("name") or "workbench-mock",
-        version=texts.get("version", ""),
+        version=texts.get("version") or _UNVERSIONED,
         title=texts.get("title"),
+        description=texts.get("description"),
+        website_url=texts.get("websiteUrl"),
+        icons=_icons(identity.info.get("icons")),
         instructions=identity.instructions if isinstance(identity.instructions, str) else None,
     )
     offered = {*identity.capabilities, *(LISTS[kind].capability for kind, items in catalog.items.items() if items)}
@@ -57,11 +64,40 @@ def build_mock(catalog: Catalog, calls: Sequence[RecordedCall], injection: Fault
     methods = [method for method, kind in kinds.items() if LISTS[kind].capability in (offered or {"tools"})]
     methods += ["completion/complete"] if "completions" in offered else []
     methods += ["logging/setLevel"] if "logging" in offered else []
+    if as_object(identity.capabilities.get("resources")).get("subscribe"):
+        methods += ["resources/subscribe", "resources/unsubscribe"]
+    if any(_notices(identity.capabilities, name) for name in _WITH_NOTICES):
+        listen = ListenHandler(InMemorySubscriptionBus())  # Nothing changes, so nothing is ever published.
+        server.add_request_handler("subscriptions/listen", mcp_types.SubscriptionsListenRequestParams, listen)
     mock = _Mock(server, catalog, calls, injection)
     for method in methods:  # The SDK derives the capabilities from the handlers.
         server.add_request_handler(method, mcp_types.RequestParams, mock.handle)
     server.middleware.append(mock.unsieved)
     return server
+
+
+def _icons(icons: Json) -> list[mcp_types.Icon] | None:
+    try:
+        return [mcp_types.Icon.model_validate(icon) for icon in as_list(icons)] or None
+    except ValidationError:
+        return None
+
+
+def _notices(capabilities: JsonObject, name: str) -> JsonObject:
+    declared = as_object(capabilities.get(name))
+    return {flag: True for flag in ("listChanged", "subscribe") if declared.get(flag) is True}
+
+
+def _as_declared(served: JsonObject, declared: JsonObject) -> JsonObject:
+    """The SDK's capabilities follow from its handlers. The server's own flags and extensions are put back."""
+    capabilities = {
+        name: _notices(declared, name) if name in _WITH_NOTICES else value for name, value in served.items()
+    }
+    for name in ("experimental", "extensions"):
+        # The mock runs no tasks.
+        if kept := {key: value for key, value in as_object(declared.get(name)).items() if key != f"{META}tasks"}:
+            capabilities[name] = kept
+    return capabilities
 
 
 def _with_unlisted(catalog: Catalog, calls: Sequence[RecordedCall]) -> Catalog:
@@ -90,8 +126,14 @@ class _Mock:
     async def unsieved(self, ctx: Context, call_next: CallNext) -> HandlerResult:
         """What a handler returns goes through the SDK's models, which drop unknown fields and reject a whole list
         for one odd tool. A mock must send what the server did."""
-        if ctx.method in _HANDSHAKES and self._playback:
-            self._playback.rewind()
+        if ctx.method in _HANDSHAKES:
+            if self._playback:
+                self._playback.rewind()
+            opening = as_object(await call_next(ctx))
+            declared = self._catalog.identity.capabilities
+            return {**opening, "capabilities": _as_declared(opening["capabilities"], declared)}
+        if not _is_modern(ctx) and ctx.session.client_params is None:
+            return await call_next(ctx)  # The SDK refuses what comes before `initialize`.
         is_offered = ctx.method in (*LIST_METHODS, *CALL_KINDS) and self._server.get_request_handler(ctx.method)
         if is_offered or ctx.method in self._recorded_methods:  # A server has its own words for what it lacks.
             return self._in_envelope(ctx, await self.handle(ctx, None))

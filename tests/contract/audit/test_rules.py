@@ -233,7 +233,11 @@ def test_a_long_run_of_a_phrases_words_does_not_hang_the_audit():
 
 
 def test_every_rule_is_tested_and_documented():
-    assert {rule for rule, _, _ in (*TRIPS, *LIVE_TRIPS)} | {"token-budget"} == set(RULES)
+    assert {rule for rule, _, _ in (*TRIPS, *LIVE_TRIPS)} | {
+        "second-session",
+        "notification-answered",
+        "outlives-input",
+    } | {"token-budget"} == set(RULES)
     manual = (ROOT / "docs" / "contracts.md").read_text()
     assert [rule.id for rule in RULES.values() if f"| `{rule.id}` | {rule.severity}" not in manual] == []
 

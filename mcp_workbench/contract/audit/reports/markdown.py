@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mcp_workbench import __version__
 from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group
-from mcp_workbench.contract.audit.reports import hosts
+from mcp_workbench.contract.audit.reports import conformance, hosts
 from mcp_workbench.contract.audit.reports import text as wording
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.markdown import code, escape, fenced, table
@@ -31,25 +31,37 @@ def audit_markdown(audit: Audit, target: Sequence[str] = ("TARGET",)) -> str:
         blocks += ["Each path below is a JSONPath into what this prints:", _command("inspect", ["-o", "json"], target)]
     for group in groups:
         blocks += _group_blocks(group, audit, target)
+    if audit.conformance:
+        blocks += conformance.summary_markdown(audit.conformance)
     blocks += _cost_blocks(audit.cost)
-    blocks.append(f"Made by MCP Workbench {__version__}, which called no tool. Secrets are shown as `***`.")
+    called = escape(conformance.called_text(audit.conformance)) if audit.conformance else "no tool"
+    blocks.append(f"Made by MCP Workbench {__version__}, which called {called}. Secrets are shown as `***`.")
     return "\n\n".join(blocks) + "\n"
 
 
 def _group_blocks(group: Group, audit: Audit, target: Sequence[str]) -> list[str]:
     rule = group.rule
     flags = ["--only", rule.id, *(["--trace"] if rule.live else []), *hosts.host_flags(audit, group.findings)]
+    if audit.conformance and (group.clauses or group.findings[0].frames):
+        flags.append("--conformance")
     if rule.id == "token-budget":
         flags += ["--max-tokens", str(audit.max_tokens)]
     return [
         f"## {code(rule.id)} ({group.severity})",
-        "\n".join(map(_bullet, group.repeats())),
+        *_bullets(group),
+        *(f"**Clause:** {escape(clause.text)} ([specification]({clause.url}))" for clause in group.clauses),
         *(f"**In {escape(names)}:** {escape(text)}" for names, text in hosts.consequences(group.findings).items()),
         f"**Fix:** {escape(rule.fix)}",
         *(f"**Conflict:** {escape(text)}" for text in hosts.conflicts(group.findings)),
         "**Reproduce:**",
         _command("audit", flags, target),
     ]
+
+
+def _bullets(group: Group) -> list[str]:
+    if not any(finding.frames for finding in group.findings):
+        return ["\n".join(map(_bullet, group.repeats()))]
+    return [block for alike in group.repeats() for block in (_bullet(alike), *conformance.frames_markdown(alike[0]))]
 
 
 def _bullet(findings: list[Finding]) -> str:

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from mcp_workbench import __version__
 from mcp_workbench.contract.audit.findings import Audit, Finding
-from mcp_workbench.contract.audit.reports import hosts
+from mcp_workbench.contract.audit.reports import conformance, hosts
 from mcp_workbench.contract.audit.reports.text import cost_json, subject_text
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.core.drawing.markdown import escape
@@ -28,11 +28,12 @@ def audit_sarif(audit: Audit, file: Path | None = None) -> JsonObject:
     ids = [rule.id for rule in audit.rules]
     notes = [{"level": "note", "message": {"text": _inert(note)}} for note in audit.notes]
     verdicts = {"hosts": list(map(hosts.summary_json, audit.hosts))} if audit.hosts else {}
+    tried = {"conformance": conformance.summary_json(audit.conformance)} if audit.conformance else {}
     run = {
         "tool": {"driver": {"name": "MCP Workbench", "version": __version__, "rules": list(map(_rule, audit.rules))}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
         "results": [_result(finding, ids.index(finding.rule), source) for finding in audit.findings],
-        "properties": {"server": audit.server, "cost": cost_json(audit.cost), **verdicts},
+        "properties": {"server": audit.server, "cost": cost_json(audit.cost), **verdicts, **tried},
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
@@ -85,6 +86,9 @@ def _rule(rule: Rule) -> JsonObject:
 def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
     message = f"{subject_text(finding)}: {finding.message}"
     message += "".join(f". In {names}: {text}" for names, text in hosts.consequences([finding]).items())
+    message += f". {finding.clause.text}: {finding.clause.url}" if finding.clause else ""
+    text = "\n".join([message, *conformance.frame_texts(finding.frames)])
+    markdown = "\n\n".join([escape(message), *conformance.frames_markdown(finding)])
     concerned = {"hosts": list(dict.fromkeys(rule.host for rule in finding.hosts))} if finding.hosts else {}
     identity = "\n".join((finding.rule, finding.where, finding.message))
     line = source.line_of(finding.name)
@@ -94,10 +98,10 @@ def _result(finding: Finding, rule_index: int, source: _Source) -> JsonObject:
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
         "level": finding.severity,
-        "message": {"text": _inert(message), "markdown": _without_placeholders(escape(message))},
+        "message": {"text": _inert(text), "markdown": _without_placeholders(markdown)},
         "locations": [{"physicalLocation": place, "logicalLocations": [{"fullyQualifiedName": finding.where}]}],
         "partialFingerprints": {"finding/v1": hashlib.sha256(identity.encode()).hexdigest()[:32]},
-        "properties": {"path": finding.path, **concerned},
+        "properties": {"path": finding.path, **concerned, **conformance.evidence_json(finding)},
     }
 
 

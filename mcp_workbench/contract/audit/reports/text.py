@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from mcp_workbench.client.catalog import NOUNS
 from mcp_workbench.contract.audit.findings import Audit, Finding, Group, HostVerdict
 from mcp_workbench.contract.audit.hosts import merged_findings
-from mcp_workbench.contract.audit.reports import hosts
+from mcp_workbench.contract.audit.reports import conformance, hosts
 from mcp_workbench.contract.audit.rule import Rule
 from mcp_workbench.contract.cost import Cost
 from mcp_workbench.core.drawing.terminal import Line, Styled, indented
@@ -26,14 +26,22 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def audit_json(audit: Audit) -> JsonObject:
+    tried = {"conformance": conformance.summary_json(audit.conformance)} if audit.conformance else {}
+    noted = {"note": audit.totals["note"]} if audit.conformance else {}
     return {
         "server": audit.server,
         "protocol": audit.protocol,
-        "totals": {"error": audit.totals["error"], "warning": audit.totals["warning"], "ignored": audit.ignored},
+        "totals": {
+            "error": audit.totals["error"],
+            "warning": audit.totals["warning"],
+            **noted,
+            "ignored": audit.ignored,
+        },
         "findings": list(map(finding_json, audit.findings)),
         "cost": cost_json(audit.cost),
         "notes": audit.notes,
         "hosts": list(map(_verdict_json, audit.hosts)),
+        **tried,
     }
 
 
@@ -44,7 +52,7 @@ def _verdict_json(verdict: HostVerdict) -> JsonObject:
 def finding_json(finding: Finding) -> JsonObject:
     keys = ("rule", "severity", "where", "message", "fix", "kind", "name", "path")
     broken = {"hosts": list(map(hosts.rule_json, finding.hosts))} if finding.hosts else {}
-    return {key: getattr(finding, key) for key in keys} | broken
+    return {key: getattr(finding, key) for key in keys} | broken | conformance.evidence_json(finding)
 
 
 def cost_json(cost: Cost) -> JsonObject:
@@ -64,6 +72,10 @@ def audit_lines(audit: Audit, width: int, *, all_findings: bool = False, all_too
         if harmless and not all_findings:
             lines += _wrapped("A host's note is a harmless rewrite. -v lists them.", width, "dim")
         lines.append([])
+    if tried := audit.conformance:
+        lines += _labelled("Conformance  ", conformance.summary_text(tried), width, "bold")
+        remarks = [f"called {conformance.called_text(tried)}", *conformance.skipped_texts(tried)]
+        lines += [*indented([line for text in remarks for line in _wrapped(text, width - 2, "dim")], 2), []]
     lines += [line for note in audit.notes for line in _wrapped(note, width, "dim")]
     verdict = Styled("PASSED", "bold green") if audit.passed else Styled("FAILED", "bold red")
     return [*lines, [verdict, Styled(f"  {totals_text(audit)}")]]
@@ -76,10 +88,13 @@ def group_lines(group: Group, width: int, *, everything: bool = False) -> list[L
     shown = repeats if everything or len(repeats) <= _SHOWN_REPEATS + 1 else repeats[:_SHOWN_REPEATS]
     for findings in shown:
         body += _repeat_lines(findings, width - 2, everything)
+        body += indented(conformance.frame_lines(findings[0].frames, width - 4, everything=everything), 2)
     if left_out := sum(map(len, repeats[len(shown) :])):
         body.append([Styled(f"… and {left_out:,} more, which -v shows", "dim")])
     for names, consequence in hosts.consequences(group.findings).items():
         body += _labelled(f"in {names}: ", consequence, width - 2, "magenta")
+    for clause in group.clauses:
+        body += [*_labelled("clause: ", clause.text, width - 2, "magenta"), [Styled(f"  {clause.url}", "dim")]]
     body += _labelled("fix: ", group.rule.fix, width - 2, "green")
     for conflict in hosts.conflicts(group.findings):
         body += _labelled("conflict: ", conflict, width - 2, "yellow")

@@ -134,7 +134,9 @@ def protocol_fault(subject: AuditedServer) -> Iterator[Defect]:
     slips: dict[object, Defect] = {}
     for violation in subject.observed.violations:
         if not _has_its_own_rule(violation):
-            defect = Defect(SERVER, violation.message, severity=None if violation.is_grave else "warning")
+            defect = Defect(
+                SERVER, violation.message, severity=None if violation.is_grave else "warning", violation=violation
+            )
             slips.setdefault(_unnumbered(violation), defect)
     for text in subject.observed.warnings:
         slips.setdefault(_unnumbered(text), Defect(SERVER, text, severity="warning"))

@@ -1,0 +1,1 @@
+"""The checks, by subject. They run in the order in which they are written."""
