@@ -74,7 +74,7 @@ def command(
 ) -> ExitCode:
     """Find the faults in TARGET's contract, and what it costs in context.
 
-    No tool is called, but --conformance calls read-only ones. TARGET may also be a lock, or what 'inspect -o json' printed.
+    Only --conformance calls tools, and read-only ones. TARGET may also be a lock, or what 'inspect -o json' printed.
     """
     chosen = options.chosen_hosts(hosts, server_name)
     if list_rules:
