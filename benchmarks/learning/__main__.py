@@ -45,8 +45,6 @@ class Trial:
         for path in (self.data, self.folder / "home"):
             shutil.rmtree(path, ignore_errors=True)
             path.mkdir(parents=True)
-        for name in self.server.folders:
-            (self.data / name).mkdir()
         if self.server.is_repository:
             (self.data / "README.md").write_text("A small repository.\n")
             for line in (

@@ -39,6 +39,8 @@ def has_failed(reply: dict[str, Any]) -> bool:
         return True
     said = parsed("\n".join(block.get("text", "") for block in result.get("content", [])))
     if isinstance(said, dict):
+        inner = list(said.values())
+        said = inner[0] if len(inner) == 1 and isinstance(inner[0], dict) and "result" in inner[0] else said
         states = (said.get("status"), said.get("result"))
         return said.get("success") is False or said.get("ok") is False or bool(said.get("error")) or "error" in states
     return isinstance(said, str) and bool(_FAILURE.search(said.strip().partition("\n")[0]))

@@ -15,8 +15,6 @@ class Server(NamedTuple):
     """`DATA` stands for the scratch folder, which keeps what one run leaves for the next."""
     env: tuple[str, ...] = ()
     is_repository: bool = False
-    folders: tuple[str, ...] = ()
-    """Those that it needs inside `DATA` in order to start."""
 
 
 _OLD_SDK = "mcp==1.26.0"  # These servers set no upper bound, and do not start on 2.x.
@@ -39,7 +37,7 @@ GROUPS: dict[str, dict[str, Server]] = {
         "kanban": Server(f"kanban-mcp==0.2.0 {_OLD_SDK}", "kanban-mcp"),
     },
     "unseen": {
-        "obsidian": Server("obsidian-mcp@2.0.1", "obsidian-mcp DATA", folders=(".obsidian",)),
+        "planner": Server("mcp-shrimp-task-manager@1.0.21", "mcp-shrimp-task-manager", ("DATA_DIR=DATA",)),
         "spreadsheet": Server("mcp-server-spreadsheet==0.3.3", "mcp-server-spreadsheet"),
         "operations": Server("finamatik-ops-mcp==0.1.1", "finamatik-ops-mcp"),
         "assistant": Server(f"mcp-personal-assistant==0.2.2 {_OLD_SDK}", "mcp-personal-assistant"),

@@ -3,20 +3,12 @@
 from collections.abc import AsyncIterator, Sequence
 
 from mcp_workbench.learning.composing import Evidence, Scenario, evidence_of
-from mcp_workbench.learning.exploring.episodes import Episode, Outcome, PlannedCall
+from mcp_workbench.learning.exploring.episodes import Episode, PlannedCall
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.tools import Role
 from mcp_workbench.learning.model import Contradiction
 
 _MAX_WATCHERS = 4
-
-
-def _differ(episode: Episode, old: Outcome, new: Outcome) -> bool:
-    """In more than their order, which some servers draw anew each time."""
-    evidence = evidence_of(episode, old, new)
-    if evidence is not Evidence.CHANGED:
-        return bool(evidence)
-    return sorted(episode.sample(old).steady) != sorted(episode.sample(new).steady)
 
 
 async def _changes(episode: Episode, call: PlannedCall, reads: Sequence[PlannedCall]) -> PlannedCall | None:
@@ -26,7 +18,7 @@ async def _changes(episode: Episode, call: PlannedCall, reads: Sequence[PlannedC
         return None
     for read, old in zip(reads, before, strict=True):
         new = await episode.attempt(read)
-        if _differ(episode, old, new) and not _differ(episode, new, await episode.attempt(read)):
+        if evidence_of(episode, old, new) and not evidence_of(episode, new, await episode.attempt(read)):
             return read
     return None
 

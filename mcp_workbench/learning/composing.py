@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
 
-from mcp_workbench.core.jsonvalue import Json, leaves
+from mcp_workbench.core.jsonvalue import Json, leaves, to_json
 from mcp_workbench.learning.exploring.episodes import (
     TAG,
     Episode,
@@ -22,12 +22,13 @@ from mcp_workbench.learning.exploring.episodes import (
 from mcp_workbench.learning.exploring.explorer import Explorer, Recipe
 from mcp_workbench.learning.exploring.search import ArgumentSearch
 from mcp_workbench.learning.exploring.slots import GENERIC_WORDS
-from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of
+from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of, word_set
 from mcp_workbench.learning.model import Shows
 from mcp_workbench.yamlio.editor import with_value
 
 _READS_TRIED = 5
 _TRIES_EACH = 3
+_ORDERING_WORDS = word_set("sort order reorder move swap reverse")
 _MISSING_NUMBER = 987654321
 _MISSING_UUID = "00000000-0000-4000-8000-000000000000"
 
@@ -54,6 +55,11 @@ class Witness:
     evidence: Evidence
     is_checked_whole: bool = False
     """Otherwise only what the write changed is checked."""
+
+    @property
+    def is_direct(self) -> bool:
+        """It asks for the very thing. A list says less of it, and may one day be too long to show it."""
+        return bool(self.call.names or self.call.sources)
 
 
 @dataclass
@@ -90,7 +96,8 @@ class Scenario:
         return False
 
 
-def evidence_of(episode: Episode, before: Outcome, after: Outcome) -> Evidence:
+def evidence_of(episode: Episode, before: Outcome, after: Outcome, *, by_order: bool = False) -> Evidence:
+    """Unless `by_order`, another order is no evidence: some servers draw it anew each time."""
     if before.answer is None or after.answer is None or (before.failure and after.failure):
         return Evidence.NONE
     if bool(before.failure) != bool(after.failure):
@@ -101,7 +108,8 @@ def evidence_of(episode: Episode, before: Outcome, after: Outcome) -> Evidence:
     if old.is_shared != new.is_shared:  # It changed what other tests left, which may not be there next time.
         return Evidence.NONE
     counts = not (old.is_shared or new.is_shared)
-    is_same = old.steady_part(old.body.value, counts=counts) == new.steady_part(new.body.value, counts=counts)
+    then, now = (to_json(each.steady_part(each.body.value, counts=counts)) for each in (old, new))
+    is_same = then == now if by_order else sorted(then) == sorted(now)
     return Evidence.NONE if is_same else Evidence.CHANGED
 
 
@@ -166,7 +174,9 @@ class Composer:
                     return await self._shrunk_read(calls, showing, 1)
             elif (found := await self._watched(calls)) and found.witnesses:
                 return await self._shrunk(found)
-        return None
+        has_more_reads = not is_read and len(self._reads) > _READS_TRIED
+        found = await self._watched(scenario.calls, skipped=_READS_TRIED) if has_more_reads else None
+        return found if found and found.witnesses else None
 
     async def _shrunk(self, rich: Scenario) -> Scenario:
         reads, found = [witness.call for witness in rich.witnesses], {rich.episode: rich}
@@ -190,25 +200,30 @@ class Composer:
             nouns = frozenset(read.nouns)
             return (
                 3 * len(nouns.intersection(write.nouns))
+                + 2 * (read.subject == write.subject)
+                - len(nouns - around - write.topics)
                 + 1.5 * bool(read.topics.intersection(write.nouns))
                 + bool(nouns & (around | write.topics | nouns_of(" ".join(write.parameters))))
                 + 0.5 * len(read.parameters.keys() & write.parameters.keys())
                 + min(self._shown[read], 4) * 0.5
+                + 2 * bool((call := self._explorer.recipes[read].call).names or call.sources)
                 - 1.5 * (read.verb in ("search", "find", "export"))
             )
 
-        return sorted(self._reads, key=lambda read: -likelihood(read))[:_READS_TRIED]
+        return sorted(self._reads, key=lambda read: -likelihood(read))
 
     async def _look(self, read: Tool, episode: Episode) -> tuple[PlannedCall, Outcome] | None:
         result = await ArgumentSearch(read, episode, self._explorer.knowledge).run(_TRIES_EACH)
         return (result.call, episode.outcomes.pop(result.call)) if result.call else None
 
-    async def _watched(self, calls: list[PlannedCall], reads: Sequence[PlannedCall] = ()) -> Scenario | None:
+    async def _watched(
+        self, calls: list[PlannedCall], reads: Sequence[PlannedCall] = (), *, skipped: int = 0
+    ) -> Scenario | None:
         """Make the calls, reading before and after the last. Without `reads`, those that show it are searched for."""
         episode, write = self._explorer.new_episode(), calls[-1]
         if not await episode.make_all(calls[:-1]):
             return None
-        tools = [] if reads else self._likely_reads(calls)
+        tools = [] if reads else self._likely_reads(calls)[skipped : skipped + _READS_TRIED]
         looks: dict[PlannedCall, Outcome | None] = {
             read: None if write in read.sources else await episode.attempt(read) for read in reads
         }
@@ -217,19 +232,23 @@ class Composer:
             return None
         witnesses: list[Witness] = []
         is_deletion = write.tool.role is Role.DELETE
+        is_ordering = not _ORDERING_WORDS.isdisjoint((write.tool.verb, *write.tool.nouns))
         for read, before in looks.items():
             after = await episode.attempt(read)
-            evidence = evidence_of(episode, before, after) if before else Evidence.NAMED * (after.failure is None)
-            witnesses += [Witness(read, before, after, Evidence(evidence))] * bool(evidence)
+            evidence = Evidence.NAMED if after.failure is None else Evidence.NONE
+            evidence = evidence_of(episode, before, after, by_order=is_ordering) if before else evidence
+            if evidence is Evidence.CHANGED and evidence_of(episode, after, await episode.attempt(read)):
+                continue  # It changes by itself.
+            witnesses += [Witness(read, before, after, evidence)] * bool(evidence)
             if evidence == Evidence.NAMED and not (reads or is_deletion):
                 break
         if not is_deletion and not any(
-            each.evidence is Evidence.NAMED and not each.after.failure for each in witnesses
+            each.evidence is Evidence.NAMED and each.is_direct and not each.after.failure for each in witnesses
         ):
             witnesses += await self._reads_of_what_is_new(tools, episode, calls)
         # One that answers and one that refuses say different things; two that answer say the same.
         kinds = ([each for each in witnesses if bool(each.after.failure) is refuses] for refuses in (False, True))
-        kept = [max(kind, key=lambda each: each.evidence) for kind in kinds if kind]
+        kept = [max(kind, key=lambda each: (each.evidence, each.is_direct)) for kind in kinds if kind]
         self._shown.update(each.call.tool for each in kept)
         return Scenario(calls, episode, kept)
 

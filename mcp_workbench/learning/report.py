@@ -10,6 +10,7 @@ from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip, listing, one_line, plural
 from mcp_workbench.learning.model import LearnedTool, LearnReport, Progressed, Reach, Shows
+from mcp_workbench.probe.model import Finding
 from mcp_workbench.probe.report import finding_json, finding_lines
 from mcp_workbench.reports.json_report import problem_json
 
@@ -64,8 +65,13 @@ def remark_lines(report: LearnReport, masker: Masker) -> list[Line]:
     if names := listing(one_line(tool.name) for tool in report.tools if tool.fails_in_prose):
         remark = "  told of a failure without isError, which a client takes for a success"
         lines.append([Styled("  ! ", "yellow"), Styled(names), Styled(remark, "dim")])
+    alike: dict[object, list[Finding]] = {}
     for finding in report.findings:
-        lines += [[], *finding_lines(finding, masker)]
+        alike.setdefault((finding.fault.kind, finding.fault.evidence or id(finding)), []).append(finding)
+    for first, *others in alike.values():
+        lines += [[], *finding_lines(first, masker)]
+        if names := listing(dict.fromkeys(one_line(each.tool) for each in others if each.tool != first.tool)):
+            lines.append([Styled(f"    The same in {names}.", "dim")])
     for each in report.contradictions:
         heading = [Styled(f"✗ {each.annotation}", "bold red"), Styled(f"  {one_line(each.tool)}", "bold")]
         body = [

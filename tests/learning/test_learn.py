@@ -144,6 +144,44 @@ def test_a_denied_tool_is_never_called(odd):
     assert not [call for call in odd[1] if call["name"].startswith("delete_")]
 
 
+@pytest.fixture(scope="module")
+def hard(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hard")
+    report = learn(tracker("--hard", "--log", folder / "log.jsonl"), folder / "suite.yaml", deny=["*_comment"])
+    return {test.tool: test for test in report.tests if test.shows != "refusal"}, folder
+
+
+def test_a_tool_that_reads_a_file_is_given_one(hard):
+    file, call = hard[0]["sum_csv"].data["steps"]
+    assert file["write"] == call["args"]["source"] == "{{$tmp}}/sample_csv_{{tag}}.csv"
+    assert call["expect"] == [{"equals": {"amount": 6}}]
+
+
+def test_values_come_from_the_words_of_descriptions_and_errors(hard):
+    args = hard[0]["add_card"].data["steps"][-1]["args"]
+    assert args["card_type"] == "story"
+    assert list(args["layout"]) == ["width", "height"]
+
+
+def test_a_test_does_not_lean_on_what_another_left_open(hard):
+    assert failing(hard[1] / "suite.yaml", selection=Selection(tests={hard[0]["add_card"].name})) == []
+
+
+def test_the_number_of_one_kind_of_thing_never_deletes_another(hard):
+    assert "delete_stamp" not in {call["name"] for call in calls(hard[1] / "log.jsonl")}
+
+
+def test_a_write_that_no_tool_reads_shows_in_being_refused_again(hard):
+    forgetful = ServerSpec(stdio(tracker("--hard", "--bug", "create forgets")))
+    assert hard[0]["create_badge"].name in failing(hard[1] / "suite.yaml", server=forgetful)
+
+
+def test_without_allow_writes_no_file_is_made_in_a_folder_of_the_users():
+    folder = write("files/own.txt", "Mine").parent.resolve()
+    learn(tracker("--files", folder, "--hard"), allow_writes=False)
+    assert [path.name for path in folder.iterdir()] == ["own.txt"]
+
+
 def test_without_allow_writes_only_read_only_tools_are_called():
     report = learn(tracker("--log", "log.jsonl"), allow_writes=False)
     assert {call["name"] for call in calls()} == {"get_issue", "list_issues"}

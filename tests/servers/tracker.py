@@ -1,11 +1,13 @@
 """A small issue tracker on stdio, for `learn`. It needs only the standard library, and so starts at once.
 
-    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--gate once|always] [--bug NAME]
+    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--hard] [--gate once|always]
+               [--bug NAME]
 
 --state  keeps the data in a file, which then outlasts the process
 --prose  answers in sentences, tells of failures without isError, and has no annotations
 --files  has tools for the files in that folder, and no others
 --odd    has tools that crash, lie or need a password, beside a few of the usual
+--hard   has tools that need a file, a chosen board or a close reading, beside the usual
 --gate   refuses everything until init_session, which may be called once, or always
 --bug    plants one of BUGS
 """
@@ -172,6 +174,49 @@ def init_session():
         raise RefusedError("that has been done")
     opened.append(True)
     return "Ready."
+
+
+HARD, board, badges = "--hard" in sys.argv, [], set()
+
+
+@tool({"source": TEXT}, when=HARD, readOnlyHint=True)
+def sum_csv(source):
+    if not os.path.isfile(source):
+        raise RefusedError(f"file not found: {source}")
+    with open(source) as file:
+        return {"amount": sum(int(line.split(",")[1]) for line in list(file)[1:])}
+
+
+@tool(when=HARD)
+def set_current_board():
+    board.append(True)
+    return "Chosen."
+
+
+@tool({"card_type": TEXT, "layout": {"type": "object"}}, when=HARD)
+def add_card(card_type, layout):
+    """Add a story, spike
+    or epic."""
+    if card_type not in ("story", "spike", "epic"):
+        raise RefusedError("unknown card type")
+    if "width" not in layout:
+        raise RefusedError("layout must have the keys 'width' and 'height'")
+    if not board:
+        raise RefusedError("there is nowhere to put it")
+    return {"card_id": 1}
+
+
+@tool({"stamp_id": NUMBER}, when=HARD)
+def delete_stamp(stamp_id):
+    return "Deleted."
+
+
+@tool({"name": TEXT}, when=HARD)
+def create_badge(name):
+    if name in badges:
+        raise RefusedError(f"badge {name} already exists")
+    badges.update([name] * (BUG != "create forgets"))
+    return "Created."
 
 
 def inside(path):

@@ -87,6 +87,7 @@ def _failure_in_object(value: dict[str, Json]) -> str | None:
         else keys.get("iserror") is True
         or (not is_record and (bool(keys.get("error")) or state in _FAILED_STATES))
         or (len(keys) <= 2 and any(map(_reads_as_failure, said)))
+        or (len(keys) <= 3 and any(keys.get(key) is False for key in ("found", "removed", "saved")))
     )
     if not failed and not flags and len(value) == 1 and not isinstance(inner := next(iter(value.values())), list):
         return _failure_in_object(inner) if "result" in as_object(inner) else None

@@ -111,11 +111,22 @@ def piece_locator(sample: Sample, text: str, start: int, piece: str, path: KeyPa
 def values_in(sample: Sample) -> list[Found]:
     """Short values and ids, without those of what other tests made; and the files that it holds or links to."""
     found = list(islice(_values(sample, sample.body.value, (), None, False), _MAX_VALUES))
+    found += _under_own_keys(sample)
     blocks = {"content": as_object(sample.answer.values["result"]).get("content")}
     for path, value in leaves(blocks):
         if isinstance(value, str) and path[-1] in ("blob", "data", "uri") and len(value) < _MAX_BLOB:
             found.append(Found(value, Locator(path, root="result"), ("uri",) if path[-1] == "uri" else ("base64",)))
     return found
+
+
+def _under_own_keys(sample: Sample) -> Iterator[Found]:
+    """A path cannot lead through a key that the test made up, so these are found in the text."""
+    own = [item for key, item in as_object(sample.body.value).items() if sample.is_mine(key)]
+    for path, value in islice(leaves([] if sample.is_shared else own), _MAX_VALUES):
+        if isinstance(value, str) and isinstance(key := path[-1], str) and key.isidentifier() and len(value) <= 200:
+            locator = Locator(regex=f'"{key}": ?"([^"]+)"', root="text")
+            if locator.read(sample.answer, {}) == value:
+                yield Found(value, locator, tuple(key_words(path)), True)
 
 
 def _values(

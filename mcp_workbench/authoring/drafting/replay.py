@@ -42,12 +42,14 @@ class DraftTest:
     """It writes, and reads something that is not its own. The first run has it twice in a row."""
     passes: int = 0
     failures: int = 0
+    ran_out_of_time: bool = False
     failure: str | None = None
     """What went wrong last."""
 
     @property
     def is_verified(self) -> bool:
-        return self.passes >= PASSES
+        """If time ran out, one pass will do: the run without checks was on a fresh server too."""
+        return self.passes >= (1 if self.ran_out_of_time else PASSES)
 
     def written(self, *, with_checks: bool = True) -> JsonObject:
         return {"name": self.name, **self.keys, "steps": [*self.prelude, *self.draft.steps(with_checks=with_checks)]}
@@ -96,6 +98,8 @@ class Replayer:
             left = PASSES - min(test.passes for test in waiting)
             order = waiting if left == 1 else shuffler.sample(waiting, len(waiting))
             reached = await self._replay(order, share=1 / left)
+            for test in waiting:
+                test.ran_out_of_time = test not in reached
             tests = [test for test in tests if test in reached]
 
     async def _replay(self, tests: Sequence[DraftTest], *, share: float, with_checks: bool = True) -> set[DraftTest]:

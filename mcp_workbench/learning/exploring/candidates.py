@@ -302,7 +302,9 @@ class Candidates:
             or slot.words[0] == "max"
             or slot.words[-2:] in (("page", "size"), ("per", "page"))
         ):
-            usual = [min(option["maximum"], 500) if is_number(option.get("maximum")) else 100, least]
+            is_page = slot.tool.role is Role.READ  # Data that lasts must not push a test's own item off it.
+            most = option["maximum"] if is_number(option.get("maximum")) else 1000
+            usual = [min(most, 1000 if is_page else 100), min(most, 100), least]
         elif not {"end", "last"}.isdisjoint(slot.words):
             usual = [1, 2, 0, least]
         elif is_position or slot.is_id or slot.words[-1] in ("page", "level", "start", "line"):
@@ -337,9 +339,7 @@ class Candidates:
         is_named = slot.names_what_is_made and not slot.is_id and not is_kind
         is_free = is_writing and (slot.wants_new or is_named or slot.is_content)
         yield from (each._replace(score=min(each.score, 7)) if is_free else each for each in self._live(slot, str))
-        if cells := cell_references(slot):
-            yield from (Candidate(text, 10.5 - rank * 0.1) for rank, text in enumerate(cells))
-            return
+        yield from (Candidate(text, 10.5 - rank * 0.1) for rank, text in enumerate(cell_references(slot)))
         usual = usual_texts(slot)
         spelled = [text for text in spelled_values(slot.description) if text not in tool.parameters]
         if is_kind and not spelled:
@@ -387,7 +387,7 @@ class Candidates:
                 suits = not extension if slot.is_folder else extension in asked if asked else bool(extension)
                 is_of_same_kind |= suits and tool.subject in each.live.about
                 is_usual = extension in self._knowledge.extensions["", slot.name]
-                score = (7 if suits else 2) + 0.8 * is_usual + each.score / 5
+                score = (7 if suits else 2) + 2 * (is_usual and suits) + each.score / 5
                 yield each._replace(score=score)
                 if is_relative and isinstance(each.planned, str) and (inner := folders.relative(each.planned)):
                     yield each._replace(planned=inner, score=score + (0.1 if folders.takes_relative else -0.1))

@@ -28,7 +28,8 @@ def spelled_values(text: str) -> list[str]:
 
 def listed_words(text: str) -> list[str]:
     """The words of each "a, b or c", which may be what a parameter for a kind takes."""
-    lists = re.findall(r"(?:[\w-]{2,30}, ){1,12}(?:[\w-]{2,30} )?(?:or|and) [\w-]{2,30}|\w+ or \w+", text[:600])
+    text = " ".join(text[:600].split())
+    lists = re.findall(r"(?:[\w-]{2,30}, ){1,12}(?:[\w-]{2,30} )?(?:or|and) [\w-]{2,30}|\w+ or \w+", text)
     return [word for listed in lists for word in _SEPARATOR.split(listed) if word.lower() not in _NOT_VALUES]
 
 

@@ -136,7 +136,10 @@ class Explorer:
     async def _search(self, tool: Tool, episode: Episode, tries: int, *, as_last_resort: bool = False) -> Recipe | None:
         set_up = episode.calls
         search = ArgumentSearch(tool, episode, self.knowledge, as_last_resort=as_last_resort)
-        twins = [each.live.call for each in search.first_guess().repeated if each.live]
+        repeated = [each.live.value for each in search.first_guess().repeated if each.live]
+        pool = live_values(episode, self.knowledge.existing) if repeated else []
+        twins = [live.call for live in pool if live.value in repeated and live.call.tool.role is not Role.READ]
+        twins.sort(key=lambda call: call.tool.is_opening)
         if twins and (await episode.make(twins[0].twin(new_names(twins[0], set_up)))).failure is None:
             search = ArgumentSearch(tool, episode, self.knowledge, as_last_resort=as_last_resort)
         has_use = any(each.score > GOOD_FIT for each in search.first_guess().borrowed)

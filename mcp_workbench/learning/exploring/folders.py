@@ -16,6 +16,7 @@ SCRATCH = "{{$tmp}}"
 
 _ABSOLUTE = re.compile(r"""(?<![\w.:/-])(?:/|[A-Za-z]:\\)[^\s"',;<>|*?\])]+""")
 _OFFERS = re.compile(r"(?i)\b(?:allow\w*|permitted|accessible|sandbox|workspace|roots?|inside|within)\b")
+_REFUSES = re.compile(r"(?i)\boutside\b|\bnot (?:with)?in (?:the |an? )?(?:allowed|permitted)")
 # After these, a folder holds the server's own code.
 _LAUNCHER_FLAGS = ("--directory", "--project", "--prefix", "--from", "--with", "--with-editable", "-C", "--python")
 _CODE_MARKERS = ("package.json", "pyproject.toml", "__main__.py")
@@ -47,6 +48,7 @@ class Folders:
     """The one in which a write has succeeded."""
     takes_relative: bool = False
     """The server has said that it wants paths relative to a folder of its own."""
+    refuses_scratch: bool = False
     is_confined: bool = False
     """It was given a folder, so a relative path will not land in the user's project."""
     writable: list[str] = field(default_factory=list)
@@ -56,7 +58,9 @@ class Folders:
 
     @property
     def usable(self) -> list[str]:
-        return [self.proven] if self.proven else [SCRATCH, *self.offered]
+        if self.proven:
+            return [self.proven]
+        return self.offered if self.refuses_scratch and self.offered else [SCRATCH, *self.offered]
 
     def offer(self, path: Path) -> None:
         if path == Path(path.anchor):
@@ -76,6 +80,9 @@ class Folders:
             for path in islice(_ABSOLUTE.findall(message[offer.end() : 2000]), 8):
                 if path not in sent and os.path.isdir(path := path.rstrip(".:")):
                     self.offer(Path(path))
+        names_another = any(str(self.resolve(folder)) in sent for folder in self.offered)
+        if self.known["$tmp"] in sent and not names_another and _REFUSES.search(message[:500]):
+            self.refuses_scratch = True
         if re.search(r"(?i)must be (?:a )?relative|absolute paths? (?:is |are )?not|relative to", message[:2000]):
             self.takes_relative = True
 

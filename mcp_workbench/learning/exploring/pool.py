@@ -101,7 +101,9 @@ def _returned(
     for found in episode.found_in(call):
         words = tuple(map(singular, found.words)) or ("id",)
         keys = [key for key in found.locator.path if isinstance(key, str)]
-        about = frozenset(tool.nouns).union(*map(nouns_of, keys[:-1]))
+        # A number could be anything's. In the answer of `get_item_history`, `id` is not that of an item.
+        owners = [tool.subject] if str(found.value).isdecimal() and words == ("id",) else tool.nouns
+        about = frozenset(owners).union(*map(nouns_of, keys[:-1]))
         if found.locator.regex and words[-1] not in GENERIC_WORDS:  # As in "Created note 3".
             words = (*words[-1:], "id" if any(map(str.isdigit, str(found.value))) else "name")
         was_there = (words[-1], str(found.value)) in existing
@@ -138,7 +140,9 @@ def fit(slot: Slot, live: LiveValue) -> float:
         score = 7.5 if same_kind else 7 if is_bare and (identifies or their_nouns) else 5 if identifies else 2
         score = 6.5 if not identifies and their_nouns and head in NAME_WORDS and is_made_up else score
     elif not slot.nouns and (same_kind or identifies or (is_made_up and slot.owners & their_nouns)):
-        is_related = bool(slot.owners & subjects) or (slot.is_end and bool(slot.topics & subjects))
+        # In `item_id`, the vague word is the kind of thing after all.
+        owners = frozenset(slot.words[:-1]) & GENERIC_WORDS or slot.owners
+        is_related = bool(owners & subjects) or (slot.is_end and bool((slot.topics | slot.tool.topics) & subjects))
         score = (3 if same_kind or slot.is_end else 1.5) + 4 * is_related
     elif identifies and (slot.topics & subjects):
         score = 4.5 if same_kind or head not in GENERIC_WORDS else 2

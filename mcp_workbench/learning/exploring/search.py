@@ -31,6 +31,7 @@ class _Guess:
     changed: Slot | None = field(default=None, compare=False)
     was_blamed: bool = field(default=False, compare=False)
     was_quoted: bool = field(default=False, compare=False)
+    was_lacking: bool = field(default=False, compare=False)
     start: dict[KeyPath, Candidate] = field(default_factory=dict, compare=False)
 
 
@@ -148,7 +149,9 @@ class ArgumentSearch:
             key = to_json(self._episode.filled(arguments.planned))
         except MissingValueError:
             return False
-        if arguments.unfilled or key in self._tried:
+        files = [each.planned for slot, each in arguments.chosen.items() if slot.is_path and len(slot.path) == 1]
+        files = [file for file in files if made_up_names(file)]
+        if arguments.unfilled or key in self._tried or len(set(files)) < len(files):
             return False
         self._tried.add(key)
         is_drastic = tool.verb == "reset" or (tool.role is Role.CHANGE and tool.is_marked("destructiveHint"))
@@ -194,6 +197,8 @@ class ArgumentSearch:
             self._tool.takes_files.add(quoted[0].name)
         if changed and not guess.was_blamed and (changed in blamed or not is_new):
             return _GIVE_UP_COST  # It broke a slot that was right, or changed nothing.
+        if changed in quoted and guess.was_lacking and arguments.chosen[changed].is_made_up:
+            return _GIVE_UP_COST
         if changed in quoted and not guess.was_quoted and (_is_missing(message) or changed.is_id):
             return _GIVE_UP_COST
         is_progress = is_new and changed not in quoted and (changed not in blamed or changed.is_path)
@@ -201,15 +206,18 @@ class ArgumentSearch:
         # While it names what nobody made, no other argument matters.
         lacking = [slot for slot in blamed if arguments.chosen[slot].is_made_up and (slot in quoted or slot.is_id)]
         lacking = lacking if _is_missing(message) else []
+        is_about_a_path = len(quoted) == 1 and quoted[0].is_path and not arguments.chosen[quoted[0]].live
         for step, slot, candidate in self._neighbours(arguments, message, blamed):
+            if is_about_a_path and slot not in blamed:
+                continue
             is_vain = bool(lacking) and (slot not in lacking or (candidate.is_made_up and not slot.wants_new))
             is_vain &= not (slot.is_path and slot.is_folder and not candidate.is_made_up)
             is_vain &= not (slot in lacking and slot.is_path and self._tool.verb in _MAKING_VERBS)
             if not is_vain and (not candidate.is_respelling or _is_about_form(message)):
-                choices, marks = {**guess.choices, slot: candidate}, (slot in blamed, slot in quoted)
+                choices, marks = {**guess.choices, slot: candidate}, (slot in blamed, slot in quoted, slot in lacking)
                 heapq.heappush(self._queue, _Guess(cost + step, next(self._order), choices, slot, *marks, guess.start))
         extras = [slot for slot in arguments.extras if slot not in guess.choices and not arguments.chosen[slot].live]
-        if extras and not lacking:
+        if extras and not lacking and not is_about_a_path:
             bare = {**guess.choices, **dict.fromkeys(extras, OMITTED)}
             step = 0.9 if set(blamed).isdisjoint(extras) else 0.1
             heapq.heappush(self._queue, _Guess(cost + step, next(self._order), bare, start=guess.start))
@@ -255,7 +263,7 @@ class ArgumentSearch:
         plain = {
             slot.path: each
             for slot, each in guess.choices.items()
-            if not (each.live or each.is_made_up or slot.is_path or slot.is_id)
+            if not (each.live or each.is_made_up or slot.is_path or slot.is_id) and not 0 < each.score < 1
         }
         self._knowledge.furthest[self._tool] = guess.start | plain
 

@@ -45,10 +45,13 @@ _VERBS = {
     ),
     Role.READ: word_set(
         "get list read search find show describe view fetch lookup count check inspect recall retrieve extract"
-        " browse peek summarize status info stats tail preview"
+        " browse peek summarize status info stat tail preview"
     ),
     Role.DELETE: DELETING_VERBS,
 }
+_ALSO_NOUNS = word_set("status info stat count check view preview tail")
+_TELLING_VERBS = word_set("return report display give compute calculate analyze")
+"""A description that opens with one is of a read."""
 _FILLER = word_set("a an the of to in on for by with and or from as at is it its all this that be if are into")
 
 
@@ -63,7 +66,7 @@ def singular(word: str) -> str:
 
 def words_of(text: str) -> tuple[str, ...]:
     """Of a name or a sentence, in the singular."""
-    return tuple(map(singular, words_in_name(text[:2000])))
+    return tuple(map(singular, " ".join(words_in_name(text[:2000])).replace("base 64", "base64").split()))
 
 
 def nouns_of(text: str) -> frozenset[str]:
@@ -135,8 +138,13 @@ def _profile(definition: JsonObject, prefixes: set[str]) -> Tool:
     # In `tag_list` and `log_search` the first word is a noun.
     last = words[-1:] if words[:1] and words[0] in ("tag", "log", "link", "record", "book", "plan", "post") else []
     joined = [second for first, second in pairwise(words) if first in ("and", "or") and second not in _VERBS[Role.READ]]
-    verb = _first_verb([*deleting, *joined, *last, *words])
-    verb = verb or _first_verb(words_of(as_text(definition.get("description") or ""))[:1]) or ""
+    # `advance_status` and `check_in` do not only read.
+    is_checking_in = words[:2] in (["check", "in"], ["check", "out"])
+    named = [word for at, word in enumerate(words) if word not in _ALSO_NOUNS or not (at or is_checking_in)]
+    said = [
+        "get" if word in _TELLING_VERBS else word for word in words_of(as_text(definition.get("description") or ""))
+    ]
+    verb = _first_verb([*deleting, *joined, *last, *named]) or _first_verb(said[: 1 - is_checking_in]) or ""
     role, marks = _role_of(verb), as_object(definition.get("annotations"))
     if is_read_only(definition):
         role = Role.READ

@@ -103,9 +103,11 @@ def _statements(slot: Slot, pool: Sequence[LiveValue]) -> Iterator[str]:
 
 def cell_references(slot: Slot) -> list[str]:
     words, said = slot.words, slot.description
-    is_of_sheets = not {"sheet", "cell", "range", "worksheet"}.isdisjoint(
+    is_of_sheets = not {"sheet", "cell", "worksheet", "spreadsheet"}.isdisjoint(
         (*slot.tool.topics, *(word for name in slot.tool.parameters for word in name.lower().split("_")))
     )
+    if slot.is_id or slot.words[-1] in ("value", "text", "type", "name", "color", "style"):
+        return []
     if is_of_sheets and ("range" in words or re.search(r"\b[A-Z]\$?\d+:\$?[A-Z]", said)):
         return [*_RANGES, _CELLS[0]]
     if is_of_sheets and ("cell" in words or words == ("at",) or re.search(r"(?i)^[\w -]{0,16}\bcell\b", said)):
