@@ -94,3 +94,12 @@ async def test_the_top_line_keeps_the_totals_in_other_views():
         await user.run("f5")
         await user.press("f2")
         await user.sees("✗ FAILED  2 ✓ 2 ✗")
+
+
+@asynchronous
+async def test_the_cursor_follows_the_run_past_a_failure_and_comes_back_at_the_end():
+    text = "steps: [{name: wrong, tool: echo, expect: {equals: 1}}, {name: long, tool: wait, args: {seconds: 60}}]"
+    async with opened(run=[collection(text)]) as user:
+        await user.sees("─ long ")
+        await user.run("escape")
+        await user.sees("─ wrong ")

@@ -19,7 +19,7 @@ from mcp_workbench.workspace.running.tree import RunTree
 
 
 class RunTreePane(ButtonPane):
-    """The files, tests and steps of a run. Its cursor follows the run until the user moves it."""
+    """The files, tests and steps of a run. Its cursor follows the run, and then goes to the first failure."""
 
     def __init__(self) -> None:
         super().__init__(id="run-tree")
@@ -41,7 +41,7 @@ class RunTreePane(ButtonPane):
         before, model = self.row, self.model
         self.shown = model.rows(only_failures=self.only_failures)
         if wanted is None and self.follows:
-            wanted = next(model.failures(), None) or next(iter(model.running), None)
+            wanted = next(model.failures() if model.is_over else iter(model.running), None)
         places = (row for row in (wanted or before or model.top).lineage() if row in self.shown)
         cursor = self.shown.index(place) if (place := next(places, None)) else 0
         self.rows.show(len(self.shown), None if cursor == self.rows.cursor and place is before else cursor, empty)

@@ -28,6 +28,7 @@ class RunTree:
         self.top = Row(Kind.GROUP, "", RunResult("", ""), Path())
         self.running: dict[Row, None] = {}
         self.steps = RunningSteps()
+        self.is_over = False
         self._layouts: dict[int, Layout] = {}
         self._by_step: dict[int, Row] = {}
         self._starting: dict[Row, None] = {}
@@ -88,6 +89,7 @@ class RunTree:
                 row.opened = True
 
     def finish(self, report: Report) -> None:
+        self.is_over = True
         for file in self.top.children:
             if not file.is_over:
                 self._close(file)
