@@ -50,7 +50,12 @@ def test_with_approval_writes_are_learned_and_the_suite_is_scored(start_agent, m
     for secret in ("key-of-the-server", "correct-horse-9"):
         assert secret not in Path("t.yaml").read_text() + json.dumps(learned)
     files = [str(write(".env", "PASSWORD=correct-horse-9"))]
-    assert agent("mutate_collection", path="t.yaml", env_files=files, **APPROVED)["score"] > 80
+    scored = agent("mutate_collection", path="t.yaml", env_files=files, **APPROVED)
+    by_command = json.loads(workbench("mutate", "t.yaml", "--env-file", *files, "-o", "json").stdout)
+    assert 0 < scored["totals"]["caught"] <= scored["totals"]["changes"]
+    assert {(one["line"], one.get("path")) for one in scored["survivors"] if one["kind"] == "field-dropped"} == {
+        (one["line"], one["path"]) for one in by_command["survivors"] if one["kind"] == "field-dropped"
+    }
 
 
 def test_survivors_come_with_their_checks_and_fixing_needs_approval(agent):
