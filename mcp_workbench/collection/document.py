@@ -44,7 +44,7 @@ class Document:
         self._redo: list[Change] = []
         self.reload()
 
-    @property
+    @cached_property
     def name(self) -> str:
         return display_path(self.path)
 

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 _WIDE = 170
 _SETTLE_SECONDS = 0.06
 """The cursor passes over rows faster than their panes are worth drawing."""
+_TYPING_SECONDS = 0.25
 
 
 class EditView(Area):
@@ -124,7 +125,8 @@ class EditView(Area):
         if self._settling:
             self._settling.stop()
         if not event.wants_to_edit:
-            self._settling = self.set_timer(_SETTLE_SECONDS, self._show_part)
+            delay = _TYPING_SECONDS if self.steps.filter.has_focus else _SETTLE_SECONDS
+            self._settling = self.set_timer(delay, self._show_part)
             return
         self._show_part(from_start=True)
         if self.form:

@@ -55,6 +55,8 @@ class _Outline(NamedTuple):
     """The file's own comes first."""
     words: list[str]
     all_words: str
+    holders: list[list[int]]
+    """For each part, the indices of those that hold it."""
 
 
 def file_part(document: Document) -> Part:
@@ -68,6 +70,14 @@ def _inherited(document: Document, when: str) -> Iterator[Part]:
     for name in (name for name in FIXTURES if name.startswith(when)):
         if collection and name in collection.fixtures and (writer := collection.writer_of(name)) is not collection:
             yield Part("inherited", (name,), 1, name.replace("_", " "), writer.file, "↑")
+
+
+def _holders(parts: list[Part]) -> list[list[int]]:
+    found, chain = [], list[int]()
+    for at, part in enumerate(parts):
+        found.append(chain[: part.depth])
+        chain = [*found[-1], at]
+    return found
 
 
 def _in_natural_order(path: Path) -> list[list[str | int]]:
@@ -104,7 +114,7 @@ class SuiteTree:
             parts = [file_part(document), *_inherited(document, "before"), *inner, *_inherited(document, "after")]
             words = [f"{part.label} {part.detail}".strip().lower() for part in parts]
             words[0] += f" {document.path.name.lower()}"
-            known = self._outlines[document] = _Outline(document.loaded, parts, words, " ".join(words))
+            known = self._outlines[document] = _Outline(document.loaded, parts, words, " ".join(words), _holders(parts))
         return known
 
     def _sort_into_folders(self) -> None:
@@ -166,28 +176,25 @@ class SuiteTree:
 
     def _matching_parts(self, document: Document, depth: int, around: str) -> Iterator[Node]:
         """Each word is in the part or in what holds it, and one at least in the part itself."""
-        _, parts, words, all_words = self._outline(document)
+        _, parts, words, all_words, holders = self._outline(document)
         query = self.query.lower().strip()
         wanted = query.split()
         if not all(word in all_words or word in around for word in wanted):
             return
-        holders: list[tuple[Part, str]] = []
-        shown = 0
-        for part, own in zip(parts, words, strict=True):
-            del holders[part.depth :]
-            shown = min(shown, part.depth)
-            holders.append((part, own))
-            if not any(map((own if part.depth else own + around).__contains__, wanted)):
+        own = [f"{words[0]} {around}", *words[1:]]
+        hits = {at for word in wanted for at, text in enumerate(own) if word in text}
+        shown: set[int] = set()
+        for at in sorted(hits):
+            if len(wanted) > 1 and not all(map(" ".join(own[up] for up in (*holders[at], at)).__contains__, wanted)):
                 continue
-            if len(wanted) > 1 and not all(
-                map(" ".join([around, *(text for _, text in holders)]).__contains__, wanted)
-            ):
-                continue
-            for holder, _ in holders[shown:]:
-                self._ranks.append(_rank(query, part, own) if holder is part else _CONTEXT)
-                is_open = None if holder is part else True
-                yield Node(document.path, holder, depth + holder.depth, document, is_open=is_open)
-            shown = len(holders)
+            for up in holders[at]:
+                if up not in shown:
+                    shown.add(up)
+                    self._ranks.append(_CONTEXT)
+                    yield Node(document.path, parts[up], depth + parts[up].depth, document, None, True)
+            shown.add(at)
+            self._ranks.append(_rank(query, parts[at], words[at]))
+            yield Node(document.path, parts[at], depth + parts[at].depth, document)
 
     def fold(self, node: Node, *, is_open: bool) -> None:
         self._chosen[node.key] = is_open
