@@ -404,3 +404,18 @@ async def test_coming_from_a_failure_marks_the_form_as_the_current_pane():
         await user.sees("Checks 1")
         assert user.edit.editor.has_class("current")
         assert not user.edit.steps.has_class("current")
+
+
+@asynchronous
+async def test_the_actual_value_is_accepted_from_the_tree_and_stays_text():
+    text = (
+        """steps: [{tool: echo, args: {a: "\\e[31m[@click=app.quit]a red value[/]"}, expect: {path: $.a, equals: x}}]"""
+    )
+    async with opened(file=collection(text), size=(80, 24)) as user:
+        await user.run_here("down", "ctrl+r")
+        await user.sees("^A accepts it.")
+        await user.press("ctrl+a")
+        step = document(user).data["steps"][0]
+        assert step["expect"]["equals"] == step["args"]["a"]
+        assert "[@click=app.quit]" in user.screen
+        assert "\x1b" not in user.screen

@@ -18,6 +18,7 @@ from mcp_workbench.workspace.editing.sheet import Sheet
 MENU_WIDTH = 2
 _GRID_COLUMN = range(11, 29)
 _LONGEST_SHOWN = 600
+_SHORTEST_INPUT = 10
 _CRAMPED = 22
 """With less room for its values, a failed check gives up the columns that it shares with the others."""
 SURVIVOR = ("◇", "yellow")
@@ -57,9 +58,10 @@ def spans(row: Row, start: int, width: int, cursor_column: int) -> list[Span]:
         count = max(left // (_GRID_COLUMN.start + 1), 1)
         first = max(min(cursor_column - count + 1, len(sharing) - count), 0)
         sharing = sharing[first : first + count]
-    elif len(sharing) > 1:  # What was found takes no more than it needs, and half at most.
+    elif len(sharing) > 1:  # What was found takes no more than it needs: half, or what the value leaves.
         remark = sharing.pop()
-        sizes[remark] = min(cell_len(row.cells[remark].text), left // 2)
+        spare = left - max(cell_len(row.cells[sharing[-1]].text) + 2, _SHORTEST_INPUT)
+        sizes[remark] = min(cell_len(row.cells[remark].text), max(left // 2, spare))
         left -= sizes[remark] + 1
     share = max((left + 1) // max(len(sharing), 1) - 1, 1)
     sizes |= dict.fromkeys(sharing, min(share, _GRID_COLUMN.stop) if row.is_grid else share)

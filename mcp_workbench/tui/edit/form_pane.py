@@ -157,7 +157,7 @@ class FormPane(ButtonPane):
 
         self.act(run)
 
-    def action_accept(self) -> None:
+    def accept(self) -> None:
         self._run("accept", "accepting the actual value")
         self.post_message(StatusChanged())
 

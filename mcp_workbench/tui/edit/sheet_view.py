@@ -196,19 +196,23 @@ class SheetView(Widget, can_focus=True):
         """What is most pressing about the cursor's row, at the foot."""
         row, masked = sheet.row, shell(self).workspace.masker.text
         failure = row.verdict if row.verdict and not row.verdict.passed else None
-        say = partial(_complaint, masked)
+        say, offer = partial(_complaint, masked), text()
         if sheet.error:
             note = say(sheet.error.message, sheet.error.hint)
         elif row.error and (self.has_focus or not self.problem):
             note = say(row.error)
         elif failure:
-            note = say(failure.message, "^A accepts it." if row.accept else failure.hint)
+            note = say(failure.message, None if row.accept else failure.hint)
+            offer = text(("^A accepts it." * bool(row.accept), "dim"))
         elif self.problem and not (self.has_focus and sheet.has_unwritten_text):
             note = say(self.problem)
         else:
             note = text((masked(row.about) if self.has_focus else "", "dim"))
-        lines = wrapped([note], width)
-        lines = [*lines[: count - 1], Text(" ").join(lines[count - 1 :])] if len(lines) > count else lines
+        lines = wrapped([text(note, "  " * bool(offer), offer)], width)
+        if len(lines) > count:  # The message gives way to the offer.
+            lines = wrapped([note], width)
+            rest = Text(" ").join(line[len(line) - len(line.plain.lstrip()) :] for line in lines[count - 1 :])
+            lines = [*lines[: count - 1], left_and_right(rest, offer, width)]
         return [*[text()] * (count - len(lines)), *lines]
 
 

@@ -106,7 +106,7 @@ class TreePane(ButtonPane):
         self._show(cursor)
         if self._prepared != (count := len(self.workspace.documents)):
             self._prepared = count
-            self.run_worker(self._prepare_filter, group="filter", exclusive=True)
+            self.run_worker(self._prepare_filter(), group="filter", exclusive=True)
 
     def _show(self, cursor: int) -> None:
         self._drawn, is_filtered = {}, bool(self.model.query.strip())

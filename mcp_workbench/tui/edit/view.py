@@ -256,9 +256,16 @@ class EditView(Area):
         current = self.steps.current
         if action in ("back", "find", "save_all"):
             return True
+        if action == "accept":
+            return self.editor.check_action(action, parameters)
         if action in ("run_step", "score"):
             return self.steps.node is not None
         return current is not None and (action != "run_up_to" or current[1].kind == "step")
+
+    def action_accept(self) -> None:
+        """From the tree and the result too, since the form offers it wherever the focus is."""
+        self._show_part()
+        self.editor.accept()
 
     def action_find(self) -> None:
         self.editor.commit()
