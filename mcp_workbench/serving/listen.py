@@ -21,6 +21,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mcp_workbench.serving.address import PATH, Address
+from mcp_workbench.serving.batches import BATCHING_REVISION, BatchSplitter
 from mcp_workbench.serving.gate import AccessGuard
 from mcp_workbench.serving.refusals import answer_malformed, refuse_cursors
 
@@ -50,6 +51,8 @@ class Listener:
         self._idle.set()
         self._in_flight = 0
         self._heard = 0
+        self._takes_batches = False
+        """On stdio, which has one client."""
         self._subscriptions: set[asyncio.Timeout] = set()
         server.middleware[:0] = [self._admit, refuse_cursors]
 
@@ -67,6 +70,8 @@ class Listener:
 
     async def _admit(self, ctx: ServerRequestContext[Any, Any], call_next: CallNext) -> HandlerResult:
         self._heard += 1
+        if ctx.method == "initialize":
+            self._takes_batches = (ctx.params or {}).get("protocolVersion") == BATCHING_REVISION
         if ctx.request_id is None:
             return await call_next(ctx)
         if ctx.method == _LISTEN:
@@ -121,7 +126,7 @@ class Listener:
         onward, messages = anyio.create_memory_object_stream[Any](0)
         with self._when_drained(close):
             async with stdio_server() as (read, write), anyio.create_task_group() as tasks:
-                tasks.start_soon(answer_malformed, read, write, onward)
+                tasks.start_soon(answer_malformed, read, write, onward, lambda: self._takes_batches)
                 await server.run(messages, write, server.create_initialization_options())
 
     async def _catch_up(self, sent: int) -> None:
@@ -147,7 +152,7 @@ class Listener:
         )
         web = _WebServer(
             uvicorn.Config(
-                AccessGuard(_EndingStreams(app, self._drained), address),
+                AccessGuard(_EndingStreams(BatchSplitter(app, MAX_BODY_BYTES), self._drained), address),
                 log_level="critical",
                 lifespan="on",
                 ws="none",

@@ -1,16 +1,18 @@
 """The errors that the specification asks for, and that the SDK leaves to each server."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import anyio
 from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
-from mcp_types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, ErrorData, JSONRPCError
+from mcp_types import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, ErrorData, JSONRPCError, jsonrpc_message_adapter
 from pydantic import ValidationError
 
 from mcp_workbench.client.catalog import LISTS
+from mcp_workbench.serving.batches import members_of
 
 _LIST_METHODS = {listed.method for listed in LISTS.values()}
 
@@ -23,17 +25,29 @@ async def refuse_cursors(ctx: ServerRequestContext[Any, Any], call_next: CallNex
     return result
 
 
-async def answer_malformed(read: Any, write: Any, onward: Any) -> None:
+async def answer_malformed(read: Any, write: Any, onward: Any, takes_batches: Callable[[], bool]) -> None:
     """Pass what stdio reads on. The SDK answers a faulty request, but nothing that it cannot take for one."""
     async with read, onward:
         async for item in read:
             try:
                 if not isinstance(item, ValidationError):
                     await onward.send(item)
+                elif takes_batches() and (members := _batch_in(item)):
+                    for member in members:
+                        await onward.send(member)
                 elif error := _error_for(item):
                     await write.send(SessionMessage(JSONRPCError(jsonrpc="2.0", id=None, error=error)))
             except (anyio.ClosedResourceError, anyio.BrokenResourceError):
                 return
+
+
+def _batch_in(failure: ValidationError) -> list[SessionMessage]:
+    first = failure.errors()[0]
+    members = members_of(first["input"]) if len(first["loc"]) == 1 else []
+    try:
+        return [SessionMessage(jsonrpc_message_adapter.validate_python(member, by_name=False)) for member in members]
+    except ValidationError:
+        return []
 
 
 def _error_for(failure: ValidationError) -> ErrorData | None:

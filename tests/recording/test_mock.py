@@ -300,3 +300,27 @@ def test_the_typescript_client_calls_a_tool_that_was_a_task():
     tool = {"name": "slow", "inputSchema": {"type": "object"}, "execution": {"taskSupport": "required"}}
     write("tasks.json", json.dumps({"protocolVersion": "2025-11-25", "tools": [tool]}))
     assert not ts_client([WORKBENCH, "mock", "tasks.json"], [("slow", {})])["results"][0]["isError"]
+
+
+@pytest.mark.slow
+def test_the_mock_waits_for_initialize_and_declares_what_the_server_did():
+    capabilities = {
+        "tools": {"listChanged": True},
+        "resources": {"subscribe": True},
+        "extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html"]}},
+    }
+    info = {"name": "notes", "icons": [{"src": "https://example.com/a.png"}], "websiteUrl": "https://example.com"}
+    write("c.json", json.dumps({**CONTRACT, "prompts": [], "serverInfo": info, "capabilities": capabilities}))
+    opening = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "c", "version": "1"}}
+    requests = [("initialize", opening), ("resources/subscribe", {"uri": "notes://note/1"})]
+
+    def replies(*requests):
+        lines = [{"jsonrpc": "2.0", "id": name, "method": name, "params": params} for name, params in requests]
+        output = workbench("mock", "c.json", input="".join(f"{json.dumps(line)}\n" for line in lines)).stdout
+        return {reply["id"]: reply for reply in map(json.loads, output.splitlines())}
+
+    assert replies(("tools/list", {}))["tools/list"]["error"]["code"] == -32602
+    answered = replies(*requests)
+    assert answered["initialize"]["result"]["capabilities"] == capabilities
+    assert answered["initialize"]["result"]["serverInfo"] == {**info, "version": "mock"}
+    assert answered["resources/subscribe"]["result"] == {}

@@ -312,7 +312,7 @@ def breaches(*target):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("words", "protocol", "notes"), [(["demo"], NEW, ["unknown-tool"]), (["mock", "contract.json"], OLD, [])]
+    ("words", "protocol", "notes"), [(["demo"], NEW, ["unknown-tool"]), (["mock", "contract.json"], BATCHING, [])]
 )
 def test_our_own_servers_keep_every_clause_over_http(words, protocol, notes):
     write("contract.json", json.dumps({"tools": nonconforming.Session(NEW, []).tools()}))
@@ -322,9 +322,17 @@ def test_our_own_servers_keep_every_clause_over_http(words, protocol, notes):
 
 @pytest.mark.slow
 def test_our_own_agent_server_keeps_every_clause_on_stdio():
-    assert breaches("--protocol", OLD, "--", WORKBENCH, "mcp") == (0, [])
+    assert breaches("--protocol", BATCHING, "--", WORKBENCH, "mcp") == (0, [])
 
 
 @pytest.mark.slow
 def test_a_server_of_the_typescript_sdk_gets_only_notes():
     assert breaches("--", *node_server("memory"))[0] == 0
+
+
+@pytest.mark.slow
+def test_a_server_behind_oauth_is_tested_with_its_token(guarded):
+    settings = ServerSettings.from_mapping(guarded.machine(), ROOT, {})
+    options = AuditOptions(only=["invalid-token", "unknown-method"], conformance=ConformanceOptions(30))
+    audit = asyncio.run(audit_server(partial(opened, settings, Masker()), 30, options))
+    assert statuses(audit) == {"unknown-method": "passed", "invalid-token": "passed"}
