@@ -31,6 +31,8 @@ def blocks(language):
 
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_collections(text):
+    if "snapshot:" in text:
+        run(text, False, update_snapshots=True)
     result = run(text, False, update_snapshots=True)  # A page has no baselines beside it.
     assert (result.status, result.problems) == ("passed", [])
     assert Report([result]).all_warnings() == []

@@ -115,7 +115,15 @@ def test_every_kind_of_value_at_every_key(validator):
 
 def test_every_key_beside_every_action(validator):
     def fitting(name):
-        tried = (ACTION_VALUES.get(name), *VALUES, "tools", "any", "disconnect")
+        tried = (
+            ACTION_VALUES.get(name),
+            *VALUES,
+            "tools",
+            "any",
+            "disconnect",
+            "flooded",
+            {"items": "$", "cursor": "$"},
+        )
         return next(value for value in tried if loader_accepts({"steps": [{**bases(STEP, name)[0], name: value}]}))
 
     keys = {name: fitting(name) for name in STEP.keys}

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -304,10 +305,8 @@ def test_locust_plays_a_collection_with_a_master_and_two_workers():
 
 def test_a_missing_locust_says_how_to_get_it():
     code = "import sys; sys.modules['gevent'] = None; import mcp_workbench.load.locust"
-    assert (
-        "-m pip install 'locust>="
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert re.search(r"-m pip install 'gevent>=[\d.]+' 'locust>=[\d.]+'$", said)
 
 
 def test_a_server_that_is_gone_fails_the_steps_after_one_that_ignores_errors():

@@ -124,6 +124,8 @@ CHECK: Record = Record(
     constraints={
         "anyOf": [{"required": [name]} for name in OPERATORS],
         "dependentRequired": {"exists": ["path"], **{name: ["equals"] for name in _WITH_EQUALS}},
+        "if": {"required": ["unordered"], "properties": {"unordered": {"const": True}}},
+        "then": {"properties": {"equals": {"type": ["array", "object", "string"], "pattern": r"\{\{"}}},
     },
     mistakes={
         **dict.fromkeys(("eq", "value", "is"), "Did you mean 'equals'?"),

@@ -61,7 +61,10 @@ COLLECTION = Record(
         "steps": Key(STEPS, "What to do, in order."),
         **SUITE_KEYS,
     },
-    constraints={"not": {"anyOf": [{"required": ["server", "servers"]}, {"required": ["steps", "tests"]}]}},
+    constraints={
+        "not": {"anyOf": [{"required": ["server", "servers"]}, {"required": ["steps", "tests"]}]},
+        "allOf": [{"properties": {"extends": {"not": {"type": "string", "pattern": r"\{\{"}}}}],
+    },
     mistakes={
         **SUITE_MISTAKES,
         "variables": "Did you mean 'vars'?",
