@@ -44,7 +44,7 @@ class Conduct:
         """Whether all messages come on one stream, and so in the order in which they were sent."""
         self.asked: dict[int, Asked] = {}
         self._tasks: dict[str, Asked] = {}
-        """By progress token, the requests that go on as tasks."""
+        """By progress token, the latest requests that went on as tasks."""
         self._spent_tokens: deque[Json] = deque(maxlen=_REMEMBERED)
         self._server_ids: deque[Json] = deque(maxlen=_REMEMBERED)
         self._scopes: dict[str, tuple[Json, Json]] = {}
@@ -70,6 +70,8 @@ class Conduct:
         if (token := asked.meta.get("progressToken")) is not None:
             if result and (result.get("resultType") == "task" or ("task" in result and "task" in asked.params)):
                 self._tasks[str(token)] = Asked(asked.method, {}, asked.meta, asked.progress)
+                if len(self._tasks) > _REMEMBERED:
+                    del self._tasks[next(iter(self._tasks))]
             else:
                 self._spent_tokens.append(token)
         if not (result and revision and revision.is_modern):
