@@ -55,7 +55,7 @@ class Tap:
     def __init__(self, masker: Masker) -> None:
         self.masker = masker
         mask_logs(masker)
-        self.listeners: list[Callable[[Frame], None]] = []
+        self.listeners: list[Callable[[Frame], object]] = []
         self.stderr_count = 0
         self.late_answers_hold_secrets = False
         """Nobody captures from an answer that comes after its call was given up, so any word may be the secret."""

@@ -43,4 +43,5 @@ class JumpScreen(ModalScreen[Pane | None]):
 
     def on_click(self, event: events.Click) -> None:
         if self.is_active:
-            self.dismiss(next((pane for pane in self._panes.values() if event.screen_offset in pane.region), None))
+            clicked = (pane for pane in self._panes.values() if pane.region.contains_point(event.screen_offset))
+            self.dismiss(next(clicked, None))

@@ -43,7 +43,7 @@ class Saving:
         self._holder: KeyPath = ("steps",)
         if self.test is not None:
             self._holder = ("tests", names.index(self.test) if self.joins_a_test else len(names), "steps")
-        self.address = self._holder
+        self.address: KeyPath = self._holder
         """Of the step of the call that is saved."""
 
     def _test_name(self, taken: list[Json]) -> str:

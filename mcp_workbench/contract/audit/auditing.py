@@ -181,7 +181,7 @@ def audit_catalog(
         notes=notes,
         hosts=[replace(verdict, findings=options.kept(verdict.findings)) for verdict in verdicts],
         server_name=options.server_name and masker.text(options.server_name),
-        conformance=trial and _conformance(trial, catalog.identity.protocol, findings, options, masker),
+        conformance=_conformance(trial, catalog.identity.protocol, findings, options, masker) if trial else None,
     )
 
 
@@ -229,7 +229,7 @@ async def audit_server(connect: Connect, timeout: float, options: AuditOptions =
             notes.append(f"The order on a second connection was not checked: {_shown(error.message, masker, 200)}")
             if error.refusal and not connection.settings.starts_http_server:
                 note_second_client(error, observed)
-    trial = options.conformance and await _try(connection, catalog, observed, options)
+    trial = await _try(connection, catalog, observed, options) if options.conformance else None
     audit = audit_catalog(catalog, masker, options, observed, trial)
     audit.notes += [*notes, *(trial.notes if trial else ())]
     return audit

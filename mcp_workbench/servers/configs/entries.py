@@ -72,7 +72,7 @@ def _flattened(entry: Json) -> JsonObject:
         if isinstance(inner := entry.get(nest), dict):
             entry = {key: value for key, value in entry.items() if key != nest}
             entry |= {"command" if key == "path" else key: value for key, value in inner.items()}
-    return entry
+    return as_object(entry)
 
 
 def _transport(spelling: Json) -> str | None:
@@ -105,7 +105,7 @@ def _local(keys: JsonObject, entry: JsonObject, filler: Filler) -> JsonObject:
 
 
 def _remote(keys: JsonObject, entry: JsonObject, filler: Filler) -> JsonObject:
-    keys = filler.fill(keys)
+    keys = as_object(filler.fill(keys))
     named = as_object(entry.get("env_http_headers")).items()
     if headers := {header: f"{{{{env.{name}}}}}" for header, name in named if filler.environ.get(str(name))}:
         keys["headers"] = as_object(keys.get("headers")) | headers

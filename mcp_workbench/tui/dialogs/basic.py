@@ -74,7 +74,7 @@ class Dialog(ModalScreen[Answer], Generic[Answer]):
             await self.focused.action_submit()
 
     def on_click(self, event: events.Click) -> None:
-        if not self.HOLDS_INPUT and event.screen_offset not in self.query_one(".dialog").region:
+        if not self.HOLDS_INPUT and not self.query_one(".dialog").region.contains_point(event.screen_offset):
             self.action_leave()
 
 

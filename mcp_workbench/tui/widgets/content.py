@@ -31,7 +31,7 @@ def content_lines(blocks: Sequence[ContentBlock], width: int, height: int, backg
             try:
                 size, rows = preview(block.image, width, height * 2, background)
                 about = f" {size[0]:,}×{size[1]:,}"
-                picture = [_cells(*pair) for pair in zip_longest(rows[::2], rows[1::2], fillvalue=[])]
+                picture = [_cells(upper, lower or []) for upper, lower in zip_longest(rows[::2], rows[1::2])]
             except WorkbenchError as error:
                 about = f" No preview: {error.message}."
         lines += wrapped([text((one_line(block.label), "cyan"), (about, "dim"))], width) if block.label else []

@@ -16,7 +16,7 @@ _STATUSES = {"passed": "passed", "failed": "failed", "noted": "with a warning or
 
 
 def summary_text(conformance: Conformance) -> str:
-    counts = Counter(outcome.status for outcome in conformance.outcomes)
+    counts = Counter[str](outcome.status for outcome in conformance.outcomes)
     parts = ", ".join(f"{counts[status]} {words}" for status, words in _STATUSES.items() if counts[status])
     checks = plural(len(conformance.outcomes), "check")
     return f"{conformance.revision} over {_TRANSPORTS[conformance.transport]}, {checks}{parts and f': {parts}'}"
