@@ -15,6 +15,7 @@ from textual.widgets import Button, Input, Static
 from mcp_workbench.authoring.naming import collection_path
 from mcp_workbench.collection.document import Document
 from mcp_workbench.core.drawing.problems import problem_lines
+from mcp_workbench.core.drawing.terminal import Styled
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import listing, one_line, plural
@@ -211,6 +212,8 @@ class ReviewDialog(_LearnDialog[bool]):
         chosen = [tool for tool in report.tools if tool.reach is not Reach.SKIPPED or tool.name in learning.chosen]
         self._remarks = remark_lines(replace(report, tools=chosen), learning.server.tap.masker)
         self._remarks += [line for warning in report.warnings for line in problem_lines(warning)]
+        if any(tool.hint for tool in chosen):
+            self._remarks += [[], [Styled("A hint's flags belong to the command 'workbench learn'.", "dim")]]
         untested = sum(tool.reach not in (Reach.TESTED, Reach.COVERED) for tool in chosen)
         counts = {"untested tool": untested, "bug": len(report.findings) + len(report.contradictions)}
         self._found = ", ".join(plural(count, noun) for noun, count in counts.items() if count) or "Remarks"
@@ -219,7 +222,7 @@ class ReviewDialog(_LearnDialog[bool]):
         return self._status, self._rows, self._reader, buttons(*["Save"] * bool(self._tests), "Discard")
 
     def on_mount(self) -> None:
-        self._fit(len(self._tests) + bool(self._remarks), self.app.size.height * 3 // 4)
+        self._fit(len(self._tests) + bool(self._remarks), self.app.size.height * 2 // 3 + 1)
         self._tell()
         self.on_rows_moved()
 
