@@ -26,7 +26,8 @@ from mcp_workbench.learning.exploring.tools import Role, Tool, nouns_of, word_se
 from mcp_workbench.learning.model import Shows
 from mcp_workbench.yamlio.editor import with_value
 
-_READS_TRIED = 5
+_FIRST_READS, _OTHER_READS = slice(3), slice(3, 9)
+"""Of the reads, likeliest first: those that watch every write, and those that watch one that showed in none."""
 _TRIES_EACH = 3
 _ORDERING_WORDS = word_set("sort order reorder move swap reverse")
 _MISSING_NUMBER = 987654321
@@ -59,7 +60,7 @@ class Witness:
     @property
     def is_direct(self) -> bool:
         """It asks for the very thing. A list says less of it, and may one day be too long to show it."""
-        return bool(self.call.names or self.call.sources)
+        return bool(self.call.names or self.call.sources) and self.call.tool.verb not in ("search", "find")
 
 
 @dataclass
@@ -168,15 +169,17 @@ class Composer:
             or (is_read and episode.shown_names(episode.outcomes[scenario.calls[-1]]))
         ):
             return None
+        if not is_read and self._reads[_OTHER_READS]:
+            found = await self._watched(scenario.calls, among=_OTHER_READS)
+            if found and found.witnesses:
+                return found
         async for calls in self._explorer.variants(tool):
             if is_read:
                 if showing := await self._showing(1, calls):
                     return await self._shrunk_read(calls, showing, 1)
             elif (found := await self._watched(calls)) and found.witnesses:
                 return await self._shrunk(found)
-        has_more_reads = not is_read and len(self._reads) > _READS_TRIED
-        found = await self._watched(scenario.calls, skipped=_READS_TRIED) if has_more_reads else None
-        return found if found and found.witnesses else None
+        return None
 
     async def _shrunk(self, rich: Scenario) -> Scenario:
         reads, found = [witness.call for witness in rich.witnesses], {rich.episode: rich}
@@ -217,13 +220,13 @@ class Composer:
         return (result.call, episode.outcomes.pop(result.call)) if result.call else None
 
     async def _watched(
-        self, calls: list[PlannedCall], reads: Sequence[PlannedCall] = (), *, skipped: int = 0
+        self, calls: list[PlannedCall], reads: Sequence[PlannedCall] = (), *, among: slice = _FIRST_READS
     ) -> Scenario | None:
         """Make the calls, reading before and after the last. Without `reads`, those that show it are searched for."""
         episode, write = self._explorer.new_episode(), calls[-1]
         if not await episode.make_all(calls[:-1]):
             return None
-        tools = [] if reads else self._likely_reads(calls)[skipped : skipped + _READS_TRIED]
+        tools = [] if reads else self._likely_reads(calls)[among]
         looks: dict[PlannedCall, Outcome | None] = {
             read: None if write in read.sources else await episode.attempt(read) for read in reads
         }

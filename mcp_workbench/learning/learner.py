@@ -153,9 +153,9 @@ class Learner:
         self._tell(tool.name)
 
     def _time_to_verify(self) -> float:
-        """With a run to spare for the tests that need loosening."""
+        """With some to spare for the tests that need loosening."""
         each_run = self._session.seconds_starting + self._time_for_all_steps()
-        return min((PASSES + 2) * each_run, self._options.max_time * 0.65)
+        return min((PASSES + 1.5) * each_run, self._options.max_time * 0.65)
 
     def _time_for_all_steps(self) -> float:
         recipes = self._explorer.recipes.values() if self._explorer else ()
@@ -216,7 +216,7 @@ class Learner:
                 await self._new_episode().make(recipe.call)
         composer = Composer(explorer)
         # Those that start nothing come first, while nothing is open that they could lean on unnoticed.
-        recipes.sort(key=lambda recipe: (any(map(is_a_start, recipe.calls)), recipe.call.tool.role is Role.READ))
+        recipes.sort(key=lambda each: (any(map(is_a_start, each.rich_calls)), each.call.tool.role is Role.READ))
         for attempt in (composer.scenario, composer.opened_first):
             for recipe in (recipe for recipe in recipes if recipe.call.tool not in self._scenarios):
                 if scenario := await attempt(recipe):

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from mcp_workbench.authoring.volatility import MEASURES, SHAPES, key_words
+from mcp_workbench.collection.templates import UNIQUE_WORD
 from mcp_workbench.core.jsonvalue import Json, KeyPath, as_list, as_object, canonical, is_number, json_equal
 from mcp_workbench.core.secrets import Masker, is_credential_name
 from mcp_workbench.yamlio.editor import value_at
@@ -41,6 +42,7 @@ class Steadiness:
             *(rf"\S*{re.escape(day.strftime(form))}\S*" for day in days for form in ("%Y-%m-%d", "%Y%m%d")),
             *(rf"\b{days[1].strftime(form)}\b" for form in ("%d/%m/%Y", "%m/%d/%Y", "%b %d", "%d %b", "%A")),
             r"(?<![\dT:+-])(?<!\d )\d\d?:\d\d(?::\d\d)?|\b\d+(?:\.\d+)? ?ms\b",
+            rf"[\w-]{{0,80}}{UNIQUE_WORD}",  # If both runs have it, an earlier one left it behind.
             *(re.escape(str(folder)) for folder in (Path.cwd(), Path.home()) if len(folder.parts) > 1),
         ]
         self._passing = re.compile("|".join(passing))

@@ -35,6 +35,7 @@ NOTHING: Final[Any] = object()
 
 _MAX_CHECKS = 14
 _LONGEST_PINNED = 900
+_LONGEST_SENTENCE = 120
 _MAX_KEYS = 40
 _ITEMS_LOOKED_AT = 3
 _PAGING = frozenset({"more", "next", "truncated", "cursor"})
@@ -109,7 +110,9 @@ def _has_prose_too(sample: Sample) -> bool:
     """Beside `structuredContent`, some servers write a sentence for the model. Most only repeat the JSON."""
     text, result = sample.answer.values["text"], as_object(sample.answer.values["result"])
     is_one_block = len(as_list(result.get("content"))) == 1 and "structuredContent" in result
-    is_repeated = any(value == text for _, value in leaves(result.get("structuredContent")))
+    is_repeated = len(text) > _LONGEST_SENTENCE and any(
+        value == text for _, value in leaves(result.get("structuredContent"))
+    )
     return bool(text) and is_one_block and not is_repeated and isinstance(parse_text(text), str)
 
 

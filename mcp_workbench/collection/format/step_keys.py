@@ -128,7 +128,7 @@ def _build_exec(values: JsonObject) -> model.Exec:
 def _build_write(values: JsonObject) -> model.Write:
     if "text" in values and "base64" in values:
         raise WorkbenchError("'write' takes 'text' or 'base64', not both", "Leave one of them out.")
-    return model.Write(values["write"], values.get("base64", values.get("text", "")), "base64" in values)
+    return model.Write(values["write"], values.get("base64") or values.get("text", ""), "base64" in values)
 
 
 def _build_completion(values: JsonObject) -> model.Completion:

@@ -158,7 +158,7 @@ class Candidates:
             return self.for_slot(slot)[:4]
         if self._is_guarded(slot):
             return []
-        found = []
+        found: list[Candidate] = []
         for option in slot.options[:4]:
             kind = branch_type(option)
             if kind == "object" and not option.get("properties"):

@@ -83,7 +83,9 @@ class Explorer:
         tools = [tool for tool in self.tools if tool in wanted or tool.role is not Role.DELETE]
         tools.sort(key=lambda tool: _ORDER.index(tool.role))
         # The easy ones come first, so that a limit cuts off only the hard ones.
-        for attempt in (self._try_briefly, *(partial(self._try_after_others, number=n) for n in range(len(_TRIES)))):
+        rounds: list[Callable[[Tool], Awaitable[None]]] = [self._try_briefly]
+        rounds += [partial(self._try_after_others, number=number) for number in range(len(_TRIES))]
+        for attempt in rounds:
             for _ in range(4):  # What one pass reaches, the next can build on.
                 before = len(self.recipes)
                 for tool in tools:

@@ -49,7 +49,9 @@ class SearchResult:
 
 def _is_missing(message: str) -> bool:
     return bool(
-        re.search(r"(?i)not (?:found|exist|registered)|n't exist|no such|unknown|no \w+ (?:with|named)", message[:500])
+        re.search(
+            r"(?i)not (?:found|exist|registered|in )|n't exist|no such|unknown|no \w+ (?:with|named)", message[:500]
+        )
     )
 
 
@@ -242,13 +244,14 @@ class ArgumentSearch:
                     (doubt + 0.2 + 0.1 * (not is_absent) + rank * 0.3, slot, each) for rank, each in enumerate(others)
                 )
             elif is_absent:
-                yield from ((2.5 + place * 0.03, slot, each) for each in others[:1])
+                yield from ((2.1 + place * 0.03, slot, each) for each in others[:1])
             else:
                 if not blamed and not chosen.live and not slot.is_path:
                     suggested = self._source.from_message(slot, message)[:2]
                     yield from ((1.4 + rank * 0.3, slot, each) for rank, each in enumerate(suggested))
                 base = 3 if blamed and chosen.live and chosen.score > 7 else 1.6 if blamed else 1
-                steps = (base + max(chosen.score - each.score, 0) * 0.35 + at * 0.2 for at, each in enumerate(others))
+                pace = 0.6 if blamed else 0.2
+                steps = (base + max(chosen.score - each.score, 0) * 0.35 + at * pace for at, each in enumerate(others))
                 yield from ((step, slot, each) for step, each in zip(steps, others[:5], strict=False))
 
     def _push_other_subjects(self, guess: _Guess, arguments: Arguments) -> None:

@@ -66,7 +66,8 @@ def singular(word: str) -> str:
 
 def words_of(text: str) -> tuple[str, ...]:
     """Of a name or a sentence, in the singular."""
-    return tuple(map(singular, " ".join(words_in_name(text[:2000])).replace("base 64", "base64").split()))
+    is_encoded = "base64" in text[:2000].lower()  # Digits are no part of any other word.
+    return tuple("base64" if word == "base" and is_encoded else singular(word) for word in words_in_name(text[:2000]))
 
 
 def nouns_of(text: str) -> frozenset[str]:
