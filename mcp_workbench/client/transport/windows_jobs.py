@@ -4,7 +4,7 @@ import contextlib
 import signal
 import subprocess
 import sys
-from typing import Any
+from typing import Any, cast
 
 import psutil
 import pywintypes
@@ -20,7 +20,7 @@ class ProcessTree:
 
     def __init__(self) -> None:
         self._process: psutil.Process | None = None
-        self._job: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+        self._job = cast(Any, win32job.CreateJobObject)(None, "")  # Its stub says that it returns nothing.
         limits = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
         limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
         win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, limits)
