@@ -1,8 +1,10 @@
 """Opening the terminal interface."""
 
+import asyncio
 import contextlib
 import gc
 import io
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -21,6 +23,8 @@ from mcp_workbench.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from mcp_workbench.reports.console import Verbosity
+
+_TERMINAL_SECONDS = 0.5
 
 
 class _Screen(io.TextIOWrapper):
@@ -41,20 +45,34 @@ class _Screen(io.TextIOWrapper):
 
 def show(root: Path, options: RunOptions, opening: StartOptions) -> WorkbenchApp:
     app = WorkbenchApp(Workspace(root, options, masker), opening)
-    signalled = []
+    made_to_leave = asyncio.Event()
 
-    def on_signal() -> None:
-        signalled.append(True)
-        app.call_later(lambda: app.attempt(app.leave()))
+    def leave() -> None:
+        if not made_to_leave.is_set():
+            made_to_leave.set()
+            app.call_later(lambda: app.attempt(app.leave()))
+
+    async def leave_with_the_terminal() -> None:
+        """No SIGHUP tells of its end under nohup, or outside its session. Textual would then spin on the dead input."""
+        while os.isatty(0):
+            await asyncio.sleep(_TERMINAL_SECONDS)
+        leave()
+
+    async def run() -> None:
+        watcher = asyncio.create_task(leave_with_the_terminal())
+        try:
+            await app.run_async()
+        finally:
+            watcher.cancel()
 
     # A full collection stalls a key for 100 ms once megabytes are on screen, so the app makes those while idle.
     gc.set_threshold(10_000, 5, 1_000_000)
     real_screen, sys.__stderr__ = sys.__stderr__, _Screen()  # type: ignore[misc]
     try:
-        run_interruptibly(app.run_async(), on_signal)
+        run_interruptibly(run(), leave)
     finally:
         sys.__stderr__ = real_screen  # type: ignore[misc]
-        if app.crash or signalled:
+        if app.crash or made_to_leave.is_set():
             _rescue_edits(app.workspace)
     for fault in app.faults[:3]:
         report_error(fault)

@@ -22,6 +22,7 @@ from textual.widget import Widget
 from mcp_workbench.client.transport.process import windows_program
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
+from mcp_workbench.tui.job_control import handle_job_control
 from mcp_workbench.tui.typeahead import Typeahead
 from mcp_workbench.tui.widgets.text import text
 from mcp_workbench.workspace.workspace import Workspace
@@ -46,6 +47,7 @@ class BaseApp(App[None]):
         self.typeahead = Typeahead(self, super().on_event)
 
     def on_mount(self) -> None:
+        handle_job_control(self)
         self.run_worker(self.typeahead.run())
         self.set_interval(_COLLECTING_SECONDS, self._collect_garbage)
 

@@ -17,6 +17,10 @@ from mcp_workbench.yamlio.editor import data_of
 
 pytestmark = pytest.mark.slow
 
+SHELLS_SCREEN = "\x1b[?1049l"
+READY_FOR_KEYS = "\x1b[?2004h"
+"""Textual asks for bracketed paste once it reads the terminal."""
+
 
 def test_new_writes_a_valid_step_for_each_tool_and_tags_those_that_write():
     assert workbench("new", "sub/notes.yaml", "--server", "demo").returncode == 0
@@ -149,14 +153,28 @@ def test_a_target_connects_at_once_and_a_signal_leaves_nothing_behind():
     assert survivors() == []
 
 
-def test_closing_the_terminal_ends_the_interface_and_its_server():
+@pytest.mark.parametrize("signals", [(signal.SIGHUP, signal.SIGCONT), ()], ids=["with a signal", "without"])
+def test_closing_the_terminal_ends_the_interface_and_its_server(signals):
     session = Session(scripted_line("--log", "log.jsonl"))
     session.after("echo")
     os.close(session.terminal)
-    for number in (signal.SIGHUP, signal.SIGCONT):
+    for number in signals:
         session.process.send_signal(number)
     session.process.wait()
     assert survivors() == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGSTOP, signal.SIGTSTP])
+def test_the_interface_takes_keys_and_quits_after_it_was_stopped_and_continued(number):
+    session = Session()
+    session.after("Servers")
+    session.process.send_signal(number)
+    if number == signal.SIGTSTP:
+        session.after(SHELLS_SCREEN)
+    os.waitpid(session.process.pid, os.WUNTRACED)
+    session.process.send_signal(signal.SIGCONT)
+    session.after(READY_FOR_KEYS, "\x11")
+    assert session.exit_code() == 0
 
 
 def test_a_crash_shows_no_local_variables_and_rescues_unsaved_edits():
@@ -185,7 +203,7 @@ def test_a_signal_rescues_the_edits_of_two_files_of_one_name():
         collection(f"steps: [{{tool: echo}}, {{sleep: {seconds}s}}]", name=f"{folder}/test.yaml")
     session = Session()
     session.after("Servers", "\x1bOR")
-    session.after("sleep 2s", "jxjjx\x1bOP")
+    session.after("Collections", "ljljx" + "jjljljx" + "\x1bOP")
     session.after("Keys")
     session.process.terminate()
     session.exit_code()
