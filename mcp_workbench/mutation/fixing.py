@@ -1,6 +1,5 @@
 """`--fix`: adding checks to the files that hold their steps, and changing nothing else."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,10 +8,7 @@ from mcp_workbench.collection.document import Document
 from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, KeyPath
 from mcp_workbench.mutation.tape import Call
-from mcp_workbench.yamlio.editor import data_of, delete, insert_item, set_value, value_at
-from mcp_workbench.yamlio.writer import flow
-
-_LONGEST_INLINE_STEP = 110
+from mcp_workbench.yamlio.editor import data_of, insert_item, set_value, spread_if_long, value_at
 
 
 class Fix:
@@ -44,8 +40,7 @@ class Fix:
         for call, checks in steps:
             try:
                 at = call.exchange.step.origin.position()
-                is_inline = bool(at and re.fullmatch(r"\s*- +\{.*\}\s*", at.source_line))
-                text = _with_checks(text, addresses[str(at)], checks, is_inline=is_inline)
+                text = spread_if_long(_with_checks(text, addresses[str(at)], checks), addresses[str(at)])
                 self.added[call.written_at] = checks
             except WorkbenchError as error:
                 self._warn(f"{call.site.location} was left alone: {error.message}", error.hint)
@@ -69,12 +64,10 @@ class Fix:
                 document.save()
 
 
-def _with_checks(text: str, address: KeyPath, checks: list[JsonObject], *, is_inline: bool) -> str:
+def _with_checks(text: str, address: KeyPath, checks: list[JsonObject]) -> str:
     path, step = (*address, "expect"), value_at(data_of(text), address)
     written = step.get("expect")
     wanted = [*(written if isinstance(written, list) else [written] if written else []), *checks]
-    if is_inline and len(flow(step | {"expect": wanted})) > _LONGEST_INLINE_STEP:
-        return delete(insert_item(text, (*address[:-1], int(address[-1]) + 1), step | {"expect": wanted}), address)
     if not isinstance(written, list):
         return set_value(text, path, wanted)
     for index, check in enumerate(checks, len(written)):

@@ -94,7 +94,9 @@ def apply_form(text: str, address: KeyPath, entered: JsonObject) -> str:
     for key in (key for key in entered if key not in old):
         earlier = (at for at, other in enumerate(keys) if _usual_place(other) <= _usual_place(key))
         keys.insert(max(earlier, default=0) + 1, key)
-    return editing.set_value(text, address, {key: entered.get(key, old.get(key)) for key in keys})
+    text = editing.set_value(text, address, {key: entered.get(key, old.get(key)) for key in keys})
+    has_more_checks = len(as_list(entered.get("expect"))) > len(as_list(old.get("expect")))
+    return editing.spread_if_long(text, address) if has_more_checks else text
 
 
 def place_after(part: Part, data: JsonObject) -> KeyPath:

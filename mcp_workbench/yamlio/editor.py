@@ -37,6 +37,8 @@ def value_at(data: Json, path: KeyPath, default: Json = None) -> Json:
 
 
 _ABSENT = object()
+_LONGEST_INLINE_ITEM = 110
+_ANCHORS = re.compile(r"[\s\[{][&*]\w")
 
 
 def set_value(text: str, path: KeyPath, value: Json, after: str | None = None) -> str:
@@ -50,6 +52,13 @@ def insert_item(text: str, path: KeyPath, value: Json, lines: list[str] | None =
     """The path ends in the index that the item will have. `lines` are used if they give the value there."""
     edit = _Edit(text)
     edit.insert(path, value, lines)
+    return edit.text
+
+
+def spread_if_long(text: str, path: KeyPath) -> str:
+    """A list's item that has outgrown its one line gets a line for each key. Its comments stay."""
+    edit = _Edit(text)
+    edit.spread(path)
     return edit.text
 
 
@@ -124,6 +133,16 @@ class _Edit:
         self.commit(
             path[:-1], renamed, (self._splice(node.lead, at, [writer.scalar(name, in_flow=True)]) for at in colons)
         )
+
+    def spread(self, path: KeyPath) -> None:
+        node, found = self.layout.nearest(path)
+        written, value = self.text[node.start : node.end], value_at(self.data, path)
+        is_inline = found == path and node.is_flow and node.parent and not node.parent.is_flow and "\n" not in written
+        if is_inline and len(written) > _LONGEST_INLINE_ITEM and not node.anchor and not _ANCHORS.search(written):
+            column, end = self.layout.column(node.lead), self.layout.line_end(node.end)
+            first, *others = writer.item_lines(value, column, str(path[-2]))
+            lines = [first[column:] + self.text[node.end : end], *others]
+            self.commit(path, value, iter([self._splice(node.lead, end, lines)]))
 
     def _patch_list(self, path: KeyPath, old: list[Json], new: list[Json]) -> None:
         shorter = min(len(old), len(new))

@@ -72,3 +72,20 @@ def test_those_of_an_included_step_show_in_the_file_that_holds_it():
     scored(workspace)
     assert list(workspace.scores.of(workspace.document(Path("part.yaml"))).open) == [("steps", 0)]
     assert workspace.scores.of(workspace.document(Path("test.yaml"))).open == {}
+
+
+def test_a_step_on_one_line_is_spread_out_for_many_checks_and_keeps_its_comments():
+    workspace = opened("steps:\n  # above\n  - {tool: echo, args: {first: one, second: two, third: three}}  # beside")
+    scored(workspace)
+    sheet = sheet_at(workspace, "steps", 0)
+    keys(sheet, "up", "enter")
+    assert sheet.form.document.text.splitlines()[:8] == [
+        "steps:",
+        "  # above",
+        "  - tool: echo  # beside",
+        "    args: {first: one, second: two, third: three}",
+        "    expect:",
+        "      - {path: $.first, equals: one}",
+        "      - {path: $.second, equals: two}",
+        "      - {path: $.third, equals: three}",
+    ]

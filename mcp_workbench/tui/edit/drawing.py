@@ -120,6 +120,8 @@ def draw_row(sheet: Sheet, row: Row, places: Sequence[Span], masker: Masker, sha
         shown = (
             _typed(cell, sheet.line, width, shades) if shades and has_cursor and cell.write else _resting(cell, masker)
         )
+        if cell.is_path and not has_cursor and len(shown) > width > 1:
+            shown = text(("…", cell.style), shown[len(shown) + 1 - width :])
         if cell.takes_templates and not cell.is_secret and not (has_cursor and sheet.has_unwritten_text):
             words, is_wrong = sheet.form.around.preview(cell.text)
             shown = text(shown, (f" ✗ {words}", "red") if is_wrong else (f" {words}" * bool(words), "dim"))

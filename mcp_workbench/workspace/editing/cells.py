@@ -58,6 +58,8 @@ class Cell:
     takes_templates: bool = False
     is_secret: bool = False
     is_multiline: bool = False
+    is_path: bool = False
+    """Where it does not fit, its start gives way, since paths differ at their ends."""
 
     @property
     def takes_cursor(self) -> bool:

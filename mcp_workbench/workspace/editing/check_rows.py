@@ -148,6 +148,7 @@ class CheckRows:
         key = OPERATORS.get(name)
         path = Cell(as_text(check.get("path", "")), "blue", 1, "the item" if outer else "the answer", "a check's path")
         path.write = lambda text: self._set(at, "path", as_path(text) or OMITTED)
+        path.is_path = True
         path.proposals = self._paths if outer is None else partial(self._paths_in_item, outer)
         operator = Cell("not " * (check.get("not") is True) + name, "magenta", 1, "operator", "a check's operator")
         operator.write, operator.is_choice = partial(self._set_operator, at, name, outer), True

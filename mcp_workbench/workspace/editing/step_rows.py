@@ -81,6 +81,7 @@ class CaptureRows:
         written = self.captures[name]
         keys = written if isinstance(written, dict) else {"path": written}
         path = Cell(as_text(keys.get("path", "")), "blue", 1, "text", f"the capture of {name}", proposals=self._paths)
+        path.is_path = True
         path.write = lambda typed: self._set(name, "path", as_path(typed) or OMITTED)
         variable = Cell(name, "cyan", 1, name="a capture's name", write=partial(self._rename, name), is_live=False)
         remove = partial(self._put, name, OMITTED)

@@ -46,7 +46,7 @@ def _check_row(draft: Draft, gap: Gap, check: JsonObject, others: Sequence[JsonO
     add = partial(_add, draft, [check], others)
     cells = [
         Cell(),
-        label(as_text(check.get("path", "the answer")), 1, "dim blue"),
+        Cell(as_text(check.get("path", "the answer")), "dim blue", 1, is_path=True),
         label("not " * (check.get("not") is True) + name, 1, "dim magenta"),
         Cell(spelled(check[name]) + options, "dim"),
         _button("+ add", add),
