@@ -111,7 +111,7 @@ def remove(name: str) -> None:
 @_force_option
 @options.debug_option
 def import_servers(files: Sequence[Path], force: bool) -> ExitCode:
-    """Save the servers in the configs of Claude, Codex, Gemini, VS Code, Cursor and other hosts.
+    """Save the servers in the configs of Claude, Codex, VS Code, Cursor and other hosts.
 
     Without a FILE, the usual places are read. A saved server refers back to its config: no value is copied.
     """
