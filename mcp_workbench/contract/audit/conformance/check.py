@@ -45,7 +45,7 @@ class Check:
 
     id: str
     severity: Severity
-    """That of its gravest finding."""
+    """That of its usual finding. A server that stops or falls silent is an error in any check."""
     summary: str
     fix: str
     requirement: Requirement

@@ -132,9 +132,9 @@ async def _run(check: Check, subject: Subject) -> list[Defect]:
         subject.tap.listeners.remove(remember)
     if not subject.is_open or (after := await subject.when_free()).succeeded:
         return defects
-    await subject.drop()
+    ending = await subject.give_up()
     if not any((defect.severity or check.severity) == "error" for defect in defects):
-        stopped = breach(f"afterwards, a sound request got {after.outcome}", severity="error")
+        stopped = breach(f"afterwards, {ending or f'a sound request got {after.outcome}'}", severity="error")
         defects = [stopped._replace(frames=(*(defects[-1].frames if defects else sent), *after.frames))]
     last_words = subject.tap.raised_since(stderr_start)[:1] or subject.tap.stderr_since(stderr_start)[-1:]
     frames = (*defects[-1].frames, *(Frame("stderr", line, time.time()) for line in last_words))

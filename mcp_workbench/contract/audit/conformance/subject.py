@@ -25,6 +25,7 @@ NO_SUCH = "workbench-no-such"
 
 _MAX_TOOLS = 5
 _SLACK = 6
+_EXIT_PATIENCE = 1.0
 _TOOL_PATIENCE = 3.0
 _MAY_BE_AN_ADDRESS = re.compile(r"[.:@\\]|^[/~]|localhost", re.IGNORECASE)
 
@@ -78,6 +79,15 @@ class Subject:
         wire, self._open = self._open, None
         if wire:
             await wire.close()
+
+    async def give_up(self) -> str | None:
+        """For a server that has stopped answering. If a program behind the URL has exited, it tells how."""
+        await self.drop()
+        if self._lease is None:
+            return None
+        ending = await self._lease.process.exit_within(_EXIT_PATIENCE)  # The socket tells of a crash first.
+        await self._lease.process.stop()
+        return ending.message if ending else None
 
     async def close(self) -> None:
         try:
@@ -162,6 +172,6 @@ class Subject:
                     call = await self.wire.finish(self.start_call(tool, arguments), min(self.patience, _TOOL_PATIENCE))
                     self._samples.append((tool, arguments, call))
                     if call.is_unanswered and not (await self.when_free()).replies and not self.wire.lost:
-                        await self.drop()
+                        await self.give_up()
                         raise NotChecked(f"'{tool['name']}' keeps the server busy")
         return self._samples

@@ -27,7 +27,7 @@ def _is_tool_success(call: Exchange) -> bool:
 
 
 @check(
-    "error",
+    "note",
     Requirement(
         "A cursor that the server never gave SHOULD get error -32602", "server/utilities/pagination#error-handling"
     ),
@@ -131,7 +131,7 @@ async def unknown_resource(subject: Subject) -> AsyncIterator[Defect]:
 
 
 @check(
-    "error",
+    "note",
     Requirement(
         "An unknown prompt, or one that lacks a required argument, SHOULD get error -32602",
         "server/prompts#error-handling",
@@ -153,7 +153,7 @@ async def invalid_prompt(subject: Subject) -> AsyncIterator[Defect]:
 
 
 @check(
-    "error",
+    "note",
     Requirement("An unknown log level SHOULD get error -32602", "server/utilities/logging#error-handling"),
     summary="An unknown log level does not get error -32602",
     fix="Accept only the eight levels, from debug to emergency.",

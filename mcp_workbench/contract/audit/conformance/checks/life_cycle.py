@@ -58,7 +58,7 @@ async def late_cancellation(subject: Subject) -> AsyncIterator[Defect]:
 
 
 @check(
-    "error",
+    "warning",
     Requirement(
         "A server SHOULD stop a request that is cancelled, and not answer it. From 2026-07-28, on stdio, it MUST NOT "
         "send anything more for it, unless it cannot be cancelled",
