@@ -325,7 +325,7 @@ async def test_the_palette_finds_a_test_and_folders_fold():
         await user.press("right", "right", "right")
         await user.sees("second")
         await user.press("left", "left", "left")
-        assert "second" not in user.screen
+        await user.until(lambda: "second" not in user.screen)  # The YAML follows the cursor after a moment.
         await user.press("ctrl+p")
         await user.choose("elsewhere")
         await user.until(lambda: user.sheet and user.sheet.line.text == "elsewhere")
