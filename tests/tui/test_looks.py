@@ -25,7 +25,7 @@ from mcp_workbench.workspace.running.details import seconds_text
 GOLDEN = Path(__file__).parent / "golden"
 SIZES = [(120, 40), (80, 24)]
 WIDE = (200, 50)
-TOURS = ["start", "explore", "error", "edit", "run", "suite", "live", "contract", "light"]
+TOURS = ["start", "explore", "error", "edit", "score", "run", "suite", "live", "contract", "light"]
 ORDER = {"item": "tea", "count": 2, "size": "small", "extras": ["milk", "honey"], "address": {"city": "Oslo"}}
 
 
@@ -210,6 +210,16 @@ async def test_editing():
         await user.press("home")
         await user.sees("─ broken.yaml")
         await camera.shoot_dialog("quit-unsaved", "unsaved edits", "ctrl+q")
+
+
+@pytest.mark.slow
+@asynchronous
+async def test_scoring():
+    keep_only("passing")
+    async with tour("score", file="passing.yaml") as (user, camera):
+        await user.press("S")
+        await user.confirm("Score")
+        await camera.shoot("survivors", "went unnoticed")
 
 
 @pytest.mark.slow
