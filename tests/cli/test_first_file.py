@@ -37,7 +37,8 @@ def with_bug(bug):
 
 @pytest.mark.slow
 def test_only_reads_are_tried_unasked_and_their_steps_have_captures_and_checks():
-    assert "of them verified" in new().stdout
+    assert "of them verified" in new("not/there/yet.yaml").stdout
+    new()
     assert set(tools_called()) == {"get_issue", "list_issues"}
     assert {step["tool"] for step in steps() if "expect" in step} == {"get_issue", "list_issues"}
     assert len(steps()) == len({step["tool"] for step in steps()}) == 8

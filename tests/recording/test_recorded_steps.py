@@ -176,7 +176,7 @@ def test_any_arguments_read_back_as_they_were_sent(arguments):
 
 def test_errors_odd_calls_and_images_replay_without_warnings():
     made, error = recorder(), {"code": -32000, "message": "no {{way}}"}
-    image = {"content": [{"type": "image", "data": "AA==", "mimeType": "image/png"}]}
+    image = {"content": [{"type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png"}]}
     typed = {"name": "typed", "inputSchema": {"type": "object", "required": ["count"]}}
     exchange(made, "tools/call", {"name": "typed", "arguments": {"n": 2**53 + 3}}, result_of({"n": 2**53 + 3}))
     exchange(made, "tools/list", {}, {"tools": [typed, {"name": "reply", "inputSchema": {}}]})

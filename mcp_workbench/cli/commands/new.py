@@ -1,5 +1,6 @@
 """`workbench new`"""
 
+import contextlib
 import re
 import sys
 from pathlib import Path
@@ -120,6 +121,8 @@ def _learn(
         warn("new will create, change and delete things on this server", "Use only data that you can lose.")
     seconds = LearnOptions.max_time if allow_writes else _SECONDS_FOR_READS
     asked = LearnOptions(allow_writes=allow_writes, deny=left_out, allow_remote=allow_remote, max_time=seconds)
+    with contextlib.suppress(OSError):  # The server's folder is reckoned from it. Writing the file reports a failure.
+        file.parent.mkdir(parents=True, exist_ok=True)
     try:
         learner = Learner(target, file, run_options, asked, tracing_tap(run_options.servers.trace), listen)
         run_interruptibly(learner.execute())
