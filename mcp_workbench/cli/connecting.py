@@ -7,6 +7,7 @@ from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.options import SharedFlags
 from mcp_workbench.cli.output import err, masker, print_problem
 from mcp_workbench.client.catalog import Catalog, CatalogProblem, read_catalog
+from mcp_workbench.client.frame_queue import FrameQueue
 from mcp_workbench.client.protocol.violations import ProtocolViolation, ViolationKind
 from mcp_workbench.client.tap import Finding, Frame, Tap
 from mcp_workbench.collection.model import DEFAULT_TIMEOUT, Collection
@@ -20,6 +21,14 @@ from mcp_workbench.servers.settings import ServerSettings
 
 def frame_printer(trace: bool) -> Callable[[Frame], None] | None:
     return (lambda frame: err.print_lines([frame_line(frame, masker)])) if trace else None
+
+
+def with_frames_printed(options: RunOptions) -> RunOptions:
+    """For `--trace` where no reporter hears the runs."""
+    if not options.servers.trace:
+        return options
+    frames = FrameQueue(lambda frame, learned: err.print_lines([frame_line(frame, learned)]), masker)
+    return options.with_servers(trace=False, frames=frames)
 
 
 def tracing_tap(trace: bool) -> Tap:

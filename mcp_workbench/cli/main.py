@@ -18,25 +18,25 @@ if TYPE_CHECKING:
 
 # The summaries stand here so that --help need not import the commands.
 _SECTIONS = {
-    "Explore": {
-        "open": "Open the interface. The default: workbench [PATH | TARGET].",
+    "Start here": {
+        "open": "Explore a server in the interface. The default: workbench [PATH | TARGET].",
+        "learn": "Explore a server, and write a suite that it passes.",
+        "run": "Run collections, and report what passed.",
+        "mutate": "Score a suite by the bugs that it would catch, and add missing checks.",
+        "audit": "Find what hosts refuse in a server, and other faults.",
+    },
+    "Look at a server": {
         "inspect": "Show a server's tools, prompts and resources.",
         "call": "Call one tool, read one resource or get one prompt.",
     },
-    "Test": {
-        "learn": "Explore a server, and write a suite that it passes.",
+    "Test more": {
         "new": "Start a collection from a server's tools.",
-        "run": "Run collections, and report what passed.",
         "validate": "Find the problems in collections without running them.",
-        "mutate": "Score a suite by the bugs that it would catch, and add missing checks.",
         "probe": "Call tools with generated arguments, and find bugs.",
         "load": "Run a collection as a load test.",
-        "convert": "Write an Orchestra or Ocarina file in the native format.",
-    },
-    "Guard a contract": {
         "lock": "Write a server's contract to a file, or check it for drift.",
         "diff": "Compare two contracts, and say what breaks clients.",
-        "audit": "Find faults in a contract, and what it costs in context.",
+        "convert": "Write an Orchestra or Ocarina file in the native format.",
     },
     "Be a server": {
         "record": "Write what a client asks of a server as a collection.",
@@ -103,17 +103,26 @@ class RootCommand(click.Group):
                 formatter.write_dl([(name.ljust(width), summary) for name, summary in section.items()])
 
 
-@click.group(cls=RootCommand, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+_EPILOG = """A TARGET is 'demo', a server's name, a URL, a collection, a host's config, or a command line in quotes.
+'-- COMMAND ARG...' at the end may stand in its place.
+
+Exit codes: 0 passed, 1 a step, threshold or gate failed, 2 bad usage or an invalid file, 3 a server could not be
+started or reached, 130 interrupted."""
+
+
+@click.group(
+    cls=RootCommand, epilog=_EPILOG, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, "-V", "--version", message="workbench %(version)s")
 @click.option("--debug", is_flag=True, expose_value=False, help="Add a traceback to an error. Every command takes it.")
 def workbench() -> None:
     """Explore MCP servers, and run what you saw as tests.
 
-    A TARGET is 'demo', a saved server's name, a name from .mcp.json, a URL, a collection file, or a command line in
-    quotes. '-- COMMAND ARG...' at the end may stand in its place.
-
-    Exit codes: 0 passed, 1 a step, threshold or gate failed, 2 bad usage or an invalid file, 3 a server could not be
-    started or reached, 130 interrupted.
+    \b
+    Try it on the built-in server:
+      workbench demo
+      workbench learn demo --allow-writes --out notes.yaml
+      workbench run --headless notes.yaml
     """
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.frame_queue import FrameQueue
 from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
@@ -37,8 +38,8 @@ class _Entry:
 class SharedConnections:
     """Open connections that runs borrow. They share one only if its settings, credentials included, are the same."""
 
-    def __init__(self, masker: Masker) -> None:
-        self._masker = masker
+    def __init__(self, masker: Masker, frames: FrameQueue | None = None) -> None:
+        self._masker, self._frames = masker, frames
         self._entries: list[_Entry] = []
         """The one borrowed longest ago comes first."""
         self._processes = ServerProcesses(keep=True, across_files=True)
@@ -55,6 +56,8 @@ class SharedConnections:
                 entry.opening, entry.was_pinged = asyncio.create_task(_ping(entry.connection)), True
         else:
             connection = Connection(settings, Tap(self._masker_for(settings)), answers, self._processes)
+            if self._frames:
+                connection.tap.listeners.append(self._frames.add)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))
         self._entries.append(entry)
         entry.users += 1

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from mcp_workbench.client.call import Answerer
 from mcp_workbench.client.connection import Connection
+from mcp_workbench.client.frame_queue import FrameQueue
 from mcp_workbench.client.sharing import SharedConnections
 from mcp_workbench.collection.model import Collection, ServerSpec
 from mcp_workbench.core.jsonvalue import JsonObject
@@ -46,6 +47,8 @@ class ServerOptions:
     protocol: str | None = None
     trace: bool = False
     """Whether frames are emitted as events."""
+    frames: FrameQueue | None = None
+    """Gets the frames, for a caller that listens to no run."""
     connections: Mapping[str, Connection] = field(default_factory=dict)
     """Open connections to use, by server key. The run leaves them open."""
     running: Mapping[str, int] = field(default_factory=dict)

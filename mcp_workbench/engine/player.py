@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol, Self
 
 from mcp_workbench.client.catalog import known_tools
+from mcp_workbench.client.frame_queue import holding
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.model import Collection, ToolCall
 from mcp_workbench.core.secrets import Masker
@@ -104,8 +105,12 @@ class Player:
 
     async def play(self, row: RunOptions) -> list[StepResult]:
         """Run the steps or the tests once, with fresh variables. A server that was unreachable is tried again."""
-        state, collection = self._state, self._collection
         self._start_over(row)
+        with holding(row.servers.frames, self._state.masker):
+            return await self._play(row)
+
+    async def _play(self, row: RunOptions) -> list[StepResult]:
+        state, collection = self._state, self._collection
         scope = self._opening.sibling(self._opening.folder)
         scope.start(collection, row.inputs.environment, row.inputs.variables)
         if self._cases is None or self._cases[0] is not row:

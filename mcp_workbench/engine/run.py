@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
+from mcp_workbench.client.frame_queue import holding
 from mcp_workbench.client.library_logs import awaiting_secrets
 from mcp_workbench.collection.allowed_warnings import without_allowed
 from mcp_workbench.collection.model import DEFAULT_SERVER, FIXTURES, Collection, Step
@@ -100,7 +101,7 @@ class Run:
         """`asked` gives the tests to run, out of `cases`, when the caller wants each."""
         state, result = self._state, self.result
         result.started_at, state.started = timestamp(), time.perf_counter()
-        with self._temporary:
+        with self._temporary, holding(state.options.servers.frames, state.masker):
             result.problems += self.check()
             result.mask(state.masker)
             state.secret_sources = state.steps_that_set_secrets(self.collection)

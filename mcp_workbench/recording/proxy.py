@@ -13,6 +13,7 @@ from mcp_workbench.client.server_process import started
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.client.transport.process import ChildProcess, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
+from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.recording.traffic import Traffic
@@ -32,13 +33,20 @@ class Proxy:
     ) -> None:
         """`on_fault` hears what goes wrong in watching, which never stops the conversation."""
         self._settings, self._traffic, self._tap, self._on_fault = settings, traffic, tap, on_fault
+        self._patience: float | None = None
+        self._first_answer: asyncio.Timeout | None = None
 
-    async def run(self) -> None:
-        """Until either side leaves."""
+    async def run(self, patience: float | None = None) -> None:
+        """Until either side leaves, or the server has said nothing within `patience` of the client's first message."""
+        self._patience = patience
         try:
-            async with started(self._settings, self._tap) as settings:
+            async with started(self._settings, self._tap) as settings, asyncio.timeout(None) as self._first_answer:
                 await self._relay(settings)
+        except TimeoutError:
+            message = f"the server did not answer within {format_duration(patience or 0)}"
+            raise UnreachableError(message, "Raise --timeout if it needs longer to start.") from None
         finally:
+            self._first_answer = None
             self._traffic.end()
 
     async def _relay(self, settings: ServerSettings) -> None:
@@ -52,6 +60,9 @@ class Proxy:
         lines = LineSplitter()
 
         def on_input(data: bytes) -> None:
+            if self._patience and self._first_answer:
+                self._first_answer.reschedule(asyncio.get_running_loop().time() + self._patience)
+                self._patience = None
             for line in [line + b"\n" for line in lines.feed(data)] if data else filter(None, [lines.flush()]):
                 self._watch(self._traffic.from_client, line)
                 upstream.send(line)
@@ -63,6 +74,9 @@ class Proxy:
         await upstream.run()
 
     def _to_client(self, line: bytes) -> None:
+        if self._first_answer and not self._first_answer.expired():
+            self._first_answer.reschedule(None)
+        self._first_answer = None
         # First the watcher, so that a call that the client has seen completed is on disk.
         self._watch(self._traffic.from_server, line)
         with contextlib.suppress(OSError):  # The client has left, and our input is about to end.

@@ -117,7 +117,7 @@ class CollectionTools:
         self, options: RunOptions, limits: Limits, masker: Masker, on_failure: Callable[[str, Problem], None]
     ) -> None:
         """`on_failure` is for whoever runs the server. It gets the position and the hint, which callers do not."""
-        self._connections = SharedConnections(masker)
+        self._connections = SharedConnections(masker, options.servers.frames)
         wording = SafeWording(hint="Add 'allow_destructive: true' to the step.")
         self._options = options.with_policy(fail_fast=True, safe_wording=wording).with_servers(shared=self._connections)
         self._limits = limits

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import with_frames_printed
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, report_error, wants_screen
 from mcp_workbench.cli.report_folder import PAGE, ReportingCommand
@@ -71,6 +72,7 @@ _MAX_ROWS = 40
 @options.adjustment_options
 @options.protocol_option
 @options.timeout_option
+@options.trace_option
 def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequence[str], **flags: Any) -> ExitCode:
     """Run a collection as a load test, checks included.
 
@@ -79,8 +81,10 @@ def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequen
     """
     schedule = _schedule(flags)
     shared = options.SharedFlags.take(flags)
+    if shared.trace and schedule.processes > 1:
+        raise WorkbenchError("--trace shows the frames of one process", "Leave out --processes.")
     run_options = (
-        replace(shared.run_options(), selection=options.selection(flags))
+        replace(with_frames_printed(shared.run_options()), selection=options.selection(flags))
         .with_servers(replacement=shared.replacement_server(flags["server"]))
         .with_policy(safe=flags["safe"])
         .with_suite(data=flags["data"])
@@ -94,7 +98,7 @@ def command(file: Path, output: str, report_dir: Path | None, thresholds: Sequen
         out.print(Styled(Outcome(script, schedule).title, "bold"), Styled(f" · {text.schedule_text(schedule)}", "dim"))
     if flags["quiet"]:
         outcome = _execute(LoadTest(script, schedule, limits))
-    elif output == "text" and not flags["headless"] and wants_screen():
+    elif output == "text" and not (flags["headless"] or shared.trace) and wants_screen():
         outcome = _execute_live(script, schedule, limits)
     else:
         outcome = _execute(LoadTest(script, schedule, limits, _ProgressLines(schedule).show))

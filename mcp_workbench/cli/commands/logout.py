@@ -13,6 +13,7 @@ from mcp_workbench.client.auth.signing_in import sign_out
 
 @click.command("logout")
 @click.argument("target", shell_complete=options.complete_target)
+@options.timeout_option
 @options.trace_option
 @options.variable_options
 def command(target: str, **flags: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import with_frames_printed
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_problem, print_verdict
 from mcp_workbench.cli.report_folder import PAGE, ReportingCommand
@@ -34,6 +35,7 @@ from mcp_workbench.mutation.report import html_report, mutation_json, progress_t
 @options.adjustment_options
 @options.protocol_option
 @options.timeout_option
+@options.trace_option
 def command(paths: Sequence[Path], output: str, report_dir: Path | None, **flags: Any) -> ExitCode:
     """Score a passing suite: change the server's answers, and see whether it notices.
 
@@ -41,7 +43,7 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, **flags
     """
     shared = options.SharedFlags.take(flags)
     run_options = (
-        replace(shared.run_options(), selection=options.selection(flags))
+        replace(with_frames_printed(shared.run_options()), selection=options.selection(flags))
         .with_servers(replacement=shared.replacement_server(flags["server"]))
         .with_policy(safe=flags["safe"])
         .with_suite(data=flags["data"])

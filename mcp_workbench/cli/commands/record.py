@@ -32,6 +32,9 @@ from mcp_workbench.recording.recorder import Recorder, recorded_files
 )
 @options.force_option("Replace the files if they exist, once the first call is complete.")
 @options.adjustment_options
+@click.option(
+    "--timeout", type=options.DurationType(), help="The longest wait for the server's first answer, and in a replay."
+)
 @options.trace_option
 @options.variable_options
 def command(file: Path, target: str | None, no_result: bool, replay: bool, force: bool, **flags: Any) -> ExitCode:
@@ -58,7 +61,7 @@ def command(file: Path, target: str | None, no_result: bool, replay: bool, force
         if sys.stdin.isatty():
             err.print("Waiting for a client's messages on standard input. Put this command in the client's config.")
         try:
-            run_interruptibly(Proxy(settings, recorder.traffic, tap, on_fault).run())
+            run_interruptibly(Proxy(settings, recorder.traffic, tap, on_fault).run(shared.timeout))
         except KeyboardInterrupt:
             pass  # A signal is how most clients end a server.
         finally:

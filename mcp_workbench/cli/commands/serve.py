@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from mcp_workbench.cli import options
+from mcp_workbench.cli.connecting import with_frames_printed
 from mcp_workbench.cli.listening import listen_options, run_server, take_address
 from mcp_workbench.cli.output import masker, print_problem
 from mcp_workbench.core.collector import import_to_last
@@ -36,6 +37,7 @@ from mcp_workbench.core.text import listing
 @options.server_option
 @options.adjustment_options
 @options.protocol_option
+@options.trace_option
 @listen_options
 def command(
     paths: Sequence[Path], safe: bool, call_timeout: float, max_concurrent: int, server: str | None, **flags: Any
@@ -49,7 +51,9 @@ def command(
     masker.add(address and address.token)
     shared = options.SharedFlags.take(flags)
     run_options = (
-        shared.run_options().with_servers(replacement=shared.replacement_server(server)).with_policy(safe=safe)
+        with_frames_printed(shared.run_options())
+        .with_servers(replacement=shared.replacement_server(server))
+        .with_policy(safe=safe)
     )
     import_to_last("mcp")
     from mcp_workbench.serving.collection_tools import CollectionTools, Limits, load_tools

@@ -110,8 +110,9 @@ async def _revoke(settings: ServerSettings, tap: Tap, client_id: str | None) -> 
     is_own = settings.oauth and settings.oauth.client_id == client_id
     oauth = settings.oauth if is_own else OAuthSettings(client_id=client_id)
     try:
-        return await OAuthClient(replace(settings, oauth=oauth), tap, as_person=True).user.delete_tokens()
-    except OAuthError:
+        async with asyncio.timeout(settings.connect_timeout):
+            return await OAuthClient(replace(settings, oauth=oauth), tap, as_person=True).user.delete_tokens()
+    except (OAuthError, TimeoutError):
         return False
 
 

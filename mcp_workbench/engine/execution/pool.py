@@ -93,6 +93,9 @@ class ServerPool:
         self._processes = ServerProcesses(keep=True)
         self._inboxes: dict[str, Inbox] = {}
         self._slots = {key: _Slot(Tap(masker)) for key in specs}
+        if options.frames:
+            for slot in self._slots.values():
+                slot.tap.listeners.append(options.frames.add)
         if options.trace:
             for key, slot in self._slots.items():
                 slot.tap.listeners.append(self._frame_listener(key))
