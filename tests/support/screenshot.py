@@ -53,7 +53,7 @@ tests:
               - name: a note is tagged
                 tool: list_notes
                 args: {tag: urgent}
-                expect: {contains: urgent}
+                expect: {path: $.total, equals: 1}
                 retry: {retries: 60, delay: 700ms}
 """
 

@@ -393,7 +393,7 @@ async def test_every_action_has_its_method_and_help_palette_and_theme_work():
         await user.sees("'reddish'")  # Where the rest wraps depends on the length of the path.
         assert ["'reddish' is not a colour" in toast.message for toast in user.app._notifications] == [True]
         await user.connected()
-        await user.press("f6", "f2")
+        await user.press("f3", "f4", "f6", "f2")
         await user.open("typed")
         nodes = {scope_of(node): node for node in (user.app, *user.app.screen.query("*"))}
         assert [
