@@ -88,8 +88,11 @@ class Scenario:
 
     def absorb(self, read: "Scenario") -> bool:
         """If the test of a read would make just the calls that this one makes, check all of its answer here instead."""
-        last = read.calls[-1]
-        for witness in self.witnesses if read.calls[:-1] == self.calls and not read.refusal else ():
+        last, (theirs, ours) = (
+            read.calls[-1],
+            ([(c.tool, c.args) for c in own] for own in (read.calls[:-1], self.calls)),
+        )
+        for witness in self.witnesses if theirs == ours and not read.refusal else ():
             if (witness.call.tool, witness.call.args) == (last.tool, last.args):
                 witness.is_checked_whole = True
                 self.also.append(last.tool)

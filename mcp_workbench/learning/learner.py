@@ -210,7 +210,9 @@ class Learner:
     async def _compose(self, explorer: Explorer) -> None:
         recipes = [explorer.recipes[tool] for tool in self._wanted if tool in explorer.recipes]
         has_written = any(not is_read_only(tool.definition) for tool in explorer.recipes)
-        if has_written and self._session.settings.argv:  # What the search left in it would hide what a test makes.
+        spare = self._options.max_time - self._time_to_verify() - (time.monotonic() - self._started)
+        # What the search left in the server would hide what a test makes.
+        if has_written and self._session.settings.argv and spare > 2 * self._session.seconds_starting:
             await self._session.start()
             for recipe in explorer.once:
                 await self._new_episode().make(recipe.call)
@@ -220,12 +222,11 @@ class Learner:
         for attempt in (composer.scenario, composer.opened_first):
             for recipe in (recipe for recipe in recipes if recipe.call.tool not in self._scenarios):
                 if scenario := await attempt(recipe):
-                    is_repeat = any(own[0].absorb(scenario) for own in self._scenarios.values() if own)
-                    self._scenarios[recipe.call.tool] = [] if is_repeat else [scenario]
+                    self._scenarios[recipe.call.tool] = [scenario]
         for recipe in recipes:
             if refusal := await composer.refusal(recipe):
                 self._scenarios.setdefault(recipe.call.tool, [Scenario(recipe.calls, recipe.episode)]).append(refusal)
-        firsts = [own[0] for own in self._scenarios.values() if own and not own[0].refusal]
+        firsts = [own[0] for own in self._scenarios.values()]
         for scenario in (each for each in firsts if each.tool.role is not Role.READ):
             self._scenarios[scenario.tool][0] = (
                 await composer.deeper(scenario) or await composer.repeated(scenario) or scenario
@@ -239,6 +240,10 @@ class Learner:
         folders = {name: value for name, value in self._session.known.items() if name.startswith("folder")}
         self._file.name_folders(folders)
         self._file.begin_with([opening_step(recipe) for recipe in explorer.once])
+        effects = [own[0] for own in self._scenarios.values() if own[0].witnesses]
+        for own in self._scenarios.values():
+            if own[0].tool.role is Role.READ and any(effect.absorb(own[0]) for effect in effects):
+                del own[0]
         tests: dict[DraftTest, Scenario] = {}
         for tool in (tool for tool in self._wanted if tool in explorer.recipes):
             recipe = explorer.recipes[tool]

@@ -277,16 +277,19 @@ class Explorer:
 
     async def variants(self, tool: Tool) -> AsyncIterator[list[PlannedCall]]:
         """Other sequences that end in the tool, now that all that can go before it is known."""
-        episode = self.new_episode()
-        for call in self._set_up_for(tool, 0, fillers=3):
-            await episode.make(call)
-        set_up, search = episode.calls, ArgumentSearch(tool, episode, self.knowledge)
-        result = await search.run(_TRIES[0], wants_content=tool.role is Role.READ)
-        if result.call and result.arguments:
-            yield [*set_up, result.call]
-            if tool.role is not Role.READ:
-                for call in search.variations(result.arguments)[:_MAX_VARIATIONS]:
-                    yield [*set_up, call]
+        # Of several fillers, one may undo what another made.
+        singles = (self._set_up_for(tool, 1, 1, skipped=skipped) for skipped in range(_SINGLE_FILLERS // 2))
+        for number, calls in enumerate(dict.fromkeys(map(tuple, (self._set_up_for(tool, 0, 3), *singles)))):
+            episode = self.new_episode()
+            for call in calls:
+                await episode.make(call)
+            set_up, search = episode.calls, ArgumentSearch(tool, episode, self.knowledge)
+            result = await search.run(_FEW_TRIES if number else _TRIES[0], wants_content=tool.role is Role.READ)
+            if result.call and result.arguments:
+                yield [*set_up, result.call]
+                if tool.role is not Role.READ and not number:
+                    for call in search.variations(result.arguments)[:_MAX_VARIATIONS]:
+                        yield [*set_up, call]
 
     def openings(self) -> list[Recipe]:
         """What a tool may lack if it works on a server that has been used, and not on a fresh one."""

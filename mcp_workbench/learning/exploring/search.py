@@ -281,7 +281,7 @@ class ArgumentSearch:
                     folders.extensions.append(extension)
             if slot.is_path and made_up_names(planned) and (extension := os.path.splitext(planned)[1]):
                 worked = self._knowledge.extensions["", slot.name]
-                worked += [extension] * (not worked)
+                worked += [extension] * (not worked and self._tool.role is not Role.READ)
             is_folder = slot.is_path and planned in folders.offered and slot.nouns
             if isinstance(planned, str) and (is_folder or "{{" not in planned) and not chosen.live:
                 for tool in (self._tool.name, ""):
