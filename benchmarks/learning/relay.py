@@ -22,7 +22,7 @@ from typing import Any
 
 _FAILURE = re.compile(
     r"(?i)^\W*(error|failed|cannot|could not|unable|invalid|unknown)\b|\berror[: ]+[-\w]|not found|does not exist"
-    r"|is required|must be|no \w+ (is )?(currently )?loaded|not available"
+    r"|is required|must be|no \w+ (is )?(currently )?loaded|not available|錯誤|错误"
 )
 
 

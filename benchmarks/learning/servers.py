@@ -35,12 +35,16 @@ GROUPS: dict[str, dict[str, Server]] = {
         "toolkit": Server(f"agent-toolkit-mcp-server==0.4.0 {_OLD_SDK}", "agent-toolkit-mcp-server"),
         "editor": Server(f"mcp-text-editor==1.0.2 {_OLD_SDK}", "mcp-text-editor"),
         "kanban": Server(f"kanban-mcp==0.2.0 {_OLD_SDK}", "kanban-mcp"),
-    },
-    "unseen": {
         "planner": Server("mcp-shrimp-task-manager@1.0.21", "mcp-shrimp-task-manager", ("DATA_DIR=DATA",)),
         "spreadsheet": Server("mcp-server-spreadsheet==0.3.3", "mcp-server-spreadsheet"),
         "operations": Server("finamatik-ops-mcp==0.1.1", "finamatik-ops-mcp"),
         "assistant": Server(f"mcp-personal-assistant==0.2.2 {_OLD_SDK}", "mcp-personal-assistant"),
+    },
+    "unseen": {
+        "csv": Server(f"mcp-csv-database==0.1.7 {_OLD_SDK}", "mcp-csv-database"),
+        "bugs": Server("bugledger-mcp==0.1.2", "bugledger-mcp"),
+        "knowledge": Server(f"canola-persistent-kb-mcp==0.1.0 {_OLD_SDK}", "persistent-kb-mcp"),
+        "ohno": Server("@stevestomp/ohno-mcp@0.20.0", "ohno-mcp"),
     },
 }
 

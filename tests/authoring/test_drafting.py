@@ -208,3 +208,25 @@ def test_a_replay_verifies_what_holds_loosens_what_varies_and_refuses_the_rest()
     assert not passes(tests[0].draft.steps()[0], "Deleted issue #9 at noon")
     assert not tests[1].is_verified
     assert tests[1].failure == "get_issue failed: Error: issue 77 not found"
+
+
+def test_ids_that_others_left_in_a_list_are_not_expected():
+    ids = [f"29cc8be3-fe6b-49aa-b0a4-4209d08cd9f{digit}" for digit in range(3)]
+    draft = Draft([call("status", {}, {"user": "ann", "projects": ids[:1]})])
+    draft.observe([answer({"user": "ann", "projects": ids[1:]})], {})
+    assert passes(draft.steps()[0], {"user": "ann", "projects": []})
+
+
+@pytest.mark.parametrize(
+    ("value", "has_failed"),
+    [
+        ("## 錯誤\n\n找不到任務。", True),
+        ("Fehler: Datei fehlt", True),
+        ("1 validation error for Arguments\nname", True),
+        ({"found": False, "key": "a"}, True),
+        ("检查完成，没有错误", False),
+        ("Errors are logged to the console", False),
+    ],
+)
+def test_failures_in_other_words(value, has_failed):
+    assert (failure_in(answer(value)) is not None) is has_failed

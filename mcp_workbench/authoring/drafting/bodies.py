@@ -12,7 +12,9 @@ _OPENS_WITH_FAILURE = re.compile(
     r"(?i)\W{0,4}(?:(?:[\w./\\-]+:? ){0,3}\w*(?:error|exception)\b ?(?:[:!(\[-]|$)|error (?:\w+ing(?!,)|in|while)\b"
     r"|error occurred|an? (?:\w+ )?error\b|fail(?:ed|ure)(?: to\b|:)|(?:cannot|can't|could not|couldn't|unable to"
     r"|invalid|unknown|unsupported|missing|refus\w+|sorry|please (?:provide|specify))\b|fatal:|traceback \()"
-    r"|\s*[❌✗✘⛔🚫]"
+    r"|\s*[❌✗✘⛔🚫]|\W{0,4}(?:fehler|erreur|erro|errore|ошибка) ?[:!]"
+    r"|(?!.{0,30}成功).{0,30}?(?:(?<![无無有])(?:错误|錯誤)|失败|失敗|找不到|不存在|エラー|오류)"
+    r"|.{0,60}\b(?:validation errors? for|validation (?:error|failed)[:.]|is not valid JSON)"
 )
 _TELLS_OF_FAILURE = re.compile(
     r"(?i)\b(?:not found|does(?: not|n't) exist|no such|already exists|(?:is|are) (?:required|invalid)"

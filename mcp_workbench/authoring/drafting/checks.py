@@ -338,7 +338,8 @@ class _Describer:
             inner = [check for check in inner if "type" not in check and "exists" not in check][:4]
             if found.is_exact:
                 checks.append(_at(path, {"contains": found.value}))
-            elif inner:
+            elif inner and (found.value is not NOTHING or self._first.is_mine(indexes[0][key])):
+                # A bare shape, such as that of an id, is as likely to be of what an earlier run left.
                 checks.append(_at(path, {"any": inner[0] if len(inner) == 1 else inner}))
         return checks or [_at(path, {"type": "array"})] * (self._before is None)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mcp_workbench.client.precheck import Validators
 from mcp_workbench.collection.templates import UNIQUE_WORD, escape
-from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, is_number, leaves
+from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_list, is_number, leaves, to_json
 from mcp_workbench.learning.exploring.clues import (
     listed_words,
     spelled_extensions,
@@ -40,6 +40,7 @@ _MAX_CANDIDATES = 12
 _LONGEST_STEM = 13
 _POSITIONS = word_set("index idx position pos offset row col column")
 _KINDS = word_set("type kind mode action operation format style unit method")
+_DRASTIC = DELETING_VERBS | word_set("overwrite reset")
 _LIMITS = word_set("limit max k")
 _CONSENT = word_set("confirm confirmed confirmation yes sure")
 
@@ -92,7 +93,8 @@ class Knowledge:
 
     def asked_extensions(self, slot: Slot) -> list[str]:
         """Those that an error, its description or its name give for it."""
-        said = spelled_extensions(slot.description)
+        named = extensions_for(slot.tool.nouns)
+        said = sorted(spelled_extensions(slot.description), key=lambda extension: extension not in named)
         return [*self.extensions[slot.tool.name, slot.name], *said, *extensions_for(slot.words)]
 
     def likely_extensions(self, slot: Slot) -> list[str]:
@@ -211,7 +213,7 @@ class Candidates:
             is_safe = with_safe_values(value, slot.schema, slot.tool.schema, slot.name) == value
             is_foreign = any(re.search(f"(?i){UNIQUE_WORD}", text) for text in texts)
             # A tool with an `action` may delete, whatever its name.
-            is_drastic = isinstance(value, str) and not DELETING_VERBS.isdisjoint(words_of(value)[:1])
+            is_drastic = isinstance(value, str) and not _DRASTIC.isdisjoint(words_of(value)[:1])
             is_safe &= not is_drastic or slot.tool.role in (Role.READ, Role.DELETE) or self._has_own_place(slot.tool)
             if value is not None and is_safe and not is_foreign and all(map(self._folders.allows, texts)):
                 yield Candidate(escape(value), score - rank * 0.05)
@@ -347,6 +349,8 @@ class Candidates:
             spelled = [text for text in said if text not in tool.parameters]
         if not self._is_guarded(slot):
             yield from self._plain(slot, given, 7.4)
+            examples = spelled_json(slot.description) if "json" in slot.description.lower() else []
+            yield from (each._replace(planned=to_json(each.planned)) for each in self._plain(slot, examples[:2], 9.2))
             yield from self._plain(slot, spelled[:6], 8.5 if is_kind else 4)
             yield from self._plain(slot, self._knowledge.accepted["", slot.name][:3], 4.2)
             yield Candidate(
@@ -355,6 +359,8 @@ class Candidates:
             )
         if usual and not (slot.is_id and self._is_guarded(slot)):
             yield from (Candidate(text, 7.8 - rank * 0.1) for rank, text in enumerate(usual))
+        if slot.is_lookup and tool.role is Role.READ and len(slot.path) == 1:
+            yield Candidate("a", 3)  # Where nothing can be made, it still finds something to check.
         if slot.is_lookup and "pattern" in slot.words:
             is_glob = "glob" in slot.topics | tool.topics
             yield from (Candidate(f"*{TAG}*", 9 if is_glob else 5), Candidate(TAG, 4.9))
