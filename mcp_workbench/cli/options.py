@@ -121,7 +121,7 @@ def report_dir_option(files: str) -> Callable[[Function], Function]:
 
 
 def host_option(help: str) -> Callable[[Function], Function]:
-    return repeatable("--host", "hosts", metavar="NAME|all|FILE", help=help, shell_complete=complete_host)
+    return repeatable("--host", "hosts", metavar="NAME|FILE", help=help, shell_complete=complete_host)
 
 
 def complete_host(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:

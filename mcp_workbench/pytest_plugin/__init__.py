@@ -9,8 +9,6 @@ from typing import Any
 
 import pytest
 
-from mcp_workbench.pytest_plugin.sections import WARNINGS_SECTION
-
 _SUFFIXES = (".mcp.yaml", ".mcp.yml")
 
 
@@ -30,6 +28,8 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     """They are not raised as Python's warnings, which `-W error` would turn into failures."""
+    from mcp_workbench.pytest_plugin.sections import WARNINGS_SECTION
+
     reports = (report for reports in terminalreporter.stats.values() for report in reports)
     sections = (section for report in reports for section in getattr(report, "sections", ()))
     titles = {f"Captured {WARNINGS_SECTION} {when}" for when in ("call", "teardown")}

@@ -49,7 +49,7 @@ _SOURCE = re.compile(r"[^-].*\.(?:py|[cm]?[jt]s|rb|go|php|sh|ya?ml)", re.IGNOREC
     help="The findings that lead to exit code 1. Default: error.",
 )
 @click.option("--max-tokens", type=click.IntRange(min=1), metavar="N", help="Fail above this context cost.")
-@options.host_option("Say whether the server works in this host.")
+@options.host_option("Say whether the server works in this host, or in 'all'.")
 @options.server_name_option
 @click.option("--conformance", is_flag=True, help="Also test the running server against the specification.")
 @options.allow_remote_option

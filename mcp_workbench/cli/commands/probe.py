@@ -42,7 +42,7 @@ _DEFAULTS = ProbeOptions()
     default=f"{_DEFAULTS.max_time:g}s",
     help=f"Stop after this long. Default: {_DEFAULTS.max_time:g}s.",
 )
-@options.host_option("Warn of results that this host cuts, hides or refuses.")
+@options.host_option("Warn of results that this host, or 'all', cuts, hides or refuses.")
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @options.out_option("Write the findings as a collection.", callback=refuse_standard_output)
 @options.force_option("Replace the --out file if it exists.")

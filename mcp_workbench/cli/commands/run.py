@@ -73,7 +73,7 @@ class _RunCommand(ReportingCommand):
 @click.option("--fail-fast", is_flag=True, help="Stop at the first failure.")
 @options.safe_option
 @click.option("--strict", is_flag=True, help="Fail on warnings, such as a check that cannot fail.")
-@options.host_option("Warn of results that this host cuts, hides or refuses.")
+@options.host_option("Warn of results that this host, or 'all', cuts, hides or refuses.")
 @click.option("--coverage", is_flag=True, help="Report which tools, parameters, prompts and resources were used.")
 @click.option(
     "--min-coverage", type=options.percent, metavar="PERCENT", help="Fail below this coverage. Implies --coverage."
