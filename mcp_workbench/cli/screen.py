@@ -67,7 +67,9 @@ def show(root: Path, options: RunOptions, opening: StartOptions) -> WorkbenchApp
 
     # A full collection stalls a key for 100 ms once megabytes are on screen, so the app makes those while idle.
     gc.set_threshold(10_000, 5, 1_000_000)
-    real_screen, sys.__stderr__ = sys.__stderr__, _Screen()  # type: ignore[misc]
+    real_screen = sys.__stderr__
+    if sys.platform != "win32":  # There Textual draws on stdout, and a console needs Python's own stream.
+        sys.__stderr__ = _Screen()  # type: ignore[misc]
     try:
         run_interruptibly(run(), leave)
     finally:

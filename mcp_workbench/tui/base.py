@@ -4,10 +4,7 @@ import asyncio
 import contextlib
 import functools
 import gc
-import os
-import shlex
 import subprocess
-import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,12 +16,12 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.widget import Widget
 
-from mcp_workbench.client.transport.process import windows_program
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.text import clip, one_line, safe
 from mcp_workbench.tui.job_control import handle_job_control
 from mcp_workbench.tui.typeahead import Typeahead
 from mcp_workbench.tui.widgets.text import text
+from mcp_workbench.workspace.external_editor import editor_command
 from mcp_workbench.workspace.workspace import Workspace
 
 Answer = TypeVar("Answer")
@@ -32,8 +29,6 @@ Node = TypeVar("Node", bound=DOMNode)
 Arguments = ParamSpec("Arguments")
 
 _COLLECTING_SECONDS = 30
-_GOTO_EDITORS = ("code", "codium", "cursor")
-_COLON_EDITORS = ("subl", "zed", "hx")
 
 
 class BaseApp(App[None]):
@@ -119,21 +114,12 @@ class BaseApp(App[None]):
 
     def edit_externally(self, path: Path, line: int = 1) -> None:
         try:
-            editor = shlex.split(
-                os.environ.get("VISUAL") or os.environ.get("EDITOR") or ("notepad" if os.name == "nt" else "vi")
-            )
-            if sys.platform == "win32":
-                editor[0] = windows_program(editor[0], Path.cwd(), os.environ)
-            name = Path(editor[0]).stem
-            if name in _GOTO_EDITORS + _COLON_EDITORS:
-                place = [*(["--goto"] if name in _GOTO_EDITORS else []), f"{path}:{line}"]
-            else:
-                place = [*([] if name == "notepad" else [f"+{line}"]), str(path)]
+            command = editor_command(path, line)
             with contextlib.ExitStack() as stack:
                 with contextlib.suppress(SuspendNotSupported):
                     stack.enter_context(self.suspend())
-                failure = _run([*editor, *place])
-        except (ValueError, IndexError) as error:
+                failure = _run(command)
+        except ValueError as error:
             failure = str(error)
         if failure:
             raise WorkbenchError(f"cannot start the editor: {failure}", "Set the environment variable EDITOR.")

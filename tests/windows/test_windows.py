@@ -11,6 +11,7 @@ from support import WORKBENCH, calls, collection, run, scripted, scripted_argv, 
 
 from mcp_workbench.collection.templates import split_command
 from mcp_workbench.core.shell import joined
+from mcp_workbench.workspace.external_editor import editor_command
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 
@@ -42,6 +43,17 @@ def test_piped_output_is_utf8():
 def test_a_command_keeps_its_backslashes_and_apostrophes(line, words):
     assert split_command(line) == words
     assert split_command(joined(words)) == words
+
+
+def test_the_editor_keeps_its_backslashes_and_spaces(monkeypatch):
+    editor = str(write("My Tools/Code.exe", "").absolute())
+    for variable, words in [
+        (r"C:\Tools\vim.exe -n", [r"C:\Tools\vim.exe", "-n", "+3", "a.yaml"]),
+        (editor, [editor, "--goto", "a.yaml:3"]),
+        (f'"{editor}" --wait', [editor, "--wait", "--goto", "a.yaml:3"]),
+    ]:
+        monkeypatch.setenv("EDITOR", variable)
+        assert editor_command(Path("a.yaml"), 3) == words
 
 
 def test_a_batch_file_in_a_folder_with_an_apostrophe_is_a_server():

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shlex
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -31,6 +30,7 @@ from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.folders import STORED_FORMAT
 from mcp_workbench.core.loopback import require_loopback
 from mcp_workbench.core.secrets import MASK
+from mcp_workbench.core.shell import split_words
 from mcp_workbench.engine.servers import opened
 from mcp_workbench.hosts.loading import known_hosts
 from mcp_workbench.hosts.model import Host
@@ -161,5 +161,5 @@ def _source_file(target: str | None, shared: options.SharedFlags) -> Path | None
     """The script or collection that the TARGET names."""
     words = [*shared.command_line, (target or "").partition("#")[0]]
     with contextlib.suppress(ValueError):
-        words += shlex.split(target or "")
+        words += split_words(target or "")
     return next((Path(word) for word in words if _SOURCE.fullmatch(word) and os.path.isfile(word)), None)

@@ -33,7 +33,7 @@ _BY_SUFFIX = {".md": "markdown", ".markdown": "markdown", ".json": "json"}
     multiple=True,
     metavar="NAME|FILE",
     shell_complete=options.complete_host,
-    help="Show what this host's model receives of the tools.",
+    help="Show what this host's model receives of the tools. Refused if repeated.",
 )
 @options.server_name_option
 @options.verbose_option("Also print the raw schemas.")
