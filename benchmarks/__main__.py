@@ -16,8 +16,9 @@ from benchmarks.bench import PEERS, ROOT, Bench, BenchError
 from benchmarks.growth import growth
 from benchmarks.rows import GROUPS as TIMED_GROUPS
 from benchmarks.rows import Row
+from benchmarks.screen import GROUPS as SCREEN_GROUPS
 
-GROUPS = {**TIMED_GROUPS, "growth": growth}
+GROUPS = {**TIMED_GROUPS, **SCREEN_GROUPS, "growth": growth}
 
 _HEADINGS = ("Work", "Workbench", "Bare client", "Beside", "Ratio", "Target", "Met")
 

@@ -1,5 +1,6 @@
 """The place where things are timed: the programs, their files, and a stopwatch that insists on success."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ import sys
 import sysconfig
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -93,6 +94,16 @@ class Bench:
     def trivial_server(self, *flags: object) -> list[str]:
         return [sys.executable, "-S", str(HERE / "trivial_server.py"), *map(str, flags)]
 
+    @contextlib.contextmanager
+    def trivial_url(self) -> Iterator[list[str]]:
+        """It stands wherever a server's command line does."""
+        with subprocess.Popen(self.trivial_server("--http"), stdout=subprocess.PIPE, text=True) as server:
+            assert server.stdout
+            try:
+                yield [server.stdout.readline().strip()]
+            finally:
+                server.kill()
+
     def write(self, name: str, text: str) -> str:
         path = self.folder / name
         path.parent.mkdir(exist_ok=True)
@@ -162,7 +173,8 @@ class Bench:
 
 
 def _server_line(server: Sequence[str]) -> str:
-    return f"server: {json.dumps({'command': server[0], 'args': list(server[1:])})}\n"
+    keys = {"url": server[0]} if server[0].startswith("http://") else {"command": server[0], "args": list(server[1:])}
+    return f"server: {json.dumps(keys)}\n"
 
 
 def _echo_cases(key: str, calls: int) -> str:

@@ -4,15 +4,21 @@ import json
 import math
 import shutil
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.bench import Bench, BenchError, Command
-from benchmarks.terminal import CTRL_L, CTRL_R, DOWN, ENTER, RIGHT, Terminal, opened
 
-_PRESSES = 15
 _LOAD_CALLS = 20_000
-_STEPS_ON_SCREEN = 10_000
+_MOST_MEGABYTES = 141
+_FILES = 20
+_THREE_STEPS = """steps:
+  - {tool: add_note, args: {title: Groceries}, capture: {note: $.id}}
+  - {tool: get_note, args: {id: "{{note}}"}, expect: {path: $.title, equals: Groceries}}
+  - {tool: delete_note, args: {id: "{{note}}"}}
+"""
 
 
 class Row(NamedTuple):
@@ -25,7 +31,7 @@ class Row(NamedTuple):
     bare: str = ""
 
 
-def _time(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
@@ -40,7 +46,7 @@ def compared(
     theirs: float,
     most: float,
     bare: float = 0,
-    unit: Callable[[float], str] = _time,
+    unit: Callable[[float], str] = format_time,
 ) -> Row:
     ratio = ours / theirs
     floor = unit(bare) if bare else ""
@@ -51,94 +57,55 @@ def _clients(bench: Bench) -> list[Callable[[Sequence[str], int], Command]]:
     return [bench.bare, bench.rig, bench.run]
 
 
+def _one_call(bench: Bench, where: str, server: Sequence[str], most: float) -> Row:
+    bare, rig, ours = bench.medians(*(client(server, 1) for client in _clients(bench)))
+    return compared(f"One checked call, {where}", ours.seconds, "mcp-rig", rig.seconds, most, bare.seconds)
+
+
 def start(bench: Bench) -> Iterator[Row]:
-    """One call, --help and validate."""
-    server, workbench = bench.everything_server(), bench.workbench
-    bare, rig, call, run, usage, validate = bench.medians(
-        bench.bare(server, 1),
+    """One checked call, on three servers."""
+    yield _one_call(bench, "trivial server", bench.trivial_server(), 0.2)
+    yield _one_call(bench, "server-everything", bench.everything_server(), 0.4)
+    with bench.trivial_url() as server:
+        yield _one_call(bench, "over HTTP", server, 0.9)
+
+
+def offline(bench: Bench) -> Iterator[Row]:
+    """--help and validate."""
+    server = bench.everything_server()
+    rig, usage, validate = bench.medians(
         bench.rig(server, 1),
-        Command([workbench, "call", "echo", "message=hello", "--", *server], "Echo: hello"),
-        bench.run(server, 1),
-        Command([workbench, "--help"], "Print versions"),
-        Command([workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
+        Command([bench.workbench, "--help"], "Print versions"),
+        Command([bench.workbench, "validate", bench.echoes(server, 20)], "no problems in 1 file"),
     )
-    for name, cost in (("call", call), ("run", run)):
-        yield compared(f"One call by `{name}`", cost.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
     for work, cost in (("`--help`", usage), ("`validate` of 20 steps", validate)):
         yield compared(work, cost.seconds, "mcp-rig's one call", rig.seconds, 0.15)
 
 
-def calls(bench: Bench) -> Iterator[Row]:
-    """1,000 checked calls on server-everything."""
-    server = bench.everything_server()
-    bare, rig, ours = bench.medians(*(client(server, 1000) for client in _clients(bench)))
-    yield compared("1,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.5, bare.seconds)
+def files(bench: Bench) -> Iterator[Row]:
+    """Twenty files of three steps on the demo, beside the same with no server started early or shared."""
+
+    def suite(name: str, head: str) -> Command:
+        paths = [bench.write(f"{name}/{number}.yaml", head + _THREE_STEPS) for number in range(_FILES)]
+        return Command([bench.workbench, "run", "--headless", str(Path(paths[0]).parent)], rf"\b{_FILES * 3} passed")
+
+    demo = {"command": sys.executable, "args": ["-P", "-m", "mcp_workbench", "demo"], "start_early": False}
+    in_turn, default, shared = bench.medians(
+        suite("in-turn", f"server: {json.dumps(demo)}\n"),
+        suite("default", "server: demo\n"),
+        suite("shared", "server: demo\nisolation: suite\n"),
+    )
+    for how, cost, most in (("", default, 0.6), (", `isolation: suite`", shared, 0.15)):
+        yield compared(f"{_FILES} files on the demo{how}", cost.seconds, "`start_early: false`", in_turn.seconds, most)
 
 
 def many(bench: Bench) -> Iterator[Row]:
     """10,000 checked calls on the trivial server, and their memory."""
     server = bench.trivial_server()
     bare, rig, ours = bench.medians(*(client(server, 10_000) for client in _clients(bench)))
-    yield compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.4, bare.seconds)
-    yield compared("10,000 checked calls, peak memory", ours.megabytes, "mcp-rig", rig.megabytes, 1, unit=format_size)
-
-
-def frame(bench: Bench) -> Iterator[Row]:
-    """The first frame, from the first line to the key bar."""
-    empty = bench.folder / "empty"
-
-    def first_frame(argv: Sequence[str], *landmarks: str) -> Callable[[], float]:
-        def trial() -> float:
-            with opened(argv, empty, bench.environ) as terminal:
-                return terminal.wait_for(*landmarks) - terminal.started
-
-        trial()  # Both write their settings when they first start.
-        return trial
-
-    ours, posting = bench.in_turn(
-        first_frame([bench.workbench], "MCP Workbench", "Servers", "Help"),
-        first_frame([bench.peer("posting"), "--collection", str(empty)], "Posting", "Collection", "Response"),
-    )
-    yield compared("The first frame", statistics.median(ours), "Posting", statistics.median(posting), 0.7)
-
-
-def keys(bench: Bench) -> Iterator[Row]:
-    """Key presses with much on screen. What is drawn last shows that each key was obeyed."""
-
-    def go_down(terminal: Terminal, last: str) -> list[float]:
-        times = [terminal.press(DOWN) for _ in range(_PRESSES)]
-        terminal.wait_for(last)
-        return times
-
-    def explore() -> list[list[float]]:
-        argv = [bench.workbench, "--", *bench.trivial_server("--tools", 5000)]
-        with opened(argv, bench.folder / "empty", bench.environ) as terminal:
-            terminal.wait_for("5,000", "The tool echo.")
-            moving = go_down(terminal, f"The tool tool_{_PRESSES}.")
-            terminal.type("/")
-            filtering = [terminal.press(key) for key in "tool_4999"]
-            terminal.wait_for("tool_4999")
-            terminal.type("\x15", "rows", ENTER, "50000", CTRL_R)
-            terminal.wait_for("50,000 items")
-            terminal.type(CTRL_L, DOWN)
-            unfolding = terminal.press(RIGHT)
-            return [moving, filtering, [unfolding, *go_down(terminal, f"$.rows[{_PRESSES - 1}]")]]
-
-    def run() -> list[list[float]]:
-        argv = [bench.workbench, "run", bench.echoes(bench.trivial_server(), _STEPS_ON_SCREEN)]
-        with opened(argv, bench.folder / "empty", bench.environ) as terminal:
-            terminal.wait_for(f"{_STEPS_ON_SCREEN:,} passed")
-            terminal.type(DOWN)  # From the file's row to its server's.
-            return [go_down(terminal, f"hello {_PRESSES}")]
-
-    for trial, names in (
-        (explore, ("among 5,000 tools", "filtering 5,000 tools", "in a 5 MB result")),
-        (run, (f"in a {_STEPS_ON_SCREEN:,}-step run",)),
-    ):
-        for name, rounds in zip(names, zip(*bench.in_turn(trial)[0], strict=True), strict=True):
-            slowest = statistics.median(map(max, rounds))
-            typical = f"median: {_time(statistics.median(seconds for times in rounds for seconds in times))}"
-            yield Row(f"The slowest key {name}", _time(slowest), typical, "", "< 50 ms", slowest < 0.05)
+    yield compared("10,000 checked calls", ours.seconds, "mcp-rig", rig.seconds, 0.25, bare.seconds)
+    size, beside = format_size(ours.megabytes), f"mcp-rig: {format_size(rig.megabytes)}"
+    yield Row("The same, peak memory", size, beside, "", f"≤ {_MOST_MEGABYTES} MB", ours.megabytes <= _MOST_MEGABYTES)
 
 
 def scaling(bench: Bench) -> Iterator[Row]:
@@ -169,21 +136,24 @@ def _load(bench: Bench, file: str, *flags: object) -> Command:
     return Command(argv, '"status": "passed"')
 
 
+def _rate(bench: Bench, where: str, server: Sequence[str], calls: int, least: float) -> Row:
+    ours = _load(bench, bench.echoes(server, 1), "--vus", 4, "--iterations", calls)
+    bares, loads = bench.in_turn(lambda: bench.time(bench.bare(server, calls)), lambda: bench.time(ours))
+    rate = statistics.median(json.loads(cost.output)["calls_per_s"] for cost in loads)
+    bare = calls / statistics.median(cost.seconds for cost in bares)
+    work, ratio = f"`load`, one process, {where}", rate / bare
+    return Row(work, f"{rate:,.0f}/s", "bare client", f"{ratio:.2f}", f"≥ {least}", ratio >= least, f"{bare:,.0f}/s")
+
+
 def load(bench: Bench) -> Iterator[Row]:
-    """What one load process sustains, and whether its memory is flat."""
-    server = bench.trivial_server()
-    file = bench.echoes(server, 1)
-    short, long = (_load(bench, file, "--vus", 4, "--iterations", count) for count in (_LOAD_CALLS // 10, _LOAD_CALLS))
-    trials = (lambda command=command: bench.time(command) for command in (bench.bare(server, _LOAD_CALLS), short, long))
-    bares, shorts, longs = bench.in_turn(*trials)
-    rate = statistics.median(json.loads(cost.output)["calls_per_s"] for cost in longs)
-    bare = _LOAD_CALLS / statistics.median(cost.seconds for cost in bares)
-    target, met = "≥ 3,000/s, or ≥ 0.33", rate >= min(3000, bare / 3)
-    yield Row(
-        "`load`, one process", f"{rate:,.0f}/s", "bare client", f"{rate / bare:.2f}", target, met, f"{bare:,.0f}/s"
-    )
-    less, more = (statistics.median(cost.megabytes for cost in costs) for costs in (shorts, longs))
-    yield compared(f"`load` of {_LOAD_CALLS:,} calls, peak memory", more, "a tenth", less, 1.1, unit=format_size)
+    """What one load process sustains with four users, and whether its memory is flat."""
+    yield _rate(bench, "stdio", bench.trivial_server(), _LOAD_CALLS, 0.33)
+    with bench.trivial_url() as server:
+        yield _rate(bench, "HTTP", server, _LOAD_CALLS // 2, 0.25)
+    file, counts = bench.echoes(bench.trivial_server(), 1), (_LOAD_CALLS // 10, _LOAD_CALLS)
+    less, more = bench.medians(*(_load(bench, file, "--vus", 4, "--iterations", count) for count in counts))
+    work = f"`load` of {_LOAD_CALLS:,} calls, peak memory"
+    yield compared(work, more.megabytes, "a tenth", less.megabytes, 1.1, unit=format_size)
 
 
 def accuracy(bench: Bench) -> Iterator[Row]:
@@ -220,4 +190,4 @@ def accuracy(bench: Bench) -> Iterator[Row]:
         )
 
 
-GROUPS = {group.__name__: group for group in (start, calls, many, frame, keys, scaling, load, accuracy)}
+GROUPS = {group.__name__: group for group in (start, offline, many, files, scaling, load, accuracy)}

@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import psutil
+
 from benchmarks.bench import PATIENCE, BenchError
 
 DOWN, RIGHT, ENTER, CTRL_L, CTRL_R = "\x1b[B", "\x1b[C", "\r", "\x0c", "\x12"
@@ -23,7 +25,8 @@ _KEY_PATIENCE = 10.0
 
 
 class Terminal:
-    def __init__(self, screen: int, name: str, started: float) -> None:
+    def __init__(self, screen: int, name: str, started: float, pid: int) -> None:
+        self._process = psutil.Process(pid)
         self._screen, self._name, self.started = screen, name, started
         self._drawn = b""
 
@@ -43,9 +46,7 @@ class Terminal:
 
     def press(self, key: str) -> float:
         """Seconds until the screen changes. Whatever the key before set off is over first."""
-        deadline = time.perf_counter() + _KEY_PATIENCE
-        while self._read(_QUIET) and time.perf_counter() < deadline:
-            pass
+        self._settle()
         self._drawn = b""
         pressed = time.perf_counter()
         os.write(self._screen, key.encode())
@@ -53,6 +54,16 @@ class Terminal:
             if not self._read(_KEY_PATIENCE):
                 raise BenchError(f"{self._name} drew nothing after the key {key!r}")
         return time.perf_counter() - pressed
+
+    def processor_seconds(self) -> float:
+        """So far, once the screen is at rest."""
+        self._settle()
+        return sum(self._process.cpu_times()[:2])
+
+    def _settle(self) -> None:
+        deadline = time.perf_counter() + _KEY_PATIENCE
+        while self._read(_QUIET) and time.perf_counter() < deadline:
+            pass
 
     def _text(self) -> str:
         return _ESCAPE.sub(b"", self._drawn).decode(errors="replace")
@@ -78,7 +89,7 @@ def opened(argv: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Ite
     )
     os.close(device)
     try:
-        yield Terminal(screen, Path(argv[0]).name, started)
+        yield Terminal(screen, Path(argv[0]).name, started, process.pid)
     finally:
         process.kill()  # The workbench's servers end when it does, however it does.
         process.wait()
