@@ -37,7 +37,7 @@ jobs:
         with:
           python-version: "3.12"
       - run: python -m pip install ".[dev]"
-      - run: python -X utf8 -m pytest -n auto "@tests/windows/lane.txt"
+      - run: python -m pytest -n auto "@tests/windows/lane.txt"
 
   action:
     runs-on: ubuntu-latest

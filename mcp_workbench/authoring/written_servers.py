@@ -6,6 +6,7 @@ from pathlib import Path
 from mcp_workbench.collection.format.server_keys import is_url
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.templates import has_template, split_command
+from mcp_workbench.core.files import written_path
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.servers.saved import DEMO
 from mcp_workbench.servers.targets import demo_spec, resolve_target
@@ -29,7 +30,7 @@ def written_server(spec: ServerSpec, folder: Path) -> Json:
         return (
             path
             if os.path.isabs(path) or path.startswith(("{{", "~"))
-            else os.path.relpath(resolved.folder / path, folder)
+            else written_path(resolved.folder / path, folder)
         )
 
     if "command" in keys and (cwd := moved(keys.get("cwd", "."))) != ".":

@@ -29,6 +29,14 @@ def display_path(path: Path) -> str:
         return str(absolute)
 
 
+def written_path(path: Path, folder: Path) -> str:
+    """As a file in that folder names it, so that the file works on every system."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # On Windows, no relative path leads to another drive.
+        return Path(os.path.abspath(path)).as_posix()
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

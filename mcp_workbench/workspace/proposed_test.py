@@ -16,6 +16,7 @@ from mcp_workbench.authoring.secret_extraction import LiteralSecret, literal_sec
 from mcp_workbench.authoring.volatility import key_words
 from mcp_workbench.authoring.written_servers import written_server
 from mcp_workbench.collection.templates import escape, has_template
+from mcp_workbench.core.files import written_path
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath, as_text, format_path, leaves, to_json
 from mcp_workbench.engine.analysis import parse_path, template_uses
 from mcp_workbench.engine.answers import Answer
@@ -57,7 +58,7 @@ class ExploredDraft(Draft):
         if not isinstance(value, str) or (path[0] == "sent" and "{{" in value):
             return value
         if self._project and Path(value).is_relative_to(self._project) and not Path(value).is_relative_to(self._folder):
-            return f"{{{{$dir}}}}/{escape(Path(os.path.relpath(value, self._folder)).as_posix())}"
+            return f"{{{{$dir}}}}/{escape(written_path(Path(value), self._folder))}"
         return super().written_value(value, path)
 
     def steps_of(self, index: int, *, with_checks: bool = True) -> list[JsonObject]:

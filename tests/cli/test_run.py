@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from mcp_workbench.reports import history
 
 PASSING = "steps: [{id: one, tool: echo, args: {n: 1}, expect: {path: $.n, equals: 1}}]"
 FAILING = "steps: [{tool: echo, expect: {contains: nope}}]"
+DYING = json.dumps({"command": sys.executable, "args": ["-c", "raise SystemExit('need ' + 'KEY')"]})
 
 
 def junit_counts(text):
@@ -98,7 +100,7 @@ def test_the_json_report_has_its_promised_shape_and_is_what_history_keeps():
         ("server: demo\nsteps: [{resource: '{{nope}}'}]", [], 2, "t.yaml:2:20: error: the variable 'nope' is not set"),
         ("server: demo\nsteps: [{tool: a}]", ["--tags", "none"], 2, "no step is selected"),
         ("server: demo\nsteps: [{tool: a}]", ["--env-file", "absent.env"], 2, "absent.env does not exist"),
-        ("server: sh -c 'echo need KEY >&2; exit 3'\nsteps: [{tool: a}]", [], 3, "need KEY"),
+        (f"server: {DYING}\nsteps: [{{tool: a}}]", [], 3, "need KEY"),
     ],
 )
 def test_what_cannot_run_gives_a_clear_error_its_exit_code_and_red_junit(text, flags, code, message):

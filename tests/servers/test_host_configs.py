@@ -2,10 +2,11 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
-from support import scripted, scripted_argv, workbench, write
+from support import APP_SETTINGS, scripted, scripted_argv, workbench, write
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.host_configs import found_servers, read_config
@@ -25,7 +26,7 @@ def braced(variable):
 
 OPENCODE = {"type": "local", "command": ["srv", "-v"], "environment": {"K": "{env:KEY}"}, "enabled": True}
 GOOSE = "extensions:\n  s: {enabled: true, type: stdio, cmd: srv, args: [-v], envs: {K: $KEY}, timeout: 300}\n"
-CLINE = ".config/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
+CLINE = f"{APP_SETTINGS}/Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
 MSIX = "AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json"
 CODEX = 'model = "x"\n[mcp_servers.s]\ncommand = "srv"\nargs = ["-v"]\nstartup_timeout_sec = 20\nenv_vars = ["KEY"]\n'
 
@@ -87,19 +88,21 @@ def test_a_project_just_below_home_keeps_its_folder_from_a_subfolder(place, text
     ]
 
 
-def test_local_comes_before_project_before_user_and_never_another_projects():
+def test_local_comes_before_project_before_user_and_never_another_projects(monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+
     def servers(scope, *names):
         return {"mcpServers": {name: {"command": scope} for name in names}}
 
     projects = {"/elsewhere": servers("other", "a", "b", "c", "d"), os.getcwd(): servers("local", "a")}
-    write(Path.home() / ".claude.json", json.dumps({"projects": projects, **servers("user", "a", "b", "c", "sh")}))
+    write(Path.home() / ".claude.json", json.dumps({"projects": projects, **servers("user", "a", "b", "c", "python")}))
     write(".mcp.json", json.dumps(servers("project", "a", "b")))
 
     def meant():
         return [resolve_target(name, Path.cwd()).settings["command"] for name in ("a", "b", "c")]
 
     assert meant() == ["local", "project", "user"]
-    assert resolve_target("sh", Path.cwd()).settings == {"command": "sh"}
+    assert resolve_target("python", Path.cwd()).settings == {"command": "python"}
     assert "Imported 4 servers, skipped 3." in workbench("servers", "import").stdout
     assert meant() == ["local", "project", "user"]
     assert "belongs to the project in /elsewhere" in workbench("servers", "import", Path.home() / ".claude.json").stdout

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import scripted, scripted_argv, workbench, write
+from support import APP_SETTINGS, scripted, scripted_argv, workbench, write
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.host_configs import read_config
@@ -25,7 +25,8 @@ def test_add_use_from_anywhere_and_remove(tmp_path):
     assert "already saved" in workbench("servers", "add", "mine", URL).stderr
     seen = json.loads(workbench("call", "mine", "env", cwd=tmp_path).stdout)
     assert (seen["env"]["A"], seen["cwd"]) == ("1", os.getcwd())
-    assert servers_file().stat().st_mode & 0o077 == 0
+    if os.name == "posix":  # On Windows, the profile's access list keeps it private.
+        assert servers_file().stat().st_mode & 0o077 == 0
     assert workbench("servers", "remove", "mine").returncode == 0
     assert [server["name"] for server in json.loads(workbench("servers", "list", "-o", "json").stdout)["servers"]] == [
         "demo"
@@ -38,7 +39,7 @@ def test_import_copies_no_secret_says_what_it_skipped_and_still_works():
         "off": {"command": "x", "disabled": True},
         "odd": {},
     }
-    path = write(Path.home() / ".config/Claude/claude_desktop_config.json", json.dumps({"mcpServers": config}))
+    path = write(Path.home() / APP_SETTINGS / "Claude/claude_desktop_config.json", json.dumps({"mcpServers": config}))
     result = workbench("servers", "import")
     assert "off  skipped: it is disabled" in result.stdout
     assert "odd  skipped: it has neither a command nor a url" in result.stdout

@@ -29,6 +29,7 @@ from mcp_workbench.yamlio.editor import data_of
 ROOT = Path(__file__).parents[2]
 SERVERS = ROOT / "tests" / "servers"
 WORKBENCH = shutil.which("workbench", path=sysconfig.get_path("scripts"))
+APP_SETTINGS = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
 
 
 def scripted_argv(*flags):
@@ -76,7 +77,7 @@ def serving(argv):
 def write(name, text):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(textwrap.dedent(text).lstrip("\n"))
+    path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
     return path
 
 
@@ -143,7 +144,7 @@ def problems(text, server="demo", **options):
 
 def workbench(*arguments, input="", **keywords):
     result = subprocess.run(
-        [WORKBENCH, *map(str, arguments)], input=input, capture_output=True, text=True, timeout=100, **keywords
+        [WORKBENCH, *map(str, arguments)], input=input, capture_output=True, encoding="utf-8", timeout=100, **keywords
     )
     result.all = result.stdout + result.stderr
     assert "Traceback" not in result.all or "--debug" in arguments, result.all
@@ -153,7 +154,7 @@ def workbench(*arguments, input="", **keywords):
 
 def logged(path="log.jsonl"):
     path = Path(path)
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").split("\n")[:-1]] if path.exists() else []
 
 
 def calls(path="log.jsonl"):

@@ -10,6 +10,7 @@ import pytest
 from support import WORKBENCH, calls, collection, run, scripted, scripted_argv, statuses, survivors, wait_until, write
 
 from mcp_workbench.collection.templates import split_command
+from mcp_workbench.core.files import written_path
 from mcp_workbench.core.shell import joined
 from mcp_workbench.workspace.external_editor import editor_command
 
@@ -56,6 +57,11 @@ def test_the_editor_keeps_its_backslashes_and_spaces(monkeypatch):
         assert editor_command(Path("a.yaml"), 3) == words
 
 
+def test_a_path_is_written_for_every_system_and_across_drives():
+    assert written_path(Path(r"C:\work\src\server.py"), Path(r"C:\work\tests")) == "../src/server.py"
+    assert written_path(Path(r"D:\src\server.py"), Path(r"C:\work")) == "D:/src/server.py"
+
+
 def test_a_batch_file_in_a_folder_with_an_apostrophe_is_a_server():
     script = write("O'Brien/serve.cmd", f"@{joined(scripted_argv())}\n")
     assert json.loads(piped("call", str(script.absolute().with_suffix("")), "echo", "a=b").stdout) == {"a": "b"}
@@ -94,7 +100,7 @@ sys.exit(process.wait())
 def test_ctrl_c_spares_the_server_until_the_clean_up_has_run():
     always = "always: [{tool: count, expect: {path: $.n, equals: 2}}]"
     steps = "[{tool: count}, {tool: wait, args: {seconds: 100}, timeout: 1h}]"
-    collection(f"steps: [{{steps: {steps}, {always}}}]", scripted("--log", "log.jsonl"))
+    collection(f"steps: [{{block: {steps}, {always}}}]", scripted("--log", "log.jsonl"))
     on_its_own_console = subprocess.run([sys.executable, "-c", CTRL_C], creationflags=subprocess.CREATE_NO_WINDOW)
     output = Path("out.txt").read_text(encoding="utf-8")
     assert (on_its_own_console.returncode, output.count("✓ count")) == (130, 2), output

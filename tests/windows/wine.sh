@@ -41,6 +41,8 @@ if [ pyproject.toml -nt "$home/installed" ]; then
   windows_python -m pip install --quiet --no-index --no-deps --force-reinstall "$home"/wheel/*.whl
   touch "$home/installed"
 fi
-cp -ru mcp_workbench "$site"
+echo 'import _winapi; del _winapi.CopyFile2' >"$site/wine.pth" # Wine 8 lacks it, and `shutil` does without it.
+rm -rf "$site/mcp_workbench"
+cp -rp mcp_workbench "$site"
 
 windows_python "$@"

@@ -12,7 +12,7 @@ from mcp_workbench.collection.dialects.detect import dialect_of, translate
 from mcp_workbench.collection.loader import load
 from mcp_workbench.collection.model import Collection, Include
 from mcp_workbench.core.errors import Problem, WorkbenchError, in_file_order
-from mcp_workbench.core.files import display_path, read_text
+from mcp_workbench.core.files import display_path, read_text, written_path
 from mcp_workbench.core.jsonvalue import json_equal
 from mcp_workbench.yamlio.reader import Parser, read_yaml
 from mcp_workbench.yamlio.source import Origin, Source
@@ -62,7 +62,7 @@ def _motifs(collection: Collection, destination: Path | None) -> Iterator[Proble
         if included is None or included.path is None or "include" in address:
             continue
         if destination and Path(os.path.abspath(destination)).parent != collection.folder:
-            step.origin.value["include"] = Path(os.path.relpath(included.path, destination.parent)).as_posix()
+            step.origin.value["include"] = written_path(included.path, destination.parent)
         if included.dialect is None:
             continue
         if dialect_of(read_yaml(included.origin.source).value):

@@ -13,6 +13,7 @@ from mcp_workbench.collection.format.server_keys import PORT, checked_server
 from mcp_workbench.collection.model import ServerSpec
 from mcp_workbench.collection.templates import Reference, escape, fill, parse_template, split_command, texts_in
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.files import written_path
 from mcp_workbench.core.jsonvalue import Json, JsonObject, as_object
 from mcp_workbench.core.secrets import Masker, secrets_in_pairs
 from mcp_workbench.core.text import one_line, suggest
@@ -52,9 +53,7 @@ class Target:
             return DEMO
         if "command" not in self.keys:
             return self.keys
-        elsewhere = (
-            {} if beside == self.folder else {"cwd": escape(Path(os.path.relpath(self.folder, beside)).as_posix())}
-        )
+        elsewhere = {} if beside == self.folder else {"cwd": escape(written_path(self.folder, beside))}
         return {**self.keys, **elsewhere, "inherit_env": list(self.variables) or False}
 
     def as_json(self, policy: Policy) -> JsonObject:

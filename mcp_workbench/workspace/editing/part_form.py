@@ -1,6 +1,5 @@
 """The form of a file, a test or a step: which tabs it has, and which keys are on each."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property, partial
 
@@ -8,6 +7,7 @@ from mcp_workbench.authoring.starters import input_schema
 from mcp_workbench.collection.document import Document
 from mcp_workbench.collection.format.file_keys import json_schema
 from mcp_workbench.collection.format.step_keys import ACTIONS, EVERY_STEP
+from mcp_workbench.core.files import written_path
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, as_text
 from mcp_workbench.core.text import one_line
 from mcp_workbench.schema.form import OWN_ROOT
@@ -221,7 +221,7 @@ class PartForm(Draft):
     def _files(self) -> list[Proposal]:
         own = self.document.path
         paths = (path for path in self._workspace.documents if path != own and path.anchor == own.anchor)
-        return [Proposal(os.path.relpath(path, own.parent).replace(os.sep, "/")) for path in paths]
+        return [Proposal(written_path(path, own.parent)) for path in paths]
 
     def _paths(self) -> list[Proposal]:
         return self.around.paths(as_object((self._item or {}).get("outputSchema")))

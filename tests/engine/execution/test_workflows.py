@@ -11,6 +11,7 @@ from mcp_workbench.engine.selection import Selection
 
 LOGGING = scripted("--log", "log.jsonl")
 PYTHON = json.dumps(sys.executable)
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs sh and cat")
 
 
 def sent():
@@ -191,8 +192,8 @@ def test_an_include_shares_the_server_sees_only_its_own_variables_and_returns_on
     """)
     assert_passed(result)
     assert [(step.file, step.line) for step in result.steps[1:4]] == [
-        ("parts/count.yaml", 4),
-        ("parts/count.yaml", 5),
+        (str(Path("parts/count.yaml")), 4),
+        (str(Path("parts/count.yaml")), 5),
         ("test.yaml", 4),
     ]
 
@@ -261,6 +262,7 @@ def test_a_variable_reaches_a_program_as_one_argument(value):
     assert Path("x").read_text() == "still here"
 
 
+@posix
 def test_a_programs_exit_code_and_output():
     write("sub/here.txt", "found")
     result = run("""
@@ -274,6 +276,7 @@ def test_a_programs_exit_code_and_output():
     assert result.steps[1].reply.result == {"exit_code": 3, "stdout": "out\n", "stderr": "err\n"}
 
 
+@posix
 def test_a_program_that_hangs_shows_what_it_last_said():
     hung = step("{exec: [sh, -c, 'echo waiting for a lock >&2; sleep 100'], deadline: 1s, expect: {is_error: true}}")
     assert (hung.status, list(hung.activity.stderr)) == ("error", ["waiting for a lock"])
