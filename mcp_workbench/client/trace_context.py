@@ -10,7 +10,11 @@ def with_trace_context(params: JsonObject) -> JsonObject:
     # Nothing can be traced until someone has imported this: our tracer, a server of ours, or a program that calls us.
     if "opentelemetry.trace" not in sys.modules:
         return params
-    import opentelemetry.trace  # noqa: F401  (It waits for a thread that is still loading it.)
+    import opentelemetry.context
+    import opentelemetry.trace  # It waits for a thread that is still loading it.
+
+    if not opentelemetry.context.get_current():
+        return params
     from opentelemetry.propagate import inject
 
     entries: JsonObject = {}

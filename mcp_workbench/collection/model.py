@@ -261,7 +261,7 @@ class Parallel:
 
 
 Listening: TypeAlias = Subscribe | Unsubscribe | Notification | NoNotification
-ServerAction: TypeAlias = Completion | Listening | ToolCall | ResourceRead | PromptGet | Listing | RawRequest
+ServerAction: TypeAlias = ToolCall | ResourceRead | PromptGet | Listing | RawRequest | Completion | Listening
 Action: TypeAlias = ServerAction | FromStep | Exec | Write | Assign | Sleep | Include | Block | Parallel
 
 Outward: TypeAlias = ServerAction | Exec
@@ -341,8 +341,11 @@ class Step:
     @property
     def expects_refusal(self) -> bool:
         """Whether it checks for an HTTP status that may be other than a success."""
-        statuses = (check.operators.get("http_status", 200) for check in self.expect if not check.negated)
-        return any(isinstance(status, str) or status >= 300 for status in statuses)
+        for check in self.expect:
+            status = check.operators.get("http_status", 200)
+            if not check.negated and (isinstance(status, str) or status >= 300):
+                return True
+        return False
 
     @property
     def judges_its_include(self) -> bool:
@@ -514,6 +517,8 @@ def walk(step: Step, address: KeyPath = ()) -> Iterator[tuple[KeyPath, Step]]:
 
 def own_steps(step: Step) -> Iterator[Step]:
     """The step and those inside it that share its names, which an included file's do not."""
+    if not isinstance(step.action, _GROUPS):
+        return iter((step,))
     return (inner for address, inner in walk(step) if "include" not in address)
 
 

@@ -45,7 +45,8 @@ class ConsoleReporter:
         self._in_turn = InTurn(self._take)
 
     def __call__(self, event: events.RunEvent) -> None:
-        self._in_turn(event)
+        if self._out.is_interactive or not isinstance(event, events.StepStarted):  # Only a status line tells of it.
+            self._in_turn(event)
 
     def _take(self, event: events.RunEvent) -> None:
         """Until a secret has been captured nobody can recognise it, so until then nothing is printed."""
@@ -67,7 +68,7 @@ class ConsoleReporter:
     def _show(self, event: events.RunEvent) -> None:
         match event:
             case events.StepStarted():
-                if self._chatty and self._out.is_interactive:
+                if self._chatty:
                     test = "" if event.step.test is None else f"{event.run.tests[event.step.test].name} › "
                     self._out.status(f"  … {test}{event.step.name}")
             case events.StepFinished() if self._verbosity.results and event.step.test is not None:

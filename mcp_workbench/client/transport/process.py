@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.errors import ConnectionLostError
@@ -20,6 +21,8 @@ else:
 _TERMINATE_GRACE = 2.0
 _STRAGGLER_GRACE = 0.5
 _LAST_OUTPUT_GRACE = 0.2
+_READ_SIZE = 64 * 1024
+"""What a pipe holds. For asyncio's 256 kB, the C library would map and unmap memory at every read."""
 _WINDOWS_SUFFIXES = ".com;.exe;.bat;.cmd"
 
 _live_trees: set[ProcessTree] = set()
@@ -34,6 +37,20 @@ def kill_all_children() -> None:
     for tree in _live_trees:
         tree.note_descendants()
         tree.kill()
+
+
+class _DirectOutput(asyncio.Protocol):
+    """Hands on a pipe's data as it is read. asyncio's own protocol keeps each reply for another turn of the loop."""
+
+    def __init__(self, pipe: Any, descriptor: int, on_output: Callable[[int, bytes], None]) -> None:
+        self._replaced, self._descriptor, self._on_output = pipe.get_protocol(), descriptor, on_output
+        pipe.max_size = _READ_SIZE
+
+    def data_received(self, data: bytes) -> None:
+        self._on_output(self._descriptor, data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._replaced.connection_lost(exc)
 
 
 class ChildProcess(asyncio.SubprocessProtocol):
@@ -81,6 +98,9 @@ class ChildProcess(asyncio.SubprocessProtocol):
         assert self._tree is not None
         self._tree.adopt(transport.get_pid())
         _live_trees.add(self._tree)
+        for descriptor in (1, 2) if sys.platform != "win32" else ():
+            if pipe := transport.get_pipe_transport(descriptor):  # What it has read so far is queued, and comes first.
+                pipe.set_protocol(_DirectOutput(pipe, descriptor, self._on_output))
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)

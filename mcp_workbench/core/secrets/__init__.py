@@ -152,11 +152,10 @@ class Masker:
         """Most values hold no secret, and looking is much quicker than copying."""
         if not self._spellings.known:
             return False
-        search, pending = self._spellings.occur_in, list(values)
+        texts, pending = [], list(values)
         for item in pending:
             if isinstance(item, str):
-                if search(item):
-                    return True
+                texts.append(item)
             elif isinstance(item, dict):
                 pending += item
                 pending += item.values()
@@ -164,7 +163,8 @@ class Masker:
                 pending += item
             elif is_number(item) and str(item) in self._spellings.known:
                 return True
-        return False
+        search = self._spellings.occur_in
+        return search("\0".join(texts)) and any(map(search, texts))  # One search rules out all of them.
 
     def value(self, value: Json) -> Json:
         """A masked copy, keys included."""

@@ -17,6 +17,8 @@ UNMASKED = {"masked": False}
 
 _FIGURES = (int, float, Enum, NoneType)
 
+_is_record: Callable[[type], bool] = cache(is_dataclass)
+
 
 def mask_record(record: object, masker: Masker) -> None:
     """In place, with the records inside it. Values are replaced by masked copies, and never changed."""
@@ -33,12 +35,12 @@ def contents(record: object) -> list[Json]:
             if isinstance(value, (str, dict)):
                 found.append(value)
             elif isinstance(value, (list, tuple, set, frozenset)):
-                if is_dataclass(next(iter(value))):
+                if _is_record(type(next(iter(value)))):
                     pending += value
                 else:
                     found.append(list(value))
             else:
-                (pending if is_dataclass(value) else found).append(value)
+                (pending if _is_record(type(value)) else found).append(value)
     return found
 
 
@@ -71,5 +73,17 @@ def _are_figures(annotation: object) -> Iterator[bool]:
 
 @cache
 def _reader(kind: type) -> Callable[[object], tuple[Any, ...]]:
-    names = _masked_names(kind)
-    return attrgetter(*names) if len(names) > 1 else lambda record: tuple(getattr(record, name) for name in names)
+    paths = list(_masked_paths(kind))
+    return attrgetter(*paths) if len(paths) > 1 else lambda record: tuple(attrgetter(path)(record) for path in paths)
+
+
+def _masked_paths(kind: type) -> Iterator[str]:
+    """Such as `step.reply.text`: a field that can hold only one kind of record is read through."""
+    for item in fields(kind):
+        if item.name not in _masked_names(kind):
+            continue
+        inner = item.type
+        if isinstance(inner, type) and is_dataclass(inner) and not inner.__subclasses__():
+            yield from (f"{item.name}.{path}" for path in _masked_paths(inner))
+        else:
+            yield item.name

@@ -53,22 +53,30 @@ def _outcomes(
     check: Check, answer: Answer, scope: Scope, warnings: list[Problem], item: _Item | None
 ) -> list[_Outcome]:
     evaluations = [_Evaluation(check, name, answer, scope, item) for name in check.operators]
-    judged = [evaluation.run() for evaluation in evaluations]
-    if check.negated and all(verdict for _, verdict in judged):
-        holds = all(verdict.holds for _, verdict in judged if verdict)
-        expectation = " and ".join(verdict.expectation for _, verdict in judged if verdict)
-        result, verdict = judged[0]
-        judged = [(result, Verdict(not holds, expectation, verdict.finding if verdict else None))]
-    elif check.negated:
-        judged = [(result, None) for result, verdict in judged if verdict is None]
-    outcomes = [_Outcome(_worded(check, result, verdict, answer, scope), bool(verdict)) for result, verdict in judged]
-    if all(outcome.result.passed for outcome in outcomes):
-        doubts = {evaluation.name: evaluation.doubts() for evaluation in evaluations}
-        warnings += (doubt for found in doubts.values() for doubt in found)
-        idle = {name for name, found in doubts.items() if found} | {name for name, _, _ in always_true(check)}
+    judged = list(map(_Evaluation.run, evaluations))
+    outcomes, has_passed = [], True
+    for result, verdict in _negated(judged) if check.negated else judged:
+        outcomes.append(_Outcome(_worded(check, result, verdict, answer, scope), bool(verdict)))
+        has_passed = has_passed and result.passed
+    if has_passed:
+        idle = {name for name, _, _ in always_true(check)}
+        for evaluation in evaluations:
+            if doubts := evaluation.doubts():
+                warnings += doubts
+                idle.add(evaluation.name)
         for outcome in outcomes if idle else ():
             outcome.result.could_fail = not check.negated and outcome.result.operator not in idle
     return outcomes
+
+
+def _negated(judged: list[tuple[CheckResult, Verdict | None]]) -> list[tuple[CheckResult, Verdict | None]]:
+    """One verdict for all the operators; or, if some could not be evaluated, those."""
+    verdicts = [verdict for _, verdict in judged if verdict]
+    if len(verdicts) < len(judged):
+        return [(result, None) for result, verdict in judged if verdict is None]
+    holds = all(verdict.holds for verdict in verdicts)
+    expectation = " and ".join(verdict.expectation for verdict in verdicts)
+    return [(judged[0][0], Verdict(not holds, expectation, verdicts[0].finding))]
 
 
 def _worded(check: Check, result: CheckResult, verdict: Verdict | None, answer: Answer, scope: Scope) -> CheckResult:
@@ -265,8 +273,9 @@ class _Evaluation:
         return VALUE_OPERATORS[self.name](self._observe(value), operand)
 
     def _is_text(self, operand: Json) -> bool:
-        choices = operand if self.name == "one_of" and isinstance(operand, list) else [operand]
-        return all(isinstance(choice, str) for choice in choices)
+        if self.name == "one_of" and isinstance(operand, list):
+            return all(isinstance(choice, str) for choice in operand)
+        return isinstance(operand, str)
 
     def _equals(self, value: Json, operand: Json) -> Verdict:
         within = self.check.within

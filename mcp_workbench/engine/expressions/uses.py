@@ -90,8 +90,8 @@ def _has_braces(value: Json) -> bool:
 def action_uses(step: Step, problems: list[Problem]) -> Iterator[Use]:
     """What the step needs in order to act, apart from `loop`, `when` and `set`."""
     written = step.origin.value if isinstance(step.origin.value, dict) else {}
-    for key in _TEMPLATED_KEYS:
-        if key in written and _has_braces(written[key]):
+    for key in filter(written.__contains__, _TEMPLATED_KEYS):
+        if _has_braces(written[key]):
             yield from template_uses(step.origin.child(key), problems)
     if isinstance(step.action, FromStep):
         yield Use("step", step.action.target, step.origin.child("from"))
