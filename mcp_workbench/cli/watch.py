@@ -2,63 +2,67 @@
 
 import asyncio
 import contextlib
-import queue
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
-from mcp_workbench.cli.output import err
+from mcp_workbench.cli.output import err, masker
 from mcp_workbench.core.drawing.terminal import Styled
-from mcp_workbench.core.errors import ExitCode, WorkbenchError
+from mcp_workbench.core.errors import ExitCode
 from mcp_workbench.core.files import display_path
 from mcp_workbench.core.text import listing
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.watch import Watched, what_to_watch
+from mcp_workbench.engine.results import Report
+from mcp_workbench.engine.suite import Suite
+from mcp_workbench.engine.watch import WaitingServers, Watched, what_to_watch
+
+Prepare: TypeAlias = Callable[[WaitingServers], tuple[Suite, Callable[[Report], ExitCode]]]
 
 
-def keep_running(
-    run_once: Callable[[], ExitCode],
-    paths: Sequence[Path],
-    options: RunOptions,
-    named: Sequence[Path],
-    report_dir: Path | None,
-) -> ExitCode:
-    """Until Ctrl-C. A change made during a run starts the next one."""
-    while True:
-        watched = what_to_watch(paths, options, named)
-        watched.ignored = {report_dir.resolve()} if report_dir else set()
-        with _watching(watched) as changes:
-            if run_once() is ExitCode.INTERRUPTED:
-                return ExitCode.INTERRUPTED
-            places = sorted(map(display_path, watched.files | watched.suites | watched.sources | watched.named))
-            err.print(Styled(f"\nWatching {listing(places, 5)}. Ctrl-C ends it.", "dim"))
-            changed = changes.get()
-        if isinstance(changed, WorkbenchError):
-            raise changed
-        err.print(Styled(f"Changed: {listing(map(display_path, changed), 5)}\n", "cyan"))
+class Watch:
+    """Runs again after each change, until it is stopped. A change made during a run starts the next one."""
 
+    def __init__(
+        self, paths: Sequence[Path], options: RunOptions, named: Sequence[Path], report_dir: Path | None
+    ) -> None:
+        self._paths, self._options, self._named, self._report_dir = paths, options, named, report_dir
+        self._waiting = WaitingServers(masker)
+        self._is_stopped = False
+        self._suite: Suite | None = None
+        self._change: asyncio.Task[list[Path]] | None = None
 
-@contextlib.contextmanager
-def _watching(watched: Watched) -> Iterator[queue.Queue[list[Path] | WorkbenchError]]:
-    changes: queue.Queue[list[Path] | WorkbenchError] = queue.Queue()
-    done = threading.Event()
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._suite:
+            self._suite.stop()
+        if self._change:
+            self._change.cancel()
 
-    async def forward() -> None:
+    async def keep_running(self, prepare: Prepare) -> ExitCode:
         try:
-            async for changed in watched.changes():
-                changes.put(changed)
-        except WorkbenchError as error:
-            changes.put(error)
+            while not self._is_stopped:
+                watched = what_to_watch(self._paths, self._options, self._named)
+                watched.ignored = {self._report_dir.resolve()} if self._report_dir else set()
+                self._change = change = await watched.next_change()
+                try:
+                    if not self._is_stopped:
+                        self._suite, conclude = prepare(self._waiting)
+                        conclude(await self._suite.execute())
+                    if not self._is_stopped:
+                        await self._wait(watched, change)
+                finally:
+                    change.cancel()
+                    await asyncio.gather(change, return_exceptions=True)
+        finally:
+            await self._waiting.close()
+        return ExitCode.INTERRUPTED
 
-    async def until_done() -> None:
-        forwarding = asyncio.create_task(forward())
-        await asyncio.to_thread(done.wait)
-        forwarding.cancel()
-
-    thread = threading.Thread(target=lambda: asyncio.run(until_done()))
-    thread.start()
-    try:
-        yield changes
-    finally:
-        done.set()
-        thread.join()
+    async def _wait(self, watched: Watched, change: asyncio.Task[list[Path]]) -> None:
+        places = sorted(map(display_path, watched.files | watched.suites | watched.sources | watched.named))
+        err.print(Styled(f"\nWatching {listing(places, 5)}. Ctrl-C ends it.", "dim"))
+        if not change.done():
+            self._waiting.expect_again()
+        with contextlib.suppress(asyncio.CancelledError):
+            changed = await change
+            self._waiting.note(changed, watched)
+            err.print(Styled(f"Changed: {listing(map(display_path, changed), 5)}\n", "cyan"))

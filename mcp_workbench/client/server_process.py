@@ -5,15 +5,18 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable, Hashable
 from pathlib import Path
+from typing import Self, TypeAlias
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.collection.format.server_keys import PORT
 from mcp_workbench.core.collector import import_to_last
 from mcp_workbench.core.durations import format_duration
 from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.core.secrets import Masker
 from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -67,9 +70,33 @@ class ServerProcess:
         self._output: Tap | None = None
         self._held_port: int | None = None
         self._turn = asyncio.Lock()
+        self._early_start: asyncio.Task[None] | None = None
+
+    @classmethod
+    def started_early(cls, settings: ServerSettings, masker: Masker) -> Self:
+        """Before anyone needs it. If that fails, `listening` starts it again, and says why."""
+        process = cls(is_kept=True)
+
+        async def start() -> None:
+            with contextlib.suppress(UnreachableError):
+                async with process._turn:
+                    await process._start(settings, Tap(masker))
+
+        process._early_start = asyncio.create_task(start())
+        return process
+
+    def replay_output(self, tap: Tap) -> None:
+        if self._output and self._child and not self._child.exited.is_set():
+            for line in self._output.stderr_since(0):
+                tap.stderr(line)
+
+    async def _early_start_over(self) -> None:
+        if self._early_start:
+            await asyncio.shield(self._early_start)
 
     async def listening(self, settings: ServerSettings, tap: Tap) -> ServerSettings:
         """Returns once the URL's port takes connections, with the settings that reach it there."""
+        await self._early_start_over()
         async with self._turn:
             if self._child is None or self._child.exited.is_set():
                 await self._stop()
@@ -96,6 +123,7 @@ class ServerProcess:
 
     async def stop(self) -> None:
         """End it, with all that it started."""
+        await self._early_start_over()
         async with self._turn:
             await self._stop()
 
@@ -180,6 +208,10 @@ class ServerProcess:
                 tap.stderr(line.decode(errors="replace").rstrip())
 
 
+Early: TypeAlias = EarlyProgram | ServerProcess
+"""A program that was started ahead of its connection: on stdio, or behind a URL."""
+
+
 class ServerProcesses:
     """The programs behind a group of connections. Servers that name the same one get the same process."""
 
@@ -196,6 +228,13 @@ class ServerProcesses:
         if key not in self._processes:
             self._processes[key] = ServerProcess(is_kept=self._keep)
         return self._processes[key]
+
+    def adopt(self, settings: ServerSettings, process: ServerProcess, tap: Tap) -> bool:
+        """Take on one that was started early, unless the settings have a process. `tap` gets what it has written."""
+        is_taken = self._processes.setdefault(self._key(settings), process) is process
+        if is_taken:
+            process.replay_output(tap)
+        return is_taken
 
     async def stop(self, settings: ServerSettings) -> None:
         if process := self._processes.pop(self._key(settings), None):

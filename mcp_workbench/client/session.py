@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from mcp_workbench.client.router import OnNotification, OnRequest, Router
 from mcp_workbench.client.tap import Tap
+from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.client.transport.interface import Transport
 from mcp_workbench.client.transport.stdio import StdioTransport
@@ -26,10 +27,15 @@ class Session:
         on_request: OnRequest,
         on_notification: OnNotification,
         exchanges: HttpExchanges | None = None,
+        early: EarlyProgram | None = None,
     ) -> None:
         self.router = Router(tap, lambda *outgoing: self.transport.send(*outgoing), on_request, on_notification)
         self.router.checks.conduct.is_ordered = transport != "http"
-        self.transport: Transport = _new_transport(settings, transport, self.router, exchanges or HttpExchanges())
+        self.transport: Transport = (
+            StdioTransport(settings, self.router, early)
+            if transport == "stdio"
+            else _http_transport(settings, transport, self.router, exchanges or HttpExchanges())
+        )
         self._url = settings.url
         self._ready = asyncio.Event()
         self._politely = False
@@ -81,9 +87,7 @@ class Session:
         return ConnectionLostError(f"the connection broke: {cause}" if cause else "the server closed the connection")
 
 
-def _new_transport(settings: ServerSettings, name: str, router: Router, exchanges: HttpExchanges) -> Transport:
-    if name == "stdio":
-        return StdioTransport(settings, router)
+def _http_transport(settings: ServerSettings, name: str, router: Router, exchanges: HttpExchanges) -> Transport:
     from mcp_workbench.client.transport.http import HttpTransport
 
     return HttpTransport(settings, router, name, exchanges)

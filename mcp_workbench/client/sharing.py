@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Set
+from collections.abc import Callable, Set
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.frame_queue import FrameQueue
-from mcp_workbench.client.server_process import ServerProcesses
+from mcp_workbench.client.server_process import Early, ServerProcesses
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
@@ -17,6 +18,8 @@ from mcp_workbench.servers.settings import ServerSettings
 MAX_IDLE = 16
 
 _PING_SECONDS = 2
+
+TakeEarly: TypeAlias = Callable[[ServerSettings], Early | None]
 
 
 @dataclass(eq=False)
@@ -45,7 +48,9 @@ class SharedConnections:
         self._processes = ServerProcesses(keep=True, across_files=True)
         self._closing: set[asyncio.Task[None]] = set()
 
-    async def borrow(self, settings: ServerSettings, answers: Set[str], masker: Masker) -> Connection:
+    async def borrow(
+        self, settings: ServerSettings, answers: Set[str], masker: Masker, take_early: TakeEarly = lambda settings: None
+    ) -> Connection:
         """An open connection, to be given back. A lost one is made anew."""
         for broken in [entry for entry in self._entries if not entry.is_usable]:
             self._retire(broken)
@@ -55,7 +60,8 @@ class SharedConnections:
             if not entry.users and entry.opening.done() and _may_have_session(entry.connection):
                 entry.opening, entry.was_pinged = asyncio.create_task(_ping(entry.connection)), True
         else:
-            connection = Connection(settings, Tap(self._masker_for(settings)), answers, self._processes)
+            tap = Tap(self._masker_for(settings))
+            connection = Connection(settings, tap, answers, self._processes, take_early(settings))
             if self._frames:
                 connection.tap.listeners.append(self._frames.add)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))

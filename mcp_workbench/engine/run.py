@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 
 from mcp_workbench.client.frame_queue import holding
@@ -20,12 +20,14 @@ from mcp_workbench.engine.cases import Case, all_cases, chosen_cases, chosen_ste
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted, masking
 from mcp_workbench.engine.execution.file_flow import LAST, FileFlow
 from mcp_workbench.engine.execution.flow import Skip
+from mcp_workbench.engine.execution.head_start import EarlyStarts, HeadStart, Turn, TurnName
 from mcp_workbench.engine.execution.pool import ServerPool, certain_servers
 from mcp_workbench.engine.execution.state import RunState
 from mcp_workbench.engine.execution.verdicts import fail_for_warnings, failing
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.planning.foresight import Foresight
 from mcp_workbench.engine.results import Cause, Listed, RunResult, Status, StepResult, timestamp
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
@@ -58,6 +60,7 @@ class Run:
         masker = Masker() if masker is None else masker
         answers = {*options.asking.kinds, *collection.answer_kinds()}
         self._temporary = TemporaryFolder()
+        self._early: EarlyStarts | None = None
         emit = masking(listener, lambda: masker)
         pool = ServerPool(
             effective_servers(collection, options.servers), answers, options.servers, masker, self.result, emit
@@ -97,9 +100,20 @@ class Run:
                 with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
                     state.pool.settle(key, scope)
 
-    async def execute(self, asked: AsyncIterator[Case] | None = None) -> RunResult:
-        """`asked` gives the tests to run, out of `cases`, when the caller wants each."""
+    def turns(self) -> Iterator[Turn]:
+        """For `EarlyStarts.expect`."""
+        return Foresight(self.collection, self._state.options, self.cases).turns()
+
+    async def _head_start(self, case: Case | None = None) -> HeadStart:
+        name = TurnName(self.collection.file, self._state.options.variant, case.name if case else None)
+        return await self._early.begin(name) if self._early else HeadStart()
+
+    async def execute(self, asked: AsyncIterator[Case] | None = None, early: EarlyStarts | None = None) -> RunResult:
+        """`asked` gives the tests to run, out of `cases`, when the caller wants each. `early` expects its `turns`."""
         state, result = self._state, self.result
+        self._early = early
+        state.pool.head_start = await self._head_start()
+        self._temporary = state.pool.head_start.temporary
         result.started_at, state.started = timestamp(), time.perf_counter()
         with self._temporary, holding(state.options.servers.frames, state.masker):
             result.problems += self.check()
@@ -124,7 +138,7 @@ class Run:
     async def _run_steps(self, scope: Scope, asked: AsyncIterator[Case] | None) -> None:
         state = self._state
         flow = FileFlow(self.collection, self.cases, state, scope)
-        flow.before_closing = self._last_look
+        flow.before_closing, flow.head_start_of = self._last_look, self._head_start
         await (flow.run(self._slots) if asked is None else flow.run_as_asked(asked))
         self.scope = flow.last_scope
         state.name_a_failure()

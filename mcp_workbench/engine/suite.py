@@ -21,6 +21,7 @@ from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.cases import all_cases, chosen_steps, shuffled
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
+from mcp_workbench.engine.execution.head_start import EarlyStarts
 from mcp_workbench.engine.lint.given_values import unused_inputs
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.observers.coverage import measure
@@ -81,7 +82,15 @@ def rows_by_file(
 class Suite:
     """What one `workbench run` does: it plans a `Run` for each file, row and revision, and executes them."""
 
-    def __init__(self, paths: Sequence[Path], options: RunOptions, listener: Listener, masker: Masker) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: RunOptions,
+        listener: Listener,
+        masker: Masker,
+        early: EarlyStarts | None = None,
+    ) -> None:
+        """A watch gives the `early` with which it has servers waiting between its runs."""
         self.report = Report(seed=options.tests.shuffle)
         self._paths, self._options, self._masker = paths, options, masker
         self._listeners = [listener]
@@ -91,12 +100,14 @@ class Suite:
         self._slots = asyncio.Semaphore(options.suite.jobs)
         """A run takes one, and its isolated tests any that are left."""
         self._shared = SharedConnections(masker)
+        self._early = early or EarlyStarts(masker)
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     def stop(self) -> None:
         self._stopped = True
+        self._early.stop()
         for run in self._running:
             run.stop()
 
@@ -208,6 +219,8 @@ class Suite:
             tracer = start_tracing(options.inputs.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []
         planned = self.plan() if planned is None else planned
+        in_order = planned if options.suite.jobs == 1 and not self._stopped else ()  # Jobs overlap their starts anyway.
+        self._early.expect(turn for run in in_order if isinstance(run, Run) for turn in run.turns())
         waiting = iter(planned)
         known_secrets: list[tuple[RunResult, int]] = []
 
@@ -227,6 +240,7 @@ class Suite:
             for worker in workers:
                 worker.cancel()
             await asyncio.wait(workers)
+            await self._early.close()
             await self._shared.close()
         self._save_baselines()
         for result, known in known_secrets:
@@ -265,7 +279,7 @@ class Suite:
         if self._stopped:
             run.stop()
         try:
-            return await run.execute()
+            return await run.execute(early=self._early)
         finally:
             self._running.discard(run)
             self._share_catalogs(run.result)

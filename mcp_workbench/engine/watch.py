@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from mcp_workbench.collection.discovery import SUFFIXES, find_collections
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
+from mcp_workbench.engine.execution.head_start import EarlyStarts
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
@@ -26,6 +27,8 @@ _INSTALLED = frozenset({"node_modules", "site-packages", "venv", "__pycache__"})
 @dataclass
 class Watched:
     files: set[Path] = field(default_factory=set)
+    tests: set[Path] = field(default_factory=set)
+    """Those of the files that are collections or their data, and so no server's source."""
     suites: set[Path] = field(default_factory=set)
     """Folders in which YAML counts."""
     sources: set[Path] = field(default_factory=set)
@@ -57,7 +60,20 @@ class Watched:
             folders = {script.parent for script in scripts} or {folder.resolve()}
             self.sources |= {path for path in folders if path != Path.home() and path.parent != path}
 
-    async def changes(self) -> AsyncIterator[list[Path]]:
+    async def next_change(self) -> asyncio.Task[list[Path]]:
+        """Returns once the watching has begun."""
+        begun = asyncio.Event()
+
+        async def first() -> list[Path]:
+            async with contextlib.aclosing(self.changes(begun.set)) as changes:
+                return await anext(changes)
+
+        change = asyncio.create_task(first())
+        change.add_done_callback(lambda _: begun.set())
+        await begun.wait()
+        return change
+
+    async def changes(self, on_begun: Callable[[], None] = lambda: None) -> AsyncGenerator[list[Path], None]:
         from watchfiles import awatch
 
         trees = {path for path in self.suites | self.sources | self.named if path.exists()}
@@ -79,6 +95,7 @@ class Watched:
                 found.put_nowait(WorkbenchError(f"changes cannot be watched: {error}", hint))
 
         tasks = [asyncio.create_task(watch(roots, roots is trees)) for roots in (trees, beside) if roots]
+        asyncio.get_running_loop().call_soon(on_begun)  # Each task has by then run up to its first wait.
         try:
             while True:
                 if isinstance(changed := await found.get(), WorkbenchError):
@@ -88,6 +105,15 @@ class Watched:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class WaitingServers(EarlyStarts):
+    """Those that a watch starts for its next run, while it waits for a change."""
+
+    def note(self, changed: Iterable[Path], watched: Watched) -> None:
+        """They may have read anything but the tests, and would then be out of date."""
+        if not watched.tests.issuperset(changed):
+            self.stop()
 
 
 def _inside(path: Path, folders: Iterable[Path]) -> bool:
@@ -100,16 +126,17 @@ def what_to_watch(paths: Sequence[Path], options: RunOptions, named: Sequence[Pa
     watched = Watched(
         suites={path.resolve() for path in paths if path.is_dir()}, named={path.resolve() for path in named}
     )
-    watched.files |= {options.suite.data.resolve()} if options.suite.data else set()
+    watched.tests |= {options.suite.data.resolve()} if options.suite.data else set()
     for file in find_collections(paths):
-        watched.files.add(file.resolve())
+        watched.tests.add(file.resolve())
         if (collection := load(file).collection) is None:
             continue
         parts = (part for used in (collection, *collection.included()) for part in used.lineage())
-        watched.files.update(part.path.resolve() for part in parts if part.path)
+        watched.tests.update(part.path.resolve() for part in parts if part.path)
         for spec in () if named else effective_servers(collection, options.servers).values():
             with contextlib.suppress(WorkbenchError), TemporaryFolder() as temporary:
                 watched.add_server(
                     settle_server(spec, opening_scope(collection, options.inputs, Masker(), temporary), Masker())
                 )
+    watched.files |= watched.tests
     return watched

@@ -68,6 +68,7 @@ class ServerSettings:
     oauth: OAuthSettings | None = None
     log_level: str = "debug"
     capabilities: JsonObject = field(default_factory=dict)
+    start_early: bool | None = field(default=None, compare=False)
     written_program: str = field(default="", compare=False, repr=False)
     """The same for the servers of a file that name one process."""
     target: Sequence[str] = field(default=(), compare=False)
@@ -100,6 +101,7 @@ class ServerSettings:
             oauth=OAuthSettings.from_mapping(auth) if auth.get("type") == "oauth" else None,
             log_level=keys.get("log_level", "debug"),
             capabilities=keys.get("capabilities", {}),
+            start_early=keys.get("start_early"),
         )
 
     @property

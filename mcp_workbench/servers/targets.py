@@ -30,7 +30,10 @@ from mcp_workbench.servers.host_configs import (
     read_config,
 )
 from mcp_workbench.servers.saved import DEMO, saved_servers
+from mcp_workbench.servers.settings import ServerSettings
 
+# -P keeps the working folder's files from shadowing modules.
+_DEMO_ARGUMENTS = ("-P", "-m", "mcp_workbench", "demo")
 _CONTRACT_SUFFIXES = (".lock", ".json")
 _CONFIG_SUFFIXES = (".json", ".jsonc", ".toml", ".yaml", ".yml")
 
@@ -41,8 +44,11 @@ _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+):\d+(/\S*)?")
 
 
 def demo_spec() -> ServerSpec:
-    # -P keeps the working folder's files from shadowing modules.
-    return ServerSpec({"command": escape(sys.executable), "args": ["-P", "-m", "mcp_workbench", "demo"]})
+    return ServerSpec({"command": escape(sys.executable), "args": list(_DEMO_ARGUMENTS)})
+
+
+def is_demo(settings: ServerSettings) -> bool:
+    return tuple(settings.argv) == (sys.executable, *_DEMO_ARGUMENTS)
 
 
 def _named_collection(text: str) -> re.Match[str] | None:

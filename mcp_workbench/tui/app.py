@@ -365,6 +365,7 @@ class WorkbenchApp(BaseApp):
         if self._watcher:
             self._watcher.cancel()
             self._watcher = None
+            self.runs.set_watched(is_watched=False)
         else:
             await self._mount_views("run")
             path = await self._path_in_view()
@@ -383,6 +384,7 @@ class WorkbenchApp(BaseApp):
                     watched.add_server(server.settings)
             async for changed in watched.changes():
                 self.show_notice(f"Changed: {listing(map(display_path, changed), 3)}")
+                self.runs.waiting.note(changed, watched)
                 if any(path not in workspace.documents for path in changed):
                     for server in [
                         server for server in workspace.servers if server.is_local and server.state is not State.IDLE
@@ -396,12 +398,14 @@ class WorkbenchApp(BaseApp):
                 await watch()
             except WorkbenchError as error:
                 self._watcher = None
+                self.runs.set_watched(is_watched=False)
                 self.show_error(error)
                 self.on_status_changed()
 
         if self._watcher:
             self._watcher.cancel()
         self._watcher = asyncio.create_task(watch_or_complain())
+        self.runs.set_watched(is_watched=True)
 
     def action_help(self) -> None:
         screen = self.screen

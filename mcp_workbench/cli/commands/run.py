@@ -3,10 +3,10 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -22,6 +22,9 @@ from mcp_workbench.engine.results import Report
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
+
+if TYPE_CHECKING:
+    from mcp_workbench.engine.watch import WaitingServers
 
 
 def _coverage_options(flags: dict[str, Any]) -> CoverageOptions:
@@ -115,17 +118,20 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
         report_error(error)
         return publish(refusal(list(error.problems)), output, report_dir, keep=not no_report)
 
-    def run_once() -> ExitCode:
+    def prepare(waiting: "WaitingServers | None" = None) -> tuple[Suite, Callable[[Report], ExitCode]]:
+        """One run, and what is to be done with its report."""
         if watch_paths is not None:
             withdraw_reports(report_dir)
         if flags["shuffle"] is not None:  # At once, since a run that hangs prints no summary.
             err.print(Styled(f"Shuffled with seed {flags['shuffle']}.", "dim"))
         started = time.perf_counter()
         console = ConsoleReporter(out, err, masker, verbosity)
-        suite = Suite(paths, run_options, console, masker)
-        report = run_interruptibly(suite.execute(), suite.stop)
-        console.summarise(report, time.perf_counter() - started)
-        return publish(report, output, report_dir, keep=not no_report)
+
+        def conclude(report: Report) -> ExitCode:
+            console.summarise(report, time.perf_counter() - started)
+            return publish(report, output, report_dir, keep=not no_report)
+
+        return Suite(paths, run_options, console, masker, waiting), conclude
 
     watch_paths = flags["watch_paths"] if flags["watch"] or flags["watch_paths"] else None
     if flags["dry_run"]:
@@ -136,10 +142,12 @@ def command(paths: Sequence[Path], output: str, report_dir: Path | None, no_repo
         report = run_on_screen(paths, run_options, watch_paths, verbosity, keep=not no_report)
         return publish(report, output, report_dir, keep=False)
     if watch_paths is not None:
-        from mcp_workbench.cli.watch import keep_running
+        from mcp_workbench.cli.watch import Watch
 
-        return keep_running(run_once, paths, run_options, watch_paths, report_dir)
-    return run_once()
+        watch = Watch(paths, run_options, watch_paths, report_dir)
+        return run_interruptibly(watch.keep_running(prepare), watch.stop)
+    suite, conclude = prepare()
+    return conclude(run_interruptibly(suite.execute(), suite.stop))
 
 
 def _run_options(flags: dict[str, Any]) -> RunOptions:

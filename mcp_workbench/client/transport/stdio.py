@@ -8,6 +8,7 @@ from typing import Any
 
 from mcp_workbench.client.message_reader import MessageReader, too_large
 from mcp_workbench.client.router import CANCELLED, Router
+from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
@@ -51,11 +52,12 @@ class StdioTransport:
 
     name = "stdio"
 
-    def __init__(self, settings: ServerSettings, router: Router) -> None:
+    def __init__(self, settings: ServerSettings, router: Router, early: EarlyProgram | None = None) -> None:
         self._settings = settings
         self._router = router
         self._reader = MessageReader(router)
-        self._process = ChildProcess(self._on_output)
+        self._early = early
+        self._process = early.process if early else ChildProcess(self._on_output)
         self._stdout = LineSplitter()
         self._stderr = LineSplitter()
         self._watchers: list[asyncio.Task[None]] = []
@@ -71,7 +73,10 @@ class StdioTransport:
 
     async def start(self) -> None:
         try:
-            await self._process.start(self._settings.argv, self._settings.cwd or Path.cwd(), self._settings.env)
+            if self._early:
+                self._early.hand_over(self._on_output)
+            else:
+                await self._process.start(self._settings.argv, self._settings.cwd or Path.cwd(), self._settings.env)
         except WorkbenchError as error:
             raise UnreachableError(error.message, error.hint) from None
         ends = (self._process.exited, self._process.stdout_closed, self._process.write_refused)

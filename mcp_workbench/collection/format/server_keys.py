@@ -36,6 +36,7 @@ HTTP_KEYS = ("url", "headers", "auth", "ca_file")
 CREDENTIAL_KEYS = ("headers", "auth")
 PORT = "{{$port}}"
 
+_PROGRAM_KEYS = (*STDIO_KEYS, "start_early")
 _PORT = re.compile(r"(?<!\\)\{\{\s*\$port\s*\}\}")
 
 # For each type: the keys that it needs, and those that it may have.
@@ -151,7 +152,7 @@ def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Js
         hint = "Use 'command' for a program on stdio, 'url' for a server that is running, or both to start that one."
         problems.append(at.problem("a server needs 'command' or 'url'", hint))
         return INVALID
-    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else STDIO_KEYS
+    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else _PROGRAM_KEYS
     for key in filter(values.__contains__, foreign):
         message = f"'{key}' does not apply to a server with '{own}'"
         hint = "Pass credentials to a program through 'env'." if key in CREDENTIAL_KEYS else "Remove it."
@@ -222,6 +223,9 @@ SERVER_MAPPING = Record(
                 "true (default) passes on the whole environment, false only PATH, "
                 "HOME and the like, a list those and more."
             ),
+        ),
+        "start_early": Key(
+            Flag(), "Whether the program may be started while the file or test before its own is still running."
         ),
         "url": Key(Text(), "A Streamable HTTP or HTTP+SSE endpoint."),
         "process": Key(Text(), "Another server, whose program and URL this one shares, with credentials of its own."),

@@ -15,13 +15,13 @@ from mcp_workbench.engine.events import FailuresRescued, TestFinished, TestRetry
 from mcp_workbench.engine.execution.case_scopes import in_own_folder, names_set_by, waiting_for_set_up
 from mcp_workbench.engine.execution.case_verdicts import Attempt, Repeats, failures
 from mcp_workbench.engine.execution.flow import INTERRUPTED, Flow, Skip
+from mcp_workbench.engine.execution.head_start import HeadStart
 from mcp_workbench.engine.execution.secret_learning import SecretsFromSetUp
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.verdicts import record_error
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.results import Cause, Status, StepResult, TestResult
-from mcp_workbench.engine.variables import TemporaryFolder
 
 LAST = 1 << 30
 """Sorts after every step and every test."""
@@ -48,6 +48,8 @@ class FileFlow:
         self._set_by_tests = names_set_by(collection.tests if collection.fixtures.get("after_each") else ())
         self.before_closing: Callable[[RunState, Scope, list[StepResult]], Awaitable[None]] | None = None
         """Gets a last look at the servers of an isolated test."""
+        self.head_start_of: Callable[[Case], Awaitable[HeadStart]] | None = None
+        """Asked as an isolated test begins."""
         self.last_scope = scope
         """That of the test that ended last."""
 
@@ -198,6 +200,8 @@ class FileFlow:
             test.conclude(Status.ERROR, f"before_all failed: {self._blocker.message}")
         else:
             await self._attempts(case, test)
+        if not test.attempts and self.head_start_of and self._collection.isolation is Isolation.TEST:
+            await (await self.head_start_of(case)).close()
         self._finish(test)
         self._cases_left[case.test] -= 1
         if not self._cases_left[case.test]:
@@ -213,7 +217,7 @@ class FileFlow:
         while True:
             test.attempts += 1
             state.snapshots.start_attempt(test.number, case)
-            async with self._surroundings(test) as (own_state, place):
+            async with self._surroundings(case, test) as (own_state, place):
                 attempt = await self._attempt(case, test, own_state, place)
                 test.steps += attempt.results
                 self.last_scope = place.scope
@@ -233,7 +237,7 @@ class FileFlow:
         return failed
 
     @contextlib.asynccontextmanager
-    async def _surroundings(self, test: TestResult) -> AsyncIterator[tuple[RunState, Place]]:
+    async def _surroundings(self, case: Case, test: TestResult) -> AsyncIterator[tuple[RunState, Place]]:
         """The servers, snapshots and variables of one attempt."""
         state = replace(self._state, all_passed_so_far=False)
         place = self._top._replace(order=(test.number, test.attempts), test=test.number, attempt=test.attempts)
@@ -242,10 +246,12 @@ class FileFlow:
             yield state, place._replace(scope=self._scope.fork())
             await state.pool.keep_subscriptions(of_the_file)
             return
-        with TemporaryFolder() as temporary:
-            scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
-            state.pool = state.pool.fresh()
+        state.pool = state.pool.fresh()
+        if self.head_start_of:
+            state.pool.head_start = await self.head_start_of(case)
+        with state.pool.head_start.temporary as temporary:
             try:
+                scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
                 yield state, place._replace(scope=scope, server_scope=scope)
                 if self.before_closing:
                     await self.before_closing(state, scope, test.steps)

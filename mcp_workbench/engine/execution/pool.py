@@ -18,6 +18,7 @@ from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
+from mcp_workbench.engine.execution.head_start import HeadStart
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.expressions.uses import template_uses
 from mcp_workbench.engine.options import ServerOptions
@@ -91,6 +92,7 @@ class ServerPool:
         self._run = run
         self._emit = emit
         self._processes = ServerProcesses(keep=True)
+        self.head_start = HeadStart()
         self._inboxes: dict[str, Inbox] = {}
         self._slots = {key: _Slot(Tap(masker)) for key in specs}
         if options.frames:
@@ -117,8 +119,7 @@ class ServerPool:
 
     def waits_for(self, key: str, captured: Set[str]) -> bool:
         """Whether the server's settings use something that steps set."""
-        uses = template_uses(self.specs[key].origin, [])
-        return any(use.kind == "step" or (use.kind == "variable" and use.name in captured) for use in uses)
+        return uses_any(self.specs[key], captured)
 
     def settle(self, key: str, scope: Scope) -> ServerSettings:
         slot = self._slots[key]
@@ -164,14 +165,16 @@ class ServerPool:
         settings = self.settle(key, scope)
         if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
             # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
-            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
-            slot.is_shared = True
+            connection = await self._shared.borrow(settings, self._answers, self._masker, self.head_start.take)
+            slot.connection, slot.is_shared = connection, True
             if self._options.hears_shared:
                 slot.hear(connection.tap)
         else:
-            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes)
+            early = self.head_start.take(settings)
+            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes, early)
             await connection.open()
         slot.was_connected = True
+        self.head_start.on_connected()
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             message = f"the server was {what}; what it held in memory or in its session may be gone"
@@ -250,6 +253,7 @@ class ServerPool:
             await self._close_connections()
         finally:
             await self._processes.close()
+            await self.head_start.stop_unused()
 
     async def _close_connections(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))
@@ -269,18 +273,24 @@ class ServerPool:
         return lambda frame: self._emit(FrameSeen(self._run, key, frame))
 
 
+def uses_any(spec: ServerSpec, names: Set[str]) -> bool:
+    """Whether the server's settings use one of these variables, or a step's answer."""
+    uses = template_uses(spec.origin, [])
+    return any(use.kind == "step" or (use.kind == "variable" and use.name in names) for use in uses)
+
+
 def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
     """Those that are sure to be needed, and whose settings wait for no step."""
     captured = collection.assigned_names().union(*({"item", *test.vars} for test in collection.tests))
     doubtful = {step for test in collection.tests if test.skip or test.when for step in test.steps}
     steps = [step for step in collection.top_steps if step not in doubtful]
-    keys = dict.fromkeys(_server_keys(steps, pool.default, chosen))
+    keys = dict.fromkeys(server_keys(steps, pool.default, chosen))
     return [key for key in keys if not pool.waits_for(key, captured)]
 
 
-def _server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
+def server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
     for step in steps:
         if step.when is None and (chosen is None or step in chosen):
             if isinstance(step.action, ServerAction):
                 yield step.server or default
-            yield from _server_keys([child for _, child in step.children()], step.server or default, chosen)
+            yield from server_keys([child for _, child in step.children()], step.server or default, chosen)

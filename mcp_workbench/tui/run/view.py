@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -24,6 +24,7 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import CheckResult, Report, Status, count_statuses
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
+from mcp_workbench.engine.watch import WaitingServers
 from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
 from mcp_workbench.tui.actions import bindings
@@ -69,6 +70,17 @@ class RunView(Area):
         self._measures_coverage = False
         self._started = 0.0
         self._turn = asyncio.Lock()
+        self._is_watched = False
+
+    @cached_property
+    def waiting(self) -> WaitingServers:
+        return WaitingServers(self.workspace.masker)
+
+    def set_watched(self, *, is_watched: bool) -> None:
+        """While it is, each run leaves servers waiting for the next."""
+        self._is_watched = is_watched
+        if not (is_watched or self.suite):
+            self.waiting.stop()
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -96,7 +108,8 @@ class RunView(Area):
             if request is not self.request:
                 return
             written, self._started = self.workspace.written(), time.monotonic()
-            self.suite = suite = Suite(request.paths, self._options(request), self._listen, self.workspace.masker)
+            options, masker = self._options(request), self.workspace.masker
+            self.suite = suite = Suite(request.paths, options, self._listen, masker, self.waiting)
             self._show(RunTree(), None)
             drawing = asyncio.create_task(self._keep_drawing())
             try:
@@ -106,6 +119,8 @@ class RunView(Area):
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
                 drawing.cancel()
+            if self._is_watched and request is self.request:
+                self.waiting.expect_again()
             self.model.finish(report)
             self.workspace.results.record(report, written)
             is_clear = self.steps.follows and not self.model.top.failures
@@ -135,7 +150,7 @@ class RunView(Area):
         self.request = None
         self.action_stop()
         async with self._turn:
-            pass
+            await self.waiting.close()
 
     def _listen(self, event: events.RunEvent) -> None:
         if isinstance(event, events.FrameSeen):
