@@ -61,8 +61,7 @@ class Watch:
         places = sorted(map(display_path, watched.files | watched.suites | watched.sources | watched.named))
         err.print(Styled(f"\nWatching {listing(places, 5)}. Ctrl-C ends it.", "dim"))
         if not change.done():
-            self._waiting.expect_again()
+            self._waiting.start(watched)
         with contextlib.suppress(asyncio.CancelledError):
             changed = await change
-            self._waiting.note(changed, watched)
             err.print(Styled(f"Changed: {listing(map(display_path, changed), 5)}\n", "cyan"))

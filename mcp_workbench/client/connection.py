@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.call import QUESTION_KINDS, Call, Question
@@ -20,10 +21,9 @@ from mcp_workbench.client.handshake import (
 )
 from mcp_workbench.client.protocol.error_codes import METHOD_NOT_FOUND
 from mcp_workbench.client.router import PROBE
-from mcp_workbench.client.server_process import Early, Lease, ServerProcess, ServerProcesses, free_port
+from mcp_workbench.client.server_process import Lease, ServerProcess, ServerProcesses, free_port
 from mcp_workbench.client.session import Session
 from mcp_workbench.client.tap import Tap
-from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.http_diagnosis import with_challenge
 from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.client.transport.stdio import StdioTransport
@@ -42,6 +42,8 @@ from mcp_workbench.servers.errors import (
 )
 from mcp_workbench.servers.settings import ServerSettings
 
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
 REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 
 NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
@@ -65,12 +67,12 @@ class Connection:
         tap: Tap,
         answers: Collection[str] = (),
         processes: ServerProcesses | None = None,
-        early: Early | None = None,
+        early: "EarlyProgram | None" = None,
     ) -> None:
         """`answers` names the kinds of question that the client declares it can answer.
 
         A program behind the URL comes from `processes`. Without them it is this connection's own, and ends with it.
-        `early` is the program, if it has been started already.
+        `early` is the stdio program, if it has been started already. No other is then started in its place.
         """
         self.given_settings = settings
         self.settings = settings
@@ -136,19 +138,8 @@ class Connection:
         finally:
             if self._lease:
                 await self._lease.release()
-            await self._stop_early()
-
-    async def _stop_early(self) -> None:
-        if self._early:
-            await self._early.stop()
-            self._early = None
-
-    async def _take_early(self) -> EarlyProgram | None:
-        if isinstance(early := self._early, EarlyProgram) and await early.is_usable():
-            self._early = None
-            return early
-        await self._stop_early()
-        return None
+            if self._early and self._session is None:
+                await self._early.stop()
 
     async def outlives_input(self, seconds: float) -> bool:
         """Close the connection, and tell whether a stdio server was still running that long after its input closed."""
@@ -171,8 +162,6 @@ class Connection:
 
     async def _start_and_open(self) -> None:
         """A port may take connections before the server behind it answers, as a container's does."""
-        if self._processes and isinstance(early := self._early, ServerProcess):
-            self._early = None if self._processes.adopt(self.settings, early, self.tap) else early
         process = self._processes.of(self.settings) if self._processes else ServerProcess()
         self._lease = Lease(process, self.tap)
         self._lease.on_exit = lambda failure: self._session.router.lose(failure) if self._session else None
@@ -244,8 +233,7 @@ class Connection:
         """Raises TimeoutError if the transport is not ready for the handshake within `patience`."""
         await self._end_session(politely=False)
         self.transport = transport
-        early = await self._take_early()
-        session = Session(self.settings, transport, self.tap, self._answer, self._notice, self.http, early)
+        session = Session(self.settings, transport, self.tap, self._answer, self._notice, self.http, self._early)
         self._session = session
         self._handshake = Handshake(session, self.settings, self._capabilities)
 
@@ -257,15 +245,11 @@ class Connection:
             await session.open(start_clocks)
         try:
             self.identity = await self._handshake.run(opening)
-        except (StartOver, NoAnswerError) as again:
-            if early and session.router.lost:  # It may have met the server before it, so this attempt does not count.
-                self.tap.take_findings()
-            elif isinstance(again, StartOver):
-                opening = again.opening
-            else:
-                raise
-            self.tap.publish("note", f"starting over with {opening}")
-            await self._open(transport, opening)
+        except StartOver as again:
+            if self._early:  # The early start may be at fault, so it must not decide how the server is addressed.
+                raise NoAnswerError("the server that was started early did not answer") from None
+            self.tap.publish("note", f"starting over with {again.opening}")
+            await self._open(transport, again.opening)
         else:
             session.router.on_lost = lambda: self.on_lost()
 

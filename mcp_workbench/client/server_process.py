@@ -5,11 +5,10 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Callable, Hashable
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.tap import Tap
-from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
 from mcp_workbench.client.transport.stdio import LineSplitter
 from mcp_workbench.collection.format.server_keys import PORT
@@ -206,10 +205,6 @@ class ServerProcess:
         if line.strip() and self._output:
             for tap in dict.fromkeys((self._output, *(lease.tap for lease in self.leases))):
                 tap.stderr(line.decode(errors="replace").rstrip())
-
-
-Early: TypeAlias = EarlyProgram | ServerProcess
-"""A program that was started ahead of its connection: on stdio, or behind a URL."""
 
 
 class ServerProcesses:

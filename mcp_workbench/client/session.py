@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.router import OnNotification, OnRequest, Router
 from mcp_workbench.client.tap import Tap
-from mcp_workbench.client.transport.early_program import EarlyProgram
 from mcp_workbench.client.transport.http_exchange import HttpExchanges
 from mcp_workbench.client.transport.interface import Transport
 from mcp_workbench.client.transport.stdio import StdioTransport
 from mcp_workbench.servers.errors import ConnectionLostError, NoAnswerError
 from mcp_workbench.servers.settings import ServerSettings
+
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
 
 
 class Session:
@@ -27,7 +30,7 @@ class Session:
         on_request: OnRequest,
         on_notification: OnNotification,
         exchanges: HttpExchanges | None = None,
-        early: EarlyProgram | None = None,
+        early: "EarlyProgram | None" = None,
     ) -> None:
         self.router = Router(tap, lambda *outgoing: self.transport.send(*outgoing), on_request, on_notification)
         self.router.checks.conduct.is_ordered = transport != "http"

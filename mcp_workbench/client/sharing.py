@@ -2,24 +2,24 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Set
+from collections.abc import Set
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.call import Call
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.frame_queue import FrameQueue
-from mcp_workbench.client.server_process import Early, ServerProcesses
+from mcp_workbench.client.server_process import ServerProcesses
 from mcp_workbench.client.tap import Tap
 from mcp_workbench.core.secrets import Masker, secrets_in_arguments, secrets_in_pairs, secrets_in_text
 from mcp_workbench.servers.errors import NoAnswerError, RpcError
 from mcp_workbench.servers.settings import ServerSettings
 
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
 MAX_IDLE = 16
 
 _PING_SECONDS = 2
-
-TakeEarly: TypeAlias = Callable[[ServerSettings], Early | None]
 
 
 @dataclass(eq=False)
@@ -49,19 +49,22 @@ class SharedConnections:
         self._closing: set[asyncio.Task[None]] = set()
 
     async def borrow(
-        self, settings: ServerSettings, answers: Set[str], masker: Masker, take_early: TakeEarly = lambda settings: None
+        self, settings: ServerSettings, answers: Set[str], masker: Masker, early: "EarlyProgram | None" = None
     ) -> Connection:
-        """An open connection, to be given back. A lost one is made anew."""
+        """An open connection, to be given back. A lost one is made anew, from `early` if that is given."""
         for broken in [entry for entry in self._entries if not entry.is_usable]:
             self._retire(broken)
         entry = next((item for item in self._entries if (item.settings, item.answers) == (settings, answers)), None)
+        if entry and early:
+            await early.stop()
+            return await self.borrow(settings, answers, masker)
         if entry:
             self._entries.remove(entry)
             if not entry.users and entry.opening.done() and _may_have_session(entry.connection):
                 entry.opening, entry.was_pinged = asyncio.create_task(_ping(entry.connection)), True
         else:
             tap = Tap(self._masker_for(settings))
-            connection = Connection(settings, tap, answers, self._processes, take_early(settings))
+            connection = Connection(settings, tap, answers, self._processes, early)
             if self._frames:
                 connection.tap.listeners.append(self._frames.add)
             entry = _Entry(settings, answers, connection, asyncio.create_task(connection.open()))

@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.frame_queue import holding
 from mcp_workbench.client.library_logs import awaiting_secrets
@@ -20,18 +22,21 @@ from mcp_workbench.engine.cases import Case, all_cases, chosen_cases, chosen_ste
 from mcp_workbench.engine.events import Listener, RunFinished, RunStarted, masking
 from mcp_workbench.engine.execution.file_flow import LAST, FileFlow
 from mcp_workbench.engine.execution.flow import Skip
-from mcp_workbench.engine.execution.head_start import EarlyStarts, HeadStart, Turn, TurnName
 from mcp_workbench.engine.execution.pool import ServerPool, certain_servers
 from mcp_workbench.engine.execution.state import RunState
 from mcp_workbench.engine.execution.verdicts import fail_for_warnings, failing
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.options import RunOptions
-from mcp_workbench.engine.planning.foresight import Foresight
 from mcp_workbench.engine.results import Cause, Listed, RunResult, Status, StepResult, timestamp
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.servers.errors import UnreachableError
+
+if TYPE_CHECKING:
+    from mcp_workbench.engine.execution.head_start import HeadStart
+    from mcp_workbench.engine.planning.early_starts import EarlyStarts
+    from mcp_workbench.engine.planning.foresight import Foresight
 
 
 class Run:
@@ -100,20 +105,25 @@ class Run:
                 with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
                     state.pool.settle(key, scope)
 
-    def turns(self) -> Iterator[Turn]:
-        """For `EarlyStarts.expect`."""
-        return Foresight(self.collection, self._state.options, self.cases).turns()
+    @cached_property
+    def foresight(self) -> "Foresight":
+        from mcp_workbench.engine.planning.foresight import Foresight
 
-    async def _head_start(self, case: Case | None = None) -> HeadStart:
-        name = TurnName(self.collection.file, self._state.options.variant, case.name if case else None)
-        return await self._early.begin(name) if self._early else HeadStart()
+        return Foresight(self.collection, self._state.options, self.cases)
 
-    async def execute(self, asked: AsyncIterator[Case] | None = None, early: EarlyStarts | None = None) -> RunResult:
-        """`asked` gives the tests to run, out of `cases`, when the caller wants each. `early` expects its `turns`."""
-        state, result = self._state, self.result
+    def _turn(self, case: Case | None = None) -> "contextlib.AbstractAsyncContextManager[HeadStart | None]":
+        return self._early.turn(self.foresight.name_of(case)) if self._early else contextlib.nullcontext()
+
+    async def execute(self, asked: AsyncIterator[Case] | None = None, early: "EarlyStarts | None" = None) -> RunResult:
+        """`asked` gives the tests to run, out of `cases`, when the caller wants each. `early` expects this run."""
         self._early = early
-        state.pool.head_start = await self._head_start()
-        self._temporary = state.pool.head_start.temporary
+        async with self._turn() as head_start:
+            if head_start:
+                self._state.pool.head_start, self._temporary = head_start, head_start.temporary
+            return await self._execute(asked)
+
+    async def _execute(self, asked: AsyncIterator[Case] | None) -> RunResult:
+        state, result = self._state, self.result
         result.started_at, state.started = timestamp(), time.perf_counter()
         with self._temporary, holding(state.options.servers.frames, state.masker):
             result.problems += self.check()
@@ -138,7 +148,7 @@ class Run:
     async def _run_steps(self, scope: Scope, asked: AsyncIterator[Case] | None) -> None:
         state = self._state
         flow = FileFlow(self.collection, self.cases, state, scope)
-        flow.before_closing, flow.head_start_of = self._last_look, self._head_start
+        flow.before_closing, flow.turn_of = self._last_look, self._turn
         await (flow.run(self._slots) if asked is None else flow.run_as_asked(asked))
         self.scope = flow.last_scope
         state.name_a_failure()

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.sharing import SharedConnections
@@ -21,7 +22,6 @@ from mcp_workbench.engine.assertions.baseline_file import BaselineFile
 from mcp_workbench.engine.cases import all_cases, chosen_steps, shuffled
 from mcp_workbench.engine.events import Listener, RunEvent, RunFinished, RunStarted
 from mcp_workbench.engine.execution.against_mock import against_mock
-from mcp_workbench.engine.execution.head_start import EarlyStarts
 from mcp_workbench.engine.lint.given_values import unused_inputs
 from mcp_workbench.engine.lint.offline import lint
 from mcp_workbench.engine.observers.coverage import measure
@@ -32,6 +32,8 @@ from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
 
+if TYPE_CHECKING:
+    from mcp_workbench.engine.planning.early_starts import EarlyStarts
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
 
@@ -88,7 +90,7 @@ class Suite:
         options: RunOptions,
         listener: Listener,
         masker: Masker,
-        early: EarlyStarts | None = None,
+        early: "EarlyStarts | None" = None,
     ) -> None:
         """A watch gives the `early` with which it has servers waiting between its runs."""
         self.report = Report(seed=options.tests.shuffle)
@@ -100,14 +102,15 @@ class Suite:
         self._slots = asyncio.Semaphore(options.suite.jobs)
         """A run takes one, and its isolated tests any that are left."""
         self._shared = SharedConnections(masker)
-        self._early = early or EarlyStarts(masker)
+        self._early = early
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     def stop(self) -> None:
         self._stopped = True
-        self._early.stop()
+        if self._early:
+            self._early.stop()
         for run in self._running:
             run.stop()
 
@@ -219,8 +222,7 @@ class Suite:
             tracer = start_tracing(options.inputs.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []
         planned = self.plan() if planned is None else planned
-        in_order = planned if options.suite.jobs == 1 and not self._stopped else ()  # Jobs overlap their starts anyway.
-        self._early.expect(turn for run in in_order if isinstance(run, Run) for turn in run.turns())
+        await self._expect([run for run in planned if isinstance(run, Run)])
         waiting = iter(planned)
         known_secrets: list[tuple[RunResult, int]] = []
 
@@ -240,8 +242,7 @@ class Suite:
             for worker in workers:
                 worker.cancel()
             await asyncio.wait(workers)
-            await self._early.close()
-            await self._shared.close()
+            await asyncio.gather(self._shared.close(), *([self._early.close()] if self._early else []))
         self._save_baselines()
         for result, known in known_secrets:
             if known != len(self._masker):
@@ -255,6 +256,22 @@ class Suite:
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report
+
+    async def _expect(self, runs: Sequence[Run]) -> None:
+        """Have servers started early, if some come after others."""
+        if self._options.suite.jobs > 1 or self._stopped:  # Jobs overlap their starts anyway.
+            early, self._early = self._early, None
+            if early:
+                early.expect(())
+                await early.close()
+            return
+        has_isolated_tests = any(run.collection.isolation is Isolation.TEST and run.cases[1:] for run in runs)
+        if self._early is None and (len(runs) > 1 or has_isolated_tests):
+            from mcp_workbench.engine.planning.early_starts import EarlyStarts
+
+            self._early = EarlyStarts(self._masker)
+        if self._early:
+            self._early.expect(turn for run in runs for turn in run.foresight.turns())
 
     def _save_baselines(self) -> None:
         """Of the files whose last run never came."""

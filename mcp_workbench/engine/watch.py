@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import os
-from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from mcp_workbench.collection.discovery import SUFFIXES, find_collections
 from mcp_workbench.collection.loader import load
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.engine.execution.head_start import EarlyStarts
 from mcp_workbench.engine.options import RunOptions
+from mcp_workbench.engine.planning.early_starts import EarlyStarts
 from mcp_workbench.engine.servers import effective_servers, settle_server
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope
 from mcp_workbench.servers.settings import ServerSettings
@@ -22,6 +22,7 @@ _SOURCE_SUFFIXES = frozenset(
     (".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".go", ".rs", ".java", ".kt", ".cs", ".rb", ".php", ".sh")
 )
 _INSTALLED = frozenset({"node_modules", "site-packages", "venv", "__pycache__"})
+_MOST_STAMPED = 10_000
 
 
 @dataclass
@@ -59,6 +60,28 @@ class Watched:
         if settings.argv and "mcp_workbench" not in settings.argv:
             folders = {script.parent for script in scripts} or {folder.resolve()}
             self.sources |= {path for path in folders if path != Path.home() and path.parent != path}
+
+    def stamp(self, settings: ServerSettings) -> Hashable | None:
+        """Differs once a file in or around the server's source has changed. None if that cannot be told.
+
+        Far more counts here than causes a rerun: a changed setting makes a running server as stale as changed code.
+        """
+        own = Watched()
+        own.add_server(settings)
+        if not (
+            self.named or any(path.parent in own.sources and path.suffix in _SOURCE_SUFFIXES for path in own.files)
+        ):
+            return None  # The working folder is only a guess.
+        folder = settings.cwd or Path.cwd()
+        files = {Path(os.path.realpath(folder / word)) for word in settings.argv if os.path.isfile(folder / word)}
+        files |= {path for path in self.named if path.is_file()}
+        for root in own.sources | self.named:
+            for parent, folders, names in os.walk(root, followlinks=True):
+                folders[:] = [name for name in folders if _may_hold_source(Path(parent, name), self.ignored)]
+                files |= {Path(parent, name) for name in names if _may_be_read(name)} - self.tests
+                if len(files) > _MOST_STAMPED:
+                    return None
+        return frozenset((path, _version(path)) for path in files)
 
     async def next_change(self) -> asyncio.Task[list[Path]]:
         """Returns once the watching has begun."""
@@ -110,10 +133,33 @@ class Watched:
 class WaitingServers(EarlyStarts):
     """Those that a watch starts for its next run, while it waits for a change."""
 
-    def note(self, changed: Iterable[Path], watched: Watched) -> None:
-        """They may have read anything but the tests, and would then be out of date."""
-        if not watched.tests.issuperset(changed):
-            self.stop()
+    def start(self, watched: Watched) -> None:
+        """One is used only if its source is then as it was before it started, whichever changes were noticed."""
+        stamps: dict[Hashable, Hashable] = {}
+
+        def is_current(settings: ServerSettings) -> bool:
+            stamp = watched.stamp(settings)
+            return stamp is not None and stamps.setdefault(settings.program, stamp) == stamp
+
+        self.stop()
+        self.expect_again(is_current)
+
+
+def _may_hold_source(folder: Path, ignored: set[Path]) -> bool:
+    return not (folder.name.startswith(".") or folder.name in _INSTALLED or folder in ignored)
+
+
+def _may_be_read(name: str) -> bool:
+    """Editors leave files of their own beside the one that they save."""
+    return not name.endswith(("~", ".swp", ".swx"))
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size
 
 
 def _inside(path: Path, folders: Iterable[Path]) -> bool:

@@ -273,9 +273,9 @@ class WorkbenchApp(BaseApp):
 
     async def on_run_requested(self, event: RunRequested) -> None:
         await self._open("run")
-        self.attempt(self.runs.run(event))
         if self._watcher or (self.opening.watch is not None and self.runs.report is None):
             self._watch(event)
+        self.attempt(self.runs.run(event))
 
     async def _open(self, name: str) -> None:
         await self._mount_views(name)
@@ -365,7 +365,7 @@ class WorkbenchApp(BaseApp):
         if self._watcher:
             self._watcher.cancel()
             self._watcher = None
-            self.runs.set_watched(is_watched=False)
+            self.runs.set_watched(None)
         else:
             await self._mount_views("run")
             path = await self._path_in_view()
@@ -382,9 +382,9 @@ class WorkbenchApp(BaseApp):
             for server in workspace.servers if not named else ():
                 if server.settings:
                     watched.add_server(server.settings)
+            self.runs.set_watched(watched)
             async for changed in watched.changes():
                 self.show_notice(f"Changed: {listing(map(display_path, changed), 3)}")
-                self.runs.waiting.note(changed, watched)
                 if any(path not in workspace.documents for path in changed):
                     for server in [
                         server for server in workspace.servers if server.is_local and server.state is not State.IDLE
@@ -398,14 +398,13 @@ class WorkbenchApp(BaseApp):
                 await watch()
             except WorkbenchError as error:
                 self._watcher = None
-                self.runs.set_watched(is_watched=False)
+                self.runs.set_watched(None)
                 self.show_error(error)
                 self.on_status_changed()
 
         if self._watcher:
             self._watcher.cancel()
         self._watcher = asyncio.create_task(watch_or_complain())
-        self.runs.set_watched(is_watched=True)
 
     def action_help(self) -> None:
         screen = self.screen

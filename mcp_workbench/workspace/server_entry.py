@@ -11,8 +11,8 @@ from mcp_workbench.collection.format.server_keys import (
     AUTH_TYPES,
     GRANTS,
     HTTP_KEYS,
+    PROGRAM_KEYS,
     SERVER_MAPPING,
-    STDIO_KEYS,
 )
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object
@@ -53,7 +53,7 @@ def server_schema() -> JsonObject:
     }
     branches = []
     for transport, title in _TRANSPORT_TITLES.items():
-        own = STDIO_KEYS if transport == "stdio" else HTTP_KEYS
+        own = PROGRAM_KEYS if transport == "stdio" else HTTP_KEYS
         members = {key: published[key] for key in (*own, "protocol", "log_level", "roots", "connect_timeout")}
         members |= {"transport": {"const": "sse"}} if transport == "sse" else {}
         required = [own[0], *(["transport"] if transport == "sse" else [])]

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
-from mcp_workbench.client.transport.process import ChildProcess
+from mcp_workbench.client.transport.process import EXIT_GRACE, ChildProcess
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.settings import ServerSettings
 
@@ -33,17 +33,16 @@ class EarlyProgram:
         if self._written <= _MAX_HELD_BYTES:
             self._held.append((descriptor, data))
 
-    async def is_usable(self) -> bool:
-        """Whether it runs, and none of its output is lost."""
+    async def hand_over(self, on_output: Callable[[int, bytes], None]) -> None:
+        """Raises unless it runs, and none of its output is lost."""
         has_started = await asyncio.shield(self._starting)
-        return has_started and not self.process.exited.is_set() and self._written <= _MAX_HELD_BYTES
-
-    def hand_over(self, on_output: Callable[[int, bytes], None]) -> None:
+        if not has_started or self.process.exited.is_set() or self._written > _MAX_HELD_BYTES:
+            raise WorkbenchError("the server that was started early cannot be used")
         self._on_output = on_output
-        while self._held:
-            on_output(*self._held.pop(0))
+        held, self._held = self._held, []
+        for descriptor, data in held:
+            on_output(descriptor, data)
 
     async def stop(self) -> None:
-        """Without the usual second to leave in: it has been told nothing that it could save."""
         await asyncio.shield(self._starting)
-        await self.process.stop()
+        await self.process.stop(EXIT_GRACE)

@@ -17,6 +17,9 @@ if sys.platform == "win32":
 else:
     from mcp_workbench.client.transport.process_groups import ProcessTree
 
+EXIT_GRACE = 1.0
+"""How long a stdio server has to leave by itself, once its input is closed."""
+
 _TERMINATE_GRACE = 2.0
 _STRAGGLER_GRACE = 0.5
 _LAST_OUTPUT_GRACE = 0.2

@@ -4,18 +4,24 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp_workbench.client.message_reader import MessageReader, too_large
 from mcp_workbench.client.router import CANCELLED, Router
-from mcp_workbench.client.transport.early_program import EarlyProgram
-from mcp_workbench.client.transport.process import ChildProcess, ServerExitedError, describe_exit, happens_within
+from mcp_workbench.client.transport.process import (
+    EXIT_GRACE,
+    ChildProcess,
+    ServerExitedError,
+    describe_exit,
+    happens_within,
+)
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, to_json
 from mcp_workbench.servers.errors import ConnectionLostError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
 
-_EXIT_GRACE = 1.0
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
 _STALLED_SECONDS = 0.1
 _MAX_STDERR_LINE = 64 * 1024
 _MAX_UNREAD_ANSWERS = 16 << 20
@@ -52,7 +58,7 @@ class StdioTransport:
 
     name = "stdio"
 
-    def __init__(self, settings: ServerSettings, router: Router, early: EarlyProgram | None = None) -> None:
+    def __init__(self, settings: ServerSettings, router: Router, early: "EarlyProgram | None" = None) -> None:
         self._settings = settings
         self._router = router
         self._reader = MessageReader(router)
@@ -61,7 +67,7 @@ class StdioTransport:
         self._stdout = LineSplitter()
         self._stderr = LineSplitter()
         self._watchers: list[asyncio.Task[None]] = []
-        self.exit_grace = _EXIT_GRACE
+        self.exit_grace = EXIT_GRACE
         """How long the server has to leave by itself, when it is stopped politely."""
         self._unread_answers = 0
         self._last_output = 0.0
@@ -74,7 +80,7 @@ class StdioTransport:
     async def start(self) -> None:
         try:
             if self._early:
-                self._early.hand_over(self._on_output)
+                await self._early.hand_over(self._on_output)
             else:
                 await self._process.start(self._settings.argv, self._settings.cwd or Path.cwd(), self._settings.env)
         except WorkbenchError as error:
@@ -162,7 +168,7 @@ class StdioTransport:
 
     async def _report_end(self, end: asyncio.Event) -> None:
         await end.wait()
-        exited = await happens_within(self._process.exited, _EXIT_GRACE)
+        exited = await happens_within(self._process.exited, EXIT_GRACE)
         await self._process.last_output()
         self._flush()
         stderr = self._router.tap.stderr_since(self._stderr_start)

@@ -32,11 +32,11 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 CLIENT_CREDENTIALS = "client_credentials"
 GRANTS = ("authorization_code", CLIENT_CREDENTIALS)
 STDIO_KEYS = ("command", "args", "cwd", "env", "inherit_env")
+PROGRAM_KEYS = (*STDIO_KEYS, "start_early")
 HTTP_KEYS = ("url", "headers", "auth", "ca_file")
 CREDENTIAL_KEYS = ("headers", "auth")
 PORT = "{{$port}}"
 
-_PROGRAM_KEYS = (*STDIO_KEYS, "start_early")
 _PORT = re.compile(r"(?<!\\)\{\{\s*\$port\s*\}\}")
 
 # For each type: the keys that it needs, and those that it may have.
@@ -152,7 +152,7 @@ def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Js
         hint = "Use 'command' for a program on stdio, 'url' for a server that is running, or both to start that one."
         problems.append(at.problem("a server needs 'command' or 'url'", hint))
         return INVALID
-    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else _PROGRAM_KEYS
+    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else PROGRAM_KEYS
     for key in filter(values.__contains__, foreign):
         message = f"'{key}' does not apply to a server with '{own}'"
         hint = "Pass credentials to a program through 'env'." if key in CREDENTIAL_KEYS else "Remove it."
@@ -254,8 +254,8 @@ SERVER_MAPPING = Record(
                 "properties": {"transport": {"not": {"enum": ["http", "sse"]}}},
             },
             {"required": ["command", "url"], "propertyNames": {"not": {"const": "process"}}},
-            {"required": ["url"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
-            {"required": ["process"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
+            {"required": ["url"], "propertyNames": {"not": {"enum": list(PROGRAM_KEYS)}}},
+            {"required": ["process"], "propertyNames": {"not": {"enum": list(PROGRAM_KEYS)}}},
         ],
         "dependentSchemas": {
             "process": {"properties": {"transport": {"not": {"const": "stdio"}}}},

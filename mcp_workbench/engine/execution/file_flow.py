@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mcp_workbench.collection.model import Collection, Isolation, Step, walk
 from mcp_workbench.core.errors import WorkbenchError
@@ -15,14 +16,16 @@ from mcp_workbench.engine.events import FailuresRescued, TestFinished, TestRetry
 from mcp_workbench.engine.execution.case_scopes import in_own_folder, names_set_by, waiting_for_set_up
 from mcp_workbench.engine.execution.case_verdicts import Attempt, Repeats, failures
 from mcp_workbench.engine.execution.flow import INTERRUPTED, Flow, Skip
-from mcp_workbench.engine.execution.head_start import HeadStart
 from mcp_workbench.engine.execution.secret_learning import SecretsFromSetUp
 from mcp_workbench.engine.execution.state import Place, RunState
 from mcp_workbench.engine.execution.verdicts import record_error
 from mcp_workbench.engine.expressions import cel
 from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.results import Cause, Status, StepResult, TestResult
+from mcp_workbench.engine.variables import TemporaryFolder
 
+if TYPE_CHECKING:
+    from mcp_workbench.engine.execution.head_start import HeadStart
 LAST = 1 << 30
 """Sorts after every step and every test."""
 
@@ -48,8 +51,9 @@ class FileFlow:
         self._set_by_tests = names_set_by(collection.tests if collection.fixtures.get("after_each") else ())
         self.before_closing: Callable[[RunState, Scope, list[StepResult]], Awaitable[None]] | None = None
         """Gets a last look at the servers of an isolated test."""
-        self.head_start_of: Callable[[Case], Awaitable[HeadStart]] | None = None
-        """Asked as an isolated test begins."""
+        self.turn_of: Callable[[Case], contextlib.AbstractAsyncContextManager[HeadStart | None]]
+        """Lasts as long as an isolated test, and gives what was started for it."""
+        self.turn_of = lambda case: contextlib.nullcontext()
         self.last_scope = scope
         """That of the test that ended last."""
 
@@ -200,8 +204,9 @@ class FileFlow:
             test.conclude(Status.ERROR, f"before_all failed: {self._blocker.message}")
         else:
             await self._attempts(case, test)
-        if not test.attempts and self.head_start_of and self._collection.isolation is Isolation.TEST:
-            await (await self.head_start_of(case)).close()
+        if not test.attempts and self._collection.isolation is Isolation.TEST:
+            async with self.turn_of(case):  # Ends what was started for it.
+                pass
         self._finish(test)
         self._cases_left[case.test] -= 1
         if not self._cases_left[case.test]:
@@ -247,16 +252,16 @@ class FileFlow:
             await state.pool.keep_subscriptions(of_the_file)
             return
         state.pool = state.pool.fresh()
-        if self.head_start_of:
-            state.pool.head_start = await self.head_start_of(case)
-        with state.pool.head_start.temporary as temporary:
-            try:
+        async with self.turn_of(case) as head_start:
+            state.pool.head_start = head_start
+            with contextlib.nullcontext(head_start.temporary) if head_start else TemporaryFolder() as temporary:
                 scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
-                yield state, place._replace(scope=scope, server_scope=scope)
-                if self.before_closing:
-                    await self.before_closing(state, scope, test.steps)
-            finally:
-                await state.pool.close()
+                try:
+                    yield state, place._replace(scope=scope, server_scope=scope)
+                    if self.before_closing:
+                        await self.before_closing(state, scope, test.steps)
+                finally:
+                    await state.pool.close()
 
     async def _attempt(self, case: Case, test: TestResult, state: RunState, place: Place) -> Attempt:
         written, scope, flow, attempt = case.test, place.scope, Flow(state), Attempt()

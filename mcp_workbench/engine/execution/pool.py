@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.inbox import Inbox
-from mcp_workbench.client.server_process import ServerProcesses
+from mcp_workbench.client.server_process import ServerProcess, ServerProcesses
 from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.client.transport.process import ServerExitedError
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
@@ -18,7 +18,6 @@ from mcp_workbench.core.jsonvalue import to_json
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.core.text import clip
 from mcp_workbench.engine.events import FrameSeen, Listener, ServerConnected, ServerStarting
-from mcp_workbench.engine.execution.head_start import HeadStart
 from mcp_workbench.engine.expressions.scope import Scope
 from mcp_workbench.engine.expressions.uses import template_uses
 from mcp_workbench.engine.options import ServerOptions
@@ -26,6 +25,10 @@ from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.servers import same_process, settle_server
 from mcp_workbench.servers.errors import NoAnswerError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
+
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
+    from mcp_workbench.engine.execution.head_start import HeadStart
 
 
 class StillUnreachableError(UnreachableError):
@@ -92,7 +95,7 @@ class ServerPool:
         self._run = run
         self._emit = emit
         self._processes = ServerProcesses(keep=True)
-        self.head_start = HeadStart()
+        self.head_start: HeadStart | None = None
         self._inboxes: dict[str, Inbox] = {}
         self._slots = {key: _Slot(Tap(masker)) for key in specs}
         if options.frames:
@@ -163,18 +166,10 @@ class ServerPool:
         self._emit(ServerStarting(self._run, key))
         slot.failure = None
         settings = self.settle(key, scope)
-        if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
-            # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
-            connection = await self._shared.borrow(settings, self._answers, self._masker, self.head_start.take)
-            slot.connection, slot.is_shared = connection, True
-            if self._options.hears_shared:
-                slot.hear(connection.tap)
-        else:
-            early = self.head_start.take(settings)
-            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes, early)
-            await connection.open()
+        connection = await self._open_early(key, slot, settings) or await self._open(key, slot, settings)
         slot.was_connected = True
-        self.head_start.on_connected()
+        if self.head_start:
+            self.head_start.on_connected()
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             message = f"the server was {what}; what it held in memory or in its session may be gone"
@@ -190,6 +185,44 @@ class ServerPool:
         )
         self._run.servers.append(server)
         self._emit(ServerConnected(self._run, server))
+
+    async def _open_early(self, key: str, slot: _Slot, settings: ServerSettings) -> Connection | None:
+        """None if the server is yet to be started. A failure does not count: it may come of the early start."""
+        if self.head_start is None:
+            return None
+        early = self.head_start.take(settings)
+        if isinstance(early, ServerProcess) and not self._processes.adopt(settings, early, slot.tap):
+            await early.stop()
+            early = None
+        if early is None:
+            await self.head_start.before_fresh_start()
+            return None
+        try:
+            return await self._open(key, slot, settings, None if isinstance(early, ServerProcess) else early)
+        except UnreachableError as failure:
+            if failure.refusal and failure.refusal.status in (401, 403):  # It is up, and a step may expect this.
+                raise
+        if isinstance(early, ServerProcess) and not early.leases:
+            await early.stop()
+        await self.head_start.on_failure()
+        slot.tap.take_findings()
+        slot.stderr_seen = slot.tap.stderr_count
+        slot.tap.publish("note", "the early start came to nothing; starting the server again")
+        return None
+
+    async def _open(
+        self, key: str, slot: _Slot, settings: ServerSettings, early: "EarlyProgram | None" = None
+    ) -> Connection:
+        if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
+            # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
+            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker, early)
+            slot.is_shared = True
+            if self._options.hears_shared:
+                slot.hear(connection.tap)
+        else:
+            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes, early)
+            await connection.open()
+        return connection
 
     async def listed(self, key: str, scope: Scope, timeout: float) -> Listed:
         """What a server that was used offers now, and the tools that it offered to the steps."""
@@ -253,7 +286,6 @@ class ServerPool:
             await self._close_connections()
         finally:
             await self._processes.close()
-            await self.head_start.stop_unused()
 
     async def _close_connections(self) -> None:
         await asyncio.gather(*(self._release(slot) for slot in self._slots.values() if slot.connection))

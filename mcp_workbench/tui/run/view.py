@@ -5,9 +5,9 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -24,7 +24,6 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import CheckResult, Report, Status, count_statuses
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
-from mcp_workbench.engine.watch import WaitingServers
 from mcp_workbench.reports import details, history
 from mcp_workbench.reports.json_report import report_json
 from mcp_workbench.tui.actions import bindings
@@ -44,6 +43,8 @@ from mcp_workbench.workspace.running.details import RUNNING, seconds_text, total
 from mcp_workbench.workspace.running.rows import Kind, Row
 from mcp_workbench.workspace.running.tree import RunTree
 
+if TYPE_CHECKING:
+    from mcp_workbench.engine.watch import WaitingServers, Watched
 _PAST_RUNS = 40
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 1.0
 _RUNNING_PER_DRAWING = 6
@@ -70,17 +71,14 @@ class RunView(Area):
         self._measures_coverage = False
         self._started = 0.0
         self._turn = asyncio.Lock()
-        self._is_watched = False
+        self._watched: Watched | None = None
+        self._waiting: WaitingServers | None = None
 
-    @cached_property
-    def waiting(self) -> WaitingServers:
-        return WaitingServers(self.workspace.masker)
-
-    def set_watched(self, *, is_watched: bool) -> None:
-        """While it is, each run leaves servers waiting for the next."""
-        self._is_watched = is_watched
-        if not (is_watched or self.suite):
-            self.waiting.stop()
+    def set_watched(self, watched: "Watched | None") -> None:
+        """While something is watched, each run leaves servers waiting for the next."""
+        self._watched = watched
+        if self._waiting and not (watched or self.suite):
+            self._waiting.stop()
 
     def compose(self) -> ComposeResult:
         yield self._header
@@ -109,7 +107,11 @@ class RunView(Area):
                 return
             written, self._started = self.workspace.written(), time.monotonic()
             options, masker = self._options(request), self.workspace.masker
-            self.suite = suite = Suite(request.paths, options, self._listen, masker, self.waiting)
+            if self._watched and self._waiting is None:
+                from mcp_workbench.engine.watch import WaitingServers
+
+                self._waiting = WaitingServers(masker)
+            self.suite = suite = Suite(request.paths, options, self._listen, masker, self._waiting)
             self._show(RunTree(), None)
             drawing = asyncio.create_task(self._keep_drawing())
             try:
@@ -119,8 +121,8 @@ class RunView(Area):
             finally:
                 self.suite, self.seconds = None, time.monotonic() - self._started
                 drawing.cancel()
-            if self._is_watched and request is self.request:
-                self.waiting.expect_again()
+            if self._watched and self._waiting and request is self.request:
+                self._waiting.start(self._watched)
             self.model.finish(report)
             self.workspace.results.record(report, written)
             is_clear = self.steps.follows and not self.model.top.failures
@@ -150,7 +152,8 @@ class RunView(Area):
         self.request = None
         self.action_stop()
         async with self._turn:
-            await self.waiting.close()
+            if self._waiting:
+                await self._waiting.close()
 
     def _listen(self, event: events.RunEvent) -> None:
         if isinstance(event, events.FrameSeen):
