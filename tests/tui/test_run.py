@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 from support.driving import asynchronous, opened
+from support.keeping import LOG, keeper, pids
 
 pytestmark = pytest.mark.slow
 
@@ -85,3 +86,27 @@ async def test_watch_runs_again_when_the_servers_source_changes():
         source.write_text(source.read_text().replace('text("done")', 'text("mended")'))
         await user.sees("PASSED")
         await user.until(lambda: user.explore.servers.server.connection not in (None, explored))
+
+
+@asynchronous
+async def test_watch_has_a_server_waiting_until_it_is_turned_off_or_the_interface_ends():
+    source = write("src/server.py", (SERVERS / "keeper.py").read_text())
+    server = keeper(script=source, start_early=True)
+    path = collection("steps: [{tool: look, expect: {path: $.version, equals: later}}]", server)
+    async with opened(file=path) as user:
+        await user.press("f8")
+        assert await user.run("f5") == ["failed"]
+        await user.until(lambda: len(pids("started")) == 2)
+        assert await user.run("f5") == ["failed"]
+        await user.until(lambda: len(pids("started")) == 3)
+        assert pids("used") == pids("started")[:2]
+        source.write_text(source.read_text().replace('"first"', '"later"'))
+        await user.sees("PASSED")
+        await user.until(lambda: len(pids("started")) == 5)
+        await user.press("f8")
+        await user.until(lambda: not survivors(LOG))
+        await user.press("f8")
+        assert await user.run("f5") == ["passed"]
+        await user.until(lambda: len(pids("started")) == 7)
+    assert survivors(LOG) == []
+    assert sorted(pids("ended")) == sorted(pids("started"))

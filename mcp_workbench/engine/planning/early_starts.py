@@ -116,5 +116,7 @@ class EarlyStarts:
 
 
 def _how_many() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     return min(cores, _MOST_AHEAD)
