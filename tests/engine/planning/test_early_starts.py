@@ -45,12 +45,13 @@ def test_each_test_gets_the_folder_that_its_server_was_given():
 
 
 def test_fail_fast_ends_the_servers_that_wait():
-    files(keeper(start_early=True), "{tool: look, args: {after_starts: 2}, expect: {equals: no}}", LOOK, LOOK)
+    files(keeper(start_early=True), "{tool: look, args: {after_starts: 2}, expect: {equals: other}}", LOOK, LOOK)
     assert workbench("run", ".", "--fail-fast").returncode == 1
     assert len(pids("used")) == 1
     assert_all_left_by_themselves()
 
 
+@pytest.mark.slow
 def test_what_it_printed_while_it_waited_counts_against_it():
     files(keeper(start_early=True, env={"BANNER": "Welcome"}), MEETS_THE_NEXT, LOOK)
     runs = json.loads(workbench("run", ".", "-o", "json").stdout)["runs"]
@@ -129,7 +130,7 @@ def test_a_server_that_must_be_started_twice_still_is(probe):
 
 @pytest.mark.slow
 def test_a_retry_gets_a_new_server_and_the_tests_after_it_theirs():
-    failing = "{tool: look, args: {after_starts: 2}, expect: {equals: no}}"
+    failing = "{tool: look, args: {after_starts: 2}, expect: {equals: other}}"
     tests = f"[{{name: a, steps: [{failing}]}}, {{name: b, steps: [{LOOK}]}}]"
     collection(f"isolation: test\ntests: {tests}", keeper("{{$tmp}}"))
     done = workbench("run", ".", "--retries", "1", "-o", "json")
@@ -159,6 +160,7 @@ def test_servers_behind_a_url_are_started_early_and_once(last):
     assert survivors() == []
 
 
+@pytest.mark.slow
 def test_a_run_of_one_file_loads_nothing_of_this():
     collection(f"steps: [{LOOK}]", keeper(start_early=True))
     done = subprocess.run([sys.executable, "-X", "importtime", "-m", "mcp_workbench", "run", "."], capture_output=True)

@@ -85,7 +85,7 @@ def test_an_isolated_test_sees_what_the_server_before_it_saved():
 
 @pytest.mark.parametrize("is_own", [False, True])
 def test_a_server_is_not_started_before_a_step_that_writes_what_it_reads(is_own):
-    writing = "{write: state.txt, content: new}"
+    writing = "{write: state.txt, text: new}"
     looking = "{tool: look, expect: {path: $.state, equals: new}}"
     first, second = (STEPS, f"steps: [{writing}, {looking}]")
     if not is_own:
