@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import SERVERS, WORKBENCH, collection, is_alive, survivors, wait_until, write
-from support.keeping import LOG, keeper, pids
+from support import WORKBENCH, collection, is_alive, survivors, wait_until, write
+from support.keeping import KEEPER, LOG, keeper, pids
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ def expecting(key, value, server, more=""):
 
 
 def own_server(**keys):
-    write("src/server.py", (SERVERS / "keeper.py").read_text())
+    write("src/server.py", KEEPER.read_text())
     return keeper(script="src/server.py", **keys)
 
 
@@ -78,7 +78,7 @@ def test_changed_source_gets_a_new_server():
 
 
 def test_so_does_a_change_that_causes_no_run():
-    write("src/server.py", (SERVERS / "keeper.py").read_text())
+    write("src/server.py", KEEPER.read_text())
     server = keeper(script="server.py", cwd="src", start_early=True)
     expecting("state", "wrong", server)
     with watching() as verdict:
@@ -127,7 +127,7 @@ def test_a_server_that_died_while_it_waited_is_replaced(more):
 def test_no_server_waits_if(is_asked):
     server = own_server()
     if is_asked:
-        server = keeper(script="-mkeeper", env={"PYTHONPATH": str(SERVERS)}, start_early=True)
+        server = keeper(script="-mkeeper", env={"PYTHONPATH": str(KEEPER.parent)}, start_early=True)
     expecting("version", "wrong", server)
     with watching() as verdict:
         verdict()

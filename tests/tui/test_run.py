@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support import SERVERS, calls, collection, scripted, survivors, workbench, write
 from support.driving import asynchronous, opened
-from support.keeping import LOG, keeper, pids
+from support.keeping import KEEPER, LOG, keeper, pids
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +90,7 @@ async def test_watch_runs_again_when_the_servers_source_changes():
 
 @asynchronous
 async def test_watch_has_a_server_waiting_until_it_is_turned_off_or_the_interface_ends():
-    source = write("src/server.py", (SERVERS / "keeper.py").read_text())
+    source = write("src/server.py", KEEPER.read_text())
     server = keeper(script=source, start_early=True)
     path = collection("steps: [{tool: look, expect: {path: $.version, equals: later}}]", server)
     async with opened(file=path) as user:
