@@ -5,6 +5,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from mcp_workbench.client.call import QUESTION_KINDS, Call, Question
@@ -41,6 +42,8 @@ from mcp_workbench.servers.errors import (
 )
 from mcp_workbench.servers.settings import ServerSettings
 
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
 REPORTS_PROGRESS = ("tools/call", "resources/read", "prompts/get")
 
 NOT_THIS_TRANSPORT = (400, 404, 405, 406, 415)
@@ -64,10 +67,12 @@ class Connection:
         tap: Tap,
         answers: Collection[str] = (),
         processes: ServerProcesses | None = None,
+        early: "EarlyProgram | None" = None,
     ) -> None:
         """`answers` names the kinds of question that the client declares it can answer.
 
         A program behind the URL comes from `processes`. Without them it is this connection's own, and ends with it.
+        `early` is the stdio program, if it has been started already. No other is then started in its place.
         """
         self.given_settings = settings
         self.settings = settings
@@ -84,6 +89,7 @@ class Connection:
         """By URI. Before 2026-07-28 a session has one subscription to each, however many want it."""
         self.http = HttpExchanges()
         self._processes = processes
+        self._early = early
         self._lease: Lease | None = None
         self.log_level = settings.log_level
         self.sign_in_needed: SignInNeededError | None = None
@@ -132,6 +138,8 @@ class Connection:
         finally:
             if self._lease:
                 await self._lease.release()
+            if self._early and self._session is None:
+                await self._early.stop()
 
     async def outlives_input(self, seconds: float) -> bool:
         """Close the connection, and tell whether a stdio server was still running that long after its input closed."""
@@ -225,7 +233,8 @@ class Connection:
         """Raises TimeoutError if the transport is not ready for the handshake within `patience`."""
         await self._end_session(politely=False)
         self.transport = transport
-        self._session = session = Session(self.settings, transport, self.tap, self._answer, self._notice, self.http)
+        session = Session(self.settings, transport, self.tap, self._answer, self._notice, self.http, self._early)
+        self._session = session
         self._handshake = Handshake(session, self.settings, self._capabilities)
 
         def start_clocks() -> None:
@@ -237,6 +246,8 @@ class Connection:
         try:
             self.identity = await self._handshake.run(opening)
         except StartOver as again:
+            if self._early:  # The early start may be at fault, so it must not decide how the server is addressed.
+                raise NoAnswerError("the server that was started early did not answer") from None
             self.tap.publish("note", f"starting over with {again.opening}")
             await self._open(transport, again.opening)
         else:

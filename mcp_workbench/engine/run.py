@@ -5,6 +5,8 @@ import contextlib
 import time
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.frame_queue import holding
 from mcp_workbench.client.library_logs import awaiting_secrets
@@ -30,6 +32,11 @@ from mcp_workbench.engine.results import Cause, Listed, RunResult, Status, StepR
 from mcp_workbench.engine.servers import effective_servers
 from mcp_workbench.engine.variables import TemporaryFolder, opening_scope, secret_names
 from mcp_workbench.servers.errors import UnreachableError
+
+if TYPE_CHECKING:
+    from mcp_workbench.engine.execution.head_start import HeadStart
+    from mcp_workbench.engine.planning.early_starts import EarlyStarts
+    from mcp_workbench.engine.planning.foresight import Foresight
 
 
 class Run:
@@ -58,6 +65,7 @@ class Run:
         masker = Masker() if masker is None else masker
         answers = {*options.asking.kinds, *collection.answer_kinds()}
         self._temporary = TemporaryFolder()
+        self._early: EarlyStarts | None = None
         emit = masking(listener, lambda: masker)
         pool = ServerPool(
             effective_servers(collection, options.servers), answers, options.servers, masker, self.result, emit
@@ -97,8 +105,24 @@ class Run:
                 with contextlib.suppress(UnreachableError):  # The first step to need it reports this.
                     state.pool.settle(key, scope)
 
-    async def execute(self, asked: AsyncIterator[Case] | None = None) -> RunResult:
-        """`asked` gives the tests to run, out of `cases`, when the caller wants each."""
+    @cached_property
+    def foresight(self) -> "Foresight":
+        from mcp_workbench.engine.planning.foresight import Foresight
+
+        return Foresight(self.collection, self._state.options, self.cases)
+
+    def _turn(self, case: Case | None = None) -> "contextlib.AbstractAsyncContextManager[HeadStart | None]":
+        return self._early.turn(self.foresight.name_of(case)) if self._early else contextlib.nullcontext()
+
+    async def execute(self, asked: AsyncIterator[Case] | None = None, early: "EarlyStarts | None" = None) -> RunResult:
+        """`asked` gives the tests to run, out of `cases`, when the caller wants each. `early` expects this run."""
+        self._early = early
+        async with self._turn() as head_start:
+            if head_start:
+                self._state.pool.head_start, self._temporary = head_start, head_start.temporary
+            return await self._execute(asked)
+
+    async def _execute(self, asked: AsyncIterator[Case] | None) -> RunResult:
         state, result = self._state, self.result
         result.started_at, state.started = timestamp(), time.perf_counter()
         with self._temporary, holding(state.options.servers.frames, state.masker):
@@ -124,7 +148,7 @@ class Run:
     async def _run_steps(self, scope: Scope, asked: AsyncIterator[Case] | None) -> None:
         state = self._state
         flow = FileFlow(self.collection, self.cases, state, scope)
-        flow.before_closing = self._last_look
+        flow.before_closing, flow.turn_of = self._last_look, self._turn
         await (flow.run(self._slots) if asked is None else flow.run_as_asked(asked))
         self.scope = flow.last_scope
         state.name_a_failure()

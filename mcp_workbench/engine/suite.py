@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mcp_workbench.client.catalog import Catalog
 from mcp_workbench.client.sharing import SharedConnections
@@ -31,6 +32,8 @@ from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.validation import static_problems
 
+if TYPE_CHECKING:
+    from mcp_workbench.engine.planning.early_starts import EarlyStarts
 _TRACE_ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
 
@@ -81,7 +84,15 @@ def rows_by_file(
 class Suite:
     """What one `workbench run` does: it plans a `Run` for each file, row and revision, and executes them."""
 
-    def __init__(self, paths: Sequence[Path], options: RunOptions, listener: Listener, masker: Masker) -> None:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        options: RunOptions,
+        listener: Listener,
+        masker: Masker,
+        early: "EarlyStarts | None" = None,
+    ) -> None:
+        """A watch gives the `early` with which it has servers waiting between its runs."""
         self.report = Report(seed=options.tests.shuffle)
         self._paths, self._options, self._masker = paths, options, masker
         self._listeners = [listener]
@@ -91,12 +102,15 @@ class Suite:
         self._slots = asyncio.Semaphore(options.suite.jobs)
         """A run takes one, and its isolated tests any that are left."""
         self._shared = SharedConnections(masker)
+        self._early = early
         self._stopped = False
         self._has_failed = False
         masker.add(list(secrets_in_pairs(options.inputs.environ)))
 
     def stop(self) -> None:
         self._stopped = True
+        if self._early:
+            self._early.stop()
         for run in self._running:
             run.stop()
 
@@ -208,6 +222,7 @@ class Suite:
             tracer = start_tracing(options.inputs.environ, self._masker, self.report)
             self._listeners += [tracer] if tracer else []
         planned = self.plan() if planned is None else planned
+        await self._expect([run for run in planned if isinstance(run, Run)])
         waiting = iter(planned)
         known_secrets: list[tuple[RunResult, int]] = []
 
@@ -227,7 +242,7 @@ class Suite:
             for worker in workers:
                 worker.cancel()
             await asyncio.wait(workers)
-            await self._shared.close()
+            await asyncio.gather(self._shared.close(), *([self._early.close()] if self._early else []))
         self._save_baselines()
         for result, known in known_secrets:
             if known != len(self._masker):
@@ -241,6 +256,22 @@ class Suite:
         if tracer:
             await asyncio.to_thread(tracer.export)
         return self.report
+
+    async def _expect(self, runs: Sequence[Run]) -> None:
+        """Have servers started early, if some come after others."""
+        if self._options.suite.jobs > 1 or self._stopped:  # Jobs overlap their starts anyway.
+            early, self._early = self._early, None
+            if early:
+                early.expect(())
+                await early.close()
+            return
+        has_isolated_tests = any(run.collection.isolation is Isolation.TEST and run.cases[1:] for run in runs)
+        if self._early is None and (len(runs) > 1 or has_isolated_tests):
+            from mcp_workbench.engine.planning.early_starts import EarlyStarts
+
+            self._early = EarlyStarts(self._masker)
+        if self._early:
+            self._early.expect(turn for run in runs for turn in run.foresight.turns())
 
     def _save_baselines(self) -> None:
         """Of the files whose last run never came."""
@@ -265,7 +296,7 @@ class Suite:
         if self._stopped:
             run.stop()
         try:
-            return await run.execute()
+            return await run.execute(early=self._early)
         finally:
             self._running.discard(run)
             self._share_catalogs(run.result)

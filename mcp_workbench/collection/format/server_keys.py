@@ -32,6 +32,7 @@ LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert"
 CLIENT_CREDENTIALS = "client_credentials"
 GRANTS = ("authorization_code", CLIENT_CREDENTIALS)
 STDIO_KEYS = ("command", "args", "cwd", "env", "inherit_env")
+PROGRAM_KEYS = (*STDIO_KEYS, "start_early")
 HTTP_KEYS = ("url", "headers", "auth", "ca_file")
 CREDENTIAL_KEYS = ("headers", "auth")
 PORT = "{{$port}}"
@@ -151,7 +152,7 @@ def _build_server(values: JsonObject, at: Origin, problems: list[Problem]) -> Js
         hint = "Use 'command' for a program on stdio, 'url' for a server that is running, or both to start that one."
         problems.append(at.problem("a server needs 'command' or 'url'", hint))
         return INVALID
-    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else STDIO_KEYS
+    foreign = HTTP_KEYS if own == "command" else () if own == "url" and "command" in at.value else PROGRAM_KEYS
     for key in filter(values.__contains__, foreign):
         message = f"'{key}' does not apply to a server with '{own}'"
         hint = "Pass credentials to a program through 'env'." if key in CREDENTIAL_KEYS else "Remove it."
@@ -223,6 +224,9 @@ SERVER_MAPPING = Record(
                 "HOME and the like, a list those and more."
             ),
         ),
+        "start_early": Key(
+            Flag(), "Whether the program may be started while the file or test before its own is still running."
+        ),
         "url": Key(Text(), "A Streamable HTTP or HTTP+SSE endpoint."),
         "process": Key(Text(), "Another server, whose program and URL this one shares, with credentials of its own."),
         "headers": Key(MapOf(_ANY_TEXT, HEADER_NAME), "Headers for every request."),
@@ -250,8 +254,8 @@ SERVER_MAPPING = Record(
                 "properties": {"transport": {"not": {"enum": ["http", "sse"]}}},
             },
             {"required": ["command", "url"], "propertyNames": {"not": {"const": "process"}}},
-            {"required": ["url"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
-            {"required": ["process"], "propertyNames": {"not": {"enum": list(STDIO_KEYS)}}},
+            {"required": ["url"], "propertyNames": {"not": {"enum": list(PROGRAM_KEYS)}}},
+            {"required": ["process"], "propertyNames": {"not": {"enum": list(PROGRAM_KEYS)}}},
         ],
         "dependentSchemas": {
             "process": {"properties": {"transport": {"not": {"const": "stdio"}}}},

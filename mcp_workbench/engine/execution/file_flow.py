@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mcp_workbench.collection.model import Collection, Isolation, Step, walk
 from mcp_workbench.core.errors import WorkbenchError
@@ -23,6 +24,8 @@ from mcp_workbench.engine.expressions.scope import Absent, Scope
 from mcp_workbench.engine.results import Cause, Status, StepResult, TestResult
 from mcp_workbench.engine.variables import TemporaryFolder
 
+if TYPE_CHECKING:
+    from mcp_workbench.engine.execution.head_start import HeadStart
 LAST = 1 << 30
 """Sorts after every step and every test."""
 
@@ -48,6 +51,9 @@ class FileFlow:
         self._set_by_tests = names_set_by(collection.tests if collection.fixtures.get("after_each") else ())
         self.before_closing: Callable[[RunState, Scope, list[StepResult]], Awaitable[None]] | None = None
         """Gets a last look at the servers of an isolated test."""
+        self.turn_of: Callable[[Case], contextlib.AbstractAsyncContextManager[HeadStart | None]]
+        """Lasts as long as an isolated test, and gives what was started for it."""
+        self.turn_of = lambda case: contextlib.nullcontext()
         self.last_scope = scope
         """That of the test that ended last."""
 
@@ -198,6 +204,9 @@ class FileFlow:
             test.conclude(Status.ERROR, f"before_all failed: {self._blocker.message}")
         else:
             await self._attempts(case, test)
+        if not test.attempts and self._collection.isolation is Isolation.TEST:
+            async with self.turn_of(case):  # Ends what was started for it.
+                pass
         self._finish(test)
         self._cases_left[case.test] -= 1
         if not self._cases_left[case.test]:
@@ -213,7 +222,7 @@ class FileFlow:
         while True:
             test.attempts += 1
             state.snapshots.start_attempt(test.number, case)
-            async with self._surroundings(test) as (own_state, place):
+            async with self._surroundings(case, test) as (own_state, place):
                 attempt = await self._attempt(case, test, own_state, place)
                 test.steps += attempt.results
                 self.last_scope = place.scope
@@ -233,7 +242,7 @@ class FileFlow:
         return failed
 
     @contextlib.asynccontextmanager
-    async def _surroundings(self, test: TestResult) -> AsyncIterator[tuple[RunState, Place]]:
+    async def _surroundings(self, case: Case, test: TestResult) -> AsyncIterator[tuple[RunState, Place]]:
         """The servers, snapshots and variables of one attempt."""
         state = replace(self._state, all_passed_so_far=False)
         place = self._top._replace(order=(test.number, test.attempts), test=test.number, attempt=test.attempts)
@@ -242,15 +251,17 @@ class FileFlow:
             yield state, place._replace(scope=self._scope.fork())
             await state.pool.keep_subscriptions(of_the_file)
             return
-        with TemporaryFolder() as temporary:
-            scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
-            state.pool = state.pool.fresh()
-            try:
-                yield state, place._replace(scope=scope, server_scope=scope)
-                if self.before_closing:
-                    await self.before_closing(state, scope, test.steps)
-            finally:
-                await state.pool.close()
+        state.pool = state.pool.fresh()
+        async with self.turn_of(case) as head_start:
+            state.pool.head_start = head_start
+            with contextlib.nullcontext(head_start.temporary) if head_start else TemporaryFolder() as temporary:
+                scope = in_own_folder(self._collection, state.options.inputs, self._opening, self._scope, temporary)
+                try:
+                    yield state, place._replace(scope=scope, server_scope=scope)
+                    if self.before_closing:
+                        await self.before_closing(state, scope, test.steps)
+                finally:
+                    await state.pool.close()
 
     async def _attempt(self, case: Case, test: TestResult, state: RunState, place: Place) -> Attempt:
         written, scope, flow, attempt = case.test, place.scope, Flow(state), Attempt()

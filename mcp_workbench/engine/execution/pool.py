@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from mcp_workbench.client.catalog import Catalog, read_catalog
 from mcp_workbench.client.connection import Connection
 from mcp_workbench.client.inbox import Inbox
-from mcp_workbench.client.server_process import ServerProcesses
+from mcp_workbench.client.server_process import ServerProcess, ServerProcesses
 from mcp_workbench.client.tap import Frame, Tap
 from mcp_workbench.client.transport.process import ServerExitedError
 from mcp_workbench.collection.model import DEFAULT_SERVER, Collection, ServerAction, ServerSpec, Step
@@ -25,6 +25,10 @@ from mcp_workbench.engine.results import Listed, RunResult, ServerInfo
 from mcp_workbench.engine.servers import same_process, settle_server
 from mcp_workbench.servers.errors import NoAnswerError, UnreachableError
 from mcp_workbench.servers.settings import ServerSettings
+
+if TYPE_CHECKING:
+    from mcp_workbench.client.transport.early_program import EarlyProgram
+    from mcp_workbench.engine.execution.head_start import HeadStart
 
 
 class StillUnreachableError(UnreachableError):
@@ -91,6 +95,7 @@ class ServerPool:
         self._run = run
         self._emit = emit
         self._processes = ServerProcesses(keep=True)
+        self.head_start: HeadStart | None = None
         self._inboxes: dict[str, Inbox] = {}
         self._slots = {key: _Slot(Tap(masker)) for key in specs}
         if options.frames:
@@ -117,8 +122,7 @@ class ServerPool:
 
     def waits_for(self, key: str, captured: Set[str]) -> bool:
         """Whether the server's settings use something that steps set."""
-        uses = template_uses(self.specs[key].origin, [])
-        return any(use.kind == "step" or (use.kind == "variable" and use.name in captured) for use in uses)
+        return uses_any(self.specs[key], captured)
 
     def settle(self, key: str, scope: Scope) -> ServerSettings:
         slot = self._slots[key]
@@ -162,16 +166,10 @@ class ServerPool:
         self._emit(ServerStarting(self._run, key))
         slot.failure = None
         settings = self.settle(key, scope)
-        if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
-            # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
-            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker)
-            slot.is_shared = True
-            if self._options.hears_shared:
-                slot.hear(connection.tap)
-        else:
-            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes)
-            await connection.open()
+        connection = await self._open_early(key, slot, settings) or await self._open(key, slot, settings)
         slot.was_connected = True
+        if self.head_start:
+            self.head_start.on_connected()
         if again:
             what = "started again" if connection.transport == "stdio" else "connected to again"
             message = f"the server was {what}; what it held in memory or in its session may be gone"
@@ -187,6 +185,44 @@ class ServerPool:
         )
         self._run.servers.append(server)
         self._emit(ServerConnected(self._run, server))
+
+    async def _open_early(self, key: str, slot: _Slot, settings: ServerSettings) -> Connection | None:
+        """None if the server is yet to be started. A failure does not count: it may come of the early start."""
+        if self.head_start is None:
+            return None
+        early = self.head_start.take(settings)
+        if isinstance(early, ServerProcess) and not self._processes.adopt(settings, early, slot.tap):
+            await early.stop()
+            early = None
+        if early is None:
+            await self.head_start.before_fresh_start()
+            return None
+        try:
+            return await self._open(key, slot, settings, None if isinstance(early, ServerProcess) else early)
+        except UnreachableError as failure:
+            if failure.refusal and failure.refusal.status in (401, 403):  # It is up, and a step may expect this.
+                raise
+        if isinstance(early, ServerProcess) and not early.leases:
+            await early.stop()
+        await self.head_start.on_failure()
+        slot.tap.take_findings()
+        slot.stderr_seen = slot.tap.stderr_count
+        slot.tap.publish("note", "the early start came to nothing; starting the server again")
+        return None
+
+    async def _open(
+        self, key: str, slot: _Slot, settings: ServerSettings, early: "EarlyProgram | None" = None
+    ) -> Connection:
+        if self._shared and not any(map(self._is_for_one_run, (key, *same_process(self.specs, key)))):
+            # Its stderr and warnings are on a tap of its own, since they may be about another run's call.
+            slot.connection = connection = await self._shared.borrow(settings, self._answers, self._masker, early)
+            slot.is_shared = True
+            if self._options.hears_shared:
+                slot.hear(connection.tap)
+        else:
+            slot.connection = connection = Connection(settings, slot.tap, self._answers, self._processes, early)
+            await connection.open()
+        return connection
 
     async def listed(self, key: str, scope: Scope, timeout: float) -> Listed:
         """What a server that was used offers now, and the tools that it offered to the steps."""
@@ -269,18 +305,24 @@ class ServerPool:
         return lambda frame: self._emit(FrameSeen(self._run, key, frame))
 
 
+def uses_any(spec: ServerSpec, names: Set[str]) -> bool:
+    """Whether the server's settings use one of these variables, or a step's answer."""
+    uses = template_uses(spec.origin, [])
+    return any(use.kind == "step" or (use.kind == "variable" and use.name in names) for use in uses)
+
+
 def certain_servers(collection: Collection, pool: ServerPool, chosen: set[Step] | None) -> list[str]:
     """Those that are sure to be needed, and whose settings wait for no step."""
     captured = collection.assigned_names().union(*({"item", *test.vars} for test in collection.tests))
     doubtful = {step for test in collection.tests if test.skip or test.when for step in test.steps}
     steps = [step for step in collection.top_steps if step not in doubtful]
-    keys = dict.fromkeys(_server_keys(steps, pool.default, chosen))
+    keys = dict.fromkeys(server_keys(steps, pool.default, chosen))
     return [key for key in keys if not pool.waits_for(key, captured)]
 
 
-def _server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
+def server_keys(steps: list[Step], default: str, chosen: set[Step] | None) -> Iterator[str]:
     for step in steps:
         if step.when is None and (chosen is None or step in chosen):
             if isinstance(step.action, ServerAction):
                 yield step.server or default
-            yield from _server_keys([child for _, child in step.children()], step.server or default, chosen)
+            yield from server_keys([child for _, child in step.children()], step.server or default, chosen)
