@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-from mcp_workbench.collection.model import Collection, Isolation
+from mcp_workbench.collection.model import Collection
 from mcp_workbench.core.errors import ExitCode, InvalidFileError, Position, Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.secrets import Masker
@@ -104,6 +104,7 @@ class Mutator:
         tapes = [*first, *second]
         if (self._options.fix or self._options.replays) and report.survivors:
             tapes += await self._replays(first)
+            tapes += await self._each_alone(Remedies(tapes, self._masker))
         additions = self._find_checks(Remedies(tapes, self._masker))
         if self._options.fix and additions:
             await self._fix(additions)
@@ -131,9 +132,11 @@ class Mutator:
         outcome, tapes = await self._taped_run(activity, self._run_options)
         self.first_run = self.first_run or outcome
         if outcome.exit_code:
+            problems = _failures(outcome)
             runner = worded("'workbench run'", agent="run_collection")
             hint = f"Mend it first: {runner} shows each failure in full."
-            error = InvalidFileError([*_failures(outcome), Problem(refusal, hint)])
+            is_all_said = problems and outcome is self.first_run and _never_began(outcome)
+            error = InvalidFileError(problems if is_all_said else [*problems, Problem(refusal, hint)])
             error.exit_code = max(outcome.exit_code, ExitCode.INVALID)
             raise error
         return tapes
@@ -190,13 +193,23 @@ class Mutator:
 
     async def _replays(self, tapes: Sequence[Tape]) -> list[Tape]:
         """More clean answers for the new checks. Shuffled, so that no check needs the tests' order."""
-        is_shared = any(
-            len(tape.collection.tests) > 1 and tape.collection.isolation != Isolation.TEST for tape in tapes
-        )
+        is_shared = any(tape.has_shared_server for tape in tapes)
         more: list[Tape] = []
         for seed in range(_REPLAYS * 2 if is_shared else _REPLAYS):
             options = self._run_options.with_tests(shuffle=seed) if is_shared else self._run_options
             more += (await self._taped_run("Trying the new checks", options))[1]
+        return more
+
+    async def _each_alone(self, remedies: Remedies) -> list[Tape]:
+        """The tests that would get a check, each on a server of its own, so that no check needs another test's data."""
+        calls = (symptom.call for symptoms in self._symptoms for symptom in symptoms if remedies.check_for(symptom))
+        more = []
+        for tape, test in dict.fromkeys((call.tape, call.key.test) for call in calls):
+            if test and tape.has_shared_server:
+                self._tell("Trying the new checks")
+                alone = Tape(tape.collection, tape.options)
+                result = await self._execute_file(tape.collection, tape.run_options(frozenset([test]), alone.record))
+                more += [] if result.exit_code else [alone]
         return more
 
     def _find_checks(self, remedies: Remedies) -> list[tuple[Survivor, Call, JsonObject]]:
@@ -234,6 +247,11 @@ class Mutator:
         for site in sites:
             site.line = fix.lines.get((site.file, site.line), site.line)
         report.checks_added = sum(map(len, fix.added.values()))
+
+
+def _never_began(outcome: Report) -> bool:
+    """Whether a file, the selection or a server's start is at fault, and not a test."""
+    return outcome.exit_code is not ExitCode.FAILED and not any(step.reply.received for step in outcome.steps)
 
 
 def _failures(outcome: Report) -> list[Problem]:

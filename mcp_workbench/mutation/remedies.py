@@ -2,12 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import Check
 from mcp_workbench.collection.templates import texts_in
 from mcp_workbench.core.errors import WorkbenchError
-from mcp_workbench.core.jsonvalue import JsonObject, as_object, canonical, format_path, json_equal, leaves
+from mcp_workbench.core.jsonvalue import (
+    Json,
+    JsonObject,
+    KeyPath,
+    as_object,
+    canonical,
+    format_path,
+    json_equal,
+    leaves,
+)
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.rejudging import step_with
@@ -38,6 +48,7 @@ class Remedies:
                 self._samples[call.written_at].append(call)
         self._chosen: defaultdict[object, list[JsonObject]] = defaultdict(list)
         self._sound: dict[tuple[object, str], Sequence[Check]] = {}
+        self._shared_lists = cache(lambda written_at: _shared_lists(self._samples[written_at]))
 
     def check_for(self, symptom: Symptom) -> JsonObject | None:
         call = symptom.call
@@ -45,7 +56,7 @@ class Remedies:
         # One that was chosen for a neighbour can only help if it looks at the same place, or at a list around it.
         near = [check for check in chosen if symptom.change.path.startswith(check.get("path", "").split("[")[0])]
         near += [check for check in chosen if check.get("path", "").startswith(f"{symptom.change.path}[")]
-        for check in (*near, *_candidates(call, symptom.change)):
+        for check in (*near, *_candidates(call, symptom.change, self._shared_lists(call.written_at))):
             if (read := self._if_sound(call, check)) and not call.exchange.judge(symptom.answer, read).passed:
                 chosen += [] if check in chosen else [check]
                 return check
@@ -63,11 +74,29 @@ class Remedies:
         return self._sound[key]
 
 
-def _candidates(call: Call, change: Change) -> Iterator[JsonObject]:
+def _shared_lists(samples: Sequence[Call]) -> set[str]:
+    """The paths of the lists that other tests add to. What stands first in one may be the same in many orders."""
+    lengths: defaultdict[tuple[object, KeyPath], set[int]] = defaultdict(set)
+    for call in spread([call for call in samples if call.tape.has_shared_server], _MAX_SAMPLES):
+        for path, length in _list_lengths(call.answer.values["output"]):
+            lengths[call.key, path].add(length)
+    return {format_path(path) for (_, path), seen in lengths.items() if len(seen) > 1}
+
+
+def _list_lengths(value: Json, path: KeyPath = ()) -> Iterator[tuple[KeyPath, int]]:
+    if isinstance(value, list):
+        yield path, len(value)
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            yield from _list_lengths(member, (*path, key))
+
+
+def _candidates(call: Call, change: Change, shared_lists: set[str]) -> Iterator[JsonObject]:
     step = call.exchange.step
+    literal = () if any(change.path.startswith(f"{path}[") for path in shared_lists) else change.checks
     echoes = [{"path": change.path, "equals": template} for template in _templates_sent(call, change)]
     from_item = [{"path": change.path, "equals": template} for template in _templates_of_item(call, change)]
-    for check in (*echoes, *change.checks, *from_item):
+    for check in (*echoes, *literal, *from_item):
         path = check.get("path", "")
         if path.startswith("$") and (step.select or step.gjson):  # There, $ is only a part of the answer.
             if step.select and path.startswith(step.select):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-from mcp_workbench.collection.model import Collection
+from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import Json, JsonObject, KeyPath
 from mcp_workbench.engine.analysis import action_uses
@@ -60,6 +60,11 @@ class Tape:
         self.collection = collection
         self.options = replace(options, intercept=None).with_servers(shared=None)
         self.calls: dict[CallKey, Call] = {}
+
+    @property
+    def has_shared_server(self) -> bool:
+        """Whether a test may see what another has left."""
+        return len(self.collection.tests) > 1 and self.collection.isolation != Isolation.TEST
 
     async def record(self, exchange: Exchange) -> Answer:
         answer, key = await exchange.send(), key_of(exchange)

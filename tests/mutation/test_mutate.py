@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import SERVERS, assert_passed, collection, run_file, run_options, stdio, workbench, write
 
+import mcp_workbench
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.mutation.model import Kind, MutateOptions
@@ -249,3 +250,32 @@ def test_a_red_suite_is_refused_and_leaves_no_old_score():
     assert "the suite is red" in result.stderr
     assert "test.yaml:1" in result.stderr
     assert "Score 100" not in Path("out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "cause"),
+    [
+        (["missing.yaml"], 2, "missing.yaml does not exist"),
+        (["test.yaml", "-k", "nothing"], 2, "no step is selected"),
+        (["test.yaml", "--server", "./absent"], 3, "absent"),
+    ],
+)
+def test_a_suite_that_never_ran_is_not_called_red(arguments, code, cause):
+    collection("steps: [{tool: echo}]", LEDGER)
+    result = workbench("mutate", *arguments)
+    assert result.returncode == code
+    assert cause in result.stderr
+    assert "is red" not in result.stderr
+
+
+def test_fix_pins_nothing_that_another_test_must_have_left():
+    adding = "".join(f"\n  - {{name: adds {n}, steps: [{{tool: add, args: {{name: x}}}}]}}" for n in range(7))
+    reading = "[{tool: get, args: {id: 1}, allow_error: any}, {tool: list_items}]"
+    mutated(f"tests:{adding}\n  - {{name: reads, steps: {reading}}}", fix=True)
+    assert mcp_workbench.run("test.yaml", patterns="reads").passed
+
+
+def test_fix_pins_no_place_in_a_list_that_other_tests_add_to():
+    steps = "[{tool: add, args: {name: x}}, {tool: list_items}]"
+    report = mutated(f"tests:\n  - {{name: a, steps: {steps}}}\n  - {{name: b, steps: {steps}}}", fix=True)
+    assert {survivor.path for survivor in report.fixed} == {"$.name"}
