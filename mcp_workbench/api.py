@@ -29,6 +29,7 @@ from mcp_workbench.engine.options import (
 )
 from mcp_workbench.engine.selection import Selection
 from mcp_workbench.engine.suite import Suite
+from mcp_workbench.hosts.model import Host
 from mcp_workbench.reports.console import ConsoleReporter, Verbosity
 from mcp_workbench.reports.json_report import report_json
 from mcp_workbench.servers.targets import target_collection
@@ -61,6 +62,8 @@ class Options(TypedDict, total=False):
     safe: bool
     strict: bool
     update_snapshots: bool
+    hosts: Sequence[PathName] | PathName
+    """As for `--host`: names, `all`, or files."""
 
 
 @dataclass(frozen=True)
@@ -209,6 +212,7 @@ def run_options(options: Options) -> RunOptions:
             fail_fast=options.get("fail_fast", False),
             safe=options.get("safe", False),
             strict=options.get("strict", False),
+            hosts=_hosts(options.get("hosts", ())),
         ),
         SnapshotOptions(update=options.get("update_snapshots", False)),
         tests=tests,
@@ -219,6 +223,15 @@ def run_options(options: Options) -> RunOptions:
 def _names(names: Sequence[str]) -> frozenset[str]:
     """A type checker takes a lone text for a sequence of letters."""
     return frozenset([names] if isinstance(names, str) else names)
+
+
+def _hosts(values: Sequence[PathName] | PathName) -> Sequence[Host]:
+    words = [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
+    if not words:
+        return ()
+    from mcp_workbench.hosts.loading import hosts_given
+
+    return hosts_given(words)
 
 
 def _test_report(test: results.TestResult) -> TestReport:

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import calls, collection, scripted, survivors, write
@@ -89,3 +90,30 @@ def test_the_plugin_imports_nothing_in_a_project_without_collections():
     )
     result = run_pytest()
     assert result.returncode == 0, result.stdout
+
+
+TERSE = "{format: 1, hosts: {terse: {rules: [{check: result-size, max: 5, of: characters, effect: altered}]}}}"
+WORDY = "{tool: echo, args: {said: more than five}}"
+
+
+@pytest.mark.parametrize("hosts", ["terse.yaml", Path("terse.yaml"), ["codex, terse.yaml"]])
+def test_results_are_held_against_hosts(hosts):
+    write("terse.yaml", TERSE)
+    report = mcp_workbench.run(collection(f"steps: [{WORDY}]"), hosts=hosts)
+    assert [warning.code for warning in report.warnings] == ["host-limit"]
+
+
+@pytest.mark.parametrize("name", ["claude", ""])
+def test_an_unknown_host_is_told_in_the_report(name):
+    report = mcp_workbench.run(collection(f"steps: [{WORDY}]"), hosts=name)
+    assert report.exit_code == 2
+    assert f"there is no host '{name}'" in report.text
+
+
+def test_pytest_holds_results_against_hosts():
+    write("terse.yaml", TERSE)
+    collection(f"steps: [{WORDY}]", name="steps.mcp.yaml")
+    collection(f"tests: [{{name: one, steps: [{WORDY}]}}]", name="tests.mcp.yaml")
+    result = run_pytest("--workbench-host=terse.yaml", "--workbench-strict")
+    assert "2 failed" in result.stdout
+    assert "In terse, over 5 characters" in result.stdout

@@ -1,6 +1,5 @@
 """The flags that several commands share, so that each means the same everywhere."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
@@ -213,15 +212,14 @@ def names_in(values: Iterable[str]) -> list[str]:
 
 
 def chosen_hosts(values: Sequence[str], server_name: str | None = None) -> "list[Host]":
-    """What `host_option` chooses. An empty name is kept, so that `--host "$UNSET"` does not pass unchecked."""
+    """What `host_option` chooses."""
     if not values:
         if server_name is not None:
             raise WorkbenchError("--server-name matters only to a host", "Add --host, as in --host all.")
         return []
-    from mcp_workbench.hosts.loading import choose_hosts
+    from mcp_workbench.hosts.loading import hosts_given
 
-    words = ([value] if os.path.isfile(value) else names_in([value]) or [value] for value in values)
-    return choose_hosts(word for each in words for word in each)
+    return hosts_given(values)
 
 
 def selection(flags: dict[str, Any]) -> Selection:

@@ -149,6 +149,15 @@ def known_hosts() -> dict[str, Host]:
     return {**built_in_hosts(), **(read_hosts(own, built_in_hosts()) if os.path.exists(own) else {})}
 
 
+def hosts_given(values: Iterable[str]) -> list[Host]:
+    """Each value is a file, or words with commas between. An empty one, as from "$UNSET", is refused."""
+    words: list[str] = []
+    for value in values:
+        parts = [] if os.path.isfile(value) else [part.strip() for part in value.split(",") if part.strip()]
+        words += parts or [value]
+    return choose_hosts(words)
+
+
 def choose_hosts(words: Iterable[str]) -> list[Host]:
     """Each word is a host's name, `all`, or a file, which stands for its hosts."""
     known, names = known_hosts(), []

@@ -18,6 +18,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--workbench-var", action="append", default=[], metavar="NAME=VALUE", help="Set a variable; may be repeated.")
     add("--workbench-environment", metavar="NAME", help="Pick one of the collection's environments.")
     add("--workbench-env-file", metavar="FILE", help="Read environment variables from a file.")
+    add(
+        "--workbench-host",
+        action="append",
+        default=[],
+        metavar="NAME|FILE",
+        help="Warn of results that this host, or 'all', cuts, hides or refuses; may be repeated.",
+    )
     add("--workbench-strict", action="store_true", help="Fail on warnings, such as a check that cannot fail.")
     add("--workbench-update-snapshots", action="store_true", help="Write the baselines instead of comparing with them.")
 

@@ -35,6 +35,7 @@ def _flags(config: pytest.Config) -> api.Options:
         variables=variables,
         environment=flags.workbench_environment,
         env_file=flags.workbench_env_file,
+        hosts=flags.workbench_host,
         strict=flags.workbench_strict,
         update_snapshots=flags.workbench_update_snapshots,
     )
