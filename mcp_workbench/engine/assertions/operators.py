@@ -4,15 +4,18 @@ import contextlib
 import math
 import operator
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from mcp_workbench.core.diff import Difference, differences
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import (
     TYPE_NAMES,
     Json,
     describe_type,
+    format_path,
     has_type,
     is_number,
     json_equal,
@@ -127,9 +130,29 @@ def _equals(value: Json, operand: Json, equality: Equality) -> Verdict:
             )
     elif not holds and isinstance(value, str) and value.strip() == operand.strip():
         hint = "They differ only in the white space around them."
+    elif not holds and isinstance(value, str) and _look_alike(value, operand):
+        hint = "They look alike, but differ in Unicode: a no-break space, say, or an accent as a character of its own."
     elif not holds and isinstance(value, float) and is_number(operand) and math.isclose(value, operand):
         hint = "They differ only by rounding. Add 'within: 0.000001'."
+    if not holds and equality == _EXACT and brief(value) == brief(operand):
+        finding = _first_of(differences(operand, value))
     return Verdict(holds, f"equal {brief(operand)}{equality.wording}", finding, hint)
+
+
+def _look_alike(one: str, other: str) -> bool:
+    return unicodedata.normalize("NFKC", one) == unicodedata.normalize("NFKC", other)
+
+
+def _first_of(found: Iterable[Difference]) -> str | None:
+    """The finding for values that are too long to be shown, whose sizes would not explain."""
+    for path, kind, expected, actual in found:
+        place = format_path(path, "")
+        if kind != "changed":
+            return f"it {'lacks' if kind == 'missing' else 'also has'} {place}"
+        if brief(actual) == brief(expected):
+            return f"its {place or 'text'} differs"
+        return f"its {place} is {brief(actual)}, not {brief(expected)}"
+    return None
 
 
 def _some(items: list[Json]) -> str:
@@ -171,7 +194,16 @@ def _contains(value: Json, operand: Json) -> Verdict:
     if not isinstance(operand, dict):
         hint = "Give 'key: value' pairs, or look for a key with 'exists'."
         raise WorkbenchError(f"it is an object, which cannot contain {describe_type(operand)}", hint)
-    return Verdict(_is_subset(operand, value), expectation)
+    if (holds := _is_subset(operand, value)) or brief(value).startswith("{"):
+        return Verdict(holds, expectation)
+    return Verdict(False, expectation, _first_of(differences(operand, _named_by(operand, value))))
+
+
+def _named_by(part: Json, whole: Json) -> Json:
+    """Without the keys that `contains` does not look at."""
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return {key: _named_by(value, whole[key]) for key, value in part.items() if key in whole}
+    return whole
 
 
 def _matches(value: Json, operand: Json) -> Verdict:

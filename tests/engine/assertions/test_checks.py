@@ -251,3 +251,21 @@ def test_a_method_of_env_or_steps_sees_all_of_it(rule):
         "passed",
         "failed",
     ]
+
+
+@pytest.mark.parametrize(
+    ("check", "finding"),
+    [
+        ({"equals": {"text": "x" * 80, "o": {"n": 2, "m": 0}}}, "but its o.n is 1, not 2"),
+        ({"equals": {"text": "x" * 80, "o": {"n": 1}}}, "but it also has o.m"),
+        ({"equals": {"text": "y" * 80, "o": {"n": 1, "m": 0}}}, "but its text differs"),
+        ({"contains": {"o": {"m": 0}, "ok": True}}, "but it lacks ok"),
+    ],
+)
+def test_values_too_long_to_show_are_told_apart(check, finding):
+    assert checked(json.dumps(check), {"text": "x" * 80, "o": {"n": 1, "m": 0}}).message.endswith(finding)
+
+
+@pytest.mark.parametrize("text", ["Cafe\u0301 list", "Caf\u00e9\u00a0list"])
+def test_texts_that_only_look_alike_get_a_hint(text):
+    assert "differ in Unicode" in checked("{path: $.t, equals: Caf\u00e9 list}", {"t": text}).checks[0].hint
