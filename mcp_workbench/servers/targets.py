@@ -112,6 +112,9 @@ def resolve_target(target: str, folder: Path, environ: Mapping[str, str] = os.en
     # A program comes before the user scope, so that a file means the same on each machine.
     if (server := listed.get(target)) and (is_unknown or not server.is_user_wide):
         return server.spec()
+    if os.path.isdir(folder / target) and not shutil.which(target, path=environ.get("PATH")):
+        hint = "Name one collection in it, or give the server's command line, URL or saved name."
+        raise UnreachableError(f"{target} is a folder, and this needs one server", hint)
     if is_unknown:
         if similar := nearest(target, [DEMO, *saved, *listed]):
             hint = f"Did you mean '{similar}'?"

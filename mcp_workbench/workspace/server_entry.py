@@ -76,6 +76,9 @@ def parse_pasted(text: str) -> dict[str, JsonObject]:
     return usable
 
 
+_SUBCOMMANDS = ("run", "exec", "mcp", "serve", "server", "start", "stdio")
+
+
 def short_word(word: str) -> str:
     """The part of a path that says most: `…/server-memory/dist/index.js` is `server-memory`."""
     parts = Path(word).parts
@@ -99,7 +102,7 @@ def guess_name(settings: JsonObject) -> str:
     words = [
         word
         for word in settings.get("args", [])
-        if not word.startswith("-") and " " not in word and word not in ("run", "exec")
+        if not word.startswith("-") and " " not in word and word not in _SUBCOMMANDS
     ]
     name = os.path.splitext(short_word(re.sub(r"(?<=.)@[^/]*$", "", next(iter(words), settings["command"]))))[0]
     return re.sub(r"^(mcp[-_])?server[-_]|[^\w-]", "", name) or "server"

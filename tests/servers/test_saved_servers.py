@@ -10,6 +10,7 @@ from support import scripted, scripted_argv, workbench, write
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.servers.host_configs import read_config
 from mcp_workbench.servers.saved import servers_file
+from mcp_workbench.servers.targets import resolve_target
 from mcp_workbench.workspace.server_entry import guess_name
 
 URL = "http://127.0.0.1:8123/mcp"
@@ -144,3 +145,17 @@ def test_a_store_that_cannot_be_read_is_not_replaced(content):
 )
 def test_a_server_is_named_after_its_host_but_not_after_a_part_of_its_address(host, name):
     assert guess_name({"url": f"http://{host}/mcp"}) == name
+
+
+@pytest.mark.parametrize("line", ["todo mcp", "todo mcp serve", "todo --transport stdio", "uv run todo start"])
+def test_a_server_is_not_named_after_a_subcommand(line):
+    command, *args = line.split()
+    assert guess_name({"command": command, "args": args}) == "todo"
+
+
+@pytest.mark.parametrize("target", ["suites", "suites/", "./suites"])
+def test_a_folder_is_not_taken_for_a_program(target):
+    Path("suites").mkdir()
+    with pytest.raises(WorkbenchError, match="is a folder") as refusal:
+        resolve_target(target, Path.cwd())
+    assert refusal.value.exit_code == 3
