@@ -96,7 +96,8 @@ def _name(scenario: Scenario) -> str:
     if scenario.refusal:
         words = words_in_name(scenario.missing)
         is_bare = words in (["id"], ["name"], ["key"])
-        return f"{tool.name} refuses an unknown {' '.join([*tool.nouns[:1] * is_bare, *words]).removesuffix('s')}"
+        nouns = [noun for noun in tool.nouns if noun not in ("why", "how", "what", "who", "when", "where", "which")]
+        return f"{tool.name} refuses an unknown {' '.join([*nouns[:1] * is_bare, *words]).removesuffix('s')}"
     makers = [call.tool.name for call in calls[:-1] if call.tool.role is not Role.READ and call.tool is not WRITE]
     if scenario.witnesses:
         witness = scenario.witnesses[0]

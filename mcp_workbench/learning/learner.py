@@ -36,7 +36,7 @@ from mcp_workbench.learning.model import (
     TestVerified,
     ToolReached,
 )
-from mcp_workbench.learning.selection import choose_tools
+from mcp_workbench.learning.selection import choose_tools, doubts_about_hints
 from mcp_workbench.learning.session import Session
 from mcp_workbench.learning.suite_file import SuiteFile
 from mcp_workbench.learning.unreached import explain
@@ -171,6 +171,7 @@ class Learner:
         self.report.server = self._tap.masker.value(info)
         self._file.name_after(self.report.server)
         tools, self.report.tools = choose_tools(definitions, self._options, self._file.hints, self._file.called)
+        self.report.warnings += doubts_about_hints(definitions, self._file.hints)
         self._wanted = [tool for tool in tools if tool.name not in self._file.called]
         if not self._wanted:
             return

@@ -1,10 +1,13 @@
 """Which tools may be called."""
 
-from collections.abc import Mapping, Sequence, Set
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence, Set
 from fnmatch import fnmatchcase
 
-from mcp_workbench.client.precheck import is_read_only, unknown_tool
-from mcp_workbench.core.errors import WorkbenchError
+from mcp_workbench.client.precheck import Validators, is_read_only, unknown_tool
+from mcp_workbench.collection.templates import texts_in
+from mcp_workbench.core.codes import WarningCode
+from mcp_workbench.core.errors import Problem, WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject
 from mcp_workbench.core.text import listing, one_line, suggest
 from mcp_workbench.learning.exploring.tools import Tool, profiled
@@ -12,7 +15,7 @@ from mcp_workbench.learning.hints import Hints
 from mcp_workbench.learning.model import LearnedTool, LearnOptions, Reach
 from mcp_workbench.learning.unreached import allow_flag, writes_flag
 from mcp_workbench.schema.references import dangling_references
-from mcp_workbench.schema.validation import schema_problem
+from mcp_workbench.schema.validation import UnusableSchemaError, schema_problem
 
 NOT_READ_ONLY = "it is not marked read-only"
 
@@ -39,6 +42,30 @@ def choose_tools(
     if all(record.reach is Reach.SKIPPED for record in records):
         raise _nothing_to_learn(records)
     return tools, records
+
+
+def doubts_about_hints(definitions: Mapping[str, JsonObject], hints: Hints) -> Iterator[Problem]:
+    """Warnings of the hints that no call would use, and of those that a tool's schema rejects."""
+    tools, validators = profiled(definitions), Validators()
+    declared = {name for tool in tools for name in tool.parameters}
+    for name in (name for name in hints.values if name not in declared):
+        message = f"the hint for '{name}' is not used, since no tool has that parameter"
+        yield Problem.warning(WarningCode.UNKNOWN_ARGUMENT, message, suggest(name, declared) or "Remove it.")
+    for tool in tools:
+        for name in (name for name in hints.tools.get(tool.name, {}) if name not in tool.parameters):
+            message = f"the hint for '{name}' is not used, since '{tool.name}' has no such parameter"
+            yield Problem.warning(WarningCode.UNKNOWN_ARGUMENT, message, suggest(name, tool.parameters) or "Remove it.")
+        given = {
+            name: value
+            for name, value in hints.for_tool(tool.name).items()
+            if name in tool.parameters and not any("{{" in text for _, text in texts_in(value))
+        }
+        with contextlib.suppress(UnusableSchemaError):
+            for violation in validators.violations(tool.schema, given) if given else ():
+                if violation.path and violation.path[0] in given:
+                    message = f"the schema of '{tool.name}' rejects a hint: {violation.describe('')}"
+                    hint = "Correct the value, or give this tool its own under 'tools'."
+                    yield Problem.warning(WarningCode.INVALID_ARGUMENT, message, hint)
 
 
 def _require_known(definitions: Mapping[str, JsonObject], named: Sequence[str], denied: Sequence[str]) -> None:

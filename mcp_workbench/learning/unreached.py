@@ -41,7 +41,7 @@ def explain(
             record.reason = f"learn made nothing that fits {names}, and must not change what was there before"
             members = _members(arguments.unfilled)
             record.hint = (
-                f"Name what may be changed, in {_hints()}: values: {{{members}}}. Or add {allow_flag('TOOL')}."
+                f"Name what may be changed, in {_hints()}: values: {{{members}}}. Or add {allow_flag(tool.name)}."
             )
         return
     record.last_args = masker.value(result.outcome.args)
@@ -56,14 +56,18 @@ def explain(
     ]
     doubtful = [slot for slot in result.blamed if slot in guessed] or result.blamed or guessed
     doubtful = [slot for slot in doubtful if arguments.chosen[slot].score < HINTED]
+    hinted = [slot for slot in filled if arguments.chosen[slot].score >= HINTED]
     if result.outcome.answer is None:
         record.hint = "Mend the bug that is reported for it."
     elif doubtful:
         record.hint = _hint_for(tool, doubtful)
+    elif hinted:
+        names = listing(dict.fromkeys(slot.name for slot in hinted))
+        record.hint = f"Check what is given for {names} in {_hints()}, or start the server on data that suits it."
     else:
         record.hint = "It needs a state that no call led to. Start the server on data that has it."
     if not options.allow_writes and tool.parameters and result.outcome.answer:
-        record.hint += f" With {writes_flag()}, learn can make what it needs."
+        record.hint += f"{'' if record.hint.endswith('.') else '.'} With {writes_flag()}, learn can make what it needs."
 
 
 def _hint_for(tool: Tool, slots: list[Slot]) -> str:

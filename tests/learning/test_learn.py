@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import SERVERS, WORKBENCH, calls, run_file, stdio, wait_until, workbench, write
@@ -17,6 +18,8 @@ from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
 from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.selection import Selection
+from mcp_workbench.learning.drafts import _name
+from mcp_workbench.learning.exploring.tools import profiled
 from mcp_workbench.learning.hints import Hints, read_hints
 from mcp_workbench.learning.learner import Learner
 from mcp_workbench.learning.model import LearnOptions, Phase, Progressed, ToolReached
@@ -310,3 +313,31 @@ def test_a_call_that_hangs_does_not_keep_what_was_verified_from_being_written(en
             process.send_signal(signal.SIGINT)
         assert json.loads(process.stdout.read())["ended_by"] == ending
     assert failing("tests.mcp.yaml") == []
+
+
+def test_hints_that_cannot_work_are_named():
+    hints = Hints({"titel": "x", "project": "{{$unique}}"}, {"get_issue": {"id": "one", "isue": 1}})
+    report = learn(tracker(), allow_writes=False, hints=hints)
+    assert [(warning.code, warning.message) for warning in report.warnings] == [
+        ("unknown-argument", "the hint for 'titel' is not used, since no tool has that parameter"),
+        ("unknown-argument", "the hint for 'isue' is not used, since 'get_issue' has no such parameter"),
+        ("invalid-argument", "the schema of 'get_issue' rejects a hint: id must be of type integer, but is text"),
+    ]
+    assert "Check what is given for id" in next(tool.hint for tool in report.tools if tool.name == "get_issue")
+
+
+def test_a_tool_with_nothing_to_change_is_named_in_its_hint():
+    report = learn(tracker(), deny=["create_*", "add_*", "update_*"])
+    assert "--allow delete_issue" in next(tool.hint for tool in report.tools if tool.name == "delete_issue")
+
+
+def test_a_test_is_not_named_after_a_question_word():
+    (tool,) = profiled({"why_task": {"name": "why_task"}})
+    assert _name(SimpleNamespace(tool=tool, calls=[], refusal=True, missing="id")).endswith("an unknown task id")
+
+
+def test_updating_a_file_that_is_given_as_the_target_says_what_to_write():
+    write("mine.yaml", "server: demo")
+    result = workbench("learn", "--update", "mine.yaml")
+    assert result.returncode == 2
+    assert "workbench learn --update --out mine.yaml" in result.stderr

@@ -12,6 +12,7 @@ from mcp_workbench.cli.connecting import tracing_tap
 from mcp_workbench.cli.interrupts import run_interruptibly
 from mcp_workbench.cli.output import err, masker, out, print_json, print_problem, warn
 from mcp_workbench.cli.writing import refuse_standard_output, warn_if_unset
+from mcp_workbench.collection.discovery import SUFFIXES
 from mcp_workbench.core.errors import ExitCode, WorkbenchError
 from mcp_workbench.core.files import display_path, write_atomically
 from mcp_workbench.core.shell import quoted
@@ -54,6 +55,9 @@ def command(target: str | None, out_file: Path | None, force: bool, output: str,
     before it is written. Ctrl-C ends the search, and still writes what can be verified.
     """
     shared, file = options.SharedFlags.take(flags), collection_path(out_file or DEFAULT_FILE)
+    if flags["update"] and not (out_file or file.exists()) and target and target.lower().endswith(SUFFIXES):
+        hint = f"To add to {target}, write: workbench learn --update --out {quoted(target)}"
+        raise WorkbenchError("--update adds to the file that --out names, and none is named", hint)
     _check_destination(file, force=force, update=flags["update"])
     collection = shared.target(target) if flags["update"] else shared.required_target(target)
     flags |= {key: options.names_in(flags[key]) for key in ("allow", "deny")}
