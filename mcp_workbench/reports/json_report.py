@@ -275,6 +275,8 @@ def _step_from_json(entry: JsonObject) -> StepResult:
             negated=check.get("not", False),
             hint=check.get("hint"),
             line=check["line"],
+            expected_rest=check.get("expected_rest"),
+            actual_rest=check.get("actual_rest"),
         )
         for check in map(as_object, entry["checks"])
     ]
