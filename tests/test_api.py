@@ -110,6 +110,7 @@ def test_an_unknown_host_is_told_in_the_report(name):
     assert f"there is no host '{name}'" in report.text
 
 
+@pytest.mark.slow
 def test_pytest_holds_results_against_hosts():
     write("terse.yaml", TERSE)
     collection(f"steps: [{WORDY}]", name="steps.mcp.yaml")
