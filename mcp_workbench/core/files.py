@@ -12,6 +12,7 @@ from mcp_workbench.core.encoding import decode
 from mcp_workbench.core.errors import Position, WorkbenchError
 from mcp_workbench.core.text import CURLY_QUOTES_HINT, format_size, in_curly_quotes
 
+_SMALL_FILE_BYTES = 1 << 16
 MAX_FILE_BYTES = 64_000_000
 
 _WRITE_HINTS: dict[int | None, str] = {
@@ -40,9 +41,11 @@ def written_path(path: Path, folder: Path) -> str:
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(_SMALL_FILE_BYTES)
+            if len(data) == _SMALL_FILE_BYTES:  # Room for the limit is slow to get on Windows, so few files ask for it.
+                data += file.read(MAX_FILE_BYTES)
     except FileNotFoundError:
-        raise WorkbenchError(f"{display_path(path)} does not exist", _similar_file(path)) from None
+        raise WorkbenchError(f"{display_path(path)} does not exist", similar_file(path) or "Check the path.") from None
     except OSError as error:
         raise WorkbenchError(f"cannot read {display_path(path)}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
@@ -50,13 +53,14 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def _similar_file(path: Path) -> str:
+def similar_file(path: Path) -> str | None:
+    """A hint for a path that does not exist."""
     from mcp_workbench.core.text import nearest
 
     with contextlib.suppress(OSError):
         if name := nearest(path.name, os.listdir(path.parent)):
             return f"Did you mean {display_path(path.with_name(name))}?"
-    return "Check the path."
+    return None
 
 
 def read_text(path: Path) -> str:

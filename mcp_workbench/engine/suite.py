@@ -15,7 +15,7 @@ from mcp_workbench.collection.loader import Loaded, load
 from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.codes import WarningCode
 from mcp_workbench.core.errors import ExitCode, Problem, WorkbenchError, has_errors
-from mcp_workbench.core.files import display_path, read_text
+from mcp_workbench.core.files import display_path, read_text, similar_file
 from mcp_workbench.core.secrets import Masker, masked_problem, secrets_in_pairs
 from mcp_workbench.core.text import listing, nearest, plural
 from mcp_workbench.engine.assertions.baseline_file import BaselineFile
@@ -43,6 +43,9 @@ def read_suite(paths: Sequence[Path], options: RunOptions) -> tuple[dict[Path, L
     warnings: list[Problem] = []
 
     def read(path: Path) -> str:
+        if not (path.suffix or path.exists()):  # Other commands take a server here.
+            hint = "Name a collection, or a folder of them. For a server, 'workbench learn TARGET' writes one."
+            raise WorkbenchError(f"{display_path(path)} does not exist", similar_file(path) or hint)
         return options.suite.unsaved[path] if path in options.suite.unsaved else read_text(path)
 
     files = {
@@ -123,7 +126,7 @@ class Suite:
         options, where = self._options, listing(map(display_path, self._paths))
         files, warnings = read_suite(self._paths, options)
         if not files:
-            hint = "A collection is a .yaml or .yml file with 'tests' or 'steps'. 'workbench new TARGET' writes one."
+            hint = "A collection is a .yaml or .yml file with 'tests' or 'steps'. 'workbench learn TARGET' writes one."
             return [self._refusal(where, [*warnings, Problem(f"no collections in {where}", hint)])]
         try:
             rows, about_data = rows_by_file(files, options, self._masker)
@@ -149,6 +152,8 @@ class Suite:
         planned = self._plan_repeats(shares, files)
         if is_empty:
             return [*planned, self._refusal(where, [nothing_selected(list(readable.values()))])]
+        if hosts := options.policy.hosts:
+            self.report.notes.append(f"Results were held against {', '.join(host.name for host in hosts)}.")
         self.report.tests_left_out = sum(
             len(all_cases(collection, options.inputs)) for file, collection in readable.items() if file not in shares
         )

@@ -88,6 +88,10 @@ def test_a_large_result_warns_and_fails_under_strict_but_its_twin_passes(command
     assert workbench(*flags, "--strict").returncode == 0
 
 
+def test_a_clean_run_names_the_hosts_that_it_checked():
+    assert "Results were held against cursor." in workbench("run", returning(10), "--host", "cursor").stdout
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [

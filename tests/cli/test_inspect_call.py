@@ -2,11 +2,10 @@
 
 import json
 import os
-import pty
 import subprocess
 
 import pytest
-from support import WORKBENCH, collection, contracts, scripted, scripted_argv, scripted_line, workbench, write
+from support import WORKBENCH, collection, contracts, posix, scripted, scripted_argv, scripted_line, workbench, write
 
 from mcp_workbench.authoring.starters import expand_uri, starter_step
 from mcp_workbench.schema.validation import SchemaValidator
@@ -135,8 +134,9 @@ def test_call_failures(arguments, code, message):
     assert message in result.all
 
 
+@posix
 def test_a_question_is_asked_on_a_terminal():
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     os.write(ours, b"y\nperhaps\nyes\n")
     result = subprocess.run([WORKBENCH, "call", "demo", "clear_notes"], stdin=theirs, capture_output=True, text=True)
     assert json.loads(result.stdout) == {"deleted": 2}

@@ -40,7 +40,7 @@ def test_every_kind_of_file_in_a_folder_with_accents_and_spaces_in_a_c_locale(sa
     result = workbench("run", "é test.yaml", *flags, cwd=folder, env=os.environ | {"LC_ALL": "C", "LANG": "C"})
     assert result.returncode == 0, result.all
     assert json.loads(result.stdout)["totals"]["passed"] == 2
-    assert "Été" in (folder / "à lire" / "junit.xml").read_text()
+    assert "Été" in (folder / "à lire" / "junit.xml").read_text(encoding="utf-8")
 
 
 def test_a_run_warns_of_curly_quotes_too():

@@ -148,6 +148,7 @@ def test_validate_warns_of_what_is_likely_wrong(text, warning):
 
 def test_an_empty_folder_and_a_missing_file_are_errors():
     assert (workbench("run", ".").returncode, workbench("run", "absent.yaml").returncode) == (2, 2)
+    assert "For a server, 'workbench learn TARGET' writes one." in workbench("run", "demo").stderr
 
 
 def test_junit_is_valid_xml_whatever_the_server_says():

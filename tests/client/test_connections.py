@@ -13,6 +13,7 @@ from support import (
     calls,
     collection,
     logged,
+    posix,
     run,
     run_file,
     scripted,
@@ -123,21 +124,26 @@ def failure(server):
     return result.steps[0]
 
 
+def program(code, **keys):
+    return stdio([sys.executable, "-S", "-c", f"import os, sys, time; {code}"], **keys)
+
+
 @pytest.mark.parametrize(
     ("server", "message"),
     [
         ({"command": "no-such-program"}, "command not found: no-such-program"),
         ("no-such-name", "command not found, and no server has this name"),
-        ({"command": "./test.yaml"}, "Permission denied"),
+        ({"command": "./test.yaml"}, "Permission denied" if os.name == "posix" else "cannot run"),
         ({"command": "sh", "cwd": "missing"}, "does not exist"),
-        (stdio(["sh", "-c", "kill -SEGV $$"]), "was killed by signal 11"),
-        (stdio(["sh", "-c", "exec >&-; sleep 60"]), "closed its standard output"),
-        (
+        pytest.param(stdio(["sh", "-c", "kill -SEGV $$"]), "was killed by signal 11", marks=posix),
+        (program("os.close(1); time.sleep(60)"), "closed its standard output"),
+        pytest.param(
             stdio(["sleep", "60"], connect_timeout="1s"),
             "no answer to 'server/discover' within 1s: it never read its standard input",
+            marks=posix,
         ),
         (
-            stdio(["sh", "-c", "cat >/dev/null"], connect_timeout="1s", protocol="2025-11-25"),
+            program("sys.stdin.read()", connect_timeout="1s", protocol="2025-11-25"),
             "no answer to 'initialize' within 1s",
         ),
     ],
@@ -147,7 +153,7 @@ def test_a_server_that_cannot_start(server, message):
 
 
 def test_an_exit_shows_its_code_and_the_end_of_stderr():
-    result = failure(stdio(["sh", "-c", "echo usage: x; echo need KEY >&2; exit 3"]))
+    result = failure(program("print('usage: x', flush=True); print('need KEY', file=sys.stderr); sys.exit(3)"))
     assert (result.message, result.activity.stderr) == ("the server exited with code 3", ["need KEY"])
     assert "usage: x" in warned(result)[0]
 
@@ -295,6 +301,7 @@ def test_invalid_tools_and_a_broken_list_do_not_stop_calls():
     assert "not prechecked" in warned(step("{tool: echo}", scripted("--broken-list", "tools/list")))[0]
 
 
+@posix
 def test_a_schema_pattern_that_takes_exponential_time_is_given_up():
     tool = {"name": "echo", "inputSchema": {"type": "object", "properties": {"s": {"pattern": "^(a+)+$"}}}}
     write("lists.json", json.dumps({"tools": [tool]}))

@@ -1,17 +1,15 @@
 """Which files of a folder run."""
 
 import os
-import sys
 from pathlib import Path
 
 import pytest
-from support import write
+from support import posix, write
 
 import mcp_workbench
 from mcp_workbench.collection.discovery import find_collections
 
 STEPS = "steps: [{set: {x: '1'}}]"
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs links and pipes")
 
 
 def names(*paths):

@@ -31,6 +31,8 @@ SERVERS = ROOT / "tests" / "servers"
 WORKBENCH = shutil.which("workbench", path=sysconfig.get_path("scripts"))
 APP_SETTINGS = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
 
+posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a shell, signals, links, pipes or a pseudo-terminal")
+
 
 def scripted_argv(*flags):
     return [sys.executable, "-S", str(SERVERS / "scripted.py"), *map(str, flags)]

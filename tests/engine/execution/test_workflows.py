@@ -5,13 +5,25 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import assert_passed, calls, collection, problems, run, scripted, statuses, step, warned, workbench, write
+from support import (
+    assert_passed,
+    calls,
+    collection,
+    posix,
+    problems,
+    run,
+    scripted,
+    statuses,
+    step,
+    warned,
+    workbench,
+    write,
+)
 
 from mcp_workbench.engine.selection import Selection
 
 LOGGING = scripted("--log", "log.jsonl")
 PYTHON = json.dumps(sys.executable)
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs sh and cat")
 
 
 def sent():
