@@ -20,6 +20,7 @@ _SPELLINGS: list[Callable[[Json], str]] = [
     *(partial(json.dumps, ensure_ascii=escaped, **layout) for layout in _LAYOUTS for escaped in (False, True)),
     str,
 ]
+_CUT = "\0"
 
 
 class Part(NamedTuple):
@@ -31,6 +32,13 @@ class Part(NamedTuple):
     replaced: Callable[[Json], Answer]
     is_whole: bool = True
     """Otherwise it is one of the blocks that make up `root`."""
+
+
+class _Copy(NamedTuple):
+    """The text that repeats the structured content, or one of its fields."""
+
+    source: KeyPath
+    text: str
 
 
 def parts_of(answer: Answer) -> dict[KeyPath, Part]:
@@ -48,10 +56,7 @@ def parts_of(answer: Answer) -> dict[KeyPath, Part]:
         return {(): Part("$", result, partial(with_result, answer))}
     slots = _text_slots(result)
     if (structured := result.get("structuredContent")) is not None:
-        if _mirrored(structured, [value_at(result, slot) for slot in slots]) is not None:
-            return {(): Part("$", structured, partial(_with_mirror, answer, slots))}
-        data: dict[KeyPath, Part] = {(): Part("$", structured, partial(_with_at, answer, ("structuredContent",)))}
-        return {**_texts(answer, slots), **data}
+        return _structured_parts(answer, structured, slots)
     if len(slots) == 1 and not isinstance(values["output"], str):
         spell = _spelling(values["text"], values["output"])
         return {(): Part("$", values["output"], lambda value: _with_at(answer, slots[0], spell(value)))}
@@ -96,26 +101,59 @@ def _texts(answer: Answer, slots: list[KeyPath]) -> dict[KeyPath, Part]:
     }
 
 
-def _readings(structured: Json) -> list[list[Json]]:
-    """How SDKs repeat structured content as text: whole, without its wrapper, or as a block for each item."""
-    inner = structured.get("result") if isinstance(structured, dict) else structured
-    return [[structured], [inner], as_list(inner)]
+def _structured_parts(answer: Answer, structured: Json, slots: list[KeyPath]) -> dict[KeyPath, Part]:
+    """A copy in the text changes with its source, so only the rest of the text is a part of its own."""
+    texts = _texts(answer, slots)
+    sources: list[KeyPath] = [(), *((key,) for key in as_object(structured))]
+    for source in sources:
+        items = as_list(value_at(structured, source))
+        if len(items) == len(texts) > 0 and all(map(_is_copy, (part.value for part in texts.values()), items)):
+            return {(): Part("$", structured, partial(_with_block_for_each, answer, slots, source))}
+    copies = {slot: copy for slot, part in texts.items() if (copy := _copy_in(part.value, structured, sources))}
+    for slot, copy in copies.items():
+        rest = texts[slot].value.replace(copy.text, _CUT)
+        if any(map(str.isalnum, rest.replace("```json", ""))):
+            texts[slot] = Part("text", rest, partial(_with_rest, answer, slot, copy), is_whole=False)
+        else:
+            del texts[slot]
+    return {**texts, (): Part("$", structured, partial(_with_copies, answer, copies))}
 
 
-def _mirrored(structured: Json, texts: list[str]) -> int | None:
-    for number, items in enumerate(_readings(structured)):
-        pairs = zip(texts, items, strict=False)
-        if len(texts) == len(items) and all(text == item or json_equal(parse_text(text), item) for text, item in pairs):
-            return number
-    return None
+def _is_copy(text: str, value: Json) -> bool:
+    return text == value or json_equal(parse_text(text), value)
 
 
-def _with_mirror(answer: Answer, slots: list[KeyPath], structured: Json) -> Answer:
+def _copy_in(text: str, structured: Json, sources: list[KeyPath]) -> _Copy | None:
+    """Amid prose, only an object or a list is taken for a copy: a word or a number may be there by chance."""
+    values = {source: value_at(structured, source) for source in sources}
+    whole = (_Copy(source, text) for source, value in values.items() if text and _is_copy(text, value))
+    amid_prose = (
+        _Copy(source, spelt)
+        for source, value in values.items()
+        if value and isinstance(value, dict | list) and ("{" in text or "[" in text)
+        for spell in _SPELLINGS
+        if (spelt := spell(value)) in text
+    )
+    return next(whole, None) or next(amid_prose, None)
+
+
+def _with_rest(answer: Answer, slot: KeyPath, copy: _Copy, rest: Json) -> Answer:
+    return _with_at(answer, slot, rest.replace(_CUT, copy.text))
+
+
+def _with_copies(answer: Answer, copies: dict[KeyPath, _Copy], structured: Json) -> Answer:
     result = answer.values["result"]
-    texts, old = [value_at(result, slot) for slot in slots], result["structuredContent"]
-    reading = _mirrored(old, texts) or 0
-    spell = _spelling(texts[0], _readings(old)[reading][0]) if texts else as_text
-    blocks = [{"type": "text", "text": spell(item)} for item in _readings(structured)[reading]] if texts else []
+    old = result["structuredContent"]
+    for slot, copy in copies.items():
+        spelt = _spelling(copy.text, value_at(old, copy.source))(value_at(structured, copy.source))
+        result = with_value(result, slot, value_at(result, slot).replace(copy.text, spelt))
+    return with_result(answer, result | {"structuredContent": structured})
+
+
+def _with_block_for_each(answer: Answer, slots: list[KeyPath], source: KeyPath, structured: Json) -> Answer:
+    result = answer.values["result"]
+    spell = _spelling(value_at(result, slots[0]), value_at(result["structuredContent"], (*source, 0)))
+    blocks = [{"type": "text", "text": spell(item)} for item in as_list(value_at(structured, source))]
     others = [block for block in as_list(result.get("content")) if "text" not in as_object(block)]
     return with_result(answer, result | {"structuredContent": structured, "content": blocks + others})
 

@@ -90,6 +90,32 @@ def test_the_output_schema_catches_a_dropped_field_but_not_another_member_of_its
     assert changes(of_step("{tool: state}")) == ['$.state changes from "open" to "closed"']
 
 
+def of_result(texts, expect, **result):
+    content = [{"type": "text", "text": text} for text in texts]
+    return of_step(json.dumps({"tool": "reply", "args": {"content": content, **result}, "expect": expect}))
+
+
+FOUND = {"found": [{"name": "Ann"}], "count": 1}
+
+
+@pytest.mark.parametrize(
+    ("texts", "missing"),
+    [
+        ([json.dumps(FOUND["found"], indent=2)], []),
+        (["Searched well", json.dumps(FOUND)], [{"path": "text", "contains": "Searched well"}]),
+        ([f"Searched well: {json.dumps(FOUND)}"], [{"path": "text", "contains": "Searched well:"}]),
+    ],
+    ids=["of one field", "beside prose", "amid prose"],
+)
+def test_a_text_copy_of_the_structured_content_is_no_gap_of_its_own_but_prose_is(texts, missing):
+    assert checks(of_result(texts, {"equals": FOUND}, structuredContent=FOUND)) == missing
+
+
+def test_a_text_copy_changes_with_its_source():
+    report = of_result(['[{"name": "Ann"}]'], {"path": "text", "contains": '"Ann"'}, structuredContent=FOUND)
+    assert {survivor.path for survivor in report.survivors} == {"$.count"}
+
+
 def test_an_expected_error_is_turned_into_a_success_and_reworded():
     report = of_step("{tool: get, args: {id: 9}, expect: {is_error: true}}")
     assert report.caught == 1

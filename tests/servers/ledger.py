@@ -52,6 +52,11 @@ def echo(**arguments):
     return arguments
 
 
+def reply(**result):
+    """Its arguments are the whole result."""
+    return result
+
+
 def call(name, arguments):
     with open("calls.log", "a") as log:
         print(name, json.dumps(arguments), file=log)
@@ -59,11 +64,13 @@ def call(name, arguments):
         value = TOOLS[name](**arguments)
     except LookupError as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    if name == "reply":
+        return value
     text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
     return {"content": [{"type": "text", "text": text}], **({"structuredContent": value} if name == "state" else {})}
 
 
-TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo)}
+TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo, reply)}
 LISTED = [
     {"name": name, "inputSchema": {"type": "object"}, **({"outputSchema": STATE} if name == "state" else {})}
     for name in TOOLS
@@ -74,12 +81,12 @@ for line in sys.stdin:
     match request["method"]:
         case "initialize":
             info = {"name": "ledger", "version": "1"}
-            reply = {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
+            answer = {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
         case "tools/list":
-            reply = {"result": {"tools": LISTED}}
+            answer = {"result": {"tools": LISTED}}
         case "tools/call":
-            reply = {"result": call(request["params"]["name"], request["params"].get("arguments") or {})}
+            answer = {"result": call(request["params"]["name"], request["params"].get("arguments") or {})}
         case _:
-            reply = {"error": {"code": -32601, "message": "Method not found"}}
+            answer = {"error": {"code": -32601, "message": "Method not found"}}
     if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
