@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -15,6 +15,7 @@ from mcp_workbench.engine.answers import Answer
 from mcp_workbench.mutation.model import Kind
 from mcp_workbench.mutation.parts import Part, parts_of, with_error, with_result
 from mcp_workbench.mutation.steadiness import ABSENT, Steadiness, column
+from mcp_workbench.mutation.wording import VERSIONED, own_words
 from mcp_workbench.yamlio.editor import value_at, with_value
 
 Item = TypeVar("Item")
@@ -40,6 +41,8 @@ class Change:
     checks: Sequence[JsonObject] = ()
     """The best first. None has been tried."""
     value: Json = None
+    message: str | None = None
+    """The wording of an error, if that is what changes."""
 
 
 @dataclass
@@ -64,7 +67,8 @@ def changes_to(answer: Answer, other: Answer, tool: JsonObject | None, masker: M
         if name not in others:
             changes.varying += 1
             continue
-        finder = _Finder(name, part, Steadiness(part.value, others[name].value, masker), _choices(tool))
+        steadiness = Steadiness(part.value, others[name].value, masker)
+        finder = _Finder(name, part, steadiness, _choices(tool), is_error=answer.is_error)
         changes.found += islice(finder.within((), part.value), MAX_CHANGES)
         changes.varying += finder.varying
     changes.found = [*changes.found, *_blocks_dropped(answer, other)][:MAX_CHANGES]
@@ -121,11 +125,29 @@ def _reworded(text: str, word: re.Match[str], is_live: bool) -> str:
     return text[: word.start()] + _other_word(word[0], is_live) + text[word.end() :]
 
 
+def _around(piece: str, word: re.Match[str]) -> str:
+    """The text to look for. It stops short of a version, unless the word is in one."""
+    start, end = 0, len(piece)
+    for version in VERSIONED.finditer(piece):
+        if version.end() <= word.start():
+            start = version.end()
+        elif version.start() >= word.end():
+            end = min(end, version.start())
+        else:
+            return version[0]
+    if end - start > _LONGEST_OPERAND:
+        start = max(start, word.end() - _LONGEST_OPERAND * 3 // 4)
+    return piece[start : min(end, start + _LONGEST_OPERAND)].strip()
+
+
 class _Finder:
     """Walks one part of an answer."""
 
-    def __init__(self, name: KeyPath, part: Part, steadiness: Steadiness, choices: list[list[Json]]) -> None:
+    def __init__(
+        self, name: KeyPath, part: Part, steadiness: Steadiness, choices: list[list[Json]], *, is_error: bool
+    ) -> None:
         self._name, self._part, self._steadiness, self._choices = name, part, steadiness, choices
+        self._is_error = is_error
         self.varying = 0
 
     def within(self, path: KeyPath, value: Json) -> Iterator[Change]:
@@ -136,6 +158,8 @@ class _Finder:
             for index in spread(range(len(value)), 2):
                 yield from self.within((*path, index), value[index])
             yield from self._of_list(path, value)
+        elif isinstance(value, str) and self._is_error and (len(value.split()) > 1 or not path):
+            yield from self._of_message(path, value)
         elif isinstance(value, str) and not self._is_short_and_steady(path, value):
             yield from self._of_text(path, value)
         elif self._steadiness.is_steady(path, value):
@@ -179,6 +203,8 @@ class _Finder:
             what = f"changes from {_shown(value)} to {_shown(self._altered(value, False))}"
             yield self._change(Kind.ALTERED, path, what, self._altered, checks, value)
         if path and isinstance(path[-1], str):
+            if isinstance(value, str) and VERSIONED.search(value):
+                checks = [*checks, {"path": self._path(path), "exists": True}]
             yield self._change(Kind.DROPPED, path, "is dropped", lambda old, is_live: ABSENT, checks, value)
 
     def _altered(self, value: Json, is_live: bool) -> Json:
@@ -214,6 +240,22 @@ class _Finder:
         if len(items) > 1:
             yield self._change(Kind.SHORTENED, path, "loses its last item", lambda old, _: as_list(old)[:-1], checks)
 
+    def _of_message(self, path: KeyPath, text: str) -> Iterator[Change]:
+        """One change, however long the error: what matters is that the suite can tell it from another."""
+        other = self._steadiness.other_at(path)
+        sides = (side.strip().splitlines() if isinstance(side, str) else [] for side in (text, other))
+        lines = [self._steadiness.steady_pieces(*pair) for pair in islice(zip(*sides, strict=False), _MAX_LINES)]
+        if not any(lines) or self._steadiness.is_secret(path, ""):
+            self.varying += 1
+            return
+        checks: list[JsonObject] = []
+        if words := own_words(text, lines[0]):
+            is_all = words == text and self._is_short_and_steady(path, text)
+            checks = [{"path": self._path(path), "equals" if is_all else "contains": words[:_LONGEST_OPERAND]}]
+        new = "Another failure" if _FAILURE in text else _FAILURE
+        what = f"becomes another error, {_shown(new)}"
+        yield replace(self._change(Kind.ALTERED, path, what, lambda old, is_live: new, checks), message=text)
+
     def _of_text(self, path: KeyPath, text: str) -> Iterator[Change]:
         other = self._steadiness.other_at(path)
         other = text if self._steadiness.is_steady(path, text) else other
@@ -236,8 +278,7 @@ class _Finder:
         def edit(text: Json, is_live: bool) -> Json:
             return text.replace(piece, _reworded(piece, word, is_live)) if isinstance(text, str) else text
 
-        start = max(0, word.end() - _LONGEST_OPERAND * 3 // 4) if len(piece) > _LONGEST_OPERAND else 0
-        checks = [{"path": self._path(path), "contains": piece[start : start + _LONGEST_OPERAND]}]
+        checks = [{"path": self._path(path), "contains": _around(piece, word)}]
         context = piece[max(0, word.start() - 30) : word.end() + 20]
         what = f"has {_shown(_other_word(word[0], False))} for {_shown(word[0])} in {_shown(context)}"
         return self._change(Kind.ALTERED, path, what, edit, checks)

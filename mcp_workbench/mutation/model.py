@@ -21,6 +21,15 @@ class Kind(StrEnum):
     SWALLOWED = "write-swallowed"
 
 
+class Obstacle(StrEnum):
+    """Why a survivor has no check, as advice."""
+
+    VARIES = "No fixed value holds each time that this step runs. Capture the value and use it, or check its shape."
+    VERSION = "This looks like a version, which an upgrade would change. If it is data, pin it yourself."
+    WORDING = "No words of this error are sure to last. Check for a few that the server itself chose."
+    UNREAD = "Add a later step that reads what this one wrote."
+
+
 @dataclass(frozen=True)
 class MutateOptions:
     deep: bool = False
@@ -57,13 +66,12 @@ class Survivor:
     """One that fails on the change and passed on every clean run, as a file holds it."""
     check_site: Site | None = None
     """Where the check belongs. For a swallowed write, that is a later step."""
+    obstacle: Obstacle = field(default=Obstacle.VARIES, metadata=UNMASKED)
 
     @property
     def advice(self) -> str:
         """For when there is no check."""
-        if self.kind is Kind.SWALLOWED:
-            return "Add a later step that reads what this one wrote."
-        return "No fixed value holds each time that this step runs. Capture the value and use it, or check its shape."
+        return (Obstacle.UNREAD if self.kind is Kind.SWALLOWED else self.obstacle).value
 
 
 @dataclass(slots=True)

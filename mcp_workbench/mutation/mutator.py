@@ -20,7 +20,7 @@ from mcp_workbench.engine.suite import Suite
 from mcp_workbench.mutation.changes import changes_to
 from mcp_workbench.mutation.fixing import Fix
 from mcp_workbench.mutation.model import Kind, MutateOptions, MutationReport, Survivor
-from mcp_workbench.mutation.remedies import Remedies, Symptom
+from mcp_workbench.mutation.remedies import Remedies, Symptom, obstacle_to
 from mcp_workbench.mutation.subjects import Subject, subjects_of
 from mcp_workbench.mutation.swallowing import Swallower, is_write
 from mcp_workbench.mutation.tape import Call, Tape
@@ -207,6 +207,7 @@ class Mutator:
                     survivor.check, survivor.check_site = check, symptom.call.site
                     additions.append((survivor, symptom.call, check))
                     break
+                survivor.obstacle = obstacle_to(symptom)
         return additions
 
     async def _fix(self, additions: list[tuple[Survivor, Call, JsonObject]]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import Check
-from mcp_workbench.collection.templates import texts_in
+from mcp_workbench.collection.templates import escape, texts_in
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import JsonObject, as_object, canonical, format_path, json_equal, leaves
 from mcp_workbench.core.secrets import Masker
@@ -13,7 +13,9 @@ from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.rejudging import step_with
 from mcp_workbench.engine.results import Status
 from mcp_workbench.mutation.changes import Change, spread
+from mcp_workbench.mutation.model import Obstacle
 from mcp_workbench.mutation.tape import Call, Tape
+from mcp_workbench.mutation.wording import VERSIONED, naming, quotes
 from mcp_workbench.yamlio.editor import value_at
 
 _MAX_SAMPLES = 200
@@ -63,11 +65,39 @@ class Remedies:
         return self._sound[key]
 
 
+def obstacle_to(symptom: Symptom) -> Obstacle:
+    """For one that got no check."""
+    if symptom.change.message is not None:
+        return Obstacle.WORDING
+    checks = symptom.change.checks[:1]
+    return Obstacle.VERSION if any(_pins_a_version(symptom.call, check) for check in checks) else Obstacle.VARIES
+
+
+def _pins_a_version(call: Call, check: JsonObject) -> bool:
+    """One that the step sent itself is data."""
+    texts = (value for path, value in leaves(check) if isinstance(value, str) and path != ("path",))
+    sent = {value for _, value in leaves(call.args) if isinstance(value, str)}
+    return any(text not in sent and not sent.issuperset(VERSIONED.findall(text)) for text in texts)
+
+
+def _blaming(call: Call, change: Change) -> Iterator[JsonObject]:
+    """However a library words an error, it names the parameter or the value that was wrong."""
+    if change.message is None:
+        return
+    parameters = as_object(value_at(call.tool, ("inputSchema", "properties"))) | as_object(call.args)
+    yield from ({"path": change.path, **escape(check)} for check in naming(change.message, parameters))
+    for path, template in texts_in(getattr(call.exchange.step.action, "args", None)):
+        sent = value_at(call.args, path)
+        if isinstance(sent, str) and quotes(change.message, sent):
+            yield {"path": change.path, "contains": template}
+
+
 def _candidates(call: Call, change: Change) -> Iterator[JsonObject]:
     step = call.exchange.step
     echoes = [{"path": change.path, "equals": template} for template in _templates_sent(call, change)]
     from_item = [{"path": change.path, "equals": template} for template in _templates_of_item(call, change)]
-    for check in (*echoes, *change.checks, *from_item):
+    lasting = [check for check in change.checks if not _pins_a_version(call, check)]
+    for check in (*echoes, *_blaming(call, change), *lasting, *from_item):
         path = check.get("path", "")
         if path.startswith("$") and (step.select or step.gjson):  # There, $ is only a part of the answer.
             if step.select and path.startswith(step.select):

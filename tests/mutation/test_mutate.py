@@ -9,7 +9,7 @@ from support import SERVERS, assert_passed, collection, run_file, run_options, s
 
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.secrets import Masker
-from mcp_workbench.mutation.model import Kind, MutateOptions
+from mcp_workbench.mutation.model import Kind, MutateOptions, Obstacle
 from mcp_workbench.mutation.mutator import Mutator
 
 LEDGER = stdio([sys.executable, "-S", str(SERVERS / "ledger.py")])
@@ -90,9 +90,10 @@ def test_the_output_schema_catches_a_dropped_field_but_not_another_member_of_its
     assert changes(of_step("{tool: state}")) == ['$.state changes from "open" to "closed"']
 
 
-def of_result(texts, expect, **result):
+def of_result(texts, expect, args=None, **result):
     content = [{"type": "text", "text": text} for text in texts]
-    return of_step(json.dumps({"tool": "reply", "args": {"content": content, **result}, "expect": expect}))
+    write("canned.json", json.dumps({"content": content, **result}))
+    return of_step(json.dumps({"tool": "canned", "args": args or {}, "expect": expect}))
 
 
 FOUND = {"found": [{"name": "Ann"}], "count": 1}
@@ -120,6 +121,44 @@ def test_an_expected_error_is_turned_into_a_success_and_reworded():
     report = of_step("{tool: get, args: {id: 9}, expect: {is_error: true}}")
     assert report.caught == 1
     assert checks(report) == [{"equals": "no such item"}]
+
+
+PYDANTIC = """Error executing tool quote: 1 validation error for quoteArguments
+size
+  Input should be 'small' or 'large' [type=literal_error]
+    For further information visit https://errors.pydantic.dev/2.14/v/literal_error"""
+
+
+@pytest.mark.parametrize(
+    ("text", "check"),
+    [
+        (PYDANTIC, {"contains": "size"}),
+        ('Invalid arguments for tool quote: [{"type": "enum", "path": ["n"]}]', {"matches": r"\bn\b"}),
+        ("Input validation error: 'tiny' is not one of ['small']", {"contains": "tiny"}),
+        ("Error executing tool quote: The shop is closed.", {"contains": "The shop is closed."}),
+        ("Input validation error: too many properties", None),
+    ],
+    ids=["pydantic", "zod", "jsonschema", "the server's own", "nothing lasting"],
+)
+def test_the_wording_of_an_error_is_one_change_and_its_check_holds_no_words_of_a_library(text, check):
+    report = of_result([text], {"is_error": True}, {"type": "tea", "size": "tiny", "n": 1}, isError=True)
+    assert report.judged == 2
+    assert checks(report) == [check]
+
+
+def test_a_few_words_of_an_error_are_enough():
+    assert of_result([PYDANTIC], [{"is_error": True}, {"contains": "size"}], isError=True).score == 100
+
+
+def test_a_version_counts_but_is_pinned_only_if_it_was_sent():
+    data = {"asked": "1.0.0", "engine": "3.45.1"}
+    report = of_result(["See https://lib.example/2.14/ for more"], [], {"release": "1.0.0"}, structuredContent=data)
+    assert list(filter(None, checks(report))) == [
+        {"path": "text", "contains": "for more"},
+        {"path": "$.asked", "equals": "1.0.0"},
+        {"path": "$.engine", "exists": True},
+    ]
+    assert {one.path for one in report.survivors if one.obstacle is Obstacle.VERSION} == {"text", "$.engine"}
 
 
 def test_a_later_step_that_reads_the_answer_is_played_without_the_server():

@@ -52,9 +52,10 @@ def echo(**arguments):
     return arguments
 
 
-def reply(**result):
-    """Its arguments are the whole result."""
-    return result
+def canned(**arguments):
+    """The result is in canned.json, so nothing of it was sent."""
+    with open("canned.json") as file:
+        return json.load(file)
 
 
 def call(name, arguments):
@@ -64,13 +65,13 @@ def call(name, arguments):
         value = TOOLS[name](**arguments)
     except LookupError as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
-    if name == "reply":
+    if name == "canned":
         return value
     text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
     return {"content": [{"type": "text", "text": text}], **({"structuredContent": value} if name == "state" else {})}
 
 
-TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo, reply)}
+TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo, canned)}
 LISTED = [
     {"name": name, "inputSchema": {"type": "object"}, **({"outputSchema": STATE} if name == "state" else {})}
     for name in TOOLS
@@ -81,12 +82,12 @@ for line in sys.stdin:
     match request["method"]:
         case "initialize":
             info = {"name": "ledger", "version": "1"}
-            answer = {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
+            reply = {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
         case "tools/list":
-            answer = {"result": {"tools": LISTED}}
+            reply = {"result": {"tools": LISTED}}
         case "tools/call":
-            answer = {"result": call(request["params"]["name"], request["params"].get("arguments") or {})}
+            reply = {"result": call(request["params"]["name"], request["params"].get("arguments") or {})}
         case _:
-            answer = {"error": {"code": -32601, "message": "Method not found"}}
+            reply = {"error": {"code": -32601, "message": "Method not found"}}
     if "id" in request:
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
