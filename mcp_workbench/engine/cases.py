@@ -111,7 +111,7 @@ def chosen_cases(collection: Collection, options: RunOptions) -> list[Case]:
 def shuffled(items: list[Item], options: TestOptions, name: Callable[[Item], str]) -> list[Item]:
     """By names alone, so that a seed gives the same order on any machine, and to any selection of the items."""
     if options.shuffle is None:
-        return items
+        return items[::-1] if options.reverse else items
     import hashlib
 
     seed = f"{options.shuffle}/{options.repetition}/"

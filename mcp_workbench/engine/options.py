@@ -113,6 +113,8 @@ class TestOptions:
     """How many more attempts a test that fails may have."""
     shuffle: int | None = None
     """The seed."""
+    reverse: bool = False
+    """Last first, where there is no seed."""
     repeat: int = 1
     """How many runs a `Suite` makes of each file."""
     repetition: int = 1

@@ -25,6 +25,9 @@ class Obstacle(StrEnum):
     """Why a survivor has no check, as advice."""
 
     VARIES = "No fixed value holds each time that this step runs. Capture the value and use it, or check its shape."
+    ORDER = (
+        "This differs when the test runs alone or in another order. Have the test make its own data, and check that."
+    )
     VERSION = "This looks like a version, which an upgrade would change. If it is data, pin it yourself."
     WORDING = "No words of this error are sure to last. Check for a few that the server itself chose."
     UNREAD = "Add a later step that reads what this one wrote."
@@ -36,7 +39,7 @@ class MutateOptions:
     fix: bool = False
     min_score: float | None = None
     replays: bool = False
-    """Hold the checks against more clean runs, as `fix` does."""
+    """Hold the checks against more clean runs, as `fix` does, even if no tests share a server."""
 
 
 @dataclass(slots=True)

@@ -1,10 +1,11 @@
 """One `workbench mutate`, from the clean runs to the report."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from mcp_workbench.collection.model import Collection, Isolation
 from mcp_workbench.core.errors import ExitCode, InvalidFileError, Position, Problem, WorkbenchError
@@ -17,9 +18,9 @@ from mcp_workbench.engine.options import RunOptions
 from mcp_workbench.engine.results import Report, RunResult
 from mcp_workbench.engine.run import Run
 from mcp_workbench.engine.suite import Suite
-from mcp_workbench.mutation.changes import changes_to
+from mcp_workbench.mutation.changes import Change, changes_to
 from mcp_workbench.mutation.fixing import Fix
-from mcp_workbench.mutation.model import Kind, MutateOptions, MutationReport, Survivor
+from mcp_workbench.mutation.model import Kind, MutateOptions, MutationReport, Obstacle, Survivor
 from mcp_workbench.mutation.remedies import Remedies, Symptom, obstacle_to
 from mcp_workbench.mutation.subjects import Subject, subjects_of
 from mcp_workbench.mutation.swallowing import Swallower, is_write
@@ -28,6 +29,10 @@ from mcp_workbench.mutation.trials import Trials, by_tape
 
 _MAX_FAILURES_SHOWN = 5
 _REPLAYS = 2
+_SHUFFLES = 3
+_INDEX = re.compile(r"\[\d+\]")
+
+_Addition: TypeAlias = tuple[Survivor, Call, JsonObject]
 
 
 class _Stopped(Exception):
@@ -65,6 +70,8 @@ class Mutator:
         self._running: SuiteRun | Run | None = None
         self._symptoms: list[list[Symptom]] = []
         """For each survivor."""
+        self._noticed: set[object] = set()
+        """The changes to an item of a list that were caught."""
         self._twins: dict[Tape, Tape] = {}
 
     def stop(self) -> None:
@@ -101,10 +108,7 @@ class Mutator:
             await self._change_answers(subject)
         for subject in writes:
             await self._swallow(subject)
-        tapes = [*first, *second]
-        if (self._options.fix or self._options.replays) and report.survivors:
-            tapes += await self._replays(first)
-        additions = self._find_checks(Remedies(tapes, self._masker))
+        additions = await self._lasting_checks([*first, *second])
         if self._options.fix and additions:
             await self._fix(additions)
 
@@ -156,6 +160,8 @@ class Mutator:
             if not await self._trials.is_noticed(change, subject.calls):
                 self.report.survivors.append(Survivor(call.site, change.kind, change.path, change.description))
                 self._symptoms.append([Symptom(one, change.make(one.answer, False), change) for one in subject.calls])
+            elif _INDEX.search(change.path):
+                self._noticed.add(_in_any_item(call, change))
             self.report.judged += 1
 
     async def _swallow(self, subject: Subject) -> None:
@@ -188,20 +194,56 @@ class Mutator:
             for change in changes_to(call.answer, twin.answer, call.tool, self._masker).found
         ]
 
-    async def _replays(self, tapes: Sequence[Tape]) -> list[Tape]:
-        """More clean answers for the new checks. Shuffled, so that no check needs the tests' order."""
-        is_shared = any(
-            len(tape.collection.tests) > 1 and tape.collection.isolation != Isolation.TEST for tape in tapes
-        )
-        more: list[Tape] = []
-        for seed in range(_REPLAYS * 2 if is_shared else _REPLAYS):
-            options = self._run_options.with_tests(shuffle=seed) if is_shared else self._run_options
-            more += (await self._taped_run("Trying the new checks", options))[1]
-        return more
+    async def _lasting_checks(self, tapes: list[Tape]) -> list[_Addition]:
+        """Two runs in the same order agree on what one test leaves for the next, so those cannot be the only judges."""
+        at_first = self._find_checks(tapes)
+        is_shared = any(map(_shares_a_server, tapes))
+        if not at_first or not (is_shared or self._options.fix or self._options.replays):
+            return at_first
+        tapes = [*tapes, *await self._replays(is_shared)]
+        tapes += await self._runs_alone([call for _, call, _ in self._find_checks(tapes)])
+        additions = self._find_checks(tapes)
+        for survivor, _, _ in at_first:
+            if is_shared and not survivor.check:
+                survivor.obstacle = Obstacle.ORDER
+        self._forget_others_items()
+        return additions
 
-    def _find_checks(self, remedies: Remedies) -> list[tuple[Survivor, Call, JsonObject]]:
-        additions = []
+    async def _replays(self, is_shared: bool) -> list[Tape]:
+        """More clean answers. With one run backwards, each test has run both before and after each other."""
+        options = self._run_options
+        runs = [options] * _REPLAYS
+        if is_shared:
+            runs = [options.with_tests(shuffle=None, reverse=True)]
+            runs += [options.with_tests(shuffle=seed) for seed in range(_SHUFFLES)]
+        return [tape for run in runs for tape in (await self._taped_run("Trying the new checks", run))[1]]
+
+    async def _runs_alone(self, calls: Sequence[Call]) -> list[Tape]:
+        """If several tests write the same thing, a test may find it in every order but one."""
+        alone: list[Tape] = []
+        for tape, own in by_tape(calls):
+            writers = {call.key.test for call in tape.calls.values() if call.key.test and is_write(call)}
+            for test in dict.fromkeys(call.key.test for call in own):
+                if test and writers - {test} and _shares_a_server(tape):
+                    alone.append(Tape(tape.collection, tape.options))
+                    await self._execute_file(tape.collection, tape.run_options(frozenset([test]), alone[-1].record))
+        return alone
+
+    def _forget_others_items(self) -> None:
+        """A list item that another test left is no gap, if the step notices the same change to its own item."""
+        report, kept = self.report, []
+        for survivor, symptoms in zip(report.survivors, self._symptoms, strict=True):
+            is_of_order = survivor.obstacle is Obstacle.ORDER and survivor.kind is not Kind.SWALLOWED
+            if is_of_order and _in_any_item(symptoms[0].call, symptoms[0].change) in self._noticed:
+                report.total, report.judged, report.varying = report.total - 1, report.judged - 1, report.varying + 1
+            else:
+                kept.append((survivor, symptoms))
+        report.survivors, self._symptoms = [survivor for survivor, _ in kept], [symptoms for _, symptoms in kept]
+
+    def _find_checks(self, tapes: Sequence[Tape]) -> list[_Addition]:
+        remedies, additions = Remedies(tapes, self._masker), []
         for survivor, symptoms in zip(self.report.survivors, self._symptoms, strict=True):
+            survivor.check = survivor.check_site = None
             for symptom in symptoms:
                 if check := remedies.check_for(symptom):
                     survivor.check, survivor.check_site = check, symptom.call.site
@@ -210,7 +252,7 @@ class Mutator:
                 survivor.obstacle = obstacle_to(symptom)
         return additions
 
-    async def _fix(self, additions: list[tuple[Survivor, Call, JsonObject]]) -> None:
+    async def _fix(self, additions: list[_Addition]) -> None:
         report, fix = self.report, Fix([(call, check) for _, call, check in additions])
         report.warnings += fix.warnings
         if not fix.added:
@@ -235,6 +277,15 @@ class Mutator:
         for site in sites:
             site.line = fix.lines.get((site.file, site.line), site.line)
         report.checks_added = sum(map(len, fix.added.values()))
+
+
+def _shares_a_server(tape: Tape) -> bool:
+    tests = {(key.test, key.turn) for key in tape.calls if key.test}
+    return len(tests) > 1 and tape.collection.isolation != Isolation.TEST
+
+
+def _in_any_item(call: Call, change: Change) -> object:
+    return call, change.kind, _INDEX.sub("[*]", change.path)
 
 
 def _failures(outcome: Report) -> list[Problem]:

@@ -101,7 +101,7 @@ def report_lines(report: MutationReport, *, quiet: bool = False, may_fix: bool =
         ]
     lines += [[Styled(note, "dim")] for note in _notes(report)]
     if may_fix and any(survivor.check for survivor in report.survivors):
-        lines.append([Styled("--fix adds those of these checks that hold on replay.", "dim")])
+        lines.append([Styled("--fix adds these checks.", "dim")])
     style = "bold red" if report.exit_code else "bold yellow" if report.survivors else "bold green"
     return [*lines, [Styled(f"SCORE {report.score:g}", style), Styled(f"  {_summary(report)}")]]
 

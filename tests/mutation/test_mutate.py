@@ -279,6 +279,31 @@ def test_fix_pins_nothing_that_depends_on_the_order_of_tests():
     assert {survivor.path for survivor in report.fixed} == {"$.name"}
 
 
+def test_what_another_test_left_gets_no_check_and_counts_unless_the_step_checks_its_own_item():
+    report = mutated("""
+        tests:
+          - {name: first, steps: [{tool: add, args: {name: a}, expect: {path: $.name, equals: a}}]}
+          - name: second
+            steps:
+              - {tool: add, args: {name: b}}
+              - {tool: list_items, expect: {path: "$.items[*].name", contains: b}}
+    """)
+    assert [path for path in dict.fromkeys(one.path for one in report.survivors) if "name" in path] == []
+    assert {one.obstacle for one in report.survivors if one.path == "$.id"} == {Obstacle.ORDER}
+
+
+def test_a_suggested_check_holds_when_its_test_runs_alone():
+    add = "steps: [{tool: add, args: {name: x}, expect: {path: $.name, equals: x}}]"
+    report = mutated(f"""
+        tests:
+          - {{name: a, {add}}}
+          - {{name: reads, steps: [{{tool: list_items}}]}}
+          - {{name: b, {add}}}
+    """)
+    assert {one.obstacle for one in report.survivors} == {Obstacle.ORDER}
+    assert checks(report) == [None]
+
+
 def test_a_secret_is_neither_shown_nor_pinned():
     report = mutated(
         "secrets: [word]\nvars: {word: hunter2-hunter2}\nsteps: [{tool: echo, args: {say: 'it is {{word}} now', n: 1}}]"
