@@ -113,7 +113,7 @@ class TestOptions:
     """How many more attempts a test that fails may have."""
     shuffle: int | None = None
     """The seed."""
-    reverse: bool = False
+    reverse: bool = field(default=False, kw_only=True)
     """Last first, where there is no seed."""
     repeat: int = 1
     """How many runs a `Suite` makes of each file."""

@@ -199,12 +199,13 @@ class _Finder:
 
     def _of_value(self, path: KeyPath, value: Json) -> Iterator[Change]:
         checks = self._pins(path, value)
+        if isinstance(value, str) and VERSIONED.search(value):
+            words = _around(value, [*_WORD.finditer(value)][-1])
+            checks += [{"path": self._path(path), "contains": words}, {"path": self._path(path), "exists": True}]
         if value not in (None, [], {}):
             what = f"changes from {_shown(value)} to {_shown(self._altered(value, False))}"
             yield self._change(Kind.ALTERED, path, what, self._altered, checks, value)
         if path and isinstance(path[-1], str):
-            if isinstance(value, str) and VERSIONED.search(value):
-                checks = [*checks, {"path": self._path(path), "exists": True}]
             yield self._change(Kind.DROPPED, path, "is dropped", lambda old, is_live: ABSENT, checks, value)
 
     def _altered(self, value: Json, is_live: bool) -> Json:

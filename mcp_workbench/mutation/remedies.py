@@ -86,10 +86,10 @@ def _blaming(call: Call, change: Change) -> Iterator[JsonObject]:
         return
     parameters = as_object(value_at(call.tool, ("inputSchema", "properties"))) | as_object(call.args)
     yield from ({"path": change.path, **escape(check)} for check in naming(change.message, parameters))
-    for path, template in texts_in(getattr(call.exchange.step.action, "args", None)):
+    for path, written in leaves(getattr(call.exchange.step.action, "args", None)):
         sent = value_at(call.args, path)
         if isinstance(sent, str) and quotes(change.message, sent):
-            yield {"path": change.path, "contains": template}
+            yield {"path": change.path, "contains": written}
 
 
 def _candidates(call: Call, change: Change) -> Iterator[JsonObject]:
