@@ -151,12 +151,13 @@ def test_a_few_words_of_an_error_are_enough():
 
 
 def test_a_version_counts_but_is_pinned_only_if_it_was_sent():
-    data = {"asked": "1.0.0", "engine": "3.45.1"}
-    report = of_result(["See https://lib.example/2.14/ for more"], [], {"release": "1.0.0"}, structuredContent=data)
+    data = {"asked": "1.0.0", "engine": "3.45.1", "note": "lib v2.1 is ready"}
+    report = of_result(["See https://lib.example/2.14/ for more\n"], [], {"release": "1.0.0"}, structuredContent=data)
     assert list(filter(None, checks(report))) == [
         {"path": "text", "contains": "for more"},
         {"path": "$.asked", "equals": "1.0.0"},
         {"path": "$.engine", "exists": True},
+        {"path": "$.note", "contains": "is ready"},
     ]
     assert {one.path for one in report.survivors if one.obstacle is Obstacle.VERSION} == {"text", "$.engine"}
 
@@ -294,7 +295,9 @@ def test_what_another_test_left_gets_no_check_and_counts_unless_the_step_checks_
 
 def test_a_suggested_check_holds_when_its_test_runs_alone():
     add = "steps: [{tool: add, args: {name: x}, expect: {path: $.name, equals: x}}]"
+    # With these names, no shuffle puts the reading test first.
     report = mutated(f"""
+        name: shared
         tests:
           - {{name: a, {add}}}
           - {{name: reads, steps: [{{tool: list_items}}]}}
