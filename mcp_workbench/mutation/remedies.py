@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from mcp_workbench.collection.model import Check
-from mcp_workbench.collection.templates import texts_in
+from mcp_workbench.collection.templates import escape, texts_in
 from mcp_workbench.core.errors import WorkbenchError
 from mcp_workbench.core.jsonvalue import (
     Json,
@@ -23,7 +23,9 @@ from mcp_workbench.engine.answers import Answer
 from mcp_workbench.engine.rejudging import step_with
 from mcp_workbench.engine.results import Status
 from mcp_workbench.mutation.changes import Change, spread
+from mcp_workbench.mutation.model import Obstacle
 from mcp_workbench.mutation.tape import Call, Tape
+from mcp_workbench.mutation.wording import VERSIONED, naming, quotes
 from mcp_workbench.yamlio.editor import value_at
 
 _MAX_SAMPLES = 200
@@ -74,6 +76,33 @@ class Remedies:
         return self._sound[key]
 
 
+def obstacle_to(symptom: Symptom) -> Obstacle:
+    """For one that got no check."""
+    if symptom.change.message is not None:
+        return Obstacle.WORDING
+    checks = symptom.change.checks[:1]
+    return Obstacle.VERSION if any(_pins_a_version(symptom.call, check) for check in checks) else Obstacle.VARIES
+
+
+def _pins_a_version(call: Call, check: JsonObject) -> bool:
+    """One that the step sent itself is data."""
+    texts = (value for path, value in leaves(check) if isinstance(value, str) and path != ("path",))
+    sent = {value for _, value in leaves(call.args) if isinstance(value, str)}
+    return any(text not in sent and not sent.issuperset(VERSIONED.findall(text)) for text in texts)
+
+
+def _blaming(call: Call, change: Change) -> Iterator[JsonObject]:
+    """However a library words an error, it names the parameter or the value that was wrong."""
+    if change.message is None:
+        return
+    parameters = as_object(value_at(call.tool, ("inputSchema", "properties"))) | as_object(call.args)
+    yield from ({"path": change.path, **escape(check)} for check in naming(change.message, parameters))
+    for path, written in leaves(getattr(call.exchange.step.action, "args", None)):
+        sent = value_at(call.args, path)
+        if isinstance(sent, str) and quotes(change.message, sent):
+            yield {"path": change.path, "contains": written}
+
+
 def _shared_lists(samples: Sequence[Call]) -> set[str]:
     """The paths of the lists that other tests add to. What stands first in one may be the same in many orders."""
     lengths: defaultdict[tuple[object, KeyPath], set[int]] = defaultdict(set)
@@ -96,7 +125,8 @@ def _candidates(call: Call, change: Change, shared_lists: set[str]) -> Iterator[
     literal = () if any(change.path.startswith(f"{path}[") for path in shared_lists) else change.checks
     echoes = [{"path": change.path, "equals": template} for template in _templates_sent(call, change)]
     from_item = [{"path": change.path, "equals": template} for template in _templates_of_item(call, change)]
-    for check in (*echoes, *literal, *from_item):
+    lasting = [check for check in literal if not _pins_a_version(call, check)]
+    for check in (*echoes, *_blaming(call, change), *lasting, *from_item):
         path = check.get("path", "")
         if path.startswith("$") and (step.select or step.gjson):  # There, $ is only a part of the answer.
             if step.select and path.startswith(step.select):

@@ -64,7 +64,9 @@ class Tape:
     @property
     def has_shared_server(self) -> bool:
         """Whether a test may see what another has left."""
-        return len(self.collection.tests) > 1 and self.collection.isolation != Isolation.TEST
+        tests = self.collection.tests
+        are_several = len(tests) > 1 or any(test.loop is not None for test in tests)
+        return are_several and self.collection.isolation != Isolation.TEST
 
     async def record(self, exchange: Exchange) -> Answer:
         answer, key = await exchange.send(), key_of(exchange)

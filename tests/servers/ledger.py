@@ -52,6 +52,12 @@ def echo(**arguments):
     return arguments
 
 
+def canned(**arguments):
+    """The result is in canned.json, so nothing of it was sent."""
+    with open("canned.json") as file:
+        return json.load(file)
+
+
 def call(name, arguments):
     with open("calls.log", "a") as log:
         print(name, json.dumps(arguments), file=log)
@@ -59,11 +65,13 @@ def call(name, arguments):
         value = TOOLS[name](**arguments)
     except LookupError as error:
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
+    if name == "canned":
+        return value
     text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
     return {"content": [{"type": "text", "text": text}], **({"structuredContent": value} if name == "state" else {})}
 
 
-TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo)}
+TOOLS = {tool.__name__: tool for tool in (add, rename, list_items, get, stamp, colours, story, state, echo, canned)}
 LISTED = [
     {"name": name, "inputSchema": {"type": "object"}, **({"outputSchema": STATE} if name == "state" else {})}
     for name in TOOLS
