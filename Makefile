@@ -24,7 +24,7 @@ test-slow: $(VENV)/.installed-dev node-servers
 test-windows: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet uv
 	UV=$(BIN)/uv tests/windows/wine.sh $(VENV)/windows -m pytest -n $(JOBS) --dist worksteal \
-		@tests/windows/lane.txt $(ARGS)
+		--timeout 450 @tests/windows/lane.txt $(ARGS)
 
 bench: $(VENV)/.installed node-servers
 	$(BIN)/python -m benchmarks $(ARGS)

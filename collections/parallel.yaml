@@ -22,5 +22,5 @@ tests:
           - id: verify
             needs: [home, work] # It starts when both have passed, and sees their captures.
             steps:
-              - name: the notes got different ids
-                exec: test {{home_note}} -ne {{work_note}} # Any program, without a shell. A non-zero exit fails.
+              - {tool: get_note, args: {id: "{{home_note}}"}, expect: {path: $.title, equals: Laundry}}
+              - {tool: get_note, args: {id: "{{work_note}}"}, expect: {path: $.title, equals: Invoices}}

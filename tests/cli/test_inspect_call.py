@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from support import WORKBENCH, collection, contracts, posix, scripted, scripted_argv, scripted_line, workbench, write
@@ -151,7 +152,10 @@ def test_headers_from_the_command_line(http_server):
 
 
 def test_a_server_that_fails_to_start_has_its_stdout_shown():
-    assert "missing config" in workbench("inspect", "sh -c 'echo missing config; exit 1'").stderr
+    assert (
+        "missing config"
+        in workbench("inspect", "--", sys.executable, "-c", "print('missing', 'config'); exit(1)").stderr
+    )
 
 
 def test_info_schema_and_an_unknown_command():

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -125,7 +126,7 @@ def test_paths_start_at_the_file_that_wrote_them():
         f"""
         server: {json.dumps(scripted(env={"HERE": "{{$dir}}"}))}
         vars: {{far: "{{{{$dir}}}}", label: "{{{{near}}}}"}}
-        before_each: [{{include: part.yaml}}, {{exec: pwd}}]
+        before_each: [{{include: part.yaml}}, {{exec: {json.dumps([sys.executable, "-c", "import os; print(os.getcwd())"])}}}]
         """,
     )
     text = "extends: ../base.yaml\nvars: {near: '{{$dir}}'}\ntests: [{name: t, steps: [{tool: env, args: {v: ['{{far}}', '{{label}}']}}]}]"

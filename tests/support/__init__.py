@@ -30,6 +30,7 @@ ROOT = Path(__file__).parents[2]
 SERVERS = ROOT / "tests" / "servers"
 WORKBENCH = shutil.which("workbench", path=sysconfig.get_path("scripts"))
 APP_SETTINGS = {"win32": "AppData/Roaming", "darwin": "Library/Application Support"}.get(sys.platform, ".config")
+_COMMAND_SECONDS = 400 if sys.platform == "win32" else 100  # Under Wine, the demo alone takes seconds to start.
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs a shell, signals, links, pipes or a pseudo-terminal")
 
@@ -146,7 +147,12 @@ def problems(text, server="demo", **options):
 
 def workbench(*arguments, input="", **keywords):
     result = subprocess.run(
-        [WORKBENCH, *map(str, arguments)], input=input, capture_output=True, encoding="utf-8", timeout=100, **keywords
+        [WORKBENCH, *map(str, arguments)],
+        input=input,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=_COMMAND_SECONDS,
+        **keywords,
     )
     result.all = result.stdout + result.stderr
     assert "Traceback" not in result.all or "--debug" in arguments, result.all
