@@ -164,6 +164,7 @@ def test_values_come_from_the_words_of_descriptions_and_errors(hard):
     args = hard[0]["add_card"].data["steps"][-1]["args"]
     assert args["card_type"] == "story"
     assert list(args["layout"]) == ["width", "height"]
+    assert len(hard[0]["add_report"].data["steps"][-1]["args"]["cause"]) >= 60
 
 
 def test_a_test_does_not_lean_on_what_another_left_open(hard):
@@ -249,7 +250,7 @@ def test_files_go_where_the_server_allows(where, written):
     assert "{{" in where or Path(where, "own.memo").read_text() == "Mine"
 
 
-@pytest.mark.parametrize("gate", ["once", "always"])
+@pytest.mark.parametrize("gate", ["once", "always", "file"])
 def test_each_test_passes_alone_on_a_server_that_must_be_opened_first(gate):
     report = learn(tracker("--gate", gate))
     assert {name: reach(report)[name] for name in USUAL} == dict.fromkeys(USUAL, "tested")

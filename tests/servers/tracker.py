@@ -1,6 +1,6 @@
 """A small issue tracker on stdio, for `learn`. It needs only the standard library, and so starts at once.
 
-    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--hard] [--gate once|always]
+    tracker.py [--state FILE] [--log FILE] [--prose] [--files FOLDER] [--odd] [--hard] [--gate HOW]
                [--bug NAME]
 
 --state  keeps the data in a file, which then outlasts the process
@@ -8,7 +8,7 @@
 --files  has tools for the files in that folder, and no others
 --odd    has tools that crash, lie or need a password, beside a few of the usual
 --hard   has tools that need a file, a chosen board or a close reading, beside the usual
---gate   refuses everything until init_session, which may be called once, or always
+--gate   refuses everything until init_session, which may be called `once` or `always`; or with `file`, load_csv
 --bug    plants one of BUGS
 """
 
@@ -168,7 +168,13 @@ def wait_long():
     time.sleep(60)
 
 
-@tool(when=GATE is not None)
+@tool({"source": TEXT}, when=GATE == "file")
+def load_csv(source):
+    opened.append(sum_csv(source))
+    return "Loaded."
+
+
+@tool(when=GATE in ("once", "always"))
 def init_session():
     if opened and GATE == "once":
         raise RefusedError("that has been done")
@@ -204,6 +210,13 @@ def add_card(card_type, layout):
     if not board:
         raise RefusedError("there is nowhere to put it")
     return {"card_id": 1}
+
+
+@tool({"cause": TEXT}, when=HARD)
+def add_report(cause):
+    if len(cause) < 60:
+        raise RefusedError("cause is too vague: write at least 60 characters")
+    return {"report_id": 1}
 
 
 @tool({"stamp_id": NUMBER}, when=HARD)
@@ -254,7 +267,7 @@ def call(name, arguments):
         with open(LOG, "a") as log:
             print(json.dumps({"method": "tools/call", "params": {"name": name, "arguments": arguments}}), file=log)
     try:
-        if GATE and not opened and name != "init_session":
+        if GATE and not opened and name not in ("init_session", "load_csv"):
             raise RefusedError("you may not do that yet")
         value, failed = TOOLS[name][0](**arguments), False
     except RefusedError as error:

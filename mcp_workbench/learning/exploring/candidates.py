@@ -15,6 +15,7 @@ from mcp_workbench.learning.exploring.clues import (
     spelled_extensions,
     spelled_json,
     spelled_keys,
+    spelled_length,
     spelled_values,
 )
 from mcp_workbench.learning.exploring.episodes import TAG, Episode, MissingValueError, Returned, made_up_names
@@ -36,6 +37,7 @@ from mcp_workbench.schema.references import branch_type, branches, choices, item
 from mcp_workbench.schema.validation import UnusableSchemaError
 
 HINTED = 100.0
+_PADDING = " and some more words"
 _MAX_CANDIDATES = 12
 _LONGEST_STEM = 13
 _POSITIONS = word_set("index idx position pos offset row col column")
@@ -165,6 +167,8 @@ class Candidates:
             kind = branch_type(option)
             if kind == "object" and not option.get("properties"):
                 found += _with_keys(message, 9)
+            if kind == "string" and (length := spelled_length(message)):
+                found.append(Candidate(self._fresh(slot) + _PADDING * (length // len(_PADDING) + 1), 9.5))
             texts = [text for text in spelled_values(message) if text not in slot.tool.parameters]
             numbers = [int(number) for number in re.findall(r"(?<![\w.-])\d{1,4}(?![\w-])", message[:500])]
             values: Sequence[Json] = numbers if kind in ("integer", "number") else texts

@@ -57,6 +57,12 @@ def spelled_json(text: str) -> list[Json]:
     return found
 
 
+def spelled_length(text: str) -> int:
+    """How many characters a text is said to need at least, or 0."""
+    found = re.search(r"(?i)\b(?:at least|minimum(?: of| length is)?|more than) (\d{1,3}) char", text[:600])
+    return int(found[1]) if found else 0
+
+
 def spelled_extensions(text: str) -> list[str]:
     return list(dict.fromkeys(_EXTENSION.findall(text[:2000])))
 

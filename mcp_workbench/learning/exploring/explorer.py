@@ -119,7 +119,7 @@ class Explorer:
                 self.once.append(self.recipes.pop(tool))
                 self._settled.add(tool)
         # One that failed for an argument's sake gave no sign of needing anything else.
-        self._stands_alone = {WRITE, *self.recipes} | {
+        self._stands_alone = set(self.recipes) | {
             tool for tool, failure in self.failures.items() if any(slot.is_required for slot in failure.blamed)
         }
 
@@ -197,13 +197,15 @@ class Explorer:
         works: Callable[[list[PlannedCall]], Awaitable[Episode | None]],
     ) -> tuple[list[PlannedCall], Episode]:
         """The fewest of the calls that still work, and an episode in which they did."""
+        first = _first_to_server(calls)
 
         async def attempt(fewer: list[PlannedCall]) -> Episode | None:
             # Alone it may seem to work, on what another episode left behind.
-            lacks_opening = calls[0].tool.is_opening and calls[0] not in fewer
-            if lacks_opening and not self._needs_no_opening.issuperset(call.tool for call in fewer):
+            lacks_opening = first.tool.is_opening and first not in fewer
+            if lacks_opening and not self._needs_no_opening.issuperset({call.tool for call in fewer} - {WRITE}):
                 return None
-            return await works(fewer) if fewer[0].tool in self._stands_alone or fewer[0] is calls[0] else None
+            leading = _first_to_server(fewer)
+            return await works(fewer) if leading.tool in self._stands_alone or leading is first else None
 
         least = self._with_needs(kept, calls)
         if least == calls:
@@ -375,6 +377,10 @@ class Explorer:
 def is_a_start(call: PlannedCall) -> bool:
     """Whether it may leave the server with a "current" thing."""
     return call.tool.is_opening or (call.tool.role is Role.CREATE and call.tool.verb in STARTING_VERBS)
+
+
+def _first_to_server(calls: list[PlannedCall]) -> PlannedCall:
+    return next(call for call in calls if call.tool is not WRITE)
 
 
 def _takes_one_call(recipe: Recipe) -> bool:
