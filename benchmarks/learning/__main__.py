@@ -94,9 +94,11 @@ class Trial:
         tests = [test for how, tool in faults for test in _under_fault(suite["tests"], how, tool, answers[tool])]
         # A test that is red without a fault, on all that the others left behind, proves nothing.
         tests += [_after_break(test, {"tool": "-", "how": "none"}, test["steps"]) for test in suite["tests"]]
-        (self.folder / "broken.yaml").write_text(json.dumps({**suite, "tests": tests}))
+        (self.folder / "broken.yaml").write_text(json.dumps({**suite, "tests": tests}, ensure_ascii=False))
         self.reset()
         report = json.loads(self.workbench("run", "--headless", "broken.yaml", "-o", "json").stdout)
+        if len(report["runs"][0]["tests"]) != len(tests):
+            sys.exit(f"the suite did not run under faults on {self.server.packages}: {report['runs'][0]['message']}")
         red = [test["name"].split(" ", 2) for test in report["runs"][0]["tests"] if test["status"] != "passed"]
         unsound = {name for how, _, name in red if how == "none"}
         for name in unsound:

@@ -230,3 +230,11 @@ def test_ids_that_others_left_in_a_list_are_not_expected():
 )
 def test_failures_in_other_words(value, has_failed):
     assert (failure_in(answer(value)) is not None) is has_failed
+
+
+def test_a_record_that_another_test_left_is_not_pinned():
+    shown = {"mode": "plan", "next": {"title": f"title_{OTHER}", "status": "started"}}
+    (step,) = Draft([call("get_context", {}, shown)], {"tag": TAG}).steps()
+    assert passes(step, shown | {"next": {"title": f"title_{TAG}", "status": "todo"}}, tag=TAG)
+    assert not passes(step, shown | {"mode": "work"}, tag=TAG)
+    assert not passes(step, {"mode": "plan"}, tag=TAG)

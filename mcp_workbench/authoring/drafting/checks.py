@@ -170,7 +170,7 @@ class _Describer:
     def value(self, path: KeyPath, values: Sequence[Json], old: Json, counts: bool) -> _Expected:
         """`old` is the first sample's value before a write. Without `counts`, numbers depend on other tests."""
         kinds = {type_name(value) for value in values}
-        if len(kinds) > 1:
+        if len(kinds) > 1 or (path and any(map(Sample.is_foreign_record, self._samples, values))):
             return _Expected(checks=[_at(path, {"exists": True})])
         if isinstance(values[0], dict):
             return self._object(path, values, old, counts)

@@ -18,7 +18,7 @@ from mcp_workbench.authoring.volatility import (
     key_words,
 )
 from mcp_workbench.collection.templates import UNIQUE_WORD
-from mcp_workbench.core.jsonvalue import Json, KeyPath, as_text, canonical, is_number
+from mcp_workbench.core.jsonvalue import Json, KeyPath, as_object, as_text, canonical, is_number
 from mcp_workbench.core.secrets import MASK, is_credential_name
 from mcp_workbench.engine.answers import Answer
 
@@ -152,6 +152,11 @@ class Sample:
 
     def is_foreign(self, value: Json) -> bool:
         return any(word.lower() not in self._own_words for word in _UNIQUE.findall(as_text(value)))
+
+    def is_foreign_record(self, value: Json) -> bool:
+        """Whether it is a thing that another test named, such as "the next task", and not merely a holder of some."""
+        names = [item for item in as_object(value).values() if isinstance(item, str) and "\n" not in item]
+        return any(map(self.is_foreign, names)) and not self.is_mine(value)
 
     def is_mine(self, value: Json) -> bool:
         text = as_text(value)[:MAX_TEXT]
