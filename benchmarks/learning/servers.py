@@ -41,10 +41,10 @@ GROUPS: dict[str, dict[str, Server]] = {
         "assistant": Server(f"mcp-personal-assistant==0.2.2 {_OLD_SDK}", "mcp-personal-assistant"),
         "csv": Server(f"mcp-csv-database==0.1.7 {_OLD_SDK}", "mcp-csv-database"),
         "bugs": Server("bugledger-mcp==0.1.2", "bugledger-mcp"),
+        "ohno": Server("@stevestomp/ohno-mcp@0.20.0", "ohno-mcp", ("OHNO_DB_PATH=DATA/tasks.db",)),
     },
     "unseen": {
         "knowledge": Server(f"canola-persistent-kb-mcp==0.1.0 {_OLD_SDK}", "persistent-kb-mcp"),
-        "ohno": Server("@stevestomp/ohno-mcp@0.20.0", "ohno-mcp", ("OHNO_DB_PATH=DATA/tasks.db",)),
         "todo": Server(f"mcp-todo==0.0.4 {_OLD_SDK}", "mcp-todo"),
         "duckdb": Server(f"mcp-server-duckdb==1.1.0 {_OLD_SDK}", "mcp-server-duckdb --db-path DATA/test.duckdb"),
     },
