@@ -3,6 +3,7 @@
 PyYAML's own loaders read `no` as false and `12:30` as 750, drop duplicate keys, and expand aliases without limit.
 """
 
+import json
 import math
 import re
 from typing import Any
@@ -31,6 +32,7 @@ _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]*)|0x[0-9a-fA-F]+|0o[0-7]+")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|(?:0|[1-9][0-9]*)(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _UNQUOTED_TEMPLATE = re.compile(r"(?:[:,-]\s|\[)\s*(\{\{)")
+_SURROGATE_PAIR = re.compile(r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 _TEXT_TAGS = {"tag:yaml.org,2002:str", "!"}
 _TOO_DEEP = (f"the file is nested more than {MAX_NESTING} levels deep", "Flatten the data.")
@@ -234,6 +236,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, source: Source) -> Problem:
             return Problem(message, hint, source.position(number, found.end() - 1))
     if "depth" in reason:  # The scanner reads ahead, and may meet its own limit before we meet ours.
         return Problem(*_TOO_DEEP, position)
+    if mark and "escape" in reason and (pair := _SURROGATE_PAIR.match(line, mark.column - 2)):
+        code = ord(json.loads(f'"{pair[0]}"'))
+        hint = f"Write the character itself, or \\U{code:08X}."
+        return Problem(f"YAML does not read JSON's pair of escapes {pair[0]}", hint, position)
     if "escape" in reason or "hexdecimal" in reason:
         hint = "Use single quotes for patterns and Windows paths: there a backslash is just a backslash."
         return Problem("unknown escape in double quotes", hint, position)

@@ -95,6 +95,7 @@ def test_durations(text, seconds):
         ("steps:\n  - resource: {{a}}/b", (2, 15), "must be quoted", '"{{name}}"'),
         ("steps:\n\t- tool: a", (2, 1), "tab", "spaces"),
         ('steps:\n  - tool: "a\\d"', (2, 13), "unknown escape", "single quotes"),
+        ('steps:\n  - tool: "a\\ud83d\\ude00"', (2, 15), "JSON's pair of escapes", "\\U0001F600"),
         ("vars: {a: .nan}\nsteps: [{tool: a}]", (1, 11), "not a number that JSON can hold", "Quote"),
         ("vars: &a {b: *a}", (1, 14), "has no anchor", "outside this value"),
         ("vars: " + "[" * 200 + "]" * 200, (1, 106), "nested more than", "Flatten"),
