@@ -62,7 +62,7 @@ def contracts():
     folder = os.environ.get("WORKBENCH_CONTRACTS")
     if not folder:
         pytest.skip("WORKBENCH_CONTRACTS does not name a folder of 'inspect -o json' files")
-    return {path.stem: json.loads(path.read_text()) for path in sorted(Path(folder).glob("*.json"))}
+    return {path.stem: json.loads(path.read_bytes()) for path in sorted(Path(folder).glob("*.json"))}
 
 
 @contextlib.contextmanager

@@ -45,4 +45,6 @@ echo 'import _winapi; del _winapi.CopyFile2' >"$site/wine.pth" # Wine 8 lacks it
 rm -rf "$site/mcp_workbench"
 cp -rp mcp_workbench "$site"
 
+# The tests run on drive C, where a path without a drive names nothing.
+[ -z "${WORKBENCH_CONTRACTS:-}" ] || WORKBENCH_CONTRACTS="Z:$(realpath "$WORKBENCH_CONTRACTS")"
 windows_python "$@"
